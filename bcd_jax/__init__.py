@@ -1,0 +1,55 @@
+"""Causal discovery that people can check.
+
+The public API is what this module, `bcd_jax.simulate`, `bcd_jax.biases`, `bcd_jax.learners` and
+`bcd_jax.training` list in `__all__`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bcd_jax._version import __version__
+from bcd_jax.errors import InputError, NumericalError
+
+if TYPE_CHECKING:
+    from bcd_jax import biases, learners, simulate, training
+    from bcd_jax.paper.reproduce import reproduce
+    from bcd_jax.report.curves import plot_sweep
+    from bcd_jax.sweeps.api import sweep
+    from bcd_jax.sweeps.results import summarize
+    from bcd_jax.sweeps.storage import load_sweep
+
+__all__ = [
+    "InputError",
+    "NumericalError",
+    "__version__",
+    "biases",
+    "learners",
+    "load_sweep",
+    "plot_sweep",
+    "reproduce",
+    "simulate",
+    "summarize",
+    "sweep",
+    "training",
+]
+
+# Imported on first use, so that `bcd --help` waits for neither JAX nor matplotlib.
+_FUNCTIONS = {
+    "load_sweep": "sweeps.storage",
+    "plot_sweep": "report.curves",
+    "reproduce": "paper.reproduce",
+    "summarize": "sweeps.results",
+    "sweep": "sweeps.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _FUNCTIONS:
+        return getattr(importlib.import_module(f"{__name__}.{_FUNCTIONS[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
