@@ -1,0 +1,26 @@
+"""Pure generators and interventions. All of them work under `jax.jit` and `jax.vmap`."""
+
+from bcd_jax.simulate.interventions import (
+    Environment,
+    Scenario,
+    first_environment,
+    intervene_on_cause,
+    intervene_on_effect,
+    next_environment,
+    sample_environments,
+)
+from bcd_jax.simulate.pairs import Pair, sample_pair
+from bcd_jax.simulate.rows import sample_rows
+
+__all__ = [
+    "Environment",
+    "Pair",
+    "Scenario",
+    "first_environment",
+    "intervene_on_cause",
+    "intervene_on_effect",
+    "next_environment",
+    "sample_environments",
+    "sample_pair",
+    "sample_rows",
+]

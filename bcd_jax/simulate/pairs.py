@@ -1,0 +1,81 @@
+"""Pairs of categorical variables with Dirichlet priors.
+
+Everything is kept as log-probabilities: at ε = 10 most float32 Dirichlet rows hold an exact zero.
+"""
+
+from numbers import Real
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from bcd_jax import checks
+
+DIRECTIONS = {"forward": 1, "reverse": -1, "none": 0}
+
+
+class Pair(flax.struct.PyTreeNode):
+    """Two categorical variables as log-probabilities.
+
+    The tables are by role. `direction` says which column plays which: the cause is X2 when it is
+    -1, and X1 otherwise.
+    """
+
+    cause: Array  # [K]     P(cause)
+    mechanism: Array  # [K, K]  P(effect | cause), a row for each value of the cause
+    effect: Array  # [K, K]  what the effect follows now
+    coupled: Array  # []      whether it now depends on the cause
+    direction: Array  # []      1: X1 → X2, -1: X2 → X1, 0: no edge
+
+    def log_joint(self) -> Array:
+        """log P(X1, X2), with a row for each value of X1."""
+        by_role = self.cause[:, None] + self.effect
+        return jnp.where(self.direction < 0, by_role.T, by_role)
+
+    def log_marginals(self) -> Array:
+        """log P(X1) and log P(X2), stacked."""
+        effect = jax.nn.logsumexp(self.cause[:, None] + self.effect, axis=0)
+        # An uncoupled effect's own table has no rounding from the sum.
+        by_role = jnp.stack([self.cause, jnp.where(self.coupled, effect, self.effect[0])])
+        return jnp.where(self.direction < 0, by_role[::-1], by_role)
+
+
+def log_flat_dirichlet(key: Array, shape: tuple[int, ...]) -> Array:
+    """Dirichlet(1) along the last axis, as normalised exponentials: far cheaper than gammas."""
+    weights = -jnp.log(jax.random.uniform(key, shape, jnp.float32, minval=2.0**-24))
+    return jnp.log(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def sample_pair(
+    key: Array, categories: int = 5, epsilon: ArrayLike = 1.0, direction: str = "forward"
+) -> Pair:
+    """Draw P(cause) from Dirichlet(1) and each row of P(effect | cause) from Dirichlet(1/(εK)).
+
+    At ε = 1 both marginals have the same law. Above it, the effect has the lower entropy.
+
+    Args:
+        key: A JAX random key.
+        categories: K, the number of values of each variable.
+        epsilon: ε. It may be traced, and is then not checked.
+        direction: `"forward"` for X1 → X2, `"reverse"` for its mirror image, or `"none"` for
+            independent variables with the marginals of the forward pair.
+
+    >>> sample_pair(jax.random.key(0), categories=3).log_joint().shape
+    (3, 3)
+    """
+    categories = checks.categories(categories)
+    sign = DIRECTIONS[checks.one_of("direction", direction, DIRECTIONS)]
+    if isinstance(epsilon, Real):
+        checks.epsilon(epsilon)
+    cause_key, mechanism_key = jax.random.split(key)
+    cause = log_flat_dirichlet(cause_key, (categories,))
+    concentration = 1 / (jnp.asarray(epsilon, jnp.float32) * categories)
+    shape = (categories, categories)
+    mechanism = jax.nn.log_softmax(
+        jax.random.loggamma(mechanism_key, concentration, shape, jnp.float32)
+    )
+    if sign == 0:
+        mechanism = jnp.broadcast_to(jax.nn.logsumexp(cause[:, None] + mechanism, axis=0), shape)
+    return Pair(cause, mechanism, mechanism, jnp.bool_(sign != 0), jnp.int32(sign))
