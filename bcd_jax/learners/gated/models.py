@@ -1,0 +1,127 @@
+"""MM and CM of Schwabe et al. (section 4.2, appendix A.5), as one phase of the shared loop."""
+
+import functools
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from bcd_jax import checks
+from bcd_jax.learners.base import PairLearner, option
+from bcd_jax.learners.gated import kernel
+from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
+from bcd_jax.simulate import Environment, Scenario, first_environment, next_environment
+from bcd_jax.simulate.rows import bulk_uniform, sample_cells
+from bcd_jax.training import Gradient, Learner, Params, Phase, Source, Trained, train
+
+_fraction = functools.partial(checks.within, low=0, high=1, ends="()")
+_decay = functools.partial(checks.within, low=0, high=1, ends="[)")
+_not_negative = functools.partial(checks.within, low=0, high=math.inf, ends="[)")
+
+
+class _Gated(PairLearner, kw_only=True):
+    """What MM and CM share. The defaults are the paper's."""
+
+    symbol: ClassVar[str] = "c₁"
+
+    epochs: int = option(300, "epochs, with an intervention after each", checks.whole)
+    batches_per_epoch: int = option(32, "optimiser steps between interventions", checks.whole)
+    batch_size: int = option(128, "rows in a batch", checks.whole)
+    gate: str = option(
+        "soft",
+        "soft or hard (straight-through) Gumbel-softmax, or softmax without noise",
+        functools.partial(checks.one_of, choices=GATES),
+    )
+    temperature: float = option(2.0, "τ of the Gumbel-softmax", checks.positive, traced=True)
+    learning_rate: float = option(0.1, "Adam's step size", checks.positive, traced=True)
+    adam_b1: float = option(0.9, "Adam's decay of the gradient's mean", _decay)
+    adam_b2: float = option(0.999, "Adam's decay of the gradient's square", _decay)
+    adam_eps: float = option(1e-8, "added to Adam's denominator", checks.positive)
+    initial_belief: float = option(0.5, "c₁ before training", _fraction, traced=True)
+    initial_scale: float = option(1.0, "factor on the initial weights", _not_negative, traced=True)
+
+    def run(self, key: Array, scenario: Scenario) -> Trained:
+        """Train once. The history is c1 = softmax(z)[0] after each epoch.
+
+        The first epoch is observational. Rows are redrawn only after an intervention.
+        """
+        source = Source(
+            functools.partial(first_environment, scenario=scenario),
+            functools.partial(next_environment, scenario=scenario),
+        )
+        learner = Learner(
+            self._init,
+            (self._phase(),),
+            lambda params, *_: jax.nn.softmax(params["model"].gate_logits)[0],
+        )
+        return train(key, learner, source, self.epochs)
+
+    def working_bytes(self, categories: int) -> int:
+        epoch = 6 * self.batches_per_epoch * self.batch_size
+        step = 16 * categories * self.batch_size
+        return 4 * (epoch + step + 64 * categories**2 + 4 * self.epochs)
+
+    def rows_seen(self) -> int:
+        return self.epochs * self.batches_per_epoch * self.batch_size
+
+    def _initial_weights(self, key: Array, categories: int) -> Array:
+        raise NotImplementedError
+
+    def _init(self, key: Array, environment: Environment) -> Params:
+        lead = jax.scipy.special.logit(self.initial_belief) / 2
+        weights = self.initial_scale * self._initial_weights(key, environment.pair.cause.size)
+        logits = jnp.stack([0.5 + lead, 0.5 - lead])
+        return {"model": Model(logits.astype(jnp.float32), weights.astype(jnp.float32))}
+
+    def _phase(self) -> Phase:
+        adam = optax.adam(self.learning_rate, self.adam_b1, self.adam_b2, self.adam_eps)
+        return Phase(
+            "model", self._gradient, optax.flatten(adam), self.batches_per_epoch, draw=self._draw
+        )
+
+    def _draw(self, key: Array, environment: Environment, steps: int) -> Batch:
+        shape = (steps, self.batch_size)
+        uniform = bulk_uniform(key, shape)
+        # The difference of two Gumbels is logistic.
+        noise = jnp.log(uniform / (1 - uniform))
+        return Batch(sample_cells(environment.rows_key, environment.pair, shape), noise)
+
+    def _gradient(self, params: Params, environment: Environment, batch: Batch) -> Gradient:
+        slope = jax.lax.platform_dependent(
+            params["model"],
+            batch,
+            jnp.asarray(self.temperature, jnp.float32),
+            cpu=functools.partial(kernel.gradient, gate=self.gate),
+            default=jax.grad(functools.partial(loss, gate=self.gate)),
+        )
+        return Gradient(slope)
+
+
+class MM(_Gated, kw_only=True):
+    """The marginal model: logits c2·i for X1 and c1·i for X2, with i starting at 1/K."""
+
+    name: ClassVar[str] = "mm"
+    label: ClassVar[str] = "MM"
+
+    def _initial_weights(self, key: Array, categories: int) -> Array:
+        return jnp.full((categories, 1), 1 / categories, jnp.float32)
+
+
+class CM(_Gated, kw_only=True):
+    """The conditional model: logits c2·W e(x2) for X1 and c1·W e(x1) for X2.
+
+    W starts uniform on ±1/√K.
+
+    >>> CM(epochs=10).run(jax.random.key(0), Scenario(lam=0.2)).history.shape
+    (10,)
+    """
+
+    name: ClassVar[str] = "cm"
+    label: ClassVar[str] = "CM"
+
+    def _initial_weights(self, key: Array, categories: int) -> Array:
+        bound = categories**-0.5
+        return jax.random.uniform(key, (categories, categories), jnp.float32, -bound, bound)
