@@ -1,0 +1,66 @@
+"""Progress with the time left, on standard error."""
+
+import contextlib
+import datetime
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import rich.console
+import rich.progress
+
+Advance = Callable[[int], None]
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextlib.contextmanager
+def show_progress(title: str, total: int, enabled: bool) -> Iterator[Advance]:
+    """Yield a function to call with each amount of work done.
+
+    A terminal gets a bar. Logs and notebooks get a line now and then.
+    """
+    if not enabled:
+        yield lambda work: None
+    elif sys.stderr.isatty():
+        with _bar() as bar:
+            task = bar.add_task(title, total=total)
+            yield lambda work: bar.advance(task, work)
+    else:
+        print(title, file=sys.stderr, flush=True)
+        yield _Lines(total).advance
+
+
+def _bar() -> rich.progress.Progress:
+    return rich.progress.Progress(
+        "{task.description}",
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeElapsedColumn(),
+        "elapsed,",
+        rich.progress.TimeRemainingColumn(),
+        "left",
+        console=rich.console.Console(stderr=True),
+        speed_estimate_period=120,
+    )
+
+
+class _Lines:
+    def __init__(self, total: int) -> None:
+        self.total, self.done = total, 0
+        self.start = self.printed = time.monotonic()
+
+    def advance(self, work: int) -> None:
+        self.done += work
+        now = time.monotonic()
+        if now - self.printed >= _SECONDS_BETWEEN_LINES or self.done == self.total:
+            self.printed = now
+            elapsed = now - self.start
+            left = elapsed * (self.total - self.done) / self.done
+            percent = 100 * self.done // self.total
+            line = f"{percent:3}%  {_clock(elapsed)} elapsed, {_clock(left)} left"
+            print(line, file=sys.stderr, flush=True)
+
+
+def _clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds)))

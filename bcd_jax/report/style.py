@@ -1,0 +1,64 @@
+"""The look of all figures. Nothing here touches pyplot or leaves a global setting changed."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under colour blindness. Markers repeat the distinction.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0}
+
+_RC: Any = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 9.5,
+    "font.size": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "legend.title_fontsize": 8,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "savefig.dpi": 300,
+}
+
+
+class _StyledFigure(Figure):
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with mpl.rc_context(_RC):
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure without pyplot."""
+        return png_bytes(self, dpi=120)
+
+
+@contextlib.contextmanager
+def new_figure(width: float = 7.0, height: float = 3.0) -> Iterator[Figure]:
+    """A figure to draw on inside the block. The default width, in inches, is a page's text."""
+    with mpl.rc_context(_RC):
+        yield _StyledFigure(figsize=(width, height), layout="constrained")
+
+
+def ordered_colours(count: int) -> np.ndarray:
+    """Dark to light, for series that have an order."""
+    return mpl.colormaps["viridis"](np.linspace(0, 0.85, count))
+
+
+def png_bytes(figure: Figure, dpi: int) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, stem: Path) -> None:
+    """Write `stem.png` and `stem.pdf`, without dates, so that equal results give equal files."""
+    stem.with_suffix(".png").write_bytes(png_bytes(figure, dpi=300))
+    figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None})

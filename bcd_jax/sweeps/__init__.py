@@ -1,0 +1,1 @@
+"""Grids of runs: planned, executed in chunks, labelled and stored."""

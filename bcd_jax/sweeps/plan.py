@@ -1,0 +1,111 @@
+"""A checked description of a sweep: everything that its numbers depend on."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from bcd_jax import checks
+from bcd_jax.errors import InputError
+from bcd_jax.learners import REGISTRY
+from bcd_jax.learners.base import PairLearner
+from bcd_jax.simulate.interventions import checked_order
+from bcd_jax.simulate.pairs import DIRECTIONS
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """See `bcd_jax.sweep` for the fields."""
+
+    learner: PairLearner
+    epsilon: tuple[float, ...]
+    lam: tuple[float, ...] | None  # None when observational; with an order, its share of effects
+    order: tuple[str, ...] | None
+    runs: int
+    categories: int
+    direction: str
+    restore: bool
+    seed: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """ε × λ × runs. An observational sweep has one place for λ."""
+        return len(self.epsilon), len(self.lam) if self.lam else 1, self.runs
+
+    @property
+    def total_runs(self) -> int:
+        return self.shape[0] * self.shape[1] * self.runs
+
+    @property
+    def result_bytes(self) -> int:
+        return 4 * self.total_runs * (self.learner.epochs + 1)
+
+    @property
+    def work(self) -> int:
+        return self.total_runs * self.learner.rows_seen()
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of `bcd_jax.sweep` that repeat it, as plain values."""
+        return {
+            **vars(self),
+            "learner": self.learner.name,
+            "lam": None if self.order else self.lam,
+            "observational": self.lam is None,
+            **vars(self.learner),
+        }
+
+
+def make_plan(
+    learner: str | PairLearner,
+    *,
+    epsilon: Any = 1.0,
+    lam: Any = None,
+    observational: bool = False,
+    order: Any = None,
+    runs: int = 100,
+    categories: int = 5,
+    direction: str = "forward",
+    restore: bool = False,
+    seed: int = 0,
+    **options: Any,
+) -> Plan:
+    """Check the arguments of `bcd_jax.sweep`."""
+    plan = Plan(
+        learner=_learner(learner, options),
+        epsilon=_axis("epsilon", epsilon, checks.epsilon),
+        lam=None if lam is None else _axis("lam", lam, checks.lam),
+        order=None if order is None else checked_order(order),
+        runs=checks.whole("runs", runs),
+        categories=checks.categories(categories),
+        direction=checks.one_of("direction", direction, DIRECTIONS),
+        restore=checks.switch("restore", restore),
+        seed=checks.seed(seed),
+    )
+    observational = checks.switch("observational", observational)
+    if (lam is not None) + (order is not None) + observational != 1:
+        raise InputError("give exactly one of `lam`, `order` and `observational`")
+    if observational and plan.restore:
+        raise InputError("`restore` undoes interventions, and `observational` makes none")
+    if plan.order:
+        return dataclasses.replace(plan, lam=(plan.order.count("effect") / len(plan.order),))
+    return plan
+
+
+def _learner(learner: str | PairLearner, options: Mapping[str, Any]) -> PairLearner:
+    if not isinstance(learner, PairLearner):
+        learner = REGISTRY[checks.one_of("learner", learner, REGISTRY)]()  # type: ignore[call-arg]
+    known = list(vars(learner))
+    for name in options:
+        if name not in known:
+            listed = ", ".join(f"`{option}`" for option in known)
+            raise InputError(f"`{name}` is not an option of {learner.name}, which has {listed}")
+    return learner.replace(**options).checked()
+
+
+def _axis(name: str, values: Any, check: Callable[[Any], float]) -> tuple[float, ...]:
+    axis = checks.each(name, values, check)
+    seen: set[float] = set()
+    for value in axis:
+        if value in seen:
+            raise InputError(f"`{name}` lists {value:g} twice")
+        seen.add(value)
+    return axis

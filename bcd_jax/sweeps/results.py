@@ -1,0 +1,98 @@
+"""A sweep's numbers as a labelled dataset, and its summary."""
+
+import importlib.metadata
+import json
+import platform
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bcd_jax._version import __version__
+from bcd_jax.errors import InputError
+from bcd_jax.sweeps.plan import Plan
+from bcd_jax.sweeps.program import Outcome
+from bcd_jax.sweeps.resources import Layout
+
+FORMAT_VERSION = 1
+
+
+def label(plan: Plan, layout: Layout, outcome: Outcome) -> xr.Dataset:
+    """The layout of this dataset is stored on disk: see docs/formats.md before changing it."""
+    grid = ("epsilon", "lam", "run")
+    learner = plan.learner
+    machine = {**vars(layout), "devices": str(layout)}
+    dataset = xr.Dataset(
+        {
+            "belief": ((*grid, "epoch"), outcome.belief, {"long_name": learner.symbol}),
+            "entropy_asymmetry": (grid, outcome.entropy_asymmetry, {"long_name": "ΔH"}),
+        },
+        coords={
+            "epsilon": ("epsilon", list(plan.epsilon), {"long_name": "ε"}),
+            "lam": ("lam", list(plan.lam or (0.0,)), {"long_name": "λ"}),
+            "run": np.arange(plan.runs, dtype=np.int32),
+            "epoch": np.arange(1, learner.epochs + 1, dtype=np.int32),
+        },
+        attrs={
+            "format": "bcd_jax.sweep",
+            "format_version": FORMAT_VERSION,
+            "learner": learner.name,
+            "label": learner.label,
+            "config": json.dumps(plan.arguments()),
+            "machine": json.dumps(machine),
+            "versions": json.dumps(versions()),
+        },
+    )
+    return dataset if plan.lam else dataset.squeeze("lam", drop=True)
+
+
+def versions() -> dict[str, str]:
+    libraries = ("jax", "jaxlib", "optax", "flax", "numpy")
+    return {
+        "bcd_jax": __version__,
+        "python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in libraries},
+    }
+
+
+def with_axes(dataset: xr.Dataset) -> xr.Dataset:
+    """A sweep, with any dimension back that a selection such as `.sel(epsilon=1)` took away."""
+    if not isinstance(dataset, xr.Dataset) or "belief" not in dataset:
+        raise InputError("`dataset` must come from bcd_jax.sweep or bcd_jax.load_sweep")
+    axes = [name for name in ("epsilon", "lam", "run", "epoch") if name in dataset.coords]
+    return dataset.expand_dims([name for name in axes if name not in dataset.dims])
+
+
+def final_belief(dataset: xr.Dataset) -> xr.DataArray:
+    return dataset["belief"].isel(epoch=-1, drop=True).astype(np.float64)
+
+
+def standard_error(values: xr.DataArray) -> xr.DataArray:
+    """Of the mean over runs. One run has none, which is NaN here and empty in files."""
+    runs = values.sizes["run"]
+    if runs == 1:
+        return xr.full_like(values.mean("run"), np.nan)
+    return values.std("run", ddof=1) / runs**0.5
+
+
+def summarize(dataset: xr.Dataset) -> pd.DataFrame:
+    """A row for each grid point of a sweep, describing the final belief in X1 → X2 over its runs.
+
+    The columns are those of `summary.csv`. `lambda` is empty for an observational sweep, and `sem`
+    for a single run.
+    """
+    final = final_belief(with_axes(dataset))
+    if "lam" not in final.dims:
+        final = final.expand_dims(lam=[np.nan])
+    quartiles = {"q25": 0.25, "median": 0.5, "q75": 0.75}
+    columns: dict[str, Any] = {
+        "runs": final.count("run"),
+        "mean": final.mean("run"),
+        "sem": standard_error(final),
+        **{name: final.quantile(q, "run").drop_vars("quantile") for name, q in quartiles.items()},
+        "share_forward": (final > 0.5).mean("run"),
+    }
+    table = xr.Dataset(columns).to_dataframe(["epsilon", "lam"]).reset_index()
+    table.insert(0, "learner", dataset.attrs["learner"])
+    return table.rename(columns={"lam": "lambda"})
