@@ -1,0 +1,60 @@
+"""The `bcd` command: flags in, one library call, messages out."""
+
+import importlib
+import os
+import re
+import sys
+from collections.abc import Collection, Sequence
+
+from bcd_jax._version import __version__
+from bcd_jax.cli.parser import Parser, flag
+from bcd_jax.errors import InputError, NumericalError
+
+# Each is a module beside this one, with `add_flags` and `run`, imported only when it is chosen.
+_COMMANDS = {
+    "reproduce": "make the paper's figures and test its claims",
+    "sweep": "train a learner on a grid of ε × λ × runs",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run `bcd`. Returns 0, 2 for bad input, 1 for a run that failed, or 130 after Ctrl-C."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in (sys.stdout, sys.stderr):
+        # A console without Greek letters should not end the command.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    parser = Parser(prog="bcd", description="Causal discovery that people can check.")
+    parser.add_argument("--version", action="version", version=f"bcd {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    flags: Collection[str] = ()
+    try:
+        for name, about in _COMMANDS.items():
+            command = commands.add_parser(name, help=about, description=about)
+            if arguments[:1] == [name]:
+                module = importlib.import_module(f"{__name__}.{name}")
+                module.add_flags(command)
+                command.set_defaults(run=module.run)
+                flags = command.flags
+        given = vars(parser.parse_args(arguments or ["--help"]))
+        given.pop("run")(**given)
+        sys.stdout.flush()
+    except InputError as error:
+        return _fail(str(error), flags, 2)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Keep Python from flushing to it at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (NumericalError, OSError, MemoryError) as error:
+        return _fail(str(error) or "out of memory", flags, 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", flags, 130)
+    return 0
+
+
+def _fail(message: str, flags: Collection[str], code: int) -> int:
+    def as_flag(name: re.Match[str]) -> str:
+        return flag(name[1]) if flag(name[1]) in flags else name[1]
+
+    line = re.sub(r"`(\w+)`", as_flag, " ".join(message.splitlines()))
+    print(f"bcd: error: {line}", file=sys.stderr)
+    return code

@@ -1,0 +1,38 @@
+"""argparse with one-line errors, and the flags that all commands share."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+from bcd_jax.errors import InputError
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+class Parser(argparse.ArgumentParser):
+    """Flags that are not given stay out of the result, so the library's defaults apply."""
+
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would stop working with the next similar flag.
+        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **settings)
+        # Let -1e-3 and -inf reach the checks, where the error names their flag.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
+
+    @property
+    def flags(self) -> list[str]:
+        return list(self._option_string_actions)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+    def add_common_flags(self, out: str) -> None:
+        group = self.add_argument_group("seed and output")
+        add = group.add_argument
+        add(
+            "--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)"
+        )
+        add("--out", default=out, metavar="DIR", help=f"folder for the result (default: {out})")
+        add("--overwrite", action="store_true", help="replace an earlier result in that folder")
+        add("--quiet", dest="progress", action="store_false", help="show no progress")

@@ -1,0 +1,56 @@
+"""`bcd sweep`."""
+
+import dataclasses
+from typing import Any
+
+import bcd_jax
+from bcd_jax.cli.parser import Parser, flag
+from bcd_jax.learners import REGISTRY
+
+_MOST_ROWS = 40
+
+
+def add_flags(parser: Parser) -> None:
+    add = parser.add_argument_group(
+        "grid (give one of --lam, --observational, --order)"
+    ).add_argument
+    numbers: dict[str, Any] = {"type": float, "nargs": "+", "action": "extend"}
+    add("--learner", required=True, metavar="|".join(REGISTRY), help="the learner to train")
+    add(
+        "--epsilon", **numbers, metavar="E", help="above 1 the effect has less entropy (default: 1)"
+    )
+    add("--lam", **numbers, metavar="L", help="λ, the share of interventions on the effect")
+    add("--observational", action="store_true", help="make no interventions")
+    add("--order", nargs="+", metavar="cause|effect", help="targets to repeat, in this order")
+    add("--runs", type=int, metavar="N", help="runs at each point (default: 100)")
+
+    add = parser.add_argument_group("data").add_argument
+    add("--categories", type=int, metavar="K", help="values of each variable (default: 5)")
+    add("--direction", metavar="forward|reverse|none", help="the truth (default: forward, X1 → X2)")
+    add("--restore", action="store_true", help="undo each intervention before the next")
+
+    add = parser.add_argument_group("learner (the defaults are the paper's)").add_argument
+    options = {
+        field.name: field for kind in REGISTRY.values() for field in dataclasses.fields(kind)
+    }
+    for name, field in options.items():
+        kind = type(field.default)
+        about = f"{field.metadata['about']} (default: {field.default})"
+        add(flag(name), type=kind, metavar={int: "N", float: "X"}.get(kind, "NAME"), help=about)
+
+    add = parser.add_argument_group("machine").add_argument
+    add("--chunk-size", type=int, metavar="N", help="runs that a device trains at once")
+    add("--workers", type=int, metavar="N", help="chunks at once (default: one for each core)")
+    parser.add_common_flags(out="results/sweep")
+
+
+def run(**arguments: Any) -> None:
+    table = bcd_jax.summarize(bcd_jax.sweep(**arguments))
+    shown = table[["learner", "epsilon", "lambda", "runs", "mean", "sem"]]
+    short = dict.fromkeys(("epsilon", "lambda"), "{:g}".format)
+    print(
+        shown.to_string(
+            index=False, na_rep="", formatters=short, float_format="%.4f", max_rows=_MOST_ROWS
+        )
+    )
+    print(f"Wrote summary.csv, sweep.nc, sweep.png and sweep.pdf in {arguments['out']}")

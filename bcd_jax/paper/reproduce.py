@@ -1,0 +1,152 @@
+"""`bcd_jax.reproduce`."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from bcd_jax import checks
+from bcd_jax.output import output_folder
+from bcd_jax.paper import design
+from bcd_jax.paper.bias_samples import bias_table, sample_entropy, sample_shifts
+from bcd_jax.paper.claims import check_claims
+from bcd_jax.paper.figures import FIGURES
+from bcd_jax.progress import show_progress
+from bcd_jax.report.page import embedded, write_page
+from bcd_jax.report.style import save_figure
+from bcd_jax.sweeps import storage
+from bcd_jax.sweeps.execute import execute
+from bcd_jax.sweeps.plan import Plan
+from bcd_jax.sweeps.resources import Layout, choose_layout
+from bcd_jax.sweeps.results import final_belief, label, summarize, versions
+
+
+def reproduce(
+    *,
+    figures: int | Iterable[int] | None = None,
+    quick: bool = False,
+    runs: int | None = None,
+    seed: int = 0,
+    out: str | os.PathLike[str] = "results/paper",
+    overwrite: bool = False,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Rerun the study of Schwabe et al., and test what the paper says about each figure.
+
+    Args:
+        figures: The paper's numbers of the figures to make. By default, all that we have.
+        quick: Use fewer runs, epochs and grid points. The verdicts are then only a preview.
+        runs: Runs a point, in place of the paper's 100. More of them settle close verdicts.
+        seed: From 0 to 2³² − 1.
+        out: The folder for the figures, `claims.csv`, `report.html` and the stored sweeps.
+        overwrite: Replace an earlier result in `out`, all of its figures included.
+        progress: Show progress on standard error.
+
+    Returns:
+        The rows of `claims.csv`.
+
+    Raises:
+        InputError: Before any work, if an argument is bad or `out` cannot take the result.
+    """
+    chosen = list(FIGURES) if figures is None else _checked_figures(figures)
+    size = design.QUICK if checks.switch("quick", quick) else design.FULL
+    if runs is not None:
+        # With fewer, a bootstrap gives no usable error bar.
+        size = size._replace(runs=checks.whole("runs", runs, least=10))
+    seed, overwrite = checks.seed(seed), checks.switch("overwrite", overwrite)
+    plans = _plans(chosen, size, seed)
+    layouts = {name: choose_layout(plan) for name, plan in plans.items()}
+    for plan in plans.values():
+        storage.require_storable(plan)
+    needed = sum(plan.result_bytes for plan in plans.values())
+
+    with output_folder(out, _file_names(), overwrite, needed) as folder:
+        final = _train(plans, layouts, folder, progress) if plans else {}
+        with show_progress("Biases, figures and claims", len(chosen) + 2, progress) as advance:
+            results = design.Results(
+                size, final, sample_entropy(size, seed), sample_shifts(size, seed)
+            )
+            storage.save_table(bias_table(results.entropy, results.shifts), folder / "biases.csv")
+            advance(1)
+            claims = check_claims(results, chosen)
+            spelled = claims["reproduced"].map({True: "true", False: "false"})
+            storage.save_table(claims.assign(reproduced=spelled), folder / "claims.csv")
+            advance(1)
+            sections = []
+            for number in chosen:
+                sections.append(_section(number, results, claims, folder))
+                advance(1)
+        command = ["bcd reproduce", f"--seed {seed}"]
+        command += ["--quick"] if quick else []
+        command += [f"--runs {runs}"] if runs else []
+        command += [f"--figures {' '.join(map(str, chosen))}"] if figures is not None else []
+        write_page(
+            folder / "report.html",
+            "paper.html",
+            sections=sections,
+            claims=claims.to_dict("records"),
+            size=size,
+            quick=quick,
+            command=" ".join(command),
+            versions=versions(),
+        )
+    return claims
+
+
+def _checked_figures(figures: object) -> list[int]:
+    numbers = checks.each("figures", figures, lambda one: checks.one_of("figures", one, FIGURES))
+    return sorted(set(numbers))
+
+
+def _plans(figures: Iterable[int], size: design.Size, seed: int) -> dict[str, Plan]:
+    return {
+        name: plan for figure in figures for name, plan in design.plans(figure, size, seed).items()
+    }
+
+
+def _stem(figure: int) -> str:
+    return f"figure_{figure:02}"
+
+
+def _file_names() -> list[str]:
+    """Everything that a result can consist of."""
+    pictures = [f"{_stem(figure)}.{kind}" for figure in FIGURES for kind in ("png", "pdf")]
+    sweeps = [f"{name}.nc" for name in _plans(FIGURES, design.FULL, seed=0)]
+    return ["claims.csv", "report.html", "summary.csv", "biases.csv", *pictures, *sweeps]
+
+
+def _train(
+    plans: dict[str, Plan], layouts: dict[str, Layout], folder: Path, progress: bool
+) -> dict[str, xr.DataArray]:
+    """Run and store the sweeps, and return their final beliefs."""
+    final, summaries = {}, []
+    runs = sum(plan.total_runs for plan in plans.values())
+    title = f"Training {runs:,} runs on {next(iter(layouts.values()))}"
+    with show_progress(title, sum(plan.work for plan in plans.values()), progress) as advance:
+        for name, plan in plans.items():
+            dataset = label(plan, layouts[name], execute(plan, layouts[name], advance))
+            storage.save_dataset(dataset, folder / f"{name}.nc")
+            summaries.append(summarize(dataset).assign(sweep=name))
+            final[name] = final_belief(dataset).squeeze(drop=True).transpose("run", ...)
+    storage.save_table(pd.concat(summaries), folder / "summary.csv")
+    return final
+
+
+def _section(
+    number: int, results: design.Results, claims: pd.DataFrame, folder: Path
+) -> dict[str, object]:
+    """Save a figure, and return its part of the page."""
+    title, caption, draw = FIGURES[number]
+    figure = draw(results)
+    save_figure(figure, folder / _stem(number))
+    return {
+        "number": number,
+        "title": title,
+        "caption": caption.format(**results.size._asdict()),
+        "stem": _stem(number),
+        "image": embedded(figure),
+        "inches": figure.get_figwidth(),
+        "claims": claims[claims["figure"] == number].to_dict("records"),
+    }
