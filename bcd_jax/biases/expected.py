@@ -18,6 +18,7 @@ from bcd_jax import checks
 from bcd_jax.biases.measures import MEASURES, marginal_shifts
 from bcd_jax.errors import InputError
 from bcd_jax.simulate import intervene_on_cause, intervene_on_effect, sample_pair
+from bcd_jax.simulate.randomness import fast_key
 
 # Dirichlet entries drawn for the two shifts that have no closed form: 100,000 pairs at K = 5.
 _DRAWS = 2_500_000
@@ -138,7 +139,7 @@ def _beta_quadrature(a: float, b: float, nodes: int = 200) -> tuple[np.ndarray, 
 @functools.lru_cache(maxsize=256)
 def _shift_asymmetry_by_case(epsilon: float, categories: int) -> tuple[float, ...]:
     """E[ΔS] by KL in cases 1 to 4. None of them depends on λ."""
-    keys = jax.random.split(jax.random.key(0, impl="philox4x32"), max(_DRAWS // categories**2, 10))
+    keys = jax.random.split(fast_key(0), max(_DRAWS // categories**2, 10))
     shifts = np.asarray(_effect_shifts(keys, epsilon, categories), np.float64)
     through_mechanism, from_coupled = shifts.mean(axis=0)
     between_flat = 1 - 1 / categories

@@ -45,7 +45,7 @@ def check_claims(results: Results, figures: Iterable[int]) -> pd.DataFrame:
 def _biases(results: Results) -> Iterator[Claim]:
     entropy, epsilon = results.entropy, results.size.epsilon
     at_one = estimate(entropy.sel(epsilon=1))
-    yield Claim("5.1", "At ε = 1 the entropies are equal on average", "mean ΔH", at_one.near(0))
+    yield Claim("5.1", "At ε = 1 the entropies are equal on average", "mean ΔH", at_one.equals(0))
     low, high = estimate(entropy[:, epsilon < 1], np.max), estimate(entropy[:, epsilon > 1], np.min)
     yield Claim("5.1", "For ε < 1, X1 has the lower entropy", "largest mean ΔH", low.below(0))
     yield Claim("5.1", "For ε > 1, X2 has the lower entropy", "smallest mean ΔH", high.above(0))
@@ -73,7 +73,7 @@ def _observational(results: Results) -> Iterator[Claim]:
         yield Claim("5.1", text, "mean c1 at ε = 0.1", estimate(final[:, 0]).near(0, _CONVERGED))
         level = final.sel(epsilon=1)
         text = f"At ε = 1, {name} prefers neither direction on average"
-        yield Claim("5.1", text, "mean c1", estimate(level).near(0.5))
+        yield Claim("5.1", text, "mean c1", estimate(level).equals(0.5))
         decided = estimate(abs(level - 0.5) > 0.5 - _CONVERGED)
         text = f"At ε = 1, single runs of {name} do not converge to a direction"
         yield Claim("5.1", text, "share of runs with c1 outside 0.1 to 0.9", decided.below(0.5))
@@ -123,9 +123,11 @@ def _cross_entropy(results: Results) -> Iterator[Claim]:
     cross, kl = (results.shifts[name].mean("step") for name in ("cross_entropy", "kl"))
     yield _falls("5.2", "ΔS by cross-entropy falls with λ too", cross)
     gap = estimate(cross - kl, lambda mean: abs(mean).max())
-    yield Claim("A.3", "Its curve is very like KL's", "largest gap in nats", gap.near(0, 0.05))
+    yield Claim(
+        "A.3", "ΔS by cross-entropy is very like ΔS by KL", "largest gap in nats", gap.near(0, 0.05)
+    )
     flatter = estimate(cross - kl, lambda mean: slope(results.size.lam, mean))
-    text = "Its curve is slightly flatter than KL's"
+    text = "ΔS by cross-entropy is slightly flatter than ΔS by KL"
     yield Claim("A.3", text, "slope over λ, cross-entropy less KL", flatter.above(0))
     shifts = results.shifts
     first = _mean_in_case(shifts, 1, shifts["cross_entropy"])

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 _RESAMPLES = 1000
-# A difference has to be shown; an equality only has to survive, and dozens are tested.
+# In standard errors. An equality can only survive a test, so chance should rarely refute it.
 _SHOWN_AT = 2
-_REFUTED_AT = 3
+_UNEQUAL_AT = 3
 
 
 class Finding(NamedTuple):
@@ -31,10 +31,16 @@ class Estimate(NamedTuple):
     def below(self, bound: float) -> Finding:
         return self._beyond(bound - self.value, f"< {bound:g}")
 
-    def near(self, value: float, tolerance: float = 0) -> Finding:
-        holds = abs(self.value - value) <= tolerance + _REFUTED_AT * self.sem
-        criterion = f"within {tolerance:g} of {value:.3g}" if tolerance else f"= {value:.3g}"
-        return Finding(self, criterion, "supported" if holds else "contradicted")
+    def equals(self, value: float) -> Finding:
+        holds = abs(self.value - value) <= _UNEQUAL_AT * self.sem
+        return Finding(self, f"= {value:g}", "supported" if holds else "contradicted")
+
+    def near(self, value: float, tolerance: float) -> Finding:
+        criterion, room = (
+            f"within {tolerance:g} of {value:.3g}",
+            tolerance - abs(self.value - value),
+        )
+        return Finding(self, criterion, "supported") if room >= 0 else self._beyond(room, criterion)
 
     def never(self) -> Finding:
         """For the share of exceptions to a rule: one is enough to refute it."""

@@ -169,7 +169,7 @@ def _scatter(results: Results, x: str, y: str, labels: tuple[str, str]) -> Figur
                 axes.scatter(one[x], one[y], s=7, alpha=0.6, lw=0, **style)
             axes.axline((0, 0), slope=1, **GUIDE)
             limits = (-0.04 * reach, reach)
-            axes.set(title=f"λ = {lam:g}", xlim=limits, ylim=limits, box_aspect=1)
+            axes.set(title=f"λ = {lam:g}", xlim=limits, ylim=limits)
             axes.set(xlabel=f"{labels[0]}  [nats]", ylabel=f"{labels[1]}  [nats]")
             axes.label_outer()
         handles = panels[0, 0].get_legend_handles_labels()
@@ -203,7 +203,11 @@ FIGURES = {
         f"{_RUNS} {_BALANCE}",
         lambda results: _beliefs(results, shift_sweep, "lam"),
     ),
-    11: PaperFigure("Shift asymmetry by cross-entropy", _CHAINS, _cross_entropy),
+    11: PaperFigure(
+        "Shift asymmetry by cross-entropy",
+        f"{_CHAINS} There the two measures have the same expected value.",
+        _cross_entropy,
+    ),
     12: PaperFigure(
         "How often each intervention case occurs",
         f"{_CHAINS} Lines are the exact shares. The 95% intervals are smaller than the markers.",

@@ -64,16 +64,17 @@ def reproduce(
 
     with output_folder(out, _file_names(), overwrite, needed) as folder:
         final = _train(plans, layouts, folder, progress) if plans else {}
-        with show_progress("Biases, figures and claims", len(chosen) + 2, progress) as advance:
+        # The weights are rough seconds.
+        with show_progress("Biases, claims and figures", 14 + len(chosen), progress) as advance:
             results = design.Results(
                 size, final, sample_entropy(size, seed), sample_shifts(size, seed)
             )
             storage.save_table(bias_table(results.entropy, results.shifts), folder / "biases.csv")
-            advance(1)
+            advance(10)
             claims = check_claims(results, chosen)
             spelled = claims["reproduced"].map({True: "true", False: "false"})
             storage.save_table(claims.assign(reproduced=spelled), folder / "claims.csv")
-            advance(1)
+            advance(4)
             sections = []
             for number in chosen:
                 sections.append(_section(number, results, claims, folder))

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bcd_jax import checks
+from bcd_jax.simulate.randomness import open_uniform
 
 DIRECTIONS = {"forward": 1, "reverse": -1, "none": 0}
 
@@ -44,7 +45,7 @@ class Pair(flax.struct.PyTreeNode):
 
 def log_flat_dirichlet(key: Array, shape: tuple[int, ...]) -> Array:
     """Dirichlet(1) along the last axis, as normalised exponentials: far cheaper than gammas."""
-    weights = -jnp.log(jax.random.uniform(key, shape, jnp.float32, minval=2.0**-24))
+    weights = -jnp.log(open_uniform(key, shape))
     return jnp.log(weights / weights.sum(axis=-1, keepdims=True))
 
 

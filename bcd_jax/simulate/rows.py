@@ -1,35 +1,21 @@
 """Rows from a pair: one uniform number a row, turned into a cell of the joint table."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from bcd_jax.simulate.pairs import Pair
+from bcd_jax.simulate.randomness import open_uniform
 
 # Up to this many cells, comparing with every threshold in vector registers beats a binary search.
 _MOST_CELLS_TO_UNROLL = 256
-
-
-def bulk_uniform(key: Array, shape: tuple[int, ...]) -> Array:
-    """Many float32 numbers, uniform on (0, 1), at under half the CPU time of the default generator.
-
-    They come from Philox-2x32, seeded from `key`. Its own key has only 32 bits, so it is never
-    split: at worst, two calls in 2³² draw the same numbers.
-    """
-    seed = jax.lax.optimization_barrier(jax.random.bits(key, (1,), jnp.uint32))
-    stream = jax.random.wrap_key_data(seed, impl="philox2x32")
-    uniform = jax.random.uniform(stream, (math.prod(shape),), jnp.float32, minval=2.0**-24)
-    # Without the barrier, XLA reruns the generator in each kernel that reads the numbers.
-    return jax.lax.optimization_barrier(uniform).reshape(shape)
 
 
 def sample_cells(key: Array, pair: Pair, shape: tuple[int, ...]) -> Array:
     """Independent rows, each coded as `x1 * K + x2`."""
     cumulative = jnp.cumsum(jnp.exp(pair.log_joint()).ravel())
     thresholds = jax.lax.optimization_barrier(cumulative[:-1] / cumulative[-1])
-    uniform = bulk_uniform(key, shape)
+    uniform = open_uniform(key, shape)
     if cumulative.size > _MOST_CELLS_TO_UNROLL:
         return jnp.searchsorted(thresholds, uniform, side="right").astype(jnp.int32)
     cells = jnp.zeros(shape, jnp.int32)

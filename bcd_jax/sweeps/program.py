@@ -1,6 +1,7 @@
 """The compiled program that trains one chunk of runs."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from jax.typing import ArrayLike
 from bcd_jax.biases import entropy_asymmetry
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.simulate import Scenario
+from bcd_jax.simulate.randomness import fast_key
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.resources import Layout
 
@@ -21,8 +23,11 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # Each core has a chunk of its own; splitting kernels of a microsecond only makes threads spin.
     "xla_cpu_multi_thread_eigen": False,
-    # JAX 0.10 drops optimisation barriers before fusion unless the first pass is off.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    # JAX 0.10 drops optimisation barriers before fusion unless the first pass is off. The last
+    # pass cannot take a loop that still has them.
+    "xla_disable_hlo_passes": (
+        "cse_barrier_expander,cpu-parallel-task-assigner,small-while-loop-hoisting"
+    ),
     # The YNNPACK library's calls cost more than these small reductions themselves.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
@@ -36,11 +41,8 @@ class Outcome(NamedTuple):
 
 
 def run_key(seed: ArrayLike, run: ArrayLike) -> Array:
-    """A run's key. It is the same at every point of a grid, and for every learner.
-
-    Philox, unlike the default generator, compiles to straight-line code on a CPU.
-    """
-    return jax.random.fold_in(jax.random.key(seed, impl="philox4x32"), run)
+    """A run's key. It is the same at every point of a grid, and for every learner."""
+    return jax.random.fold_in(fast_key(seed), run)
 
 
 def chunk_program(plan: Plan, layout: Layout) -> Callable[[int], Outcome]:
@@ -91,10 +93,10 @@ def _compile(structure: Any, shapes: tuple[Any, ...], devices: tuple[Any, ...]) 
     with jax.enable_x64(False):
         lowered = program.lower(*jax.tree.unflatten(structure, shapes))
         if devices[0].platform == "cpu":
+            # Any release of XLA may drop one of the options. That should cost only speed.
             try:
                 return lowered.compile(_CPU_OPTIONS)
             except jax.errors.JaxRuntimeError as error:
-                # XLA may rename an option in any release. That should cost only speed.
-                if "No such compile option" not in str(error):
-                    raise
+                message = f"compiling without the CPU tuning, which this JAX refuses: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
         return lowered.compile()

@@ -14,7 +14,8 @@ from bcd_jax.learners.base import PairLearner, option
 from bcd_jax.learners.gated import kernel
 from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
 from bcd_jax.simulate import Environment, Scenario, first_environment, next_environment
-from bcd_jax.simulate.rows import bulk_uniform, sample_cells
+from bcd_jax.simulate.randomness import open_uniform
+from bcd_jax.simulate.rows import sample_cells
 from bcd_jax.training import Gradient, Learner, Params, Phase, Source, Trained, train
 
 _fraction = functools.partial(checks.within, low=0, high=1, ends="()")
@@ -84,7 +85,7 @@ class _Gated(PairLearner, kw_only=True):
 
     def _draw(self, key: Array, environment: Environment, steps: int) -> Batch:
         shape = (steps, self.batch_size)
-        uniform = bulk_uniform(key, shape)
+        uniform = open_uniform(key, shape)
         # The difference of two Gumbels is logistic.
         noise = jnp.log(uniform / (1 - uniform))
         return Batch(sample_cells(environment.rows_key, environment.pair, shape), noise)

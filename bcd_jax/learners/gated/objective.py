@@ -45,5 +45,8 @@ def loss(model: Model, batch: Batch, temperature: ArrayLike, gate: str) -> Array
     # MM is CM with one input that is always on. A product, unlike a gather, has a gradient that
     # sums in a fixed order on accelerators.
     given = jax.nn.one_hot(values % inputs, inputs, dtype=model.weights.dtype)
-    logits = shares[..., None] * jnp.matmul(given, model.weights.T, precision="highest")
+    # The softmax ignores this shift. It makes the gate's gradient exactly 0 while the weights are
+    # level, where Adam would turn rounding into a step.
+    weights = model.weights - jax.lax.stop_gradient(model.weights.max(axis=0))
+    logits = shares[..., None] * jnp.matmul(given, weights.T, precision="highest")
     return optax.softmax_cross_entropy_with_integer_labels(logits, values[::-1]).sum(0).mean()
