@@ -1,0 +1,52 @@
+"""The notebooks, the docstrings' examples and the Python in the docs all run."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+import bcd_jax
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+def test_the_notebook_runs_and_draws(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    client = nbclient.NotebookClient(notebook, timeout=600)
+    client.execute(cwd=tmp_path, extra_arguments=["--ip=127.0.0.1"])
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda page: page.name)
+def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in python_blocks(page):
+        exec(block, names)
+    assert len(names) > 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_in_the_docs_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_docstrings_examples_are_right():
+    names = [module.name for module in pkgutil.walk_packages(bcd_jax.__path__, "bcd_jax.")]
+    modules = [importlib.import_module(name) for name in names if "__main__" not in name]
+    results = [doctest.testmod(module) for module in modules]
+    assert sum(result.attempted for result in results) > 5
+    assert sum(result.failed for result in results) == 0

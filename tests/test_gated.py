@@ -1,0 +1,167 @@
+"""MM and CM."""
+
+import functools
+import json
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SMALL, assert_mean, key, keys, seeds, sem
+from hypothesis import given, strategies
+
+import bcd_jax
+from bcd_jax import simulate
+from bcd_jax.learners import CM, MM
+from bcd_jax.learners.gated import kernel
+from bcd_jax.learners.gated.objective import Batch, Model, loss
+from bcd_jax.training import Gradient, run_phase
+from benchmarks.baselines import gated_jax
+
+fast = jax.jit(kernel.gradient, static_argnums=3)
+autodiff = jax.jit(jax.grad(loss), static_argnums=3)
+
+
+def random_step(seed, categories, inputs, rows, scale=1.0):
+    generator = np.random.default_rng(seed)
+    logits, weights = (generator.normal(size=size) for size in (2, (categories, inputs)))
+    batch = Batch(
+        generator.integers(categories**2, size=rows, dtype=np.int32),
+        np.float32(generator.logistic(size=rows)),
+    )
+    return Model(np.float32(logits), np.float32(scale * weights)), batch
+
+
+@pytest.mark.parametrize(
+    ("categories", "inputs", "rows", "gate"),
+    [
+        *((5, inputs, 128, gate) for inputs in (1, 5) for gate in ("soft", "hard", "softmax")),
+        (2, 2, 1, "soft"),
+        (3, 3, 37, "soft"),
+        (7, 1, 1001, "soft"),
+        (16, 16, 48, "soft"),
+        (17, 17, 100, "hard"),
+        (50, 50, 128, "soft"),
+        (50, 1, 128, "soft"),
+    ],
+)
+@given(seeds, strategies.floats(0.05, 10), strategies.sampled_from([0.1, 1, 10, 300]))
+def test_fast_gradient_equals_autodiff(categories, inputs, rows, gate, seed, temperature, scale):
+    step = (*random_step(seed, categories, inputs, rows, scale), temperature, gate)
+    found, expected = fast(*step), autodiff(*step)
+    np.testing.assert_allclose(found.weights, expected.weights, atol=1e-5)
+    tolerance = 2e-6 * max(scale, 1) / min(temperature, 1)
+    np.testing.assert_allclose(found.gate_logits, expected.gate_logits, 1e-4, tolerance)
+
+
+@pytest.mark.parametrize("margin", [-60.0, 60.0])
+def test_a_saturated_gate_keeps_its_tiny_gradient(margin):
+    """Adam would blow rounding up to full steps."""
+    model, batch = random_step(0, 5, 5, 128)
+    model = model._replace(gate_logits=np.float32([margin, 0]))
+    with jax.enable_x64():
+        wide = jax.tree.map(np.float64, model), batch._replace(noise=np.float64(batch.noise))
+        expected = np.asarray(autodiff(*wide, 2.0, "soft").gate_logits)
+    np.testing.assert_allclose(fast(model, batch, 2.0, "soft").gate_logits, expected, rtol=0.02)
+
+
+def test_exp2_is_accurate_and_keeps_nan():
+    x = np.linspace(-125, 120, 1_000_001, dtype=np.float32)
+    exp2 = jax.jit(kernel.exp2)
+    np.testing.assert_allclose(exp2(x), np.exp2(np.float64(x)), rtol=3e-7)
+    zero, far, missing = exp2(jnp.array([0, -np.inf, np.nan]))
+    assert (zero, far) == (1, 2.0**-125)
+    assert np.isnan(missing)
+
+
+@pytest.mark.parametrize("learner", [MM(), CM()], ids=lambda learner: learner.name)
+@pytest.mark.parametrize("path", ["fast", "plain"])
+def test_updates_match_the_authors_steps(reference, learner, path):
+    recorded = json.loads((reference / "mm_cm_steps.json").read_text())[learner.label]
+
+    def model_of(values):
+        weights = jnp.array(values["W"]) if "W" in values else jnp.array(values["i"])[:, None]
+        return Model(jnp.array(values["z"]), weights)
+
+    phase = learner._phase()._replace(steps=1, draw=lambda key, batch, steps: batch)
+    if path == "plain":
+        phase = phase._replace(
+            gradient=lambda p, _, b: Gradient(autodiff(p["model"], b, 2, "soft"))
+        )
+    take_step = jax.jit(functools.partial(run_phase, key(), phase))
+    params, state = {"model": model_of(recorded["initial"])}, None
+    assert len(recorded["steps"]) == 8
+    for step in recorded["steps"]:
+        x1, x2, gumbel = (jnp.array(step[name]) for name in ("x1", "x2", "gumbel"))
+        batch = Batch(5 * x1 + x2, gumbel[:, 0] - gumbel[:, 1])
+        assert loss(params["model"], batch, 2, "soft") == pytest.approx(step["loss"], abs=1e-4)
+        params, state, _ = take_step(params, jax.tree.map(lambda x: x[None], batch), state)
+        chex.assert_trees_all_close(params["model"], model_of(step["after"]), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("model", ["MM", "CM"])
+def test_final_beliefs_match_an_independent_implementation(reference, model):
+    table = pd.read_csv(reference / "mm_cm_curves.csv").query("model == @model")
+    assert len(table) == 21
+    for row in table.to_dict("records"):
+        rate = {"observational": True} if np.isnan(row["lambda"]) else {"lam": row["lambda"]}
+        names = ("epsilon", "categories", "batches_per_epoch")
+        result = bcd_jax.sweep(
+            model.lower(), **{name: row[name] for name in names}, **rate, runs=160, progress=False
+        )
+        assert_mean(result["belief"][..., -1].values.ravel(), row["mean_c1"], row["sem"])
+
+
+@pytest.mark.parametrize(
+    ("model", "categories", "batches"), [("mm", 2, 7), ("cm", 3, 1), ("cm", 20, 3)]
+)
+def test_other_sizes_match_the_plain_version(model, categories, batches):
+    shared = {"epsilon": 0.3, "lam": 0.6, "categories": categories, "epochs": 20}
+    plain = functools.partial(gated_jax.run, model=model, batches=batches, rows=40, **shared)
+    expected = np.asarray(jax.jit(jax.vmap(plain))(keys(1000)))
+    result = bcd_jax.sweep(
+        model, batches_per_epoch=batches, batch_size=40, runs=1000, progress=False, **shared
+    )
+    found = result["belief"][..., -1].values.ravel()
+    assert_mean(found, expected.mean(), sem(expected))
+    assert_mean(found**2, np.mean(expected**2), sem(expected**2))
+
+
+def test_each_row_has_its_own_noise_while_observed_rows_stay():
+    environment = simulate.first_environment(key(), simulate.Scenario())
+    first, second = (CM()._draw(key(epoch), environment, 32) for epoch in (1, 2))
+    np.testing.assert_array_equal(first.cells, second.cells)
+    assert len(np.unique(first.cells, axis=0)) == 32
+    noise = np.concatenate([first.noise, second.noise]).ravel()
+    assert len(np.unique(noise)) > 0.99 * noise.size
+    assert_mean(np.stack([noise, noise**2], axis=1), [0, np.pi**2 / 3])
+
+
+def test_initial_parameters_are_the_papers():
+    environment = simulate.first_environment(key(), simulate.Scenario())
+    marginal = MM()._init(key(), environment)["model"]
+    chex.assert_trees_all_close(marginal, Model(np.full(2, 0.5), np.full((5, 1), 0.2)))
+    weights = jax.vmap(lambda k: CM()._init(k, environment)["model"].weights)(keys(200))
+    np.testing.assert_allclose([-weights.min(), weights.max()], 5**-0.5, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"gate": "hard"},
+        {"gate": "softmax"},
+        {"temperature": 1},
+        {"learning_rate": 0.01},
+        {"adam_b1": 0},
+        {"adam_b2": 0.5},
+        {"adam_eps": 0.1},
+        {"initial_belief": 0.9},
+        {"initial_scale": 0},
+    ],
+    ids=str,
+)
+def test_each_option_reaches_the_run(option):
+    usual, changed = (bcd_jax.sweep("cm", lam=0.2, runs=8, **SMALL, **o) for o in ({}, option))
+    assert abs(usual["belief"] - changed["belief"]).max() > 0.01

@@ -1,0 +1,61 @@
+"""What every learner in the registry promises."""
+
+import chex
+import jax
+import numpy as np
+import pytest
+from helpers import key, keys
+
+import bcd_jax
+from bcd_jax.learners import REGISTRY
+from bcd_jax.simulate import Scenario
+from bcd_jax.sweeps.program import run_key
+
+SHORT = {"epochs": 3, "batches_per_epoch": 3}
+
+
+@pytest.fixture(params=REGISTRY)
+def learner(request):
+    usual = REGISTRY[request.param]()
+    return usual.replace(**{name: value for name, value in SHORT.items() if name in vars(usual)})
+
+
+@jax.jit
+def beliefs(learner, key, scenario):
+    return learner.run(key, scenario).history
+
+
+def test_jit_and_no_jit_agree(learner):
+    with jax.disable_jit():
+        eager = beliefs(learner, key(), Scenario(categories=2))
+    chex.assert_shape(eager, (learner.epochs,))
+    chex.assert_trees_all_close(eager, beliefs(learner, key(), Scenario(categories=2)), atol=1e-4)
+
+
+def test_a_run_in_a_sweep_equals_that_run_alone(learner):
+    swept = bcd_jax.sweep(learner, epsilon=[0.5, 2], lam=[0, 0.7], runs=5, seed=3, progress=False)
+    for epsilon, lam, run in [(0.5, 0.7, 0), (2.0, 0.0, 4), (2.0, 0.7, 4)]:
+        alone = beliefs(learner, run_key(3, run), Scenario(epsilon=epsilon, lam=lam))
+        found = swept["belief"].sel(epsilon=epsilon, lam=lam, run=run)
+        np.testing.assert_allclose(found, alone, atol=1e-4)
+
+
+@pytest.mark.parametrize("categories", [2, 50])
+def test_beliefs_are_probabilities_at_the_extremes(learner, categories):
+    grid = {"epsilon": [0.001, 1, 1000], "lam": [0, 0.5, 1], "runs": 2, "categories": categories}
+    result = bcd_jax.sweep(learner.replace(epochs=30), **grid, progress=False)
+    assert ((result["belief"] >= 0) & (result["belief"] <= 1)).all()
+    assert result["belief"].std() > 0
+    assert np.isfinite(result["entropy_asymmetry"]).all()
+
+
+def test_the_accelerator_path_lowers(learner):
+    run = jax.jit(jax.vmap(lambda key: learner.run(key, Scenario()).history))
+    for platform in ("cuda", "tpu"):
+        text = run.trace(keys(2)).lower(lowering_platforms=(platform,)).as_text()
+        assert "stablehlo.while" in text
+        assert "callback" not in text
+
+
+def test_the_defaults_pass_their_own_checks(learner):
+    assert learner.checked() == learner

@@ -1,0 +1,196 @@
+import json
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import SMALL, assert_mean
+
+import bcd_jax
+from bcd_jax import InputError, NumericalError, progress
+from bcd_jax.learners import CM
+from bcd_jax.sweeps import program, resources
+from bcd_jax.sweeps.execute import execute
+from bcd_jax.sweeps.plan import make_plan
+
+GRID = {"epsilon": [3, 0.5], "lam": [0, 0.4, 1], "runs": 7, **SMALL}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return bcd_jax.sweep("cm", **GRID)
+
+
+def test_the_result_is_labelled(result):
+    assert result["belief"].dims == ("epsilon", "lam", "run", "epoch")
+    assert result["epsilon"].values.tolist() == [3, 0.5]
+    assert result["epoch"].values.tolist() == [1, 2, 3, 4, 5, 6]
+    assert json.loads(result.attrs["versions"])["jax"] == jax.__version__
+    assert len(np.unique(result["belief"].sel(lam=0, epoch=6))) == 14
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"lam": np.linspace(0, 1, 3), "epsilon": np.float32(2), "seed": 2**32 - 1},
+        {"observational": True, "temperature": 0.5},
+        {"order": ["cause", "effect"], "restore": True, "direction": "reverse"},
+    ],
+)
+def test_the_stored_config_repeats_the_sweep(arguments):
+    first = bcd_jax.sweep("cm", runs=3, **arguments, **SMALL)
+    again = bcd_jax.sweep(**json.loads(first.attrs["config"]), progress=False)
+    xr.testing.assert_identical(first, again)
+    assert ("lam" in first.dims) != ("observational" in arguments)
+
+
+@pytest.mark.parametrize(("chunk_size", "workers"), [(1, 1), (5, 3), (64, 1)])
+def test_results_do_not_depend_on_chunking(result, chunk_size, workers):
+    other = bcd_jax.sweep("cm", **GRID, chunk_size=chunk_size, workers=workers)
+    xr.testing.assert_allclose(other, result, atol=1e-5)
+
+
+def test_a_run_is_the_same_in_any_grid_and_on_any_number_of_cores(result):
+    part = bcd_jax.sweep("cm", epsilon=0.5, lam=[1, 0.4], runs=3, workers=1, **SMALL)
+    xr.testing.assert_equal(part, result.sel(epsilon=[0.5], lam=[1, 0.4], run=[0, 1, 2]))
+
+
+def test_another_seed_gives_other_runs(result):
+    other = bcd_jax.sweep("cm", **GRID, seed=1)
+    assert not np.isin(other["entropy_asymmetry"], result["entropy_asymmetry"]).any()
+
+
+def test_learners_meet_the_same_pairs(result):
+    other = bcd_jax.sweep("mm", **GRID)
+    xr.testing.assert_allclose(other["entropy_asymmetry"], result["entropy_asymmetry"], atol=1e-6)
+
+
+def test_with_no_edge_and_no_bias_neither_direction_is_preferred():
+    level = bcd_jax.sweep("mm", lam=0.5, direction="none", runs=2000, **SMALL)
+    assert_mean(level["belief"][0, 0, :, -1], 0.5)
+
+
+def test_several_devices_and_64_bits_give_the_same_result(result, tmp_path):
+    script = (
+        "import sys, jax, bcd_jax; before = dict(jax.config.values);"
+        f"bcd_jax.sweep('cm', **{GRID}, out=sys.argv[1]); assert before == jax.config.values"
+    )
+    settings = {"JAX_NUM_CPU_DEVICES": "3", "JAX_ENABLE_X64": "1", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script, tmp_path], env=os.environ | settings, check=True)
+    other = bcd_jax.load_sweep(tmp_path)
+    assert json.loads(other.attrs["machine"])["devices"] != "1 CPU core"
+    xr.testing.assert_allclose(other, result, atol=1e-5)
+
+
+def test_a_grid_compiles_once_and_so_do_all_grids_of_that_shape():
+    compilations = []
+
+    def listen(event, seconds, **_):
+        compilations.extend([event] if event.endswith("backend_compile_duration") else [])
+
+    shape = {**SMALL, "epochs": 7}
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        bcd_jax.sweep("mm", epsilon=[0.1, 1, 10], lam=[0, 0.5, 1], runs=11, **shape)
+        assert len(compilations) == 1
+        bcd_jax.sweep("mm", observational=True, runs=1, seed=5, learning_rate=0.02, **shape)
+        assert len(compilations) == 1
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def test_an_option_that_xla_has_dropped_is_no_obstacle(result, monkeypatch):
+    monkeypatch.setitem(program._CPU_OPTIONS, "xla_cpu_no_such_option", True)
+    with pytest.warns(RuntimeWarning, match="without the CPU tuning"):
+        untuned = bcd_jax.sweep("cm", **GRID, chunk_size=3)
+    xr.testing.assert_allclose(untuned, result, atol=1e-4)
+
+
+def test_a_nan_is_an_error_that_says_how_to_repeat_it(tmp_path):
+    with pytest.raises(NumericalError, match=r"run \d+ of cm .*`epsilon` 2, `lam` 0.25, `seed` 4"):
+        bcd_jax.sweep("cm", epsilon=2, lam=0.25, seed=4, learning_rate=3e38, out=tmp_path, **SMALL)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_failure_stops_the_other_workers():
+    plan, calls = make_plan("cm", lam=0.5, runs=16_000, epochs=6, batches_per_epoch=4), []
+
+    def interrupt(work):
+        calls.append(work)
+        if len(calls) == 1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        execute(plan, resources.choose_layout(plan, 16, workers=2), interrupt)
+    assert len(calls) < 500
+
+
+def test_chunks_shrink_when_runs_are_large(monkeypatch):
+    monkeypatch.setattr(resources, "available_bytes", lambda: 10**9)
+    plan = make_plan(CM(batches_per_epoch=20_000), lam=0.5)
+    layout = resources.choose_layout(plan)
+    assert 1 <= layout.chunk_size < 16
+    assert layout.width * layout.workers * plan.learner.working_bytes(5) < 10**9
+
+
+def test_a_containers_limit_counts_as_the_free_memory(monkeypatch):
+    monkeypatch.setattr(resources, "_limits", lambda: [10**6])
+    with pytest.raises(InputError, match="memory"):
+        bcd_jax.sweep("cm", **GRID)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ({"epsilon": []}, "epsilon"),
+        ({"epsilon": "1"}, "epsilon"),
+        ({"epsilon": [[1, 2]]}, "epsilon"),
+        ({"lam": True}, "lam"),
+        ({"runs": 2.5}, "runs"),
+        ({"restore": "no"}, "restore"),
+        ({"learning_rte": 1}, "learning_rte"),
+        ({"out": 5}, "out"),
+        ({"learner": CM(temperature=0)}, "temperature"),
+    ],
+    ids=str,
+)
+def test_a_bad_argument_is_named(arguments, named):
+    with pytest.raises(InputError, match=f"`{named}`"):
+        bcd_jax.sweep(**{"learner": "cm", "lam": 0.5, **arguments})
+
+
+def test_progress_gives_the_time_left(monkeypatch, capsys):
+    clock = iter([0, 1, 30, 120])
+    with monkeypatch.context() as patch:
+        patch.setattr(progress.time, "monotonic", lambda: next(clock))
+        with progress.show_progress("Work", 8, enabled=True) as advance:
+            for work in (1, 1, 6):
+                advance(work)
+    assert capsys.readouterr().err.splitlines() == [
+        "Work",
+        " 25%  0:00:30 elapsed, 0:01:30 left",
+        "100%  0:02:00 elapsed, 0:00:00 left",
+    ]
+
+
+def test_the_summary_describes_the_last_epoch(result):
+    table = bcd_jax.summarize(result)
+    assert list(table)[:6] == ["learner", "epsilon", "lambda", "runs", "mean", "sem"]
+    row, final = table.iloc[4], result["belief"].values[1, 1, :, -1]
+    assert (row["epsilon"], row["lambda"], row["runs"]) == (0.5, 0.4, 7)
+    assert row["mean"] == pytest.approx(final.mean())
+    assert row["sem"] == pytest.approx(final.std(ddof=1) / 7**0.5)
+    selected = bcd_jax.summarize(result.sel(epsilon=0.5, lam=0.4))
+    assert selected.iloc[0].equals(row)
+
+
+@pytest.mark.parametrize(
+    "selection", [{}, {"lam": 0}, {"epsilon": [3]}, {"epsilon": 3, "lam": 1, "run": 0}], ids=str
+)
+def test_every_shape_of_grid_gets_a_labelled_figure(result, selection):
+    figure = bcd_jax.plot_sweep(result.sel(selection))
+    assert all(axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes[:2])
+    assert figure._repr_png_().startswith(b"\x89PNG")
