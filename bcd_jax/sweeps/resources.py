@@ -14,7 +14,7 @@ from bcd_jax.errors import InputError
 from bcd_jax.sweeps.plan import Plan
 
 # A CPU is fastest when a chunk's arrays stay in its cache; an accelerator wants all it can get.
-_CPU_CHUNK = 16
+_CPU_CHUNK = 32
 _ACCELERATOR_CHUNK = 4096
 _WORKING_BYTES = 256 * 2**20  # for one device's chunk, unless a single run needs more
 # Writing NetCDF holds up to two more copies of the results.
