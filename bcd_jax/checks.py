@@ -56,6 +56,18 @@ def within(name: str, value: Any, low: float, high: float, ends: str = "[]") -> 
     return number
 
 
+def not_negative(name: str, value: Any) -> float:
+    return within(name, value, 0, math.inf, "[)")
+
+
+def fraction(name: str, value: Any) -> float:
+    return within(name, value, 0, 1, "()")
+
+
+def decay(name: str, value: Any) -> float:
+    return within(name, value, 0, 1, "[)")
+
+
 def one_of(name: str, value: Any, choices: Collection[T]) -> T:
     for choice in choices:
         if isinstance(value, str) == isinstance(choice, str) and value == choice:

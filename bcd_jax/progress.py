@@ -49,16 +49,19 @@ class _Lines:
     def __init__(self, total: int) -> None:
         self.total, self.done = total, 0
         self.start = self.printed = time.monotonic()
+        self.first: tuple[float, int] | None = None
 
     def advance(self, work: int) -> None:
         self.done += work
         now = time.monotonic()
-        if now - self.printed >= _SECONDS_BETWEEN_LINES or self.done == self.total:
+        # The pace is taken from the first report on, since that one includes compilation.
+        since, before = self.first = self.first or (now, self.done)
+        due = now - max(self.printed, since) >= _SECONDS_BETWEEN_LINES
+        if due or self.done == self.total:
             self.printed = now
-            elapsed = now - self.start
-            left = elapsed * (self.total - self.done) / self.done
+            left = (now - since) * (self.total - self.done) / max(self.done - before, 1)
             percent = 100 * self.done // self.total
-            line = f"{percent:3}%  {_clock(elapsed)} elapsed, {_clock(left)} left"
+            line = f"{percent:3}%  {_clock(now - self.start)} elapsed, {_clock(left)} left"
             print(line, file=sys.stderr, flush=True)
 
 

@@ -28,6 +28,7 @@ __all__ = ["Gradient", "Learner", "Phase", "Source", "Trained", "run_phase", "tr
 
 Tree = Any
 Params = dict[str, Tree]  # by group
+ReadoutFn = Callable[[Params, Tree, tuple[Tree, ...]], Tree]
 
 
 class Gradient(NamedTuple):
@@ -42,7 +43,7 @@ def _identity(group: Tree) -> Tree:
     return group
 
 
-def _step_keys(key: Array, data: Tree, steps: int) -> Array:
+def _step_keys(key: Array, params: Params, data: Tree, steps: int) -> Array:
     return jax.random.split(key, steps)
 
 
@@ -56,8 +57,9 @@ class Phase(NamedTuple):
         optimizer: Any optax transformation.
         steps: Steps a round.
         project: Applied to the group after each update.
-        draw: `(key, data, steps) ->` the random input of all steps, along the first axis. By
-            default each step gets a key; drawing its batches here, at once, is faster.
+        draw: `(key, params, data, steps) ->` the input of all steps, along the first axis. By
+            default each step gets a key. Whatever does not depend on the moving group is faster
+            to make here, at once.
     """
 
     group: str
@@ -65,7 +67,7 @@ class Phase(NamedTuple):
     optimizer: optax.GradientTransformation
     steps: int = 1
     project: Callable[[Tree], Tree] = _identity
-    draw: Callable[[Array, Tree, int], Tree] = _step_keys
+    draw: Callable[[Array, Params, Tree, int], Tree] = _step_keys
 
     @classmethod
     def from_loss(
@@ -98,7 +100,7 @@ class Learner(NamedTuple):
 
     init: Callable[[Array, Tree], Params]
     phases: tuple[Phase, ...]
-    readout: Callable[[Params, Tree, tuple[Tree, ...]], Tree]
+    readout: ReadoutFn
 
 
 class Source(NamedTuple):
@@ -130,7 +132,7 @@ def run_phase(
     a `state`, the optimiser starts afresh.
     """
     optimizer = optax.with_extra_args_support(phase.optimizer)
-    drawn = phase.draw(key, data, phase.steps)
+    drawn = phase.draw(key, params, data, phase.steps)
     chex.assert_tree_shape_prefix(drawn, (phase.steps,))
 
     def step(carry: tuple[Tree, optax.OptState], index: Array) -> tuple[Tree, Tree]:

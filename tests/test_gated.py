@@ -85,7 +85,7 @@ def test_updates_match_the_authors_steps(reference, learner, path):
         weights = jnp.array(values["W"]) if "W" in values else jnp.array(values["i"])[:, None]
         return Model(jnp.array(values["z"]), weights)
 
-    phase = learner._phase()._replace(steps=1, draw=lambda key, batch, steps: batch)
+    phase = learner._phase()._replace(steps=1, draw=lambda key, params, batch, steps: batch)
     if path == "plain":
         phase = phase._replace(
             gradient=lambda p, _, b: Gradient(autodiff(p["model"], b, 2, "soft"))
@@ -131,7 +131,7 @@ def test_other_sizes_match_the_plain_version(model, categories, batches):
 
 def test_each_row_has_its_own_noise_while_observed_rows_stay():
     environment = simulate.first_environment(key(), simulate.Scenario())
-    first, second = (CM()._draw(key(epoch), environment, 32) for epoch in (1, 2))
+    first, second = (CM()._draw(key(epoch), {}, environment, 32) for epoch in (1, 2))
     np.testing.assert_array_equal(first.cells, second.cells)
     assert len(np.unique(first.cells, axis=0)) == 32
     noise = np.concatenate([first.noise, second.noise]).ravel()

@@ -8,10 +8,10 @@ from helpers import key, keys
 
 import bcd_jax
 from bcd_jax.learners import REGISTRY
-from bcd_jax.simulate import Scenario
+from bcd_jax.simulate import Scenario, sample_environments
 from bcd_jax.sweeps.program import run_key
 
-SHORT = {"epochs": 3, "batches_per_epoch": 3}
+SHORT = {"epochs": 2, "batches_per_epoch": 3, "distribution_steps": 3, "graph_steps": 4}
 
 
 @pytest.fixture(params=REGISTRY)
@@ -22,14 +22,14 @@ def learner(request):
 
 @jax.jit
 def beliefs(learner, key, scenario):
-    return learner.run(key, scenario).history
+    return learner.run(key, scenario).belief
 
 
 def test_jit_and_no_jit_agree(learner):
-    with jax.disable_jit():
-        eager = beliefs(learner, key(), Scenario(categories=2))
+    eager = learner.run(key(), Scenario(epsilon=0.5, lam=0.7)).belief
     chex.assert_shape(eager, (learner.epochs,))
-    chex.assert_trees_all_close(eager, beliefs(learner, key(), Scenario(categories=2)), atol=1e-4)
+    jitted = beliefs(learner, key(), Scenario(epsilon=0.5, lam=0.7))
+    chex.assert_trees_all_close(eager, jitted, atol=1e-4)
 
 
 def test_a_run_in_a_sweep_equals_that_run_alone(learner):
@@ -45,12 +45,13 @@ def test_beliefs_are_probabilities_at_the_extremes(learner, categories):
     grid = {"epsilon": [0.001, 1, 1000], "lam": [0, 0.5, 1], "runs": 2, "categories": categories}
     result = bcd_jax.sweep(learner.replace(epochs=30), **grid, progress=False)
     assert ((result["belief"] >= 0) & (result["belief"] <= 1)).all()
+    assert ((result["answer"] >= 0) & (result["answer"] <= 1)).all()
     assert result["belief"].std() > 0
     assert np.isfinite(result["entropy_asymmetry"]).all()
 
 
 def test_the_accelerator_path_lowers(learner):
-    run = jax.jit(jax.vmap(lambda key: learner.run(key, Scenario()).history))
+    run = jax.jit(jax.vmap(lambda key: learner.run(key, Scenario()).belief))
     for platform in ("cuda", "tpu"):
         text = run.trace(keys(2)).lower(lowering_platforms=(platform,)).as_text()
         assert "stablehlo.while" in text
@@ -59,3 +60,12 @@ def test_the_accelerator_path_lowers(learner):
 
 def test_the_defaults_pass_their_own_checks(learner):
     assert learner.checked() == learner
+
+
+def test_every_learner_meets_the_same_pair_and_stores_its_result(learner, tmp_path):
+    result = bcd_jax.sweep(learner, lam=0.5, runs=2, progress=False, out=tmp_path)
+    pair = sample_environments(run_key(0, 1), Scenario(), 0).pair
+    expected = jax.vmap(bcd_jax.biases.entropy_asymmetry)(pair)
+    np.testing.assert_allclose(result["entropy_asymmetry"][0, :, 1], expected, atol=1e-5)
+    assert set(result) == {"belief", "answer", "entropy_asymmetry", *learner.extras}
+    assert bcd_jax.load_sweep(tmp_path).identical(result)

@@ -10,9 +10,9 @@ import xarray as xr
 from helpers import SMALL, assert_mean
 
 import bcd_jax
-from bcd_jax import InputError, NumericalError, progress
+from bcd_jax import InputError, NumericalError, compilation, progress
 from bcd_jax.learners import CM
-from bcd_jax.sweeps import program, resources
+from bcd_jax.sweeps import resources
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.plan import make_plan
 
@@ -103,7 +103,7 @@ def test_a_grid_compiles_once_and_so_do_all_grids_of_that_shape():
 
 
 def test_an_option_that_xla_has_dropped_is_no_obstacle(result, monkeypatch):
-    monkeypatch.setitem(program._CPU_OPTIONS, "xla_cpu_no_such_option", True)
+    monkeypatch.setitem(compilation.SMALL_KERNELS, "xla_cpu_no_such_option", True)
     with pytest.warns(RuntimeWarning, match="without the CPU tuning"):
         untuned = bcd_jax.sweep("cm", **GRID, chunk_size=3)
     xr.testing.assert_allclose(untuned, result, atol=1e-4)
@@ -163,7 +163,7 @@ def test_a_bad_argument_is_named(arguments, named):
 
 
 def test_progress_gives_the_time_left(monkeypatch, capsys):
-    clock = iter([0, 1, 30, 120])
+    clock = iter([0, 15, 30, 120])
     with monkeypatch.context() as patch:
         patch.setattr(progress.time, "monotonic", lambda: next(clock))
         with progress.show_progress("Work", 8, enabled=True) as advance:

@@ -9,11 +9,20 @@ from bcd_jax.simulate.interventions import (
     next_environment,
     sample_environments,
 )
+from bcd_jax.simulate.networks import (
+    Experiments,
+    Network,
+    sample_experiments,
+    sample_graph,
+    sample_network,
+)
 from bcd_jax.simulate.pairs import Pair, sample_pair
 from bcd_jax.simulate.rows import sample_rows
 
 __all__ = [
     "Environment",
+    "Experiments",
+    "Network",
     "Pair",
     "Scenario",
     "first_environment",
@@ -21,6 +30,9 @@ __all__ = [
     "intervene_on_effect",
     "next_environment",
     "sample_environments",
+    "sample_experiments",
+    "sample_graph",
+    "sample_network",
     "sample_pair",
     "sample_rows",
 ]

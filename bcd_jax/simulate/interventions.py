@@ -18,13 +18,14 @@ ROLES = ("cause", "effect")
 
 
 class Scenario(flax.struct.PyTreeNode, kw_only=True):
-    """How a run's data come about. `epsilon`, `lam` and `observational` may be traced.
+    """How a run's data come about. The first four fields may be traced.
 
     Attributes:
         epsilon: ε, which sets the entropy asymmetry.
         lam: λ, the chance that an intervention is on the effect (X2 unless `direction` is
             `"reverse"`).
         observational: Make no interventions.
+        swapped: Exchange the two columns, which turns `direction` round.
         categories: K.
         direction: See `sample_pair`.
         order: Targets to repeat in place of random ones, such as `("cause", "cause", "effect")`.
@@ -36,6 +37,7 @@ class Scenario(flax.struct.PyTreeNode, kw_only=True):
     epsilon: ArrayLike = 1.0
     lam: ArrayLike = 0.5
     observational: ArrayLike = False
+    swapped: ArrayLike = False
     categories: int = flax.struct.field(pytree_node=False, default=5)
     direction: str = flax.struct.field(pytree_node=False, default="forward")
     order: tuple[str, ...] | None = flax.struct.field(pytree_node=False, default=None)
@@ -77,17 +79,14 @@ def first_environment(key: Array, scenario: Scenario) -> Environment:
         checks.lam(scenario.lam)
     pair_key, rows_key = jax.random.split(key)
     pair = sample_pair(pair_key, scenario.categories, scenario.epsilon, scenario.direction)
+    pair = pair.replace(direction=jnp.where(scenario.swapped, -pair.direction, pair.direction))
     return Environment(pair, pair, pair, jnp.int32(0), jnp.int32(-1), jnp.int32(0), rows_key)
 
 
 def next_environment(key: Array, environment: Environment, scenario: Scenario) -> Environment:
     """Make the scenario's next intervention. An observational scenario changes nothing."""
     target_key, marginal_key, rows_key = jax.random.split(key, 3)
-    if scenario.order is None:
-        on_effect = jax.random.uniform(target_key, dtype=jnp.float32) < scenario.lam
-    else:
-        order = jnp.array([role == "effect" for role in checked_order(scenario.order)])
-        on_effect = order[environment.interventions % len(order)]
+    on_effect = hits_effect(target_key, scenario, environment.interventions)
     before = environment.original if scenario.restore else environment.pair
     pair = _choose(
         on_effect,
@@ -120,6 +119,14 @@ def sample_environments(key: Array, scenario: Scenario, interventions: int) -> E
 
     first = first_environment(first_key, scenario)
     return jax.lax.scan(step, first, jax.random.split(later_key, count))[1]
+
+
+def hits_effect(key: Array, scenario: Scenario, numbers: Array) -> Array:
+    """Whether each of these interventions, counted from 0, is on the effect."""
+    if scenario.order is None:
+        return jax.random.uniform(key, numbers.shape, jnp.float32) < scenario.lam
+    order = jnp.array([role == "effect" for role in checked_order(scenario.order)])
+    return order[numbers % len(order)]
 
 
 def checked_order(order: object) -> tuple[str, ...]:

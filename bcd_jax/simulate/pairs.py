@@ -44,9 +44,9 @@ class Pair(flax.struct.PyTreeNode):
 
 
 def log_flat_dirichlet(key: Array, shape: tuple[int, ...]) -> Array:
-    """Dirichlet(1) along the last axis, as normalised exponentials: far cheaper than gammas."""
+    """Dirichlet(1) along the first axis, as normalised exponentials: far cheaper than gammas."""
     weights = -jnp.log(open_uniform(key, shape))
-    return jnp.log(weights / weights.sum(axis=-1, keepdims=True))
+    return jnp.log(weights / weights.sum(axis=0))
 
 
 def sample_pair(

@@ -11,9 +11,9 @@ from bcd_jax.simulate.randomness import open_uniform
 _MOST_CELLS_TO_UNROLL = 256
 
 
-def sample_cells(key: Array, pair: Pair, shape: tuple[int, ...]) -> Array:
+def sample_cells(key: Array, log_joint: Array, shape: tuple[int, ...]) -> Array:
     """Independent rows, each coded as `x1 * K + x2`."""
-    cumulative = jnp.cumsum(jnp.exp(pair.log_joint()).ravel())
+    cumulative = jnp.cumsum(jnp.exp(log_joint).ravel())
     thresholds = jax.lax.optimization_barrier(cumulative[:-1] / cumulative[-1])
     uniform = open_uniform(key, shape)
     if cumulative.size > _MOST_CELLS_TO_UNROLL:
@@ -26,4 +26,26 @@ def sample_cells(key: Array, pair: Pair, shape: tuple[int, ...]) -> Array:
 
 def sample_rows(key: Array, pair: Pair, rows: int) -> Array:
     """Independent rows from the pair's current distribution: int32, `rows` × (X1, X2)."""
-    return jnp.stack(jnp.divmod(sample_cells(key, pair, (rows,)), pair.cause.size), axis=-1)
+    return jnp.stack(
+        jnp.divmod(sample_cells(key, pair.log_joint(), (rows,)), pair.cause.size), axis=-1
+    )
+
+
+def sample_counts(key: Array, log_joints: Array, rows: int) -> Array:
+    """How often each cell occurs in `rows` rows of each table. Both are [K, K, tables]."""
+    categories, _, tables = log_joints.shape
+    joints = jnp.exp(log_joints)
+    up_to = jnp.tri(categories, dtype=joints.dtype)
+    within = jnp.einsum("jk,ikt->ijt", up_to, joints, precision="highest")
+    before = jnp.matmul(
+        jnp.tri(categories, k=-1, dtype=joints.dtype), within[:, -1], precision="highest"
+    )
+    cumulative = jax.lax.optimization_barrier(before[:, None] + within).reshape(-1, tables)
+    uniform = open_uniform(key, (rows, tables)) * cumulative[-1]
+
+    def add_row(below: Array, row: Array) -> tuple[Array, None]:
+        return below + (row <= cumulative), None
+
+    below, _ = jax.lax.scan(add_row, jnp.zeros_like(cumulative), uniform, unroll=16)
+    below = jax.lax.optimization_barrier(below)
+    return jnp.diff(below, axis=0, prepend=0).reshape(log_joints.shape)

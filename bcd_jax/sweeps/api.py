@@ -47,7 +47,7 @@ def sweep(
     paired, and adding points or runs leaves the others as they were.
 
     Args:
-        learner: `"mm"`, `"cm"`, or an instance from `bcd_jax.learners`.
+        learner: `"mm"`, `"cm"`, `"meta-transfer"`, `"enco"`, or an instance of one.
         epsilon: Values of ε, which sets the entropy asymmetry; 1 means none.
         lam: Values of λ, the share of interventions on the effect.
         observational: In place of `lam`, make no interventions.
@@ -65,8 +65,8 @@ def sweep(
         **options: The learner's hyper-parameters, such as `epochs` or `learning_rate`.
 
     Returns:
-        `belief` in X1 → X2 by `epsilon`, `lam`, `run` and `epoch`, and each run's
-        `entropy_asymmetry`. An observational sweep has no `lam`. The attribute `config` holds, as
+        `belief` in X1 → X2 by `epsilon`, `lam`, `run` and `epoch`, and the other variables of
+        docs/formats.md. An observational sweep has no `lam`. The attribute `config` holds, as
         JSON, the arguments that repeat it.
 
     Raises:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from bcd_jax.sweeps.program import Outcome, chunk_program
 from bcd_jax.sweeps.resources import Layout
 
 
-def execute(plan: Plan, layout: Layout, advance: Callable[[int], None]) -> Outcome:
+def execute(
+    plan: Plan, layout: Layout, advance: Callable[[int], None], require_finite: bool = True
+) -> Outcome:
     """Train every run. Arrays are ε × λ × runs; `advance` hears of each chunk's work."""
     run_chunk = chunk_program(plan, layout)
     total = plan.total_runs
-    belief = np.empty((total, plan.learner.epochs), np.float32)
-    asymmetry = np.empty(total, np.float32)
+    outcome: Outcome = {}
     starts = iter(range(0, total, layout.width))
     lock, stop = threading.Lock(), threading.Event()
 
@@ -28,11 +30,14 @@ def execute(plan: Plan, layout: Layout, advance: Callable[[int], None]) -> Outco
             if start is None:
                 return
             chunk, count = run_chunk(start), min(layout.width, total - start)
-            _require_finite(plan, start, chunk)
-            belief[start : start + count] = chunk.belief[:count]
-            asymmetry[start : start + count] = chunk.entropy_asymmetry[:count]
+            if require_finite:
+                _require_finite(plan, start, chunk)
             with lock:
-                advance(count * plan.learner.rows_seen())
+                for name, values in chunk.items():
+                    if name not in outcome:
+                        outcome[name] = np.empty((total, *values.shape[1:]), values.dtype)
+                    outcome[name][start : start + count] = values[:count]
+                advance(count * plan.learner.cost())
 
     # XLA releases the interpreter's lock, so threads fill the cores of a single CPU device.
     with ThreadPoolExecutor(layout.workers) as pool:
@@ -43,16 +48,19 @@ def execute(plan: Plan, layout: Layout, advance: Callable[[int], None]) -> Outco
             stop.set()
     for worker in workers:
         worker.result()
-    return Outcome(belief.reshape(*plan.shape, -1), asymmetry.reshape(plan.shape))
+    return {name: x.reshape(*plan.shape, *x.shape[1:]) for name, x in outcome.items()}
 
 
 def _require_finite(plan: Plan, start: int, chunk: Outcome) -> None:
-    finite = np.isfinite(chunk.belief).all(axis=-1) & np.isfinite(chunk.entropy_asymmetry)
+    finite = np.all(
+        [np.isfinite(x).reshape(len(x), -1).all(axis=1) for x in chunk.values()], axis=0
+    )
     if not finite.all():
-        row, column, run = np.unravel_index(start + np.argmin(finite), plan.shape)
-        rate = f"`lam` {plan.lam[column]:g}" if plan.lam else "`observational`"
+        at: Any
+        at, run = plan.scenario(np.array([start + np.argmin(finite)]))
+        rate = f"`lam` {at.lam[0]:g}" if plan.lam else "`observational`"
         raise NumericalError(
-            f"run {run} of {plan.learner.name} gave NaN or infinity at `epsilon` "
-            f"{plan.epsilon[row]:g}, {rate}, `seed` {plan.seed}; "
+            f"run {run[0]} of {plan.learner.name} gave NaN or infinity at `epsilon` "
+            f"{at.epsilon[0]:g}, {rate}, `seed` {plan.seed}; "
             "extreme options, such as a huge `learning_rate`, can cause this"
         )

@@ -4,11 +4,13 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from bcd_jax import checks
 from bcd_jax.errors import InputError
 from bcd_jax.learners import REGISTRY
 from bcd_jax.learners.base import PairLearner
-from bcd_jax.simulate.interventions import checked_order
+from bcd_jax.simulate.interventions import Scenario, checked_order
 from bcd_jax.simulate.pairs import DIRECTIONS
 
 
@@ -37,11 +39,27 @@ class Plan:
 
     @property
     def result_bytes(self) -> int:
-        return 4 * self.total_runs * (self.learner.epochs + 1)
+        by_epoch = 1 + sum(extra.dimension == "epoch" for extra in self.learner.extras.values())
+        return 4 * self.total_runs * (by_epoch * self.learner.epochs + 2)
 
     @property
     def work(self) -> int:
-        return self.total_runs * self.learner.rows_seen()
+        return self.total_runs * self.learner.cost()
+
+    def scenario(self, places: np.ndarray) -> tuple[Scenario, np.ndarray]:
+        """The scenarios, stacked, and the run numbers at these places in the flattened grid."""
+        row, column, run = np.unravel_index(places, self.shape)
+        scenario = Scenario(
+            epsilon=np.array(self.epsilon, np.float32)[row],
+            lam=np.array(self.lam or (0,), np.float32)[column],
+            observational=np.full(len(places), self.lam is None),
+            swapped=np.zeros(len(places), bool),
+            categories=self.categories,
+            direction=self.direction,
+            order=self.order,
+            restore=self.restore,
+        )
+        return scenario, run.astype(np.uint32)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `bcd_jax.sweep` that repeat it, as plain values."""
@@ -70,7 +88,7 @@ def make_plan(
 ) -> Plan:
     """Check the arguments of `bcd_jax.sweep`."""
     plan = Plan(
-        learner=_learner(learner, options),
+        learner=with_options(learner, options),
         epsilon=_axis("epsilon", epsilon, checks.epsilon),
         lam=None if lam is None else _axis("lam", lam, checks.lam),
         order=None if order is None else checked_order(order),
@@ -85,12 +103,17 @@ def make_plan(
         raise InputError("give exactly one of `lam`, `order` and `observational`")
     if observational and plan.restore:
         raise InputError("`restore` undoes interventions, and `observational` makes none")
+    if observational and plan.learner.needs_interventions:
+        raise InputError(
+            f"{plan.learner.name} needs interventions: give `lam`, not `observational`"
+        )
     if plan.order:
         return dataclasses.replace(plan, lam=(plan.order.count("effect") / len(plan.order),))
     return plan
 
 
-def _learner(learner: str | PairLearner, options: Mapping[str, Any]) -> PairLearner:
+def with_options(learner: str | PairLearner, options: Mapping[str, Any]) -> PairLearner:
+    """A built-in learner with these options set, and all of them checked."""
     if not isinstance(learner, PairLearner):
         learner = REGISTRY[checks.one_of("learner", learner, REGISTRY)]()  # type: ignore[call-arg]
     known = list(vars(learner))

@@ -58,7 +58,7 @@ def choose_layout(plan: Plan, chunk_size: int | None = None, workers: int | None
     if fit < 1:
         raise InputError(
             f"one run needs {size(run_bytes)} of memory and {size(spare)} is free: "
-            "lower `categories`, `batch_size` or `batches_per_epoch`"
+            "lower `categories`, `batch_size`, or steps such as `batches_per_epoch`"
         )
     if chunk_size is None:
         share = -(-plan.total_runs // len(devices))
@@ -66,7 +66,7 @@ def choose_layout(plan: Plan, chunk_size: int | None = None, workers: int | None
         chunk_size = max(min(wanted, _WORKING_BYTES // run_bytes, fit), 1)
     chunk_size = checks.whole("chunk_size", chunk_size)
     if workers is None:
-        workers = max(min(_cores() // len(devices), fit // chunk_size), 1) if on_cpu else 1
+        workers = max(min(cores_available() // len(devices), fit // chunk_size), 1) if on_cpu else 1
     workers = checks.whole("workers", workers, most=4096)
     if chunk_size * workers > fit:
         raise InputError(
@@ -108,5 +108,5 @@ def _limits() -> list[int]:
     return limits
 
 
-def _cores() -> int:
+def cores_available() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

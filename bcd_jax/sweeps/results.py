@@ -25,14 +25,18 @@ def label(plan: Plan, layout: Layout, outcome: Outcome) -> xr.Dataset:
     machine = {**vars(layout), "devices": str(layout)}
     dataset = xr.Dataset(
         {
-            "belief": ((*grid, "epoch"), outcome.belief, {"long_name": learner.symbol}),
-            "entropy_asymmetry": (grid, outcome.entropy_asymmetry, {"long_name": "ΔH"}),
+            "belief": ((*grid, "epoch"), outcome["belief"], {"long_name": learner.symbol}),
+            "answer": (grid, outcome["answer"], {"long_name": "P(X1 → X2)"}),
+            "entropy_asymmetry": (grid, outcome["entropy_asymmetry"], {"long_name": "ΔH"}),
+            **{
+                name: ((*grid, extra.dimension), outcome[name], {"long_name": extra.label})
+                for name, extra in learner.extras.items()
+            },
         },
         coords={
             "epsilon": ("epsilon", list(plan.epsilon), {"long_name": "ε"}),
             "lam": ("lam", list(plan.lam or (0.0,)), {"long_name": "λ"}),
             "run": np.arange(plan.runs, dtype=np.int32),
-            "epoch": np.arange(1, learner.epochs + 1, dtype=np.int32),
         },
         attrs={
             "format": "bcd_jax.sweep",
@@ -44,6 +48,8 @@ def label(plan: Plan, layout: Layout, outcome: Outcome) -> xr.Dataset:
             "versions": json.dumps(versions()),
         },
     )
+    for steps in set(dataset.dims) - set(grid):
+        dataset.coords[steps] = np.arange(1, dataset.sizes[steps] + 1, dtype=np.int32)
     return dataset if plan.lam else dataset.squeeze("lam", drop=True)
 
 

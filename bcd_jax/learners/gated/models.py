@@ -1,7 +1,6 @@
 """MM and CM of Schwabe et al. (section 4.2, appendix A.5), as one phase of the shared loop."""
 
 import functools
-import math
 from typing import ClassVar
 
 import jax
@@ -10,17 +9,13 @@ import optax
 from jax import Array
 
 from bcd_jax import checks
-from bcd_jax.learners.base import PairLearner, option
+from bcd_jax.learners.base import PairLearner, Run, option
 from bcd_jax.learners.gated import kernel
 from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
 from bcd_jax.simulate import Environment, Scenario, first_environment, next_environment
 from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.simulate.rows import sample_cells
-from bcd_jax.training import Gradient, Learner, Params, Phase, Source, Trained, train
-
-_fraction = functools.partial(checks.within, low=0, high=1, ends="()")
-_decay = functools.partial(checks.within, low=0, high=1, ends="[)")
-_not_negative = functools.partial(checks.within, low=0, high=math.inf, ends="[)")
+from bcd_jax.training import Gradient, Learner, Params, Phase, Source, train
 
 
 class _Gated(PairLearner, kw_only=True):
@@ -38,14 +33,16 @@ class _Gated(PairLearner, kw_only=True):
     )
     temperature: float = option(2.0, "τ of the Gumbel-softmax", checks.positive, traced=True)
     learning_rate: float = option(0.1, "Adam's step size", checks.positive, traced=True)
-    adam_b1: float = option(0.9, "Adam's decay of the gradient's mean", _decay)
-    adam_b2: float = option(0.999, "Adam's decay of the gradient's square", _decay)
+    adam_b1: float = option(0.9, "Adam's decay of the gradient's mean", checks.decay)
+    adam_b2: float = option(0.999, "Adam's decay of the gradient's square", checks.decay)
     adam_eps: float = option(1e-8, "added to Adam's denominator", checks.positive)
-    initial_belief: float = option(0.5, "c₁ before training", _fraction, traced=True)
-    initial_scale: float = option(1.0, "factor on the initial weights", _not_negative, traced=True)
+    initial_belief: float = option(0.5, "c₁ before training", checks.fraction, traced=True)
+    initial_scale: float = option(
+        1.0, "factor on the initial weights", checks.not_negative, traced=True
+    )
 
-    def run(self, key: Array, scenario: Scenario) -> Trained:
-        """Train once. The history is c1 = softmax(z)[0] after each epoch.
+    def run(self, key: Array, scenario: Scenario) -> Run:
+        """Train once. The belief is c1 = softmax(z)[0] after each epoch.
 
         The first epoch is observational. Rows are redrawn only after an intervention.
         """
@@ -58,15 +55,16 @@ class _Gated(PairLearner, kw_only=True):
             (self._phase(),),
             lambda params, *_: jax.nn.softmax(params["model"].gate_logits)[0],
         )
-        return train(key, learner, source, self.epochs)
+        trained = train(key, learner, source, self.epochs)
+        return Run(trained.history, trained.history[-1], trained.first_data.original, {})
 
     def working_bytes(self, categories: int) -> int:
         epoch = 6 * self.batches_per_epoch * self.batch_size
         step = 16 * categories * self.batch_size
         return 4 * (epoch + step + 64 * categories**2 + 4 * self.epochs)
 
-    def rows_seen(self) -> int:
-        return self.epochs * self.batches_per_epoch * self.batch_size
+    def cost(self) -> int:
+        return self.epochs * self.batches_per_epoch * self.batch_size * 9
 
     def _initial_weights(self, key: Array, categories: int) -> Array:
         raise NotImplementedError
@@ -83,12 +81,12 @@ class _Gated(PairLearner, kw_only=True):
             "model", self._gradient, optax.flatten(adam), self.batches_per_epoch, draw=self._draw
         )
 
-    def _draw(self, key: Array, environment: Environment, steps: int) -> Batch:
+    def _draw(self, key: Array, params: Params, environment: Environment, steps: int) -> Batch:
         shape = (steps, self.batch_size)
         uniform = open_uniform(key, shape)
         # The difference of two Gumbels is logistic.
         noise = jnp.log(uniform / (1 - uniform))
-        return Batch(sample_cells(environment.rows_key, environment.pair, shape), noise)
+        return Batch(sample_cells(environment.rows_key, environment.pair.log_joint(), shape), noise)
 
     def _gradient(self, params: Params, environment: Environment, batch: Batch) -> Gradient:
         slope = jax.lax.platform_dependent(
@@ -116,7 +114,7 @@ class CM(_Gated, kw_only=True):
 
     W starts uniform on ±1/√K.
 
-    >>> CM(epochs=10).run(jax.random.key(0), Scenario(lam=0.2)).history.shape
+    >>> CM(epochs=10).run(jax.random.key(0), Scenario(lam=0.2)).belief.shape
     (10,)
     """
 

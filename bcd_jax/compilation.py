@@ -1,0 +1,34 @@
+"""Compiler options for a CPU. They apply to one program, and change only its speed."""
+
+import warnings
+from typing import Any
+
+import jax
+
+# JAX 0.10 drops optimisation barriers before fusion unless the first pass is off. The second
+# cannot take a loop that still has them.
+_PASSES_OFF = "cse_barrier_expander,small-while-loop-hoisting"
+
+LARGE_KERNELS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    # Kernels take microseconds, so splitting them among threads would only make those spin.
+    "xla_disable_hlo_passes": f"{_PASSES_OFF},cpu-parallel-task-assigner",
+}
+SMALL_KERNELS: dict[str, Any] = {
+    **LARGE_KERNELS,
+    # Each core has a chunk of runs of its own.
+    "xla_cpu_multi_thread_eigen": False,
+    # Calls to the YNNPACK library cost more than these small reductions themselves.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+
+
+def compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> jax.stages.Compiled:
+    if jax.default_backend() == "cpu":
+        # Any release of XLA may drop one of the options. That should cost only speed.
+        try:
+            return lowered.compile(cpu_options)
+        except jax.errors.JaxRuntimeError as error:
+            message = f"compiling without the CPU tuning, which this JAX refuses: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return lowered.compile()

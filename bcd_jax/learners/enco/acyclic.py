@@ -1,0 +1,59 @@
+"""A DAG from ENCO's beliefs, whatever the order of the columns."""
+
+import numpy as np
+from scipy import special
+from scipy.sparse import csgraph
+
+_MOST_FOR_EXACT_ORDER = 16
+
+
+def make_acyclic(exists: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    """Turn each group of variables on cycles to the order that θ likes best.
+
+    An edge between groups needs `exists` and θ > 0. Inside a group it needs `exists` and the order.
+    """
+    dag = exists & (theta > 0)
+    _, groups = csgraph.connected_components(dag, connection="strong")
+    for group in np.flatnonzero(np.bincount(groups) > 1):
+        inside = np.ix_(groups == group, groups == group)
+        place = np.argsort(best_order(special.log_expit(theta[inside])))
+        # With θ exactly 0 nothing is known of a pair, and only the column order could orient it.
+        dag[inside] = exists[inside] & (place[:, None] < place) & (theta[inside] != 0)
+    return dag
+
+
+def best_order(scores: np.ndarray) -> list[int]:
+    """An order with a high sum of scores[i, j] over i before j: the highest, up to 16 variables."""
+    return _exact(scores) if len(scores) <= _MOST_FOR_EXACT_ORDER else _by_moves(scores)
+
+
+def _exact(scores: np.ndarray) -> list[int]:
+    """Dynamic programming over the sets of variables that can come first."""
+    bits = 1 << np.arange(len(scores))
+    sets = np.arange(2 ** len(scores))
+    members = (sets[:, None] & bits) > 0
+    as_last = members @ (scores - np.diag(np.diag(scores)))
+    best, last = np.zeros(len(sets)), np.zeros(len(sets), int)
+    for size in range(1, len(scores) + 1):
+        layer = sets[members.sum(axis=1) == size]
+        totals = np.where(members[layer], best[layer[:, None] ^ bits] + as_last[layer], -np.inf)
+        best[layer], last[layer] = totals.max(axis=1), totals.argmax(axis=1)
+    order, remaining = [], sets[-1]
+    while remaining:
+        order.append(int(last[remaining]))
+        remaining ^= bits[order[-1]]
+    return order[::-1]
+
+
+def _by_moves(scores: np.ndarray) -> list[int]:
+    """Sort by net score, then make the best move of one variable until none helps."""
+    lead = scores - scores.T
+    order = np.argsort(-lead.sum(axis=1)).tolist()
+    while True:
+        # passed[i, p]: what variable i gives up by standing after the first p of the order.
+        passed = np.pad(lead[np.ix_(order, order)].cumsum(axis=1), ((0, 0), (1, 0)))
+        gains = np.diag(passed)[:, None] - passed
+        source, slot = map(int, np.unravel_index(gains.argmax(), gains.shape))
+        if gains[source, slot] < 1e-9:
+            return order
+        order.insert(slot - (slot > source), order.pop(source))

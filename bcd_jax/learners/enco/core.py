@@ -1,0 +1,132 @@
+"""ENCO as phases of the shared loop, for any number of variables.
+
+An epoch fits the networks to observational rows under random masks, and then moves the graph's
+logits by how much each edge helps those networks on interventional rows. A subclass says where the
+rows come from.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from bcd_jax import checks
+from bcd_jax.learners.base import Options, option
+from bcd_jax.learners.enco.adam import entrywise_adam
+from bcd_jax.learners.enco.networks import Conditional
+from bcd_jax.learners.enco.structure import Structure, edge_probabilities, estimate
+from bcd_jax.simulate.randomness import open_uniform
+from bcd_jax.training import Gradient, Learner, Params, Phase, ReadoutFn
+
+
+class Examples(NamedTuple):
+    """What each variable's network is fitted to in one step."""
+
+    inputs: Array  # [N networks, N, K, rows]  one-hot, and zero where masked
+    counts: Array  # [N networks, K, rows]  of the value to predict
+
+
+class Trial(NamedTuple):
+    """The input of one graph step."""
+
+    key: Array  # for its masks
+    target: Array
+    batch: Any  # whatever `_losses` reads
+
+
+class Core(Options, kw_only=True):
+    """The hyper-parameters that any ENCO has, with its authors' defaults."""
+
+    epochs: int = option(30, "epochs of distribution steps and then graph steps", checks.whole)
+    distribution_steps: int = option(1000, "steps on the networks in an epoch", checks.whole)
+    graph_steps: int = option(100, "steps on γ and θ in an epoch", checks.whole)
+    graphs: int = option(
+        100, "graphs drawn in a graph step", functools.partial(checks.whole, least=2)
+    )
+    hidden: int = option(64, "width of the networks", checks.whole)
+    batch_size: int = option(128, "rows in a batch", checks.whole)
+    sparsity: float = option(0.004, "λ_sparse, an edge's price", checks.not_negative, traced=True)
+    learning_rate: float = option(5e-3, "Adam's step size for the networks", checks.positive, True)
+    existence_rate: float = option(0.02, "Adam's step size for γ", checks.positive, traced=True)
+    orientation_rate: float = option(0.1, "Adam's step size for θ", checks.positive, traced=True)
+    weight_decay: float = option(0.0, "L2 penalty on the networks", checks.not_negative, True)
+
+    def _draw_examples(self, key: Array, params: Params, data: Any, steps: int) -> Any:
+        raise NotImplementedError
+
+    def _examples(self, network: Conditional, params: Params, data: Any, drawn: Any) -> Examples:
+        raise NotImplementedError
+
+    def _draw_trials(
+        self, network: Conditional, key: Array, params: Params, data: Any, steps: int
+    ) -> Trial:
+        raise NotImplementedError
+
+    def _losses(
+        self, network: Conditional, params: Params, data: Any, trial: Trial, masks: Array
+    ) -> Array:
+        """Each variable's mean loss on the trial's batch under each mask, as [masks, N]."""
+        raise NotImplementedError
+
+    def _learner(
+        self,
+        categories: int,
+        targeted: Array,
+        readout: ReadoutFn,
+        confounders: bool = False,
+        orientation_steps: int = 0,
+    ) -> Learner:
+        """A round is an epoch or, with `orientation_steps`, two: the first leaves γ alone."""
+        variables = len(targeted)
+        network = Conditional(variables, categories, self.hidden)
+
+        def init(key: Array, data: Any) -> Params:
+            inputs = jnp.zeros((variables, categories, 1), jnp.float32)
+            networks = jax.vmap(network.init, (0, None))(jax.random.split(key, variables), inputs)
+            zeros = jnp.zeros((1, variables, variables), jnp.float32)
+            return {
+                "networks": networks,
+                "graph": Structure(zeros.repeat(1 + confounders, 0), zeros),
+            }
+
+        def loss(params: Params, data: Any, drawn: Any) -> Array:
+            inputs, counts = self._examples(network, params, data, drawn)
+            log_p: Any = jax.vmap(network.apply)(params["networks"], inputs)
+            return -jnp.sum(counts * log_p) / counts.sum()
+
+        def graph_gradient(params: Params, data: Any, trial: Trial, turning: bool) -> Gradient:
+            logits = params["graph"]
+            shape = (2 if turning else self.graphs, variables, variables)
+            masks = open_uniform(trial.key, shape) < edge_probabilities(logits)
+            if turning:
+                index = jnp.arange(variables)
+                leaving = (index[:, None] == trial.target) & (index != trial.target)
+                masks = jnp.concatenate([masks, masks ^ leaving])
+            losses = self._losses(network, params, data, trial, masks)
+            slope, shares = estimate(logits, masks, losses, trial.target, targeted, self.sparsity)
+            if turning:
+                shares = shares._replace(existence=jnp.zeros_like(shares.existence))
+            return Gradient(slope, optimizer_args={"shares": shares})
+
+        adam = optax.chain(
+            optax.add_decayed_weights(self.weight_decay), optax.adam(self.learning_rate)
+        )
+        distribution = Phase.from_loss(
+            "networks", loss, adam, steps=self.distribution_steps, draw=self._draw_examples
+        )
+        rates = Structure(self.existence_rate, self.orientation_rate)
+        graph = Phase(
+            "graph",
+            functools.partial(graph_gradient, turning=False),
+            entrywise_adam(rates, b2=Structure(0.9, 0.999)),
+            self.graph_steps,
+            draw=functools.partial(self._draw_trials, network),
+        )
+        if not orientation_steps:
+            return Learner(init, (distribution, graph), readout)
+        turn = functools.partial(graph_gradient, turning=True)
+        orientation = graph._replace(gradient=turn, steps=orientation_steps)
+        return Learner(init, (distribution, orientation, distribution, graph), readout)
