@@ -25,7 +25,7 @@ def test_the_quick_study_writes_everything(tmp_path, capsys):
 
     claims = pd.read_csv(tmp_path / "claims.csv", dtype={"reproduced": str})
     assert list(claims)[:4] == ["figure", "claim", "measured", "reproduced"]
-    assert set(claims["figure"]) == set(FIGURES)
+    assert set(claims["figure"]) == set(FIGURES) == set(range(3, 16))
     assert claims["claim"].is_unique
     assert claims["measured"].str.contains(" ± ").all()
     assert np.isfinite(claims[["estimate", "sem"]]).all(axis=None)
@@ -48,9 +48,7 @@ def test_the_full_size_is_the_papers():
     for figure, shape in ((4, (21, 1, 100)), (5, (21, 1, 100)), (6, (1, 11, 100))):
         plans = design.plans(figure, design.FULL, seed=0).values()
         assert [plan.learner for plan in plans] == [bcd_jax.learners.MM(), bcd_jax.learners.CM()]
-        assert {(plan.shape, plan.learner.rows_seen()) for plan in plans} == {
-            (shape, 300 * 32 * 128)
-        }
+        assert {(plan.shape, plan.learner.epochs) for plan in plans} == {(shape, 300)}
     assert design.FULL.epsilon[[0, 10, 20]].tolist() == [0.1, 1, 10]
 
 
@@ -61,7 +59,8 @@ def test_verdicts_follow_the_results(trend, verdict):
     epsilon = design.FULL.epsilon
     noise = np.linspace(-0.3, 0.3, 100)[:, None] * np.cos(np.arange(len(epsilon)))
     final = xr.DataArray(0.5 + trend * np.log10(epsilon) + noise, dims=("run", "epsilon"))
-    sweeps = dict.fromkeys(design.plans(5, design.FULL, seed=0), final)
+    dataset = xr.Dataset({"belief": final.expand_dims("epoch", axis=-1)})
+    sweeps = dict.fromkeys(design.plans(5, design.FULL, seed=0), dataset)
     claims = check_claims(design.Results(design.FULL, sweeps, None, None), [5])
     assert set(claims["verdict"]) == {verdict}
     assert set(claims["reproduced"]) == {verdict == "supported"}

@@ -9,7 +9,7 @@ from bcd_jax.cli.parser import Parser
 
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
-    about = "the paper's figure numbers: 3 to 6, 11 to 15 (default: all)"
+    about = "the paper's figure numbers: 3 to 15 (default: all)"
     add("--figures", type=int, nargs="+", action="extend", metavar="N", help=about)
     add("--quick", action="store_true", help="a small preview, in under a minute")
     add("--runs", type=int, metavar="N", help="runs at each point (default: the paper's 100)")

@@ -63,7 +63,7 @@ def _falls(section: str, text: str, by_run: xr.DataArray) -> Claim:
 
 def _observational(results: Results) -> Iterator[Claim]:
     epsilon = results.size.epsilon
-    finals = [results.final[f"{model}_observational"] for model in MODELS]
+    finals = [results.final(f"{model}_observational") for model in MODELS]
     for name, final in zip(map(str.upper, MODELS), finals, strict=True):
         low, high = estimate(final[:, epsilon < 1]), estimate(final[:, epsilon > 1])
         text = f"{name} prefers to predict the variable of lower entropy"
@@ -85,7 +85,7 @@ def _observational(results: Results) -> Iterator[Claim]:
 def _interventional(results: Results) -> Iterator[Claim]:
     decades = np.log10(results.size.epsilon)
     for model in MODELS:
-        name, final = model.upper(), results.final[f"{model}_interventional"]
+        name, final = model.upper(), results.final(f"{model}_interventional")
         trend = estimate(final > 0.5, lambda share: slope(decades, share))
         text = f"More runs of {name} choose X1 → X2 as ε grows"
         yield Claim("5.1", text, "rise of their share per tenfold ε", trend.above(0))
@@ -98,7 +98,7 @@ def _interventional(results: Results) -> Iterator[Claim]:
 def _shifts(results: Results) -> Iterator[Claim]:
     lam = results.size.lam
     expected = [biases.expected_shift_asymmetry(value) for value in lam]
-    finals = [results.final[shift_sweep(model)] for model in MODELS]
+    finals = [results.final(shift_sweep(model)) for model in MODELS]
     for name, final in zip(map(str.upper, MODELS), finals, strict=True):
         start, end = estimate(final[:, 0]), estimate(final[:, -1])
         text = f"Shift asymmetry alone reverses {name}"
@@ -117,6 +117,54 @@ def _shifts(results: Results) -> Iterator[Claim]:
     mm, cm = (final[:, 0] - final[:, -1] for final in finals)
     text = "CM's curve is flatter than MM's"
     yield Claim("5.2", text, "fall of c1 over λ, MM less CM", estimate(mm - cm).above(0))
+
+
+def _meta_shifts(results: Results) -> Iterator[Claim]:
+    expected = [biases.expected_shift_asymmetry(value) for value in results.size.lam]
+    lead = results.sweeps["meta_adaptation"]["log_likelihood_difference"].sum("adaptation_step")
+    together = estimate(lead, lambda mean: np.corrcoef(mean, expected)[0, 1])
+    text = "The true factorisation's lead in adaptation is correlated with ΔS"
+    yield Claim("5.3", text, "correlation over λ", together.above(0))
+    final = results.final("meta_shift")
+    text = "Shift asymmetry reverses meta-transfer"
+    yield Claim("5.3", f"{text}: X1 → X2 at λ = 0", "mean σ(γ)", estimate(final[:, 0]).above(0.5))
+    yield Claim("5.3", f"{text}: X2 → X1 at λ = 1", "mean σ(γ)", estimate(final[:, -1]).below(0.5))
+
+
+def _meta_entropy(results: Results) -> Iterator[Claim]:
+    final, decades = results.final("meta_entropy"), np.log10(results.size.epsilon)
+    trend = estimate(final, lambda mean: slope(decades, mean))
+    yield Claim("5.3", "Meta-transfer's σ(γ) rises with ε", "change per tenfold ε", trend.above(0))
+    span = estimate(final, lambda mean: abs(mean[-1] - mean[0]))
+    text = "Meta-transfer is susceptible to entropy asymmetry"
+    yield Claim("5.3", text, "size of the change from ε = 0.1 to 10", span.above(_CONVERGED))
+    level = estimate(final.sel(epsilon=1))
+    text = "At λ = 0.5 the interventions favour neither direction"
+    yield Claim("5.3", text, "mean σ(γ) at ε = 1", level.equals(0.5))
+    highest = estimate(final, np.max)
+    text = "At λ = 0.5, σ(γ) never comes near 1"
+    yield Claim("5.3", text, "largest mean σ(γ)", highest.below(1 - _CONVERGED))
+
+
+def _enco_shifts(results: Results) -> Iterator[Claim]:
+    exists, points = (results.final("enco_shift", name) for name in ("belief", "orientation"))
+    text = "ENCO is sure of the edge at λ = 0"
+    yield Claim("5.3", text, "mean σ(γ12)", estimate(exists[:, 0]).near(1, _CONVERGED))
+    yield _falls("5.3", "ENCO's σ(γ12) declines as λ grows", exists)
+    lowest = estimate(exists[:, :-1], np.min)
+    text = "ENCO finds the edge for every λ < 1"
+    yield Claim("5.3", text, "smallest mean σ(γ12)", lowest.above(0.5))
+    text = "At λ = 1, ENCO's σ(γ12) is 0.5"
+    yield Claim("5.3", text, "share of exceptions", estimate(exists[:, -1] != 0.5).never())
+    text = "ENCO's σ(θ12) stays near 1 for every λ"
+    yield Claim("5.3", text, "smallest mean", estimate(points, np.min).near(1, _CONVERGED))
+
+
+def _enco_entropy(results: Results) -> Iterator[Claim]:
+    for variable, symbol in (("belief", "σ(γ12)"), ("orientation", "σ(θ12)")):
+        lowest = estimate(results.final("enco_entropy", variable), np.min)
+        text = f"ENCO's {symbol} is robust to entropy asymmetry"
+        yield Claim("5.3", text, "smallest mean over ε", lowest.near(1, _CONVERGED))
 
 
 def _cross_entropy(results: Results) -> Iterator[Claim]:
@@ -199,6 +247,10 @@ _CLAIMS: dict[int, Callable[[Results], Iterator[Claim]]] = {
     4: _observational,
     5: _interventional,
     6: _shifts,
+    7: _meta_shifts,
+    8: _meta_entropy,
+    9: _enco_shifts,
+    10: _enco_entropy,
     11: _cross_entropy,
     12: _cases,
     13: _marginals,

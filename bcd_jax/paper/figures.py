@@ -1,7 +1,7 @@
 """The paper's figures, drawn from our results."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from bcd_jax import biases
 from bcd_jax.paper.bias_samples import shares_by_case
-from bcd_jax.paper.design import FIXED_LAM, MODELS, Results, shift_sweep
-from bcd_jax.report.curves import draw_mean, draw_runs, label_belief, label_x
+from bcd_jax.paper.design import EVEN_LAM, FIXED_LAM, MODELS, Results, shift_sweep
+from bcd_jax.report.curves import draw_mean, draw_runs, draw_series, label_belief, label_x
 from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, new_figure, ordered_colours
 
 _MODEL_TITLES = {"mm": "Marginal model (MM)", "cm": "Conditional model (CM)"}
@@ -23,7 +24,7 @@ _CASE_LABELS = {
     3: "3: on X₂, from coupled",
     4: "4: on X₂, from independent",
 }
-_SCATTERED_LAM = (0, 0.2, 0.4, 0.6, 0.8, 1)
+_SHOWN_LAM = (0, 0.2, 0.4, 0.6, 0.8, 1)
 _SCATTERED_POINTS = 600
 
 
@@ -88,16 +89,22 @@ def _mark_balance(axes: Axes) -> None:
     )
 
 
-def _beliefs(results: Results, sweep: Callable[[str], str], x: str) -> Figure:
-    with new_figure(height=3.1) as figure:
-        panels = figure.subplots(1, 2, sharey=True)
-        for axes, model, colour, marker in zip(panels, MODELS, COLOURS, MARKERS, strict=False):
-            final = results.final[sweep(model)]
-            draw_runs(axes, final, x, colour)
-            draw_mean(axes, final, x, colour, marker=marker)
-            _label_model(axes, model, x, results)
+class _Panel(NamedTuple):
+    title: str
+    label: str
+    final: xr.DataArray
+
+
+def _finals(panels: list[_Panel], x: str) -> Figure:
+    """Final beliefs over ε or λ: every run, and their mean."""
+    with new_figure(7.0 if len(panels) > 1 else 4.8, 3.1) as figure:
+        row = figure.subplots(1, len(panels), squeeze=False)[0]
+        for axes, panel, colour, marker in zip(row, panels, COLOURS, MARKERS, strict=False):
+            draw_runs(axes, panel.final, x, colour)
+            draw_mean(axes, panel.final, x, colour, marker=marker)
+            _label_panel(axes, panel.title, panel.label, x)
         key = [
-            Line2D([], [], color="0.3", marker="o", label=f"Mean of {results.size.runs} runs"),
+            Line2D([], [], color="0.3", marker="o", label=f"Mean of {len(panels[0].final)} runs"),
             Patch(color="0.3", alpha=0.25, lw=0, label="95% interval of the mean"),
             Line2D([], [], color="0.5", marker=".", markersize=2, lw=0, label="One run"),
         ]
@@ -105,17 +112,55 @@ def _beliefs(results: Results, sweep: Callable[[str], str], x: str) -> Figure:
     return figure
 
 
+def _beliefs(results: Results, sweep: Callable[[str], str], x: str) -> Figure:
+    label = f"c₁ after {results.size.epochs} epochs"
+    return _finals([_Panel(_MODEL_TITLES[m], label, results.final(sweep(m))) for m in MODELS], x)
+
+
+def _adaptation(results: Results) -> Figure:
+    steps = results.sweeps["meta_adaptation"]["log_likelihood_difference"]
+    shown: dict[str, Any] = {"lam": list(_SHOWN_LAM), "method": "nearest"}
+    with new_figure(height=3.0) as figure:
+        left, right = figure.subplots(1, 2)
+        draw_series(left, steps.cumsum("adaptation_step").sel(**shown), "adaptation_step", "lam")
+        left.legend().remove()
+        left.axhline(0, **GUIDE)
+        left.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        left.set(
+            title="(a) Which factorisation adapts faster",
+            xlabel="Adaptation steps s",
+            ylabel="Sum of ℓ(X₁ → X₂) − ℓ(X₂ → X₁)  [nats]",
+        )
+        draw_series(right, results.sweeps["meta_shift"]["belief"].sel(**shown), "epoch", "lam")
+        label_belief(right, "σ(γ)")
+        right.set(title="(b) Belief in X₁ → X₂", xlabel="Episode")
+    return figure
+
+
+def _meta_entropy(results: Results) -> Figure:
+    label = f"σ(γ) after {results.size.episodes} episodes"
+    return _finals([_Panel("Meta-transfer", label, results.final("meta_entropy"))], "epsilon")
+
+
+def _enco(results: Results, sweep: str, x: str) -> Figure:
+    exists = _Panel("(a) ENCO: the edge exists", "σ(γ₁₂)", results.final(sweep))
+    points = _Panel("(b) ENCO: it points X₁ → X₂", "σ(θ₁₂)", results.final(sweep, "orientation"))
+    return _finals([exists, points], x)
+
+
 def _batch_counts(results: Results) -> Figure:
     counts = results.size.batch_counts
     with new_figure(height=3.3) as figure:
-        panels = figure.subplots(1, 2, sharey=True)
+        panels = figure.subplots(1, 2)
         for axes, model in zip(panels, MODELS, strict=True):
             final = results.by_batches(model)
             for count, colour, marker in zip(
                 counts, ordered_colours(len(counts)), MARKERS, strict=False
             ):
                 draw_mean(axes, final.sel(batches=count), "lam", colour, marker=marker, label=count)
-            _label_model(axes, model, "lam", results)
+            _label_panel(
+                axes, _MODEL_TITLES[model], f"c₁ after {results.size.epochs} epochs", "lam"
+            )
         figure.legend(
             *panels[0].get_legend_handles_labels(),
             title="Batches between interventions",
@@ -125,11 +170,10 @@ def _batch_counts(results: Results) -> Figure:
     return figure
 
 
-def _label_model(axes: Axes, model: str, x: str, results: Results) -> None:
+def _label_panel(axes: Axes, title: str, label: str, x: str) -> None:
     label_x(axes, x)
-    label_belief(axes, f"c₁ after {results.size.epochs} epochs")
-    axes.set_title(_MODEL_TITLES[model])
-    axes.label_outer()
+    label_belief(axes, label)
+    axes.set_title(title)
     if x == "lam":
         axes.axvline(biases.lam_for(0), **GUIDE)
 
@@ -154,7 +198,7 @@ def _case_shares(results: Results) -> Figure:
 
 
 def _scatter(results: Results, x: str, y: str, labels: tuple[str, str]) -> Figure:
-    shown = results.shifts.sel(lam=list(_SCATTERED_LAM), method="nearest")
+    shown = results.shifts.sel(lam=list(_SHOWN_LAM), method="nearest")
     shown = shown.stack(draw=("step", "run")).isel(draw=slice(_SCATTERED_POINTS))
     reach = 1.04 * max(float(shown[x].max()), float(shown[y].max()))
     with new_figure(height=5.4) as figure:
@@ -182,6 +226,7 @@ _CHAINS = "{chains:,} chains of {interventions} interventions at each λ, with �
 _SCATTER = (
     f"{_SCATTERED_POINTS} interventions a panel, with ε = 1. The diagonal marks equal shifts."
 )
+_ENCO = "After 3 epochs of 200 distribution steps and 100 graph steps; {runs} runs a point."
 _BALANCE = "The vertical line marks the λ at which the expected shifts balance."
 
 FIGURES = {
@@ -202,6 +247,28 @@ FIGURES = {
         "Shift asymmetry, at ε = 1",
         f"{_RUNS} {_BALANCE}",
         lambda results: _beliefs(results, shift_sweep, "lam"),
+    ),
+    7: PaperFigure(
+        "Meta-transfer under shift asymmetry, at ε = 1",
+        "Means of {runs} runs with 95% intervals. (a) Log-likelihoods of batches of 10 rows, "
+        "averaged over {episodes} episodes; above 0, the true factorisation adapts faster. "
+        "(b) With two adaptation steps an episode.",
+        _adaptation,
+    ),
+    8: PaperFigure(
+        f"Meta-transfer under entropy asymmetry, at λ = {EVEN_LAM}",
+        "σ(γ) is the belief in the true direction; {runs} runs a point.",
+        _meta_entropy,
+    ),
+    9: PaperFigure(
+        "ENCO under shift asymmetry, at ε = 1",
+        f"{_ENCO} {_BALANCE}",
+        lambda results: _enco(results, "enco_shift", "lam"),
+    ),
+    10: PaperFigure(
+        f"ENCO under entropy asymmetry, at λ = {EVEN_LAM}",
+        _ENCO,
+        lambda results: _enco(results, "enco_entropy", "epsilon"),
     ),
     11: PaperFigure(
         "Shift asymmetry by cross-entropy",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -19,8 +20,11 @@ from bcd_jax.report.style import save_figure
 from bcd_jax.sweeps import storage
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.plan import Plan
-from bcd_jax.sweeps.resources import Layout, choose_layout
-from bcd_jax.sweeps.results import final_belief, label, summarize, versions
+from bcd_jax.sweeps.program import chunk_program
+from bcd_jax.sweeps.resources import Layout, choose_layout, cores_available
+from bcd_jax.sweeps.results import label, summarize, versions
+
+_MOST_COMPILERS = 4  # each takes a few hundred megabytes
 
 
 def reproduce(
@@ -36,7 +40,7 @@ def reproduce(
     """Rerun the study of Schwabe et al., and test what the paper says about each figure.
 
     Args:
-        figures: The paper's numbers of the figures to make. By default, all that we have.
+        figures: The paper's numbers of the figures to make. By default, 3 to 15.
         quick: Use fewer runs, epochs and grid points. The verdicts are then only a preview.
         runs: Runs a point, in place of the paper's 100. More of them settle close verdicts.
         seed: From 0 to 2³² − 1.
@@ -63,11 +67,11 @@ def reproduce(
     needed = sum(plan.result_bytes for plan in plans.values())
 
     with output_folder(out, _file_names(), overwrite, needed) as folder:
-        final = _train(plans, layouts, folder, progress) if plans else {}
+        sweeps = _train(plans, layouts, folder, progress) if plans else {}
         # The weights are rough seconds.
         with show_progress("Biases, claims and figures", 14 + len(chosen), progress) as advance:
             results = design.Results(
-                size, final, sample_entropy(size, seed), sample_shifts(size, seed)
+                size, sweeps, sample_entropy(size, seed), sample_shifts(size, seed)
             )
             storage.save_table(bias_table(results.entropy, results.shifts), folder / "biases.csv")
             advance(10)
@@ -120,9 +124,10 @@ def _file_names() -> list[str]:
 
 def _train(
     plans: dict[str, Plan], layouts: dict[str, Layout], folder: Path, progress: bool
-) -> dict[str, xr.DataArray]:
-    """Run and store the sweeps, and return their final beliefs."""
-    final, summaries = {}, []
+) -> dict[str, xr.Dataset]:
+    """Run and store the sweeps."""
+    _compile(plans, layouts, progress)
+    sweeps, summaries = {}, []
     runs = sum(plan.total_runs for plan in plans.values())
     title = f"Training {runs:,} runs on {next(iter(layouts.values()))}"
     with show_progress(title, sum(plan.work for plan in plans.values()), progress) as advance:
@@ -130,9 +135,21 @@ def _train(
             dataset = label(plan, layouts[name], execute(plan, layouts[name], advance))
             storage.save_dataset(dataset, folder / f"{name}.nc")
             summaries.append(summarize(dataset).assign(sweep=name))
-            final[name] = final_belief(dataset).squeeze(drop=True).transpose("run", ...)
+            sweeps[name] = dataset.squeeze(drop=True).transpose("run", ...)
     storage.save_table(pd.concat(summaries), folder / "summary.csv")
-    return final
+    return sweeps
+
+
+def _compile(plans: dict[str, Plan], layouts: dict[str, Layout], progress: bool) -> None:
+    """Compile ahead of training. One program keeps only one core busy, so take several at once."""
+    names = {plan.learner: name for name, plan in plans.items()}.values()
+    with show_progress(f"Compiling {len(names)} programs", len(names), progress) as advance:
+        pool = ThreadPoolExecutor(min(cores_available(), _MOST_COMPILERS))
+        try:
+            for _ in pool.map(lambda name: chunk_program(plans[name], layouts[name]), names):
+                advance(1)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _section(

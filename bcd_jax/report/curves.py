@@ -69,16 +69,16 @@ def plot_sweep(dataset: xr.Dataset) -> Figure:
     with new_figure(7.6, 3.3) as figure:
         left, right = figure.subplots(1, 2)
         if len(varied) == 2:
-            _draw_series(left, final, x, series="lam", marker="o")
-            _draw_map(figure, right, final.mean("run"), f"Mean final {symbol}")
+            draw_series(left, final, x, series="lam", marker="o")
+            draw_map(figure, right, final.mean("run"), f"Mean final {symbol}")
         else:
             draw_runs(left, final, x, COLOURS[0])
             draw_mean(left, final, x, COLOURS[0], marker="o")
-            _draw_series(right, dataset["belief"], "epoch", series=x)
+            draw_series(right, dataset["belief"], "epoch", series=x)
             label_x(right, "epoch")
             label_belief(right, symbol)
         label_x(left, x)
-        label_belief(left, f"Final {symbol} (belief in X₁ → X₂)")
+        label_belief(left, f"Final {symbol}, for X₁ → X₂")
         settings = [f"{_SYMBOLS[name]} = {float(dataset[name]):g}" for name in fixed]
         if "lam" not in dataset.coords:
             settings.append("observational")
@@ -90,7 +90,8 @@ def plot_sweep(dataset: xr.Dataset) -> Figure:
     return figure
 
 
-def _draw_series(axes: Axes, values: xr.DataArray, x: str, series: str, **line: Any) -> None:
+def draw_series(axes: Axes, values: xr.DataArray, x: str, series: str, **line: Any) -> None:
+    """A mean curve for each value of `series`, or for some of them if they are many."""
     count = values.sizes[series]
     shown = np.linspace(0, count - 1, min(count, _MOST_LINES)).round().astype(int)
     for index, colour in zip(shown, ordered_colours(len(shown)), strict=True):
@@ -99,10 +100,17 @@ def _draw_series(axes: Axes, values: xr.DataArray, x: str, series: str, **line: 
     axes.legend(title=_SYMBOLS[series], loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
 
 
-def _draw_map(figure: Figure, axes: Axes, mean: xr.DataArray, label: str) -> None:
+def draw_map(figure: Figure, axes: Axes, mean: xr.DataArray, label: str) -> None:
+    """A value from 0 to 1 over ε and λ, in colours that part at a half."""
     cells = axes.pcolormesh(mean.transpose("lam", "epsilon"), cmap="PuOr", vmin=0, vmax=1)
     for axis, name in ((axes.xaxis, "epsilon"), (axes.yaxis, "lam")):
         ticks = np.arange(0, mean.sizes[name], -(-mean.sizes[name] // 6))
         axis.set_ticks(ticks + 0.5, [f"{value:.2g}" for value in mean[name].values[ticks]])
         axis.set_label_text(_SYMBOLS[name])
+    if max(mean.shape) <= _MOST_LINES:
+        for (row, column), value in np.ndenumerate(mean.transpose("lam", "epsilon")):
+            ink = "white" if abs(value - 0.5) > 0.3 else "black"
+            axes.text(
+                column + 0.5, row + 0.5, f"{value:.2f}", color=ink, size=7, ha="center", va="center"
+            )
     figure.colorbar(cells, label=label)
