@@ -12,6 +12,8 @@ from bcd_jax.errors import InputError, NumericalError
 
 if TYPE_CHECKING:
     from bcd_jax import biases, learners, simulate, training
+    from bcd_jax.audits.api import audit
+    from bcd_jax.audits.data import audit_data
     from bcd_jax.paper.reproduce import reproduce
     from bcd_jax.report.curves import plot_sweep
     from bcd_jax.sweeps.api import sweep
@@ -22,6 +24,8 @@ __all__ = [
     "InputError",
     "NumericalError",
     "__version__",
+    "audit",
+    "audit_data",
     "biases",
     "learners",
     "load_sweep",
@@ -35,6 +39,8 @@ __all__ = [
 
 # Imported on first use, so that `bcd --help` waits for neither JAX nor matplotlib.
 _FUNCTIONS = {
+    "audit": "audits.api",
+    "audit_data": "audits.data",
     "load_sweep": "sweeps.storage",
     "plot_sweep": "report.curves",
     "reproduce": "paper.reproduce",

@@ -65,6 +65,16 @@ def no_work(monkeypatch, tmp_path):
                 f"--out {__file__}/below",
             )
         ),
+        ("sweep --learner enco --observational", "--observational"),
+        ("sweep --learner enco --lam 0 --temperature 1", "--temperature"),
+        ("sweep --learner meta-transfer --lam 0 --reset never", "--reset"),
+        ("audit pc", "method"),
+        ("audit missing.py:f", "missing.py"),
+        ("audit cm --runs 21", "--runs"),
+        ("audit cm --rows 0", "--rows"),
+        ("audit cm --rows 2000000000", "--rows"),
+        ("audit cm --hidden 8", "--hidden"),
+        (f"audit cm --out {__file__}/below", "--out"),
         ("reproduce --figures 2", "--figures"),
         ("reproduce --runs 0", "--runs"),
         ("reproduce --runs 2000000000", "--runs"),
@@ -81,7 +91,7 @@ def test_bad_input_gets_one_line_naming_the_flag_before_any_work(command, flag, 
 
 
 @pytest.mark.usefixtures("no_work")
-@pytest.mark.parametrize("command", [f"{SWEEP} --lam 0", "reproduce --quick"])
+@pytest.mark.parametrize("command", [f"{SWEEP} --lam 0", "reproduce --quick", "audit mm"])
 def test_an_earlier_result_is_not_overwritten(command, tmp_path, capsys):
     (tmp_path / "summary.csv").write_text("earlier")
     assert main([*command.split(), "--out", "."]) == 2

@@ -12,6 +12,7 @@ from bcd_jax.errors import InputError, NumericalError
 
 # Each is a module beside this one, with `add_flags` and `run`, imported only when it is chosen.
 _COMMANDS = {
+    "audit": "test whether a method follows the biases instead of the causes",
     "reproduce": "make the paper's figures and test its claims",
     "sweep": "train a learner on a grid of ε × λ × runs",
 }

@@ -1,10 +1,10 @@
 """`bcd sweep`."""
 
-import dataclasses
 from typing import Any
 
 import bcd_jax
-from bcd_jax.cli.parser import Parser, flag
+from bcd_jax.cli.learner_flags import add_learner_flags
+from bcd_jax.cli.parser import Parser
 from bcd_jax.learners import REGISTRY
 
 _MOST_ROWS = 40
@@ -29,14 +29,7 @@ def add_flags(parser: Parser) -> None:
     add("--direction", metavar="forward|reverse|none", help="the truth (default: forward, X1 → X2)")
     add("--restore", action="store_true", help="undo each intervention before the next")
 
-    add = parser.add_argument_group("learner (the defaults are the paper's)").add_argument
-    options = {
-        field.name: field for kind in REGISTRY.values() for field in dataclasses.fields(kind)
-    }
-    for name, field in options.items():
-        kind = type(field.default)
-        about = f"{field.metadata['about']} (default: {field.default})"
-        add(flag(name), type=kind, metavar={int: "N", float: "X"}.get(kind, "NAME"), help=about)
+    add_learner_flags(parser)
 
     add = parser.add_argument_group("machine").add_argument
     add("--chunk-size", type=int, metavar="N", help="runs that a device trains at once")

@@ -1,0 +1,1 @@
+"""Whether a method follows the two biases instead of the causes."""
