@@ -1,8 +1,9 @@
 """MM and CM in plain PyTorch, one run at a time."""
 
-import numpy as np
 import torch
 from torch.nn import functional
+
+from benchmarks.baselines.pair_torch import Pair
 
 
 def run(
@@ -16,14 +17,7 @@ def run(
     rows: int = 128,
 ) -> float:
     """The final c1."""
-    generator = np.random.default_rng(seed)
-    torch.manual_seed(seed)
-
-    def dirichlet(concentration: float, count: int) -> torch.Tensor:
-        return torch.tensor(generator.dirichlet(np.full(categories, concentration), count))
-
-    cause = dirichlet(1, 1)[0]
-    effect = mechanism = dirichlet(1 / (epsilon * categories), categories)
+    pair = Pair(seed, epsilon, categories)
     z = torch.full((2,), 0.5, requires_grad=True)
     if model == "mm":
         weights = torch.full((categories,), 1 / categories)
@@ -32,8 +26,7 @@ def run(
     optimizer = torch.optim.Adam([z, weights.requires_grad_()], lr=0.1)
 
     for _ in range(epochs):
-        all_x1 = torch.multinomial(cause, batches * rows, replacement=True)
-        all_x2 = torch.multinomial(effect[all_x1], 1)[:, 0]
+        all_x1, all_x2 = pair.sample(batches * rows)
         for x1, x2 in zip(all_x1.split(rows), all_x2.split(rows), strict=True):
             c = functional.gumbel_softmax(z.expand(rows, 2), tau=2)
             from_x1, from_x2 = (
@@ -44,8 +37,5 @@ def run(
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        if generator.random() < lam:
-            effect = dirichlet(1, 1).expand(categories, -1)
-        else:
-            cause, effect = dirichlet(1, 1)[0], mechanism
+        pair.intervene(lam)
     return z.softmax(0)[0].item()
