@@ -113,8 +113,7 @@ def _write(result: Audit, folder: Path, method: str | None) -> None:
     text = json.dumps(verdict, indent=2, ensure_ascii=False, allow_nan=False)
     (folder / "verdict.json").write_text(text + "\n", encoding="utf-8")
     storage.save_table(result.summary, folder / "summary.csv")
-    figure = result.plot()
-    save_figure(figure, folder / "audit")
+    save_figure(result.plot(), folder / "audit")
     config = verdict["config"].items()
     if method:
         flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in config)
@@ -126,7 +125,7 @@ def _write(result: Audit, folder: Path, method: str | None) -> None:
         "audit.html",
         verdict=verdict,
         labels=references.LABELS,
-        image=embedded(figure),
+        image=embedded(folder / "audit.png"),
         command=command,
         versions=verdict["versions"],
     )

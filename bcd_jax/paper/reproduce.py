@@ -1,8 +1,9 @@
 """`bcd_jax.reproduce`."""
 
+import contextlib
 import os
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import pandas as pd
@@ -67,22 +68,23 @@ def reproduce(
     needed = sum(plan.result_bytes for plan in plans.values())
 
     with output_folder(out, _file_names(), overwrite, needed) as folder:
-        sweeps = _train(plans, layouts, folder, progress) if plans else {}
-        # The weights are rough seconds.
-        with show_progress("Biases, claims and figures", 14 + len(chosen), progress) as advance:
+        # Drawing keeps one core busy at most, so what needs no learner is done during compilation.
+        early = [number for number in chosen if not design.plans(number, size, seed)]
+        with _compiling(plans, layouts, progress):
             results = design.Results(
-                size, sweeps, sample_entropy(size, seed), sample_shifts(size, seed)
+                size, {}, sample_entropy(size, seed), sample_shifts(size, seed)
             )
             storage.save_table(bias_table(results.entropy, results.shifts), folder / "biases.csv")
-            advance(10)
-            claims = check_claims(results, chosen)
-            spelled = claims["reproduced"].map({True: "true", False: "false"})
-            storage.save_table(claims.assign(reproduced=spelled), folder / "claims.csv")
-            advance(4)
-            sections = []
-            for number in chosen:
-                sections.append(_section(number, results, claims, folder))
-                advance(1)
+            sections = {number: _section(number, results, folder) for number in early}
+        if plans:
+            results.sweeps.update(_train(plans, layouts, folder, progress))
+            with show_progress("Drawing", len(chosen) - len(early), progress) as advance:
+                for number in sorted(set(chosen) - set(early)):
+                    sections[number] = _section(number, results, folder)
+                    advance(1)
+        claims = check_claims(results, chosen)
+        spelled = claims["reproduced"].map({True: "true", False: "false"})
+        storage.save_table(claims.assign(reproduced=spelled), folder / "claims.csv")
         command = ["bcd reproduce", f"--seed {seed}"]
         command += ["--quick"] if quick else []
         command += [f"--runs {runs}"] if runs else []
@@ -90,7 +92,7 @@ def reproduce(
         write_page(
             folder / "report.html",
             "paper.html",
-            sections=sections,
+            sections=[sections[number] for number in chosen],
             claims=claims.to_dict("records"),
             size=size,
             quick=quick,
@@ -126,7 +128,6 @@ def _train(
     plans: dict[str, Plan], layouts: dict[str, Layout], folder: Path, progress: bool
 ) -> dict[str, xr.Dataset]:
     """Run and store the sweeps."""
-    _compile(plans, layouts, progress)
     sweeps, summaries = {}, []
     runs = sum(plan.total_runs for plan in plans.values())
     title = f"Training {runs:,} runs on {next(iter(layouts.values()))}"
@@ -140,21 +141,26 @@ def _train(
     return sweeps
 
 
-def _compile(plans: dict[str, Plan], layouts: dict[str, Layout], progress: bool) -> None:
-    """Compile ahead of training. One program keeps only one core busy, so take several at once."""
+@contextlib.contextmanager
+def _compiling(
+    plans: dict[str, Plan], layouts: dict[str, Layout], progress: bool
+) -> Iterator[None]:
+    """Compile each distinct program in the background. The block ends when all are done."""
     names = {plan.learner: name for name, plan in plans.items()}.values()
-    with show_progress(f"Compiling {len(names)} programs", len(names), progress) as advance:
+    with show_progress("Compiling, and simulating the biases", len(names) + 1, progress) as advance:
         pool = ThreadPoolExecutor(min(cores_available(), _MOST_COMPILERS))
         try:
-            for _ in pool.map(lambda name: chunk_program(plans[name], layouts[name]), names):
+            jobs = [pool.submit(chunk_program, plans[name], layouts[name]) for name in names]
+            yield
+            pending = [job for job in jobs if not job.done()]
+            advance(1 + len(jobs) - len(pending))
+            for _ in as_completed(pending):
                 advance(1)
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def _section(
-    number: int, results: design.Results, claims: pd.DataFrame, folder: Path
-) -> dict[str, object]:
+def _section(number: int, results: design.Results, folder: Path) -> dict[str, object]:
     """Save a figure, and return its part of the page."""
     title, caption, draw = FIGURES[number]
     figure = draw(results)
@@ -164,7 +170,6 @@ def _section(
         "title": title,
         "caption": caption.format(**results.size._asdict()),
         "stem": _stem(number),
-        "image": embedded(figure),
+        "image": embedded(folder / f"{_stem(number)}.png"),
         "inches": figure.get_figwidth(),
-        "claims": claims[claims["figure"] == number].to_dict("records"),
     }

@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
-
-from bcd_jax.report.style import png_bytes
 
 
-def embedded(figure: Figure) -> str:
-    """The figure as the `src` of an image."""
-    return "data:image/png;base64," + base64.b64encode(png_bytes(figure, dpi=200)).decode()
+def embedded(png: Path) -> str:
+    """The file as the `src` of an image."""
+    return "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:

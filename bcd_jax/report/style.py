@@ -37,7 +37,7 @@ class _StyledFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         """Lets a notebook show the figure without pyplot."""
-        return png_bytes(self, dpi=120)
+        return _png_bytes(self, dpi=120)
 
 
 @contextlib.contextmanager
@@ -52,7 +52,7 @@ def ordered_colours(count: int) -> np.ndarray:
     return mpl.colormaps["viridis"](np.linspace(0, 0.85, count))
 
 
-def png_bytes(figure: Figure, dpi: int) -> bytes:
+def _png_bytes(figure: Figure, dpi: int) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
     return buffer.getvalue()
@@ -60,5 +60,6 @@ def png_bytes(figure: Figure, dpi: int) -> bytes:
 
 def save_figure(figure: Figure, stem: Path) -> None:
     """Write `stem.png` and `stem.pdf`, without dates, so that equal results give equal files."""
-    stem.with_suffix(".png").write_bytes(png_bytes(figure, dpi=300))
+    stem.with_suffix(".png").write_bytes(_png_bytes(figure, dpi=300))
+    figure.set_layout_engine("none")  # the layout is done, and takes longer than the drawing
     figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None})
