@@ -62,6 +62,7 @@ class PairLearner(Options, kw_only=True):
     label: ClassVar[str]  # in figures
     symbol: ClassVar[str]  # the paper's name for its belief
     needs_interventions: ClassVar[bool] = False
+    cpu_chunk: ClassVar[int] = 32  # runs whose arrays fit in a core's cache together
     extras: ClassVar[dict[str, Extra]] = {}
 
     epochs: int = flax.struct.field(pytree_node=False)

@@ -14,7 +14,6 @@ from bcd_jax.errors import InputError
 from bcd_jax.sweeps.plan import Plan
 
 # A CPU is fastest when a chunk's arrays stay in its cache; an accelerator wants all it can get.
-_CPU_CHUNK = 32
 _ACCELERATOR_CHUNK = 4096
 _WORKING_BYTES = 256 * 2**20  # for one device's chunk, unless a single run needs more
 # Writing NetCDF holds up to two more copies of the results.
@@ -62,7 +61,7 @@ def choose_layout(plan: Plan, chunk_size: int | None = None, workers: int | None
         )
     if chunk_size is None:
         share = -(-plan.total_runs // len(devices))
-        wanted = _CPU_CHUNK if on_cpu else min(_ACCELERATOR_CHUNK, share)
+        wanted = plan.learner.cpu_chunk if on_cpu else min(_ACCELERATOR_CHUNK, share)
         chunk_size = max(min(wanted, _WORKING_BYTES // run_bytes, fit), 1)
     chunk_size = checks.whole("chunk_size", chunk_size)
     if workers is None:

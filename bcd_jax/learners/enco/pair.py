@@ -36,6 +36,7 @@ class ENCO(Core, PairLearner, kw_only=True):
     label: ClassVar[str] = "ENCO"
     symbol: ClassVar[str] = "σ(γ₁₂)"
     needs_interventions: ClassVar[bool] = True
+    cpu_chunk: ClassVar[int] = 8
     extras: ClassVar[dict[str, Extra]] = {
         "orientation": Extra("σ(θ₁₂)"),
         "reverse_existence": Extra("σ(γ₂₁)"),
@@ -100,7 +101,10 @@ class ENCO(Core, PairLearner, kw_only=True):
         return counts.reshape(steps, 2, categories, -1).astype(jnp.float32)
 
     def _examples(self, network: Conditional, params: Params, data: Any, drawn: Array) -> Examples:
-        return Examples(distinct_inputs(network.categories), drawn)
+        # Inputs that count for nothing fill the last vector, which is faster than a partial one.
+        padding = (0, -drawn.shape[-1] % 8)
+        examples = Examples(distinct_inputs(network.categories), drawn)
+        return jax.tree.map(lambda x: jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [padding]), examples)
 
     def _draw_trials(
         self, network: Conditional, key: Array, params: Params, data: PairData, steps: int
