@@ -18,3 +18,12 @@ def reference():
     if not folder.is_dir():
         pytest.skip("no reference values: set BCD_REFERENCE to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of tables with known graphs, which is not part of the project."""
+    folder = Path(os.environ.get("BCD_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no tables with known graphs: set BCD_DATA to their folder")
+    return folder
