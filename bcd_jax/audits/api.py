@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from bcd_jax import checks
+from bcd_jax import checks, formats
 from bcd_jax.audits import methods, references
 from bcd_jax.audits.answers import beliefs
 from bcd_jax.audits.data import DataShape
@@ -18,7 +18,6 @@ from bcd_jax.output import output_folder
 from bcd_jax.progress import show_progress
 from bcd_jax.report.page import embedded, write_page
 from bcd_jax.report.style import save_figure
-from bcd_jax.sweeps import storage
 from bcd_jax.sweeps.plan import with_options
 from bcd_jax.sweeps.resources import available_bytes, size
 from bcd_jax.training import Learner
@@ -112,7 +111,7 @@ def _write(result: Audit, folder: Path, method: str | None) -> None:
     verdict = result.verdict
     text = json.dumps(verdict, indent=2, ensure_ascii=False, allow_nan=False)
     (folder / "verdict.json").write_text(text + "\n", encoding="utf-8")
-    storage.save_table(result.summary, folder / "summary.csv")
+    formats.save_table(result.summary, folder / "summary.csv")
     save_figure(result.plot(), folder / "audit")
     config = verdict["config"].items()
     if method:

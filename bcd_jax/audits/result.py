@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from bcd_jax.audits import references
 from bcd_jax.audits.design import MAP_EPSILON, MAP_LAM, Design
 from bcd_jax.audits.verdicts import Assessment, assess, correctness
+from bcd_jax.formats import FORMAT_VERSION, versions
 from bcd_jax.report.curves import draw_map, draw_mean, label_belief, label_x
 from bcd_jax.report.style import COLOURS, GUIDE, new_figure
-from bcd_jax.sweeps.results import FORMAT_VERSION, standard_error, versions
+from bcd_jax.sweeps.results import standard_error
 
 _AXES = {"entropy": "epsilon", "shift": "lam"}
 _REFERENCE_STYLES: list[dict[str, Any]] = [

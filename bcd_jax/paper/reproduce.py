@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from bcd_jax import checks
+from bcd_jax import checks, formats
 from bcd_jax.output import output_folder
 from bcd_jax.paper import design
 from bcd_jax.paper.bias_samples import bias_table, sample_entropy, sample_shifts
@@ -23,7 +23,7 @@ from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.program import chunk_program
 from bcd_jax.sweeps.resources import Layout, choose_layout, cores_available
-from bcd_jax.sweeps.results import label, summarize, versions
+from bcd_jax.sweeps.results import label, summarize
 
 _MOST_COMPILERS = 4  # each takes a few hundred megabytes
 
@@ -74,7 +74,7 @@ def reproduce(
             results = design.Results(
                 size, {}, sample_entropy(size, seed), sample_shifts(size, seed)
             )
-            storage.save_table(bias_table(results.entropy, results.shifts), folder / "biases.csv")
+            formats.save_table(bias_table(results.entropy, results.shifts), folder / "biases.csv")
             sections = {number: _section(number, results, folder) for number in early}
         if plans:
             results.sweeps.update(_train(plans, layouts, folder, progress))
@@ -84,7 +84,7 @@ def reproduce(
                     advance(1)
         claims = check_claims(results, chosen)
         spelled = claims["reproduced"].map({True: "true", False: "false"})
-        storage.save_table(claims.assign(reproduced=spelled), folder / "claims.csv")
+        formats.save_table(claims.assign(reproduced=spelled), folder / "claims.csv")
         command = ["bcd reproduce", f"--seed {seed}"]
         command += ["--quick"] if quick else []
         command += [f"--runs {runs}"] if runs else []
@@ -97,7 +97,7 @@ def reproduce(
             size=size,
             quick=quick,
             command=" ".join(command),
-            versions=versions(),
+            versions=formats.versions(),
         )
     return claims
 
@@ -134,10 +134,10 @@ def _train(
     with show_progress(title, sum(plan.work for plan in plans.values()), progress) as advance:
         for name, plan in plans.items():
             dataset = label(plan, layouts[name], execute(plan, layouts[name], advance))
-            storage.save_dataset(dataset, folder / f"{name}.nc")
+            formats.save_dataset(dataset, folder / f"{name}.nc")
             summaries.append(summarize(dataset).assign(sweep=name))
             sweeps[name] = dataset.squeeze(drop=True).transpose("run", ...)
-    storage.save_table(pd.concat(summaries), folder / "summary.csv")
+    formats.save_table(pd.concat(summaries), folder / "summary.csv")
     return sweeps
 
 

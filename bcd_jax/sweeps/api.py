@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from bcd_jax import checks
+from bcd_jax import checks, formats
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.output import output_folder
 from bcd_jax.progress import show_progress
@@ -109,6 +109,6 @@ def _run(plan: Plan, layout: Layout, progress: bool) -> xr.Dataset:
 
 
 def _write(dataset: xr.Dataset, folder: Path) -> None:
-    storage.save_dataset(dataset, folder / storage.DATASET_FILE)
-    storage.save_table(summarize(dataset), folder / "summary.csv")
+    formats.save_dataset(dataset, folder / storage.DATASET_FILE)
+    formats.save_table(summarize(dataset), folder / "summary.csv")
     save_figure(plot_sweep(dataset), folder / "sweep")

@@ -1,21 +1,17 @@
 """A sweep's numbers as a labelled dataset, and its summary."""
 
-import importlib.metadata
 import json
-import platform
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bcd_jax._version import __version__
 from bcd_jax.errors import InputError
+from bcd_jax.formats import stamp, versions
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.program import Outcome
 from bcd_jax.sweeps.resources import Layout
-
-FORMAT_VERSION = 1
 
 
 def label(plan: Plan, layout: Layout, outcome: Outcome) -> xr.Dataset:
@@ -39,8 +35,7 @@ def label(plan: Plan, layout: Layout, outcome: Outcome) -> xr.Dataset:
             "run": np.arange(plan.runs, dtype=np.int32),
         },
         attrs={
-            "format": "bcd_jax.sweep",
-            "format_version": FORMAT_VERSION,
+            **stamp("sweep"),
             "learner": learner.name,
             "label": learner.label,
             "config": json.dumps(plan.arguments()),
@@ -51,15 +46,6 @@ def label(plan: Plan, layout: Layout, outcome: Outcome) -> xr.Dataset:
     for steps in set(dataset.dims) - set(grid):
         dataset.coords[steps] = np.arange(1, dataset.sizes[steps] + 1, dtype=np.int32)
     return dataset if plan.lam else dataset.squeeze("lam", drop=True)
-
-
-def versions() -> dict[str, str]:
-    libraries = ("jax", "jaxlib", "optax", "flax", "numpy")
-    return {
-        "bcd_jax": __version__,
-        "python": platform.python_version(),
-        **{name: importlib.metadata.version(name) for name in libraries},
-    }
 
 
 def with_axes(dataset: xr.Dataset) -> xr.Dataset:

@@ -1,0 +1,1 @@
+"""Posteriors over graphs, prior knowledge, metrics and export. Matrices are row = cause."""

@@ -1,0 +1,63 @@
+"""A posterior's selected edges, strongest first, as summaries, exports and pages list them."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bcd_jax.graphs.kinds import MOMENTS
+
+if TYPE_CHECKING:
+    from bcd_jax.graphs.posterior import Posterior
+
+_MOST_IN_SUMMARY = 15
+
+
+class Edge(NamedTuple):
+    cause: str
+    effect: str
+    kind: str  # "mean", "variance" or "both"; "any" from a method with one graph
+    probabilities: dict[str, float]  # of each of the posterior's kinds
+
+    @property
+    def probability(self) -> float:
+        return self.probabilities["any"]
+
+
+def selected_edges(posterior: "Posterior") -> list[Edge]:
+    names, kinds = posterior.names, posterior.kinds
+    probabilities = {kind: posterior.probabilities(kind).to_numpy() for kind in kinds}
+    selected = {kind: posterior.selected(kind).to_numpy() for kind in kinds}
+    edges = []
+    for row, column in np.argwhere(selected["any"]):
+        moved = [kind for kind in kinds if kind in MOMENTS and selected[kind][row, column]]
+        label = "both" if len(moved) == 2 else next(iter(moved), "any")
+        chances = {kind: float(probabilities[kind][row, column]) for kind in kinds}
+        edges.append(Edge(names[row], names[column], label, chances))
+    return sorted(edges, key=lambda edge: (-edge.probability, edge.cause, edge.effect))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def summary(posterior: "Posterior") -> str:
+    """A few lines for a terminal. Names come last on each, so that any width lines up."""
+    edges = selected_edges(posterior)
+    lines = [
+        f"Method {posterior.method} selected {count(len(edges), 'edge')} among "
+        f"{count(len(posterior.names), 'variable')}."
+    ]
+    moments = [kind for kind in posterior.kinds if kind != "any"]
+
+    def line(cells: list[str], moves: str, edge: str) -> str:
+        numbers = "".join(f"{cell:>13}" for cell in cells)[4:]
+        return f"{numbers}  {moves:<10}{edge}" if moments else f"{numbers}  {edge}"
+
+    if edges:
+        lines.append(line([f"P({kind})" for kind in ("edge", *moments)], "moves", "edge"))
+    for edge in edges[:_MOST_IN_SUMMARY]:
+        cells = [f"{edge.probabilities[kind]:.2f}" for kind in ("any", *moments)]
+        lines.append(line(cells, edge.kind, f"{edge.cause} → {edge.effect}"))
+    if len(edges) > _MOST_IN_SUMMARY:
+        lines.append(f"  and {len(edges) - _MOST_IN_SUMMARY} more")
+    return "\n".join(lines)

@@ -1,0 +1,76 @@
+"""Posteriors on disk. docs/formats.md describes the file."""
+
+import dataclasses
+import json
+import os
+
+import numpy as np
+import xarray as xr
+
+from bcd_jax import formats
+from bcd_jax.errors import InputError
+from bcd_jax.graphs.posterior import Posterior
+from bcd_jax.output import output_folder
+
+POSTERIOR_FILE = "posterior.nc"
+_JSON_ATTRIBUTES = ("config", "warnings", "notes", "diagnostics", "versions")
+
+
+def save_posterior(posterior: Posterior, path: str | os.PathLike[str], overwrite: bool) -> None:
+    file = formats.file_at(path, POSTERIOR_FILE)
+    if os.path.lexists(file) and not overwrite:
+        raise InputError(f"{file} exists: choose another `path`, or replace it with `overwrite`")
+    with output_folder(file.parent, [file.name], overwrite) as scratch:
+        formats.save_dataset(as_dataset(posterior), scratch / file.name)
+
+
+def load_posterior(path: str | os.PathLike[str]) -> Posterior:
+    """Open a stored posterior, from a result's folder or from its `.nc` file."""
+    file = formats.file_at(path, POSTERIOR_FILE)
+    dataset = formats.load_dataset(file, "posterior", "samples")
+    try:
+        return _from_dataset(dataset)
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{file} is damaged or cut short") from error
+
+
+def as_dataset(posterior: Posterior) -> xr.Dataset:
+    kinds, names = list(posterior.kinds), list(posterior.names)
+    samples = np.stack(list(posterior.sample().values()))
+    # NetCDF 3 has no unsigned bytes.
+    packed = np.packbits(samples.reshape(*samples.shape[:2], -1), axis=-1).view(np.int8)
+    matrix = ("kind", "cause", "effect")
+    return xr.Dataset(
+        {
+            "probability": (matrix, np.stack([posterior.probabilities(kind) for kind in kinds])),
+            "selected": (matrix, np.stack([posterior.selected(kind) for kind in kinds])),
+            "samples": (("kind", "sample", "byte"), packed),
+        },
+        coords={"kind": kinds, "cause": names, "effect": names},
+        attrs={
+            **formats.stamp("posterior"),
+            "method": posterior.method,
+            **{name: json.dumps(getattr(posterior, name)) for name in _JSON_ATTRIBUTES},
+        },
+    )
+
+
+def _from_dataset(dataset: xr.Dataset) -> Posterior:
+    names, kinds = dataset["cause"].values.tolist(), dataset["kind"].values.tolist()
+    size = len(names)
+    bits = np.unpackbits(dataset["samples"].values.view(np.uint8), axis=-1)[..., : size * size]
+    samples = bits.reshape(*bits.shape[:2], size, size).view(bool)
+    about = {name: json.loads(dataset.attrs[name]) for name in _JSON_ATTRIBUTES}
+    versions = dict(about.pop("versions"))
+    posterior = Posterior.from_samples(
+        names,
+        dict(zip(kinds, samples, strict=True)),
+        probabilities=dict(zip(kinds, dataset["probability"].values, strict=True)),
+        method=dataset.attrs["method"],
+        **about,
+    )
+    # The stored selection stands: it kept the prior knowledge, and later releases may choose anew.
+    selected = dataset["selected"].values.astype(bool).reshape(len(kinds), size, size)
+    return dataclasses.replace(
+        posterior, versions=versions, _selected=dict(zip(kinds, selected, strict=True))
+    )
