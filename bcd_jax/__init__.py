@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from bcd_jax import biases, learners, simulate, training
     from bcd_jax.audits.api import audit
     from bcd_jax.audits.data import audit_data
+    from bcd_jax.graphs.knowledge import Knowledge
+    from bcd_jax.graphs.posterior import Posterior
+    from bcd_jax.graphs.score import score
+    from bcd_jax.graphs.storage import load_posterior
     from bcd_jax.paper.reproduce import reproduce
     from bcd_jax.report.curves import plot_sweep
     from bcd_jax.sweeps.api import sweep
@@ -22,15 +26,19 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "Knowledge",
     "NumericalError",
+    "Posterior",
     "__version__",
     "audit",
     "audit_data",
     "biases",
     "learners",
+    "load_posterior",
     "load_sweep",
     "plot_sweep",
     "reproduce",
+    "score",
     "simulate",
     "summarize",
     "sweep",
@@ -38,20 +46,24 @@ __all__ = [
 ]
 
 # Imported on first use, so that `bcd --help` waits for neither JAX nor matplotlib.
-_FUNCTIONS = {
+_MODULE_OF = {
+    "Knowledge": "graphs.knowledge",
+    "Posterior": "graphs.posterior",
     "audit": "audits.api",
     "audit_data": "audits.data",
+    "load_posterior": "graphs.storage",
     "load_sweep": "sweeps.storage",
     "plot_sweep": "report.curves",
     "reproduce": "paper.reproduce",
+    "score": "graphs.score",
     "summarize": "sweeps.results",
     "sweep": "sweeps.api",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in _FUNCTIONS:
-        return getattr(importlib.import_module(f"{__name__}.{_FUNCTIONS[name]}"), name)
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,6 +14,7 @@ from bcd_jax.errors import InputError, NumericalError
 _COMMANDS = {
     "audit": "test whether a method follows the biases instead of the causes",
     "reproduce": "make the paper's figures and test its claims",
+    "score": "compare a learned graph with the true one",
     "sweep": "train a learner on a grid of ε × λ × runs",
 }
 
