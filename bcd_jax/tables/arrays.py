@@ -1,0 +1,71 @@
+"""DataFrames and NumPy arrays as sheets."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bcd_jax.errors import InputError
+from bcd_jax.tables import limits
+from bcd_jax.tables.sheet import Places, Remarks, Sheet, default_names
+
+
+def from_memory(source: Any, remarks: Remarks) -> Sheet:
+    import pandas as pd
+
+    if not isinstance(source, pd.DataFrame):
+        try:
+            array = source if isinstance(source, np.ndarray) else np.asarray(source)
+        except (TypeError, ValueError):
+            raise InputError("the table's rows must all have the same length") from None
+        return from_array(array)
+    limits.check_shape(*source.shape)
+    if any(name is not None for name in source.index.names):
+        remarks.notes.append("The DataFrame's index was left out.")
+    columns = [_arrow(column) for _, column in source.items()]
+    return Sheet(list(map(str, source.columns)), columns, numbered_rows(len(source)))
+
+
+def from_array(array: np.ndarray) -> Sheet:
+    if array.ndim == 1 and array.dtype.names:
+        names = list(array.dtype.names)
+        limits.check_shape(len(array), len(names))
+        columns = [array[name] for name in names]
+    elif array.ndim == 2:
+        limits.check_shape(*array.shape)
+        names = default_names(array.shape[1])
+        columns = list((array.A if isinstance(array, np.matrix) else array).T)
+    else:
+        raise InputError(
+            "the table must be a file, a DataFrame or an array of rows × columns, "
+            f"got an array of shape {array.shape}"
+        )
+    return Sheet(names, list(map(_arrow, columns)), numbered_rows(len(array)))
+
+
+def numbered_rows(count: int) -> Places:
+    return Places("row", np.arange(count))
+
+
+def _arrow(column: Any) -> pa.ChunkedArray:
+    import pandas as pd
+
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
+        # Arrow takes neither the other byte order nor extended precision.
+        column = column.astype(np.float64, copy=False)
+    try:
+        cells = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+        cells = None
+    if cells is None or isinstance(cells.type, pa.BaseExtensionType) or _holds_objects(cells):
+        absent = [np.all(pd.isna(cell)) for cell in column]
+        texts = [str(cell).encode(errors="replace") for cell in column]
+        cells = pa.array(texts, pa.string(), mask=np.array(absent, bool))
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _holds_objects(cells: pa.Array) -> bool:
+    """Whether the levels are of a type that only pandas can spell, as those of `pandas.cut`."""
+    return pa.types.is_dictionary(cells.type) and isinstance(
+        cells.type.value_type, pa.BaseExtensionType
+    )

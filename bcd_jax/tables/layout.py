@@ -1,0 +1,200 @@
+"""Finding the header and the data among rows of strings, from a text file or a workbook."""
+
+import collections
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from bcd_jax.errors import InputError
+from bcd_jax.tables import limits
+from bcd_jax.tables.cells import MISSING, is_number
+from bcd_jax.tables.sheet import Places, Remarks, Sheet, default_names
+from bcd_jax.tables.text import Row
+from bcd_jax.tables.wording import counted, quoted
+
+_SAMPLE_ROWS = 1000
+_CHUNK_ROWS = 2000
+
+
+class _Sample:
+    """The first rows of a table, and what they show about its columns."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        widths = collections.Counter(len(row.cells) for row in rows)
+        self.width = max(widths, key=lambda width: (widths[width], width))
+        self.rows = [row.cells for row in rows if len(row.cells) == self.width]
+        # The later half is clear of titles and headers.
+        later = zip(*self.rows[len(self.rows) // 2 :], strict=True)
+        present = [[cell for cell in column if cell not in MISSING] for column in later]
+        self.used = [i for i, cells in enumerate(present) if cells]
+        self.numeric = [
+            i for i in self.used if 2 * sum(map(is_number, present[i])) > len(present[i])
+        ]
+        self.labelled = [
+            i for i in self.used if i not in self.numeric and len(set(present[i])) < len(present[i])
+        ]
+
+    def spans(self, cells: list[str]) -> bool:
+        """Whether a row is about as wide as the table, unlike a title."""
+        return (
+            2 * sum(map(bool, cells)) > len(self.used)
+            and len(cells) >= max(self.used, default=0)
+            and not any(cells[self.width :])
+        )
+
+    def is_data(self, cells: list[str]) -> bool:
+        """Whether most of a row's cells are like those in other rows."""
+        if len(cells) != self.width:
+            return False
+        # A header that is repeated further down must not vouch for itself.
+        others = [row for row in self.rows if row != cells]
+        alike = [is_number(cells[i]) for i in self.numeric if cells[i] not in MISSING] + [
+            any(row[i] == cells[i] for row in others)
+            for i in self.labelled
+            if cells[i] not in MISSING
+        ]
+        enough = all(alike) or self.spans(cells)
+        return enough and 2 * sum(alike) > len(alike) and not self._are_labels(cells)
+
+    def _are_labels(self, cells: list[str]) -> bool:
+        """Whether a row's numbers name the columns, as pandas' 0, 1, 2 or years do."""
+        named = [i for i in self.numeric if cells[i]]
+        labels = [cells[i] for i in named]
+        if len(set(labels)) < max(len(labels), 2) or not all(map(_is_count, labels)):
+            return False
+        below = [{row[i] for row in self.rows if row is not cells} for i in named]
+        if not any(_is_count(cell) for column in below for cell in column):
+            return True
+        unseen = any(label not in column for label, column in zip(labels, below, strict=True))
+        steps = {int(b) - int(a) for a, b in itertools.pairwise(labels)}
+        return steps == {1} and (not cells[0] or (unseen and labels[0] in "01"))
+
+    def has_words_for_numbers(self, cells: list[str]) -> bool:
+        """Whether a row has words, and no number, where the others have numbers."""
+        found = [cells[i] for i in self.numeric if i < len(cells) and cells[i] not in MISSING]
+        return len(found) > 1 and not any(map(is_number, found))
+
+
+def _is_count(cell: str) -> bool:
+    return cell.isdecimal() and len(cell) < 20
+
+
+def lay_out(rows: Iterator[Row], unit: str, remarks: Remarks) -> Sheet:
+    """Skip a title, take the header if there is one, and gather the columns under it."""
+    head = list(itertools.islice(rows, _SAMPLE_ROWS))
+    if len(head) < 2:
+        raise InputError("there are no rows of data")
+    sample = _Sample(head)
+    limits.check_shape(len(head), sample.width)
+    start = _table_start(head, sample, unit)
+    first = head[start]
+    if start:
+        title = " ".join(filter(None, head[0].cells))
+        remarks.notes.append(
+            f"Skipped {counted(start, unit)} above the table, starting with {quoted(title)}."
+        )
+    if sample.is_data(first.cells):
+        names = default_names(sample.width)
+        remarks.notes.append(
+            f"There is no header ({unit} {first.line} reads as data), so the columns are called "
+            "x0, x1 and so on."
+        )
+        while names and not any(row[len(names) - 1] for row in sample.rows):
+            names.pop()
+        names += [""] * (sample.width - len(names))
+    else:
+        names = _names(first, sample, unit)
+        start += 1
+        if any(map(is_number, names)):
+            remarks.warnings.append(
+                f"{unit.capitalize()} {first.line} was taken as the header although it holds "
+                "numbers. If it is data, add a header above it."
+            )
+    return _gather(names, itertools.chain(head[start:], rows), unit)
+
+
+def _table_start(head: list[Row], sample: _Sample, unit: str) -> int:
+    """The position of the header, or of the first data if there is no header."""
+    for position, (row, below) in enumerate(itertools.pairwise(head)):
+        if sample.is_data(row.cells):
+            above = head[position - 1]
+            if position and above.line + 1 == row.line and sum(map(bool, above.cells)) > 1:
+                raise _misfit(above, sample.width, unit)
+            return position
+        cells = _uncommented(row.cells, sample.width)
+        if not sample.spans(cells):
+            continue
+        if not (sample.spans(below.cells) and sample.has_words_for_numbers(below.cells)):
+            if len(cells) < sample.width and not _has_row_names(sample) and sample.rows[-1][-1]:
+                continue
+            return position
+        if row.line + 1 == below.line and sum(map(bool, cells)) >= len(sample.used) - (
+            not cells[0]
+        ):
+            raise InputError(
+                f"{unit}s {row.line} and {below.line} both look like a header: keep the one with "
+                "the columns' names, and delete the one with units or groups"
+            )
+    raise InputError("found no header with rows of data under it")
+
+
+def _uncommented(cells: list[str], width: int) -> list[str]:
+    """A header without the # that `numpy.savetxt` puts before it."""
+    return cells[1:] if cells[0] == "#" and len(cells) == width + 1 else cells
+
+
+def _has_row_names(sample: _Sample) -> bool:
+    labels = [row[0] for row in sample.rows]
+    fractions = any(is_number(label) and not _is_count(label) for label in labels)
+    return len(set(labels)) == len(labels) and not fractions
+
+
+def _names(header: Row, sample: _Sample, unit: str) -> list[str]:
+    names = _uncommented(header.cells, sample.width)[: sample.width]
+    # R's `write.table` gives the column of row names no cell in the header.
+    if len(names) == sample.width - 1 and len(names) in sample.used and _has_row_names(sample):
+        return ["", *names]
+    if any(i >= len(names) for i in sample.used):
+        raise _misfit(header, sample.width, unit)
+    return names + [""] * (sample.width - len(names))
+
+
+def _misfit(header: Row, width: int, unit: str) -> InputError:
+    return InputError(
+        f"{unit} {header.line} has {counted(sum(map(bool, header.cells)), 'name')} and the rows "
+        f"under it have {counted(width, 'cell')}: give each column one name, and put quotes "
+        "around cells that hold the separator"
+    )
+
+
+def _gather(names: list[str], rows: Iterator[Row], unit: str) -> Sheet:
+    """Store the cells in Arrow arrays, which take a fraction of the memory of Python strings."""
+    width = len(names)
+    chunks: list[list[pa.Array]] = [[] for _ in names]
+    lines = []
+    while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
+        cells = [row.cells if len(row.cells) == width else _fit(row, names, unit) for row in chunk]
+        for parts, column in zip(chunks, zip(*cells, strict=True), strict=True):
+            parts.append(pa.array(column, pa.string()))
+        lines.append(np.array([row.line for row in chunk]))
+        limits.check_shape((len(lines) - 1) * _CHUNK_ROWS + len(chunk), width)
+    columns = [pa.chunked_array(parts, pa.string()) for parts in chunks]
+    return Sheet(names, columns, Places(unit, np.concatenate(lines)))
+
+
+def _fit(row: Row, names: list[str], unit: str) -> list[str]:
+    """A row of another length, if it differs only by separators at its end."""
+    length, width = len(row.cells), len(names)
+    if any(row.cells[width:]) or any(names[length:]):
+        cause = (
+            "put quotes around cells that hold the separator"
+            if length > width
+            else "complete or delete it, and check that the file is not cut short"
+        )
+        raise InputError(
+            f"{unit} {row.line}, starting with {quoted(row.cells[0])}, has "
+            f"{counted(length, 'cell')} and the table has {counted(width, 'column')}: {cause}"
+        )
+    return (row.cells + [""] * width)[:width]

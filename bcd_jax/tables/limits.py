@@ -1,0 +1,37 @@
+"""How small and how large a table may be."""
+
+from bcd_jax.errors import InputError
+
+MIN_ROWS = 20
+MAX_ROWS = 5_000_000
+MAX_VARIABLES = 200
+# Room for targets, row labels and ignored columns beside the variables.
+MAX_COLUMNS = MAX_VARIABLES + 50
+MAX_CELLS = 50_000_000
+MAX_LEVELS = 100
+MAX_BYTES = 1_000_000_000
+MAX_LINE = 1_000_000
+# Workbooks are parsed a cell at a time, some thirty times slower than text.
+MAX_WORKBOOK_BYTES = 250_000_000
+MAX_KNOWLEDGE_BYTES = 4_000_000
+
+
+def check_shape(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"the table has {columns:,} columns and the limit is {MAX_VARIABLES} variables: "
+            "keep fewer, with a column for each variable and a row for each observation"
+        )
+    if rows > MAX_ROWS:
+        raise InputError(f"the table is past the limit of {MAX_ROWS:,} rows: use a sample of them")
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"the table is past the limit of {MAX_CELLS:,} cells: use fewer rows or columns"
+        )
+
+
+def check_size(size: int, limit: int = MAX_BYTES) -> None:
+    if size > limit:
+        raise InputError(
+            f"its unpacked size is past the limit of {limit // 10**6:,} MB: use a part of it"
+        )

@@ -1,0 +1,241 @@
+"""From a user's file, DataFrame or array to a table that the learners can trust."""
+
+import collections
+import dataclasses
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bcd_jax import checks
+from bcd_jax.errors import InputError
+from bcd_jax.tables import kinds, limits, redundancy, suspects
+from bcd_jax.tables.arrays import from_memory
+from bcd_jax.tables.cells import Column, as_strings, interpret
+from bcd_jax.tables.formats import read_sheet
+from bcd_jax.tables.sheet import Places, Remarks, Sheet
+from bcd_jax.tables.targets import read_targets
+from bcd_jax.tables.wording import counted, listed, quoted, unknown
+
+KINDS = ("auto", "continuous", "categorical")
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Complete, finite data in which every column varies and none repeats another."""
+
+    names: tuple[str, ...]
+    values: np.ndarray  # [rows, columns] float64, or int32 codes from 0 if categorical
+    kind: str  # "continuous" or "categorical"
+    levels: tuple[tuple[str, ...], ...] | None  # if categorical, each column's, sorted
+    targets: np.ndarray  # [rows] int32, the intervened column or -1
+    notes: tuple[str, ...]  # what was decided or done
+    warnings: tuple[str, ...]  # what the user should look into
+
+
+def prepare(
+    source: Any,
+    *,
+    kind: str = "auto",
+    target_column: str | None = None,
+    ignore: Iterable[str] = (),
+    drop_missing: bool = False,
+) -> Table:
+    """Read and check a table, or raise InputError with the cause and the way out.
+
+    Args:
+        source: A file, a DataFrame, or an array of rows × columns.
+        kind: "continuous", "categorical", or "auto" to choose from the columns.
+        target_column: The column that gives each row's intervened variable, by name (empty for
+            none) or by number from 1 (0 for none).
+        ignore: Columns to leave out.
+        drop_missing: Leave out the rows with missing values instead of refusing them.
+
+    >>> table = prepare([["low", 1], ["high", 2], ["high", 1]] * 10)
+    >>> table.kind, table.names, table.levels
+    ('categorical', ('x0', 'x1'), (('high', 'low'), ('1', '2')))
+    """
+    kind = checks.one_of("kind", kind, KINDS)
+    drop_missing = checks.switch("drop_missing", drop_missing)
+    remarks = Remarks()
+    read = read_sheet if isinstance(source, str | os.PathLike) else from_memory
+    sheet = read(source, remarks)
+    cells, targets = _variables(sheet, target_column, ignore, remarks)
+    places, stated = sheet.places, sheet.kind
+    _require_rows(len(targets))
+    columns = interpret(cells, places, remarks)
+    # The text of a large file takes more memory than everything that follows.
+    del sheet, cells
+
+    _check_for_targets(columns, remarks)
+    complete = _complete_rows(columns, places, drop_missing, remarks)
+    if not complete.all():
+        columns = [column.keep(complete) for column in columns]
+        places, targets = places.keep(complete), targets[complete]
+    _check_values(columns, places)
+
+    if kind != "auto":
+        why = "that was asked for"
+    elif stated:
+        kind, why = stated, "the file stores it so"
+    else:
+        kind, why = kinds.choose_kind(columns)
+    remarks.notes.append(f"The table is treated as {kind} because {why}.")
+
+    names = tuple(column.name for column in columns)
+    if kind == "continuous":
+        values, levels = kinds.measurements(columns, why, places, remarks), None
+        redundancy.check_continuous(names, values, targets, remarks)
+    else:
+        values, levels = kinds.categories(columns)
+        redundancy.check_categorical(names, values, levels, remarks)
+        remarks.warnings.extend(suspects.odd_levels(names, values, levels, places))
+    remarks.warnings.extend(suspects.bookkeeping(columns))
+    return Table(names, values, kind, levels, targets, (*remarks.notes,), (*remarks.warnings,))
+
+
+def _named_columns(sheet: Sheet, remarks: Remarks) -> list[tuple[str, pa.ChunkedArray]]:
+    """The columns, without an index or the empty ones that spreadsheets leave at the edges."""
+    named: list[tuple[str, pa.ChunkedArray]] = []
+    for number, (name, cells) in enumerate(zip(sheet.names, sheet.columns, strict=True), 1):
+        # The second is what pandas calls an index that it has written and read back.
+        if name and not re.fullmatch(r"Unnamed: 0(\.\d+)?", name):
+            named.append((name, cells))
+        elif not pc.any(pc.not_equal(as_strings(name, cells), "")).as_py():
+            continue
+        elif named:
+            raise InputError(f"column {number} has values but no name: name it, or delete it")
+        else:
+            remarks.notes.append(f"Column {number} has no name and was left out as an index.")
+    return named
+
+
+def _variables(
+    sheet: Sheet, target_column: object, ignore: Any, remarks: Remarks
+) -> tuple[dict[str, pa.ChunkedArray], np.ndarray]:
+    """The cells of the columns to learn from, and each row's target among them."""
+    named = _named_columns(sheet, remarks)
+    cells = dict(named)
+    several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
+    given = ignore if several else [] if ignore is None else [ignore]
+    ignored = [_known("ignore", name, cells) for name in given]
+    target = None if target_column is None else _known("target_column", target_column, cells)
+    for name, count in collections.Counter(name for name, _ in named).items():
+        if count > 1 and name not in ignored:
+            raise InputError(
+                f"{count} columns are called {quoted(name)}: rename or delete the duplicates"
+            )
+    others = [name for name, _ in named if name != target]
+    kept = [name for name in others if name not in ignored]
+    _require_variables(kept)
+
+    targets = np.full(len(sheet.places.numbers), -1) if sheet.targets is None else sheet.targets
+    if target is not None:
+        if sheet.targets is not None:
+            raise InputError("this file has its own targets: leave out `target_column`")
+        targets = read_targets(target, cells[target], others, sheet.places, remarks)
+    if ignored:
+        remarks.notes.append(f"Left out {listed(map(quoted, dict.fromkeys(ignored)))} as asked.")
+    if lost := [quoted(others[i]) for i in np.unique(targets) if i >= 0 and others[i] in ignored]:
+        remarks.warnings.append(
+            f"Rows whose target is left out ({listed(lost)}) count as having no intervention."
+        )
+    # The last entry is the one that -1 picks.
+    positions = [kept.index(name) if name in kept else -1 for name in others] + [-1]
+    return {name: cells[name] for name in kept}, np.array(positions, np.int32)[targets]
+
+
+def _known(argument: str, name: object, cells: dict[str, pa.ChunkedArray]) -> str:
+    if str(name) not in cells:
+        raise InputError(
+            f"`{argument}` names a column that the table lacks: {unknown(str(name), cells)}"
+        )
+    return str(name)
+
+
+def _require_variables(names: list[str]) -> None:
+    if len(names) < 2:
+        found = f"only the column {quoted(names[0])}" if names else "no columns"
+        raise InputError(
+            f"the table has {found} to learn from and needs at least 2: check what is ignored, "
+            "and that commas, tabs, semicolons, bars or spaces separate the cells"
+        )
+    if len(names) > limits.MAX_VARIABLES:
+        raise InputError(
+            f"the table has {len(names)} columns and the limit is {limits.MAX_VARIABLES}: "
+            "leave some out with `ignore`"
+        )
+
+
+def _require_rows(rows: int) -> None:
+    if rows < limits.MIN_ROWS:
+        raise InputError(
+            f"too few rows: the table has {rows} and needs at least {limits.MIN_ROWS}, one for "
+            "each observation"
+        )
+
+
+def _check_for_targets(columns: list[Column], remarks: Remarks) -> None:
+    """Catch a forgotten `target_column`, whose empty cells would pass for missing values."""
+    for column in columns:
+        if column.text is None or column.distinct > limits.MAX_COLUMNS:
+            continue
+        labels = pc.unique(column.text.filter(~column.missing)).to_pylist()
+        if set(labels) <= {other.name for other in columns if other is not column}:
+            name = quoted(column.name)
+            if column.missing.any():
+                raise InputError(
+                    f"column {name} holds other columns' names: give it as `target_column` if "
+                    "they are intervention targets, or leave it out with `ignore`"
+                )
+            remarks.warnings.append(
+                f"{name} looks like a column of intervention targets, yet was used as a variable."
+            )
+
+
+def _complete_rows(
+    columns: list[Column], places: Places, drop: bool, remarks: Remarks
+) -> np.ndarray:
+    gappy = [column for column in columns if column.missing.any()]
+    complete = np.ones(len(places.numbers), bool)
+    for column in gappy:
+        if column.missing.all():
+            raise InputError(
+                f"column {quoted(column.name)} has only missing values: leave it out with `ignore`"
+            )
+        complete &= ~column.missing
+    if not gappy:
+        return complete
+    where = listed(f"{quoted(column.name)} ({places.of(column.missing)})" for column in gappy)
+    rows = counted(int((~complete).sum()), "row")
+    if not drop:
+        raise InputError(
+            f"missing values in {where}: fill them in, leave out {rows} with `drop_missing`, "
+            "or leave out columns with `ignore`"
+        )
+    if complete.sum() < limits.MIN_ROWS:
+        raise InputError(
+            f"too few rows: {complete.sum()} are complete and {limits.MIN_ROWS} are needed; "
+            f"fill in {where}, or leave out columns with `ignore`"
+        )
+    remarks.notes.append(f"Dropped {rows} of {len(complete):,} for missing values in {where}.")
+    return complete
+
+
+def _check_values(columns: list[Column], places: Places) -> None:
+    for column in columns:
+        infinite = np.isinf(column.numbers)
+        if infinite.any() and 2 * column.words.sum() < len(infinite):
+            raise InputError(
+                f"column {quoted(column.name)} is infinite in {places.of(infinite)}: correct it, "
+                "or empty the cell and use `drop_missing`"
+            )
+    if constant := [quoted(column.name) for column in columns if column.distinct == 1]:
+        subject, them = ("columns {} are", "them") if constant[1:] else ("column {} is", "it")
+        raise InputError(
+            f"{subject.format(listed(constant))} constant: leave {them} out with `ignore`"
+        )

@@ -1,0 +1,47 @@
+"""What every reader returns."""
+
+import dataclasses
+
+import numpy as np
+import pyarrow as pa
+
+from bcd_jax.tables.wording import listed
+
+
+@dataclasses.dataclass(frozen=True)
+class Places:
+    """Where each row stands in its source, for messages."""
+
+    unit: str  # "line" or "row"
+    numbers: np.ndarray  # [rows]
+
+    def of(self, rows: np.ndarray) -> str:
+        """A phrase such as "lines 3 and 8" for the rows that a mask picks."""
+        numbers = self.numbers[rows]
+        return f"{self.unit}{'s' if len(numbers) > 1 else ''} {listed(numbers[:9], len(numbers))}"
+
+    def keep(self, rows: np.ndarray) -> "Places":
+        return Places(self.unit, self.numbers[rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Remarks:
+    """Sentences for the user, gathered while a table is read."""
+
+    notes: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """Named columns whose cells have not been interpreted yet."""
+
+    names: list[str]
+    columns: list[pa.ChunkedArray]
+    places: Places
+    kind: str | None = None  # if the format states it
+    targets: np.ndarray | None = None  # [rows] positions in `names` or -1, if the format has them
+
+
+def default_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
