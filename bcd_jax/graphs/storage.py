@@ -9,6 +9,7 @@ import xarray as xr
 
 from bcd_jax import formats
 from bcd_jax.errors import InputError
+from bcd_jax.graphs.paths import shortest_cycle
 from bcd_jax.graphs.posterior import Posterior
 from bcd_jax.output import output_folder
 
@@ -71,6 +72,8 @@ def _from_dataset(dataset: xr.Dataset) -> Posterior:
     )
     # The stored selection stands: it kept the prior knowledge, and later releases may choose anew.
     selected = dataset["selected"].values.astype(bool).reshape(len(kinds), size, size)
+    if shortest_cycle(selected.any(axis=0)):
+        raise ValueError("the selected edges have a cycle")
     return dataclasses.replace(
         posterior, versions=versions, _selected=dict(zip(kinds, selected, strict=True))
     )

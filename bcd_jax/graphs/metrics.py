@@ -1,0 +1,111 @@
+"""How close a learned graph is to the true one. docs/formats.md defines each metric."""
+
+import dataclasses
+
+import numpy as np
+
+_BINS = 10
+_CONFIDENT = 0.9
+
+
+@dataclasses.dataclass(frozen=True)
+class Bin:
+    """The possible edges with a probability in (`low`, `high`]. The first bin has 0 too."""
+
+    low: float
+    high: float
+    edges: int
+    mean_probability: float
+    share_true: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Metrics:
+    """One graph against its truth. A metric that is None has its reason in `undefined`."""
+
+    true_edges: int
+    selected_edges: int
+    shd: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    expected_shd: float | None
+    auroc: float | None
+    calibration_error: float | None
+    confident_precision: float | None  # the share of the edges above 0.9 that are true
+    calibration: tuple[Bin, ...]
+    undefined: dict[str, str]
+
+
+def measure(graph: np.ndarray, truth: np.ndarray, probability: np.ndarray | None = None) -> Metrics:
+    """All metrics of a boolean graph and, if it has them, of its edge probabilities."""
+    found, true, right = int(graph.sum()), int(truth.sum()), int((graph & truth).sum())
+    # Text stands for a metric that is undefined, and says why.
+    values: dict[str, float | str] = {
+        "precision": right / found if found else "no edge is selected",
+        "recall": right / true if true else "the truth has no edges",
+        "f1": 2 * right / (found + true) if found + true else "neither graph has edges",
+    }
+    bins: tuple[Bin, ...] = ()
+    if probability is None:
+        needing = ("expected_shd", "auroc", "calibration_error", "confident_precision")
+        values |= dict.fromkeys(needing, "the edges have no probabilities")
+    else:
+        pairs = ~np.eye(len(truth), dtype=bool)
+        chances, outcomes = probability[pairs], truth[pairs]
+        bins, confident = calibration(chances, outcomes), outcomes[chances > _CONFIDENT]
+        gaps = sum(one.edges * abs(one.mean_probability - one.share_true) for one in bins)
+        values |= {
+            "expected_shd": expected_shd(probability, truth),
+            "auroc": auroc(chances, outcomes) if true else "the truth has no edges",
+            "calibration_error": gaps / chances.size if bins else "there is only one variable",
+            "confident_precision": (
+                float(confident.mean()) if confident.size else f"no edge is above {_CONFIDENT}"
+            ),
+        }
+    return Metrics(
+        true_edges=true,
+        selected_edges=found,
+        shd=shd(graph, truth),
+        calibration=bins,
+        undefined={name: value for name, value in values.items() if isinstance(value, str)},
+        **{name: None if isinstance(value, str) else value for name, value in values.items()},
+    )
+
+
+def shd(graph: np.ndarray, truth: np.ndarray) -> int:
+    """The pairs of variables on which two graphs differ, so that a reversed edge counts once."""
+    differs = graph != truth
+    return int(np.triu(differs | differs.T, 1).sum())
+
+
+def expected_shd(probability: np.ndarray, truth: np.ndarray) -> float:
+    """The mean SHD over DAGs with these edge probabilities.
+
+    A true edge is wrong with probability 1 − P(i → j), and a pair without one with
+    P(i → j) + P(j → i).
+    """
+    return float((1 - probability[truth]).sum() + probability[~(truth | truth.T)].sum())
+
+
+def auroc(chances: np.ndarray, outcomes: np.ndarray) -> float:
+    """How often a true edge is rated above a false one. A tie counts a half."""
+    true, false = chances[outcomes], np.sort(chances[~outcomes])
+    beaten = np.searchsorted(false, true, "left") + np.searchsorted(false, true, "right")
+    return float(beaten.mean() / (2 * false.size))
+
+
+def calibration(chances: np.ndarray, outcomes: np.ndarray) -> tuple[Bin, ...]:
+    """Those of ten equal bins of probability that hold an edge."""
+    place = np.searchsorted(np.arange(1, _BINS) / _BINS, chances)
+    members = {int(index): place == index for index in np.unique(place)}
+    return tuple(
+        Bin(
+            low=index / _BINS,
+            high=(index + 1) / _BINS,
+            edges=int(inside.sum()),
+            mean_probability=float(chances[inside].mean()),
+            share_true=float(outcomes[inside].mean()),
+        )
+        for index, inside in members.items()
+    )

@@ -1,0 +1,1 @@
+"""Users' graphs in any form, from files or from memory."""

@@ -1,0 +1,95 @@
+"""Each form that a graph can come in, turned into `Graphs`."""
+
+import csv
+import dataclasses
+import io
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from bcd_jax import formats
+from bcd_jax.errors import InputError
+from bcd_jax.graphs.cells import Rows, as_name
+from bcd_jax.graphs.kinds import KINDS
+from bcd_jax.graphs.names import require_known
+from bcd_jax.graphs.posterior import Posterior
+from bcd_jax.graphs.reading.edge_list import ends_in, parse_edge_list
+from bcd_jax.graphs.reading.graphs import Graphs
+from bcd_jax.graphs.reading.matrix import bare_matrix, is_matrix, parse_matrix
+from bcd_jax.graphs.storage import POSTERIOR_FILE, load_posterior
+from bcd_jax.tables.text import read_rows
+
+
+def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
+    """One source, or one for each entry of a dict by kind.
+
+    Messages call a source in memory by its `role`. One that states no kinds is taken as `kind`.
+    """
+    if not isinstance(given, Mapping):
+        return [_read(given, role, kind)]
+    if not given:
+        raise InputError(f"{role} is an empty dict: its keys can be {', '.join(KINDS)}")
+    require_known(given, KINDS, f"{role} has an unknown kind of graph")
+    return [_read(value, f"{role}[{key!r}]", key).only(key) for key, value in given.items()]
+
+
+def _read(given: Any, role: str, kind: str) -> Graphs:
+    if isinstance(given, str | os.PathLike):
+        file = formats.file_at(given, POSTERIOR_FILE)
+        if file.suffix == ".nc":
+            return _from_posterior(load_posterior(file), str(file))
+        return _from_rows(read_rows(file), str(file), kind)
+    if isinstance(given, Posterior):
+        return _from_posterior(given, role)
+    if isinstance(given, pd.DataFrame):
+        return _from_rows(list(csv.reader(io.StringIO(given.to_csv()))), role, kind)
+    if isinstance(given, nx.Graph):
+        return _from_networkx(given, role, kind)
+    rows = np.asarray(given, object)
+    if rows.ndim == 2 and rows.size and not isinstance(rows[0, 0], str):
+        return bare_matrix(rows.astype(str).tolist(), role, kind)
+    if rows.shape == (0,) or rows.shape[1:] in ((2,), (3,)):
+        return _from_edges(rows.tolist(), role, kind)
+    raise InputError(
+        f"{role} must be a path, a Posterior, a DataFrame, a square array, a list of pairs or "
+        f"of triples, a networkx graph or a dict of these, got {type(given).__name__}"
+    )
+
+
+def _from_posterior(posterior: Posterior, source: str) -> Graphs:
+    selected = {kind: posterior.selected(kind).to_numpy() for kind in posterior.kinds}
+    chances = {kind: posterior.probabilities(kind).to_numpy() for kind in posterior.kinds}
+    return Graphs(source, posterior.names, selected, chances)
+
+
+def _from_rows(rows: Rows, source: str, kind: str) -> Graphs:
+    rows = [_cleaned(row) for row in rows if any(row)]
+    for start, row in enumerate(rows):
+        if (ends := ends_in(row)) and not is_matrix(rows[start:]):
+            return parse_edge_list(rows[start:], ends, source, kind)
+    return parse_matrix(rows, source, kind)
+
+
+def _cleaned(row: Sequence[str]) -> list[str]:
+    """Without the empty cells that a spreadsheet adds at the end, or the guard on formulas."""
+    last = max(index for index, cell in enumerate(row) if cell)
+    return [as_name(cell) for cell in row[: last + 1]]
+
+
+def _from_edges(edges: Sequence[Sequence[Any]], source: str, kind: str) -> Graphs:
+    header = ["cause", "effect", "kind"][: max(map(len, edges), default=2)]
+    rows = [header, *([str(cell) for cell in edge] for edge in edges)]
+    return parse_edge_list(rows, ("cause", "effect"), source, kind)
+
+
+def _from_networkx(graph: nx.Graph, source: str, kind: str) -> Graphs:
+    if not graph.is_directed():
+        raise InputError(f"{source} is an undirected graph: use a networkx DiGraph")
+    edges = [edge if edge[2] else edge[:2] for edge in graph.edges(data="kind")]
+    # Many graphs are built from their edges alone, so they may lack some variables.
+    found = _from_edges(edges, source, kind).over([str(node) for node in graph])
+    return dataclasses.replace(found, complete=False)

@@ -1,0 +1,45 @@
+"""Made-up graphs and posteriors."""
+
+import numpy as np
+from hypothesis import strategies
+
+from bcd_jax import Posterior
+
+ODD_NAMES = ["=1+1", "<b>x</b>", 'a"b', "$x_1$", "a,b", "温度", "'=x", "a\\", "&amp;", "NA"]
+
+randoms = strategies.integers(0, 2**31 - 1).map(np.random.default_rng)
+sizes = strategies.integers(2, 7)
+
+
+def names_for(size):
+    return [f"x{index}" for index in range(size)]
+
+
+def random_dag(random, size, density=0.4):
+    place = random.permutation(size)
+    return (place[:, None] < place) & (random.random((size, size)) < density)
+
+
+def random_samples(random, size, count=12):
+    """Draws from three pairs of graphs with different orders, so that they disagree."""
+    unions = np.stack([random_dag(random, size, 0.7) for _ in range(3)])
+    kinds = random.integers(3, size=unions.shape)
+    rows = random.integers(3, size=count)
+    return {"mean": (unions & (kinds != 0))[rows], "variance": (unions & (kinds != 1))[rows]}
+
+
+def posterior_of(samples, names=None, **more):
+    size = next(iter(samples.values())).shape[-1]
+    arguments = {"method": "order", "config": {"seed": 0}, **more}
+    return Posterior.from_samples(names or names_for(size), samples, **arguments)
+
+
+def random_posterior(random, names, **more):
+    return posterior_of(random_samples(random, len(names)), names, **more)
+
+
+def graph_of(names, *edges):
+    graph = np.zeros((len(names), len(names)), bool)
+    for cause, effect in edges:
+        graph[names.index(cause), names.index(effect)] = True
+    return graph

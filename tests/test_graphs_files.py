@@ -1,0 +1,135 @@
+import csv
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import networkx as nx
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, strategies
+from posteriors import ODD_NAMES, posterior_of, random_dag, random_posterior, randoms
+
+import bcd_jax
+from bcd_jax import InputError
+from bcd_jax.graphs.cells import as_name, as_text
+from bcd_jax.graphs.export import RESULT_FILES, write_result
+
+FIXTURES = Path(__file__).parent / "fixtures"
+STORED = FIXTURES / "posterior_format_1.nc"
+
+texts = strategies.text(strategies.characters(exclude_categories=["Cs", "Cc"]), min_size=1)
+
+
+@pytest.fixture(scope="module")
+def odd():
+    return random_posterior(np.random.default_rng(0), ODD_NAMES)
+
+
+@pytest.fixture(scope="module")
+def result(odd, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("result")
+    write_result(odd, folder)
+    return folder
+
+
+@given(randoms, strategies.lists(texts, min_size=1, max_size=5, unique=True))
+def test_a_stored_posterior_opens_as_it_was(tmp_path_factory, random, names):
+    folder = tmp_path_factory.mktemp("stored")
+    saved = random_posterior(
+        random,
+        names,
+        before=random_dag(random, len(names)),
+        warnings=names,
+        diagnostics={"fit": np.float32([0.5, 2]), names[0]: (1, None)},
+    )
+    saved.save(folder)
+    np.testing.assert_equal(vars(bcd_jax.load_posterior(folder)), vars(saved))
+
+
+def test_format_1_keeps_opening():
+    stored = bcd_jax.load_posterior(STORED)
+    assert stored.names == ("dose", "温度", "=1+1")
+    assert stored.edge_probability("温度", "=1+1", "variance") == 0.75
+    assert stored.path_probability("dose", "=1+1") == 0.75
+    assert list(stored.to_networkx("mean").edges) == [("dose", "温度")]
+    assert (stored.config, stored.warnings) == ({"seed": 0}, ("Few rows.",))
+
+
+def test_saving_replaces_a_file_only_on_request(odd, tmp_path):
+    file = tmp_path / "new" / "mine.nc"
+    posterior_of({"any": np.zeros((1, 2, 2), bool)}).save(file)
+    with pytest.raises(InputError, match="`overwrite`"):
+        odd.save(file)
+    assert bcd_jax.load_posterior(file).kinds == ("any",)
+    odd.save(file, overwrite=True)
+    assert bcd_jax.load_posterior(file).names == odd.names
+    assert list(file.parent.iterdir()) == [file]
+
+
+@pytest.mark.parametrize("keep", [0, 3, 4, 30, 400, 900, -200, -8])
+def test_a_file_cut_short_is_refused(tmp_path, keep):
+    (tmp_path / "posterior.nc").write_bytes(STORED.read_bytes()[:keep])
+    with pytest.raises(InputError, match=r"posterior\.nc is (damaged|not a stored posterior)"):
+        bcd_jax.load_posterior(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda stored: stored.assign_attrs(format_version=2), "version 2 .* upgrade"),
+        (lambda stored: stored.drop_attrs(), "did not write it"),
+        (lambda stored: stored.assign_attrs(format="bcd_jax.sweep"), "it is a bcd_jax.sweep"),
+        (lambda stored: stored.assign_attrs(config="{"), "damaged"),
+        (lambda stored: stored.drop_vars("selected"), "damaged"),
+        (lambda stored: stored.assign(selected=~stored["selected"]), "damaged"),
+        (lambda stored: stored.isel(byte=[0]), "damaged"),
+        (lambda stored: stored.assign(probability=stored["probability"] * np.nan), "damaged"),
+    ],
+)
+def test_other_files_are_told_apart(tmp_path, change, message):
+    change(xr.load_dataset(STORED)).to_netcdf(tmp_path / "posterior.nc", engine="scipy")
+    with pytest.raises(InputError, match=message):
+        bcd_jax.load_posterior(tmp_path)
+
+
+@given(strategies.text("'=+-@\tx "))
+def test_no_cell_is_a_formula_and_each_gives_its_name_back(name):
+    assert not as_text(name).startswith(tuple("=+-@\t"))
+    assert as_name(as_text(name)) == name
+
+
+def test_edges_csv_has_the_documented_columns_and_no_formula(result):
+    assert {file.name for file in result.iterdir()} == set(RESULT_FILES)
+    header, *rows = csv.reader((result / "edges.csv").read_text("utf-8").splitlines())
+    assert header == ["cause", "effect", "kind", "probability", "selected", "format_version"]
+    assert {row[4] for row in rows} == {"true", "false"}
+    assert {row[0] for row in rows} ^ set(ODD_NAMES) == {"=1+1", "'=1+1", "'=x", "''=x"}
+
+
+@pytest.mark.parametrize("file", ["", "edges.csv", "posterior.nc"])
+def test_each_file_of_a_result_scores_as_the_posterior_does(odd, result, file):
+    truth = random_posterior(np.random.default_rng(1), ODD_NAMES).to_networkx()
+    read, direct = bcd_jax.score(result / file, truth), bcd_jax.score(odd, truth)
+    assert list(read) == ["mean", "variance", "any"]
+    assert str(read) == str(direct)
+
+
+def test_graphml_keeps_names_and_probabilities(odd, result):
+    read, graph = nx.read_graphml(result / "graph.graphml"), odd.to_networkx()
+    assert list(read) == ODD_NAMES
+    assert nx.to_dict_of_dicts(read) == nx.to_dict_of_dicts(graph)
+
+
+def test_dot_quotes_every_name(result):
+    dot = (result / "graph.dot").read_text("utf-8")
+    for label in (r'"a\"b"', r'"a\\"', '"&amp;amp;"', '"<b>x</b>"', '"温度"'):
+        assert f"[label={label}]" in dot
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+def test_graphviz_draws_the_names_as_they_are(odd, result):
+    svg = ElementTree.fromstring(subprocess.check_output(["dot", "-Tsvg", result / "graph.dot"]))
+    assert {text.text for text in svg.iterfind(".//*[@class='node']/{*}text")} == set(ODD_NAMES)
+    assert len(svg.findall(".//*[@class='edge']")) == len(odd.to_networkx().edges)

@@ -1,0 +1,226 @@
+import json
+
+import gadjid
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from posteriors import graph_of, posterior_of, random_dag, random_samples, randoms, sizes
+from scipy import stats
+
+import bcd_jax
+from bcd_jax import InputError
+from bcd_jax.cli import main
+from bcd_jax.graphs.export import write_result
+from bcd_jax.graphs.metrics import measure, shd
+
+NAMES = ["a", "b", "c"]
+MEAN, VARIANCE = graph_of(NAMES, "ab"), graph_of(NAMES, "cb")
+UNION = MEAN | VARIANCE
+EXACT = posterior_of({"mean": MEAN[None], "variance": VARIANCE[None]}, NAMES)
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(text, name="truth.csv"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@given(randoms, sizes)
+def test_shd_is_gadjids(random, size):
+    graph, truth = random_dag(random, size), random_dag(random, size)
+    assert shd(graph, truth) == gadjid.shd(truth.astype(np.int8), graph.astype(np.int8))[1]
+
+
+@given(randoms, sizes)
+def test_expected_shd_is_the_mean_over_samples(random, size):
+    samples, truth = random_samples(random, size)["mean"], random_dag(random, size)
+    found = measure(samples[0], truth, samples.mean(axis=0))
+    assert found.expected_shd == pytest.approx(np.mean([shd(one, truth) for one in samples]))
+
+
+@given(randoms)
+def test_auroc_is_the_mann_whitney_statistic(random):
+    probability, truth = random_samples(random, 7)["mean"].mean(axis=0), random_dag(random, 7, 0.8)
+    true, false = probability[truth], probability[~truth & ~np.eye(7, dtype=bool)]
+    expected = stats.mannwhitneyu(true, false, method="asymptotic").statistic
+    assert measure(truth, truth, probability).auroc == pytest.approx(
+        expected / true.size / false.size
+    )
+
+
+def test_the_metrics_of_a_worked_example():
+    probability = np.array([[0, 0.95, 0.95], [0, 0, 0.9], [0, 0.1, 0]])
+    found = measure(probability > 0.5, UNION, probability)
+    assert (found.shd, found.precision, found.recall, found.f1) == (2, 1 / 3, 0.5, 0.4)
+    assert found.confident_precision == 0.5
+    bins = [(one.high, one.edges, one.share_true) for one in found.calibration]
+    assert bins == [(0.1, 3, 1 / 3), (0.9, 1, 0), (1, 2, 0.5)]
+    assert found.calibration_error == pytest.approx((0.9 + 0.9 + 0.9) / 6)
+
+
+def test_undefined_metrics_have_a_reason_and_are_never_nan(tmp_path):
+    empty = np.zeros((3, 3), bool)
+    result = bcd_jax.score(posterior_of({"any": empty[None]}), empty, out=tmp_path)
+    stored = json.loads((tmp_path / "score.json").read_text("utf-8"))
+    missing = {name for name, value in stored["any"].items() if value is None}
+    assert missing == {"precision", "recall", "f1", "auroc", "confident_precision"}
+    assert missing == set(result["any"].undefined)
+    assert "Recall, AUROC (any): undefined, as the truth has no edges." in str(result)
+    assert stored["format_version"] == 1
+    with pytest.raises(InputError, match="`overwrite`"):
+        bcd_jax.score(empty, empty, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cause,effect\na,b\nc,b\n",
+        'My graph, by hand\n\n"Effect";"CAUSE";\nb;a;\nb;c;\nb;c;\n',
+        ",from,to\n0,a,b\n1,c,b\n",
+        '"source" "target"\n"1" "a" "b"\n"2" "c" "b"\n',
+        "cause,effect,selected\na,b,TRUE\nc,b,1\nb,a,false\n",
+        "cause;effect;probability\na;b;0,9\nc;b;0,6\nb;c;0,3\n",
+        "cause,effect,kind\na,b,mean\nc,b,\n",
+        "a,b,c\n0,1,0\n0,0,0\n0,1,0\n",
+        "Title\nc,a,b\n0.0,0.0,1.0\n0.0,0.0,1.0\n0.0,0.0,0.0\n",
+        ",a,b,c\nc,0,1,0\na,0,1,0\nb,0,0,0\n",
+        "cause,a,b,c\na,False,True,False\nb,False,False,False\nc,False,True,False\n",
+        ",a,b,c\n0,0,1,0\n1,0,0,0\n2,0,1,0\n",
+        "a b c\n1 0 1 0\n2 0 0 0\n3 0 1 0\n",
+        "0 1 0\n0 0 0\n0 1 0\n",
+    ],
+)
+def test_every_form_of_file_gives_the_same_truth(written, text):
+    result = bcd_jax.score(EXACT, written(text))
+    assert {kind: (one.shd, one.true_edges) for kind, one in result.items()} == {"any": (0, 2)}
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        UNION,
+        UNION.astype(float).tolist(),
+        pd.DataFrame(UNION, columns=NAMES),
+        EXACT.selected().iloc[::-1],
+        pd.DataFrame({"Cause": ["a", "c"], "Effect": ["b", "b"]}),
+        nx.DiGraph([("c", "b"), ("a", "b")]),
+        [("a", "b"), ("c", "b")],
+    ],
+    ids=lambda graph: type(graph).__name__,
+)
+def test_every_form_in_memory_serves_on_either_side(graph):
+    assert bcd_jax.score(EXACT, graph)["any"].f1 == bcd_jax.score(graph, EXACT)["any"].f1 == 1
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        {"variance": VARIANCE, "mean": [("a", "b")]},
+        [("a", "b", "Mean"), ("c", "b", "variance")],
+        EXACT.edges(),
+        EXACT.edges().drop(columns="selected"),
+        EXACT.to_networkx(),
+    ],
+    ids=lambda truth: type(truth).__name__,
+)
+def test_a_truth_with_kinds_scores_all_three_graphs(truth):
+    found = {kind: (one.shd, one.true_edges) for kind, one in bcd_jax.score(EXACT, truth).items()}
+    assert found == {"mean": (0, 1), "variance": (0, 1), "any": (0, 2)}
+    assert list(bcd_jax.score(EXACT, truth, kind="variance")) == ["variance"]
+
+
+def test_kind_says_which_graph_a_plain_truth_is():
+    assert bcd_jax.score(EXACT, VARIANCE, kind="variance")["variance"].shd == 0
+    with pytest.raises(InputError, match=r"no mean graph is in both edges \(any\)"):
+        bcd_jax.score(posterior_of({"any": UNION[None]}), MEAN, kind="mean")
+
+
+def test_variables_called_source_and_target_do_not_make_a_matrix_a_list(written):
+    assert (
+        bcd_jax.score([("source", "target")], written("source,target\n0,1\n0,0\n"))["any"].f1 == 1
+    )
+
+
+def test_what_was_assumed_about_the_variables_is_said():
+    assert "matched by position" in str(bcd_jax.score(EXACT, UNION))
+    assert "Only edges names 'A'" in str(bcd_jax.score([("A", "b")], [("a", "b")]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("cause,effect\na,b\nb,c\nc,a\n", "cycle 'a' → 'b' → 'c' → 'a'"),
+        ("cause,effect\na,a\n", "cycle 'a' → 'a'"),
+        ("cause,effect,kind\na,b,mean\nb,a,variance\n", "cycle 'a' → 'b' → 'a'"),
+        ("cause,effect\nA,b\nb,cc\n", r"'A' \(did you mean 'a'\?\), 'cc' \(did you mean 'c'\?\)"),
+        ("cause,effect\na,\n", "one end missing"),
+        ("cause,effect\na,b,c\n", "more cells than columns"),
+        ("cause,effect,kind\na,b,varience\n", "did you mean 'variance'"),
+        ("cause,effect,probability\na,b,95\n", "'95' in the column probability"),
+        ("cause,effect,selected\na,b,maybe\n", "'maybe' in the column selected"),
+        ("cause,effect,selected\na,b,true\na,b,false\n", "disagree on 'a' → 'b'"),
+        ("a,b\nc,b\n", "header cause,effect"),
+        ("a,b,c\n0,1,0\n0,0,0\n", "3 columns and 2 rows"),
+        ("a,b,c\n0,1,0\n0,0\n0,0,0\n", "2 values in row 'b'"),
+        ("a,b,c\n0,-1,0\n1,0,0\n0,0,0\n", "'-1' in row 'a', column 'b'"),
+        ("a,b,b\n0,1,0\n0,0,0\n0,0,0\n", "a different name"),
+        (",a,b,c\na,0,1,0\nB,0,0,0\nc,0,0,0\n", "row labels .* 'B'"),
+        ("a,b\n0,1\n0,0\n", "edges names variables that .* lacks: 'c'"),
+        ("0,1\n0,0\n", "has 2 variables and edges has 3"),
+        ("", "empty"),
+    ],
+)
+def test_an_unusable_truth_is_refused_with_its_name_and_the_reason(written, text, message):
+    with pytest.raises(InputError, match=message) as error:
+        bcd_jax.score(EXACT, written(text))
+    assert "truth.csv" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("edges", "truth", "message"),
+    [
+        (EXACT, None, "truth must be a path"),
+        (EXACT, {}, "empty dict"),
+        (EXACT, {"means": MEAN}, "did you mean 'mean'"),
+        (EXACT, {"mean": MEAN, "variance": MEAN.T}, "cycle 'a' → 'b' → 'a'"),
+        (EXACT, nx.Graph([("a", "b")]), "undirected"),
+        (EXACT, UNION * np.nan, "takes only 0 and 1"),
+        (EXACT.edges(), UNION, "does not give their order"),
+        ([("a", "a")], EXACT, "from 'a' to itself"),
+    ],
+)
+def test_unusable_arguments_are_refused(edges, truth, message):
+    with pytest.raises(InputError, match=message):
+        bcd_jax.score(edges, truth)
+
+
+def test_the_command_scores_three_graphs_from_two_matrices(shared_data, tmp_path, capsys):
+    files = {k: shared_data / f"mean_variance/d10_add_0.{k}.csv" for k in ("mean", "variance")}
+    graphs = {kind: pd.read_csv(file).to_numpy(bool)[None] for kind, file in files.items()}
+    write_result(posterior_of(graphs), tmp_path)
+    assert main(["score", str(tmp_path / "edges.csv"), *map(str, files.values())]) == 0
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["Graph", "mean", "variance", "any"] in lines
+    assert ["F1", "1.000", "1.000", "1.000"] in lines
+
+
+def test_the_command_shows_the_cycle_in_a_published_truth(shared_data, capsys):
+    files = [str(shared_data / "sachs" / name) for name in ("graph.csv", "graph_with_cycle.csv")]
+    assert main(["score", *files]) == 2
+    assert "cycle 'PIP2' → 'PIP3' → 'plcg' → 'PIP2'" in capsys.readouterr().err
+
+
+def test_the_command_writes_only_when_asked(written, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    arguments = ["score", *[str(written("cause,effect\na,b\n"))] * 2, "--seed", "3"]
+    assert main(arguments) == 0
+    assert [file.name for file in tmp_path.iterdir()] == ["truth.csv"]
+    assert main([*arguments, "--out", "scores"]) == 0
+    assert json.loads((tmp_path / "scores/score.json").read_text("utf-8"))["any"]["f1"] == 1
+    assert main([*arguments, "--kind", "both"]) == 2
+    assert "--kind must be one of mean, variance, any" in capsys.readouterr().err
