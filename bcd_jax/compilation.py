@@ -1,9 +1,13 @@
 """Compiler options for a CPU. They apply to one program, and change only its speed."""
 
+import functools
+import threading
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 # JAX 0.10 drops optimisation barriers before fusion unless the first pass is off. The second
 # cannot take a loop that still has them.
@@ -21,6 +25,10 @@ SMALL_KERNELS: dict[str, Any] = {
     # Calls to the YNNPACK library cost more than these small reductions themselves.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
+# For programs that run for only seconds.
+QUICK_TO_COMPILE: dict[str, Any] = {
+    **SMALL_KERNELS,
+}
 
 
 def compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> jax.stages.Compiled:
@@ -32,3 +40,20 @@ def compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> j
             message = f"compiling without the CPU tuning, which this JAX refuses: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
     return lowered.compile()
+
+
+def cached_program(
+    function: Callable[..., Any], cpu_options: dict[str, Any], *arguments: Any
+) -> jax.stages.Compiled:
+    """`function`, compiled in 32 bits for arguments like these, once however many threads ask."""
+    leaves, structure = jax.tree.flatten(arguments)
+    lock, found = _slot(function, structure, tuple(map(np.shape, leaves)))
+    with lock, jax.enable_x64(False):
+        if not found:
+            found.append(compile_tuned(jax.jit(function).lower(*arguments), cpu_options))
+    return found[0]
+
+
+@functools.lru_cache(maxsize=32)
+def _slot(*signature: Any) -> tuple[threading.Lock, list[jax.stages.Compiled]]:
+    return threading.Lock(), []

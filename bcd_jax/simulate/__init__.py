@@ -9,6 +9,11 @@ from bcd_jax.simulate.interventions import (
     next_environment,
     sample_environments,
 )
+from bcd_jax.simulate.mean_variance import (
+    MeanVarianceModel,
+    sample_mean_variance_model,
+    sample_table,
+)
 from bcd_jax.simulate.networks import (
     Experiments,
     Network,
@@ -22,6 +27,7 @@ from bcd_jax.simulate.rows import sample_rows
 __all__ = [
     "Environment",
     "Experiments",
+    "MeanVarianceModel",
     "Network",
     "Pair",
     "Scenario",
@@ -32,7 +38,9 @@ __all__ = [
     "sample_environments",
     "sample_experiments",
     "sample_graph",
+    "sample_mean_variance_model",
     "sample_network",
     "sample_pair",
     "sample_rows",
+    "sample_table",
 ]

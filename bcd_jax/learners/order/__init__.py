@@ -1,0 +1,1 @@
+"""The posterior over graphs from local evidence and a sum over orders."""

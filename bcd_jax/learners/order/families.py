@@ -1,0 +1,45 @@
+"""A variable with its parents: the unit that gets a score."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Family(NamedTuple):
+    """Sets of variables are bit masks. A model with one graph leaves `variance` empty."""
+
+    child: int
+    mean: int = 0
+    variance: int = 0
+
+    @property
+    def parents(self) -> int:
+        return self.mean | self.variance
+
+
+class Score(Protocol):
+    """A model of one variable given its parents."""
+
+    most_parents: tuple[int, int]  # of the mean and of the variance
+
+    def __call__(self, families: Sequence[Family]) -> np.ndarray:
+        """The log evidence of each family, or -inf to rule it out."""
+
+    def promising(self, families: Sequence[Family]) -> list[int]:
+        """For each family, the set of variables that may be worth adding to it."""
+
+
+def members(mask: int) -> list[int]:
+    return [index for index in range(mask.bit_length()) if mask >> index & 1]
+
+
+def as_mask(flags: np.ndarray) -> int:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def as_flags(masks: Iterable[int], variables: int) -> np.ndarray:
+    """Booleans [masks, variables]."""
+    width = -(-variables // 8)
+    packed = np.frombuffer(b"".join(mask.to_bytes(width, "little") for mask in masks), np.uint8)
+    return np.unpackbits(packed.reshape(-1, width), axis=1, count=variables, bitorder="little") > 0

@@ -1,0 +1,114 @@
+"""Scores of families in a continuous table, in batches on every core."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bcd_jax.compilation import QUICK_TO_COMPILE, cached_program
+from bcd_jax.learners.order import basis, noise
+from bcd_jax.learners.order.families import Family, as_mask, members
+from bcd_jax.learners.order.laplace import Evidence, log_evidence, size_class
+
+_BATCH = 16
+_PROMISING = 14  # a χ² that one in twenty unrelated variables reaches
+_MOST_PROMISING = 4
+
+
+class LocationScale:
+    """The evidence that a child is m(mean parents) + v(variance parents) × noise.
+
+    Args:
+        values: [rows, N].
+        used: [N, rows], the rows that count for each child.
+        pool: Runs the batches.
+    """
+
+    most_parents = basis.MOST_PARENTS
+
+    def __init__(self, values: np.ndarray, used: np.ndarray, pool: Executor) -> None:
+        columns = np.stack([basis.standardise(column) for column in values.T])
+        self.children = [noise.describe(*own) for own in zip(columns, used, strict=True)]
+        functions = basis.build_basis(columns)
+        self._basis, self._probes = jnp.asarray(functions), basis.probes(functions)
+        self._used = used.astype(np.float32)
+        self._pool = pool
+
+    def __call__(self, families: Sequence[Family]) -> np.ndarray:
+        scores = np.array([fit.log_evidence for fit in self.fit(families, residuals=False)], float)
+        return np.where(np.isfinite(scores), scores, -np.inf)
+
+    def promising(self, families: Sequence[Family]) -> list[int]:
+        surprise = self.dependence(families, self.fit(families)).max(axis=1)
+        # Rank, because with many rows every relative of a missing parent stands out.
+        rank = np.argsort(np.argsort(-surprise, axis=1), axis=1)
+        return list(map(as_mask, (surprise > _PROMISING) & (rank < _MOST_PROMISING)))
+
+    def dependence(self, families: Sequence[Family], fits: Sequence[Evidence]) -> np.ndarray:
+        """How much of the residuals, and of their size, each variable explains [families, 2, N].
+
+        Without any dependence, these are χ² with `basis.PROBES` degrees of freedom.
+        """
+        used = self._used[[family.child for family in families], None]
+        residuals = np.array([fit.residuals for fit in fits]).clip(-4, 4)
+        signals = np.stack([residuals, np.abs(residuals)], axis=1)
+        signals = (signals - np.average(signals, 2, used + 0 * signals, keepdims=True)) * used
+        signals /= np.sqrt(np.mean(signals**2, axis=2, keepdims=True)) + 1e-12
+        return np.sum(np.tensordot(signals, self._probes, (2, 1)) ** 2, axis=-1)
+
+    def fit(
+        self, families: Sequence[Family], curved: bool = True, residuals: bool = True
+    ) -> list[Evidence]:
+        terms = [basis.family_terms(members(f.mean), members(f.variance), curved) for f in families]
+        alike: dict[Any, list[int]] = {}
+        for index, family in enumerate(families):
+            kind = size_class(terms[index]), type(self.children[family.child]).__name__
+            alike.setdefault(kind, []).append(index)
+
+        def run(indices: list[int]) -> list[Evidence]:
+            padded = indices + indices[:1] * (_BATCH - len(indices))
+            children = [families[index].child for index in padded]
+            batch = (
+                _stack([self.children[child] for child in children]),
+                self._used[children],
+                _stack([terms[index] for index in padded]),
+            )
+            arguments = self._basis, size_class(terms[indices[0]]), len(indices), batch
+            fit = fit_in_turn if jax.default_backend() == "cpu" else fit_at_once
+            found = jax.device_get(cached_program(fit, QUICK_TO_COMPILE, *arguments)(*arguments))
+            kept = found.residuals if residuals else [None] * _BATCH
+            return list(map(Evidence, found.log_evidence, kept))[: len(indices)]
+
+        batches = [
+            indices[start : start + _BATCH]
+            for _, indices in sorted(alike.items(), reverse=True)  # the slowest first
+            for start in range(0, len(indices), _BATCH)
+        ]
+        fits: dict[int, Evidence] = {}
+        for indices, found in zip(batches, self._pool.map(run, batches), strict=True):
+            fits.update(zip(indices, found, strict=True))
+        return [fits[index] for index in range(len(families))]
+
+
+def fit_at_once(table: Array, size: Array, count: Array, batch: Any) -> Evidence:
+    return jax.vmap(functools.partial(log_evidence, table, size))(*batch)
+
+
+def fit_in_turn(table: Array, size: Array, count: Array, batch: Any) -> Evidence:
+    """On a CPU, one family stays in the cache, and takes only the steps that it needs."""
+
+    def fit_one(index: Array, found: Evidence) -> Evidence:
+        one = log_evidence(table, size, *jax.tree.map(lambda x: x[index], batch))
+        return jax.tree.map(lambda each, new: each.at[index].set(new), found, one)
+
+    used = batch[1]
+    return jax.lax.fori_loop(0, count, fit_one, Evidence(used[:, 0], used))
+
+
+def _stack(trees: list[Any]) -> Any:
+    return type(trees[0])(*map(np.array, zip(*trees, strict=True)))
