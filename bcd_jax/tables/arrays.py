@@ -13,6 +13,9 @@ from bcd_jax.tables.sheet import Places, Remarks, Sheet, default_names
 def from_memory(source: Any, remarks: Remarks) -> Sheet:
     import pandas as pd
 
+    if hasattr(source, "to_pandas"):
+        # Polars, Arrow and xarray tables would lose their names as arrays.
+        source = source.to_pandas()
     if not isinstance(source, pd.DataFrame):
         try:
             array = source if isinstance(source, np.ndarray) else np.asarray(source)

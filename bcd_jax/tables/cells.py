@@ -72,13 +72,19 @@ def spelled(number: float) -> str:
 
 def interpret(cells: dict[str, pa.ChunkedArray], places: Places, remarks: Remarks) -> list[Column]:
     """Read each column's cells, with one decimal mark for the whole table."""
-    commas = any(
-        _shows_decimal_commas(as_strings(name, column[:_SAMPLE_ROWS]))
+    samples = {
+        name: as_strings(name, column[:_SAMPLE_ROWS])
         for name, column in cells.items()
         if not _is_numeric(column)
-    )
+    }
+    commas = any(map(_shows_decimal_commas, samples.values()))
     if commas:
         remarks.notes.append("Commas in numbers were read as decimal marks.")
+    remarks.warnings.extend(
+        f"The points in {quoted(name)} were read as decimal marks, but may separate thousands."
+        for name, sample in samples.items()
+        if _suggests_thousands_points(sample)
+    )
     return [_column(name, column, commas, places) for name, column in cells.items()]
 
 
@@ -91,6 +97,12 @@ def as_strings(name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
             f"column {quoted(name)} holds {escaped(str(cells.type))}, not numbers or text: "
             "leave it out with `ignore`"
         ) from None
+
+
+def is_blank(cells: pa.ChunkedArray) -> bool:
+    if cells.type != pa.string():
+        return cells.null_count == len(cells)
+    return not pc.any(pc.not_equal(cells, "")).as_py()
 
 
 def _is_numeric(cells: pa.ChunkedArray) -> bool:
@@ -107,6 +119,12 @@ def _shows_decimal_commas(text: pa.ChunkedArray) -> bool:
     numbers = _matches(text, _COMMA_NUMBER)
     words = ~numbers & ~_matches(text, _NUMBER) & ~_is_missing(text)
     return numbers.sum() > words.sum() and (numbers & ~_matches(text, _THOUSANDS % ",")).any()
+
+
+def _suggests_thousands_points(text: pa.ChunkedArray) -> bool:
+    """Whether numbers such as 1.204 stand among numbers such as 987, and among no others."""
+    grouped, whole = _matches(text, _THOUSANDS % "."), _matches(text, "^-?[0-9]{1,3}$")
+    return bool(grouped.any() and whole.sum() > 1 and (grouped | whole | _is_missing(text)).all())
 
 
 def _is_missing(text: pa.ChunkedArray) -> np.ndarray:
@@ -129,7 +147,8 @@ def _column(name: str, cells: pa.ChunkedArray, commas: bool, places: Places) -> 
     except pa.ArrowInvalid:
         _refuse_thousands(name, present, ",", places)
     if (_matches(text, "(?i)^(true|false)$") | missing).all():
-        return Column(name, np.where(missing, np.nan, _matches(text, "(?i)^t")), missing, text)
+        numbers = np.where(missing, np.nan, _matches(text, "(?i)^t"))
+        return Column(name, numbers, missing, pc.utf8_lower(text))
     present = pc.replace_substring(present, "−", "-")
     numeric = _matches(present, _NUMBER)
     numbers = pc.if_else(numeric, present, None).cast(pa.float64()).to_numpy()
@@ -139,9 +158,9 @@ def _column(name: str, cells: pa.ChunkedArray, commas: bool, places: Places) -> 
 def _refuse_thousands(name: str, text: pa.ChunkedArray, mark: str, places: Places) -> None:
     """Stop at a column of numbers in which `mark` could as well separate thousands."""
     grouped = _matches(text, _THOUSANDS % mark)
-    if grouped.any() and (grouped | _matches(text, r"^[+−-]?[0-9]+(,[0-9]+)?$")).sum() == (
-        len(text) - text.null_count
-    ):
+    if not grouped.any():
+        return
+    if (grouped | _matches(text, r"^[+−-]?[0-9]+(,[0-9]+)?$") | text.is_null().to_numpy()).all():
         row = np.flatnonzero(grouped)[:1]
         raise InputError(
             f"column {quoted(name)} has {quoted(text[int(row[0])].as_py())} in {places.of(row)}, "

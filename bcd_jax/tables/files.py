@@ -28,11 +28,18 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 def opened(path: FilePath) -> Iterator[IO[bytes]]:
     """The file's bytes, unpacked if it is gzip. Errors raised meanwhile get the file's name."""
     try:
-        with Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111 (never raises)
-            stream = file if file.seekable() else io.BytesIO(file.read(limits.MAX_BYTES + 1))
+        with contextlib.ExitStack() as stack:
+            # Unlike Path's, this function leaves an unknown ~name alone instead of raising.
+            file = Path(os.path.expanduser(path))  # noqa: PTH111
+            stream: IO[bytes] = stack.enter_context(file.open("rb"))
+            if not stream.seekable():
+                stream = io.BytesIO(stream.read(limits.MAX_BYTES + 1))
             limits.check_size(stream.seek(0, os.SEEK_END))
-            packed = peek(stream, 2) == b"\x1f\x8b"
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if packed else stream
+            if peek(stream, 2) == b"\x1f\x8b":
+                stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
+                # Seeking unpacks without keeping anything, and stops at the end.
+                limits.check_size(stream.seek(limits.MAX_BYTES + 1))
+            yield stream
     except InputError as error:
         raise InputError(f"{escaped(str(path))}: {error}") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -86,6 +93,5 @@ def _count_lines(text: io.TextIOWrapper) -> int:
             raise InputError(f"line {lines + 1} is past the limit of {len(block):,} characters")
         lines += block.count("\n")
         limits.check_shape(lines - 1, 1)
-        limits.check_size(text.buffer.tell())
     text.seek(0)
     return lines

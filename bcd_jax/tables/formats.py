@@ -52,10 +52,10 @@ def _parsing(form: str) -> Iterator[None]:
 def _npy(stream: IO[bytes]) -> np.ndarray:
     """An array, refused by its header if it is too large or needs pickle."""
     npy = np.lib.format
-    first_version = npy.read_magic(stream) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(
-        stream
-    )
+    stream.seek(0)
+    major, _ = npy.read_magic(stream)
+    read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
     if dtype.hasobject:
         raise InputError("it holds pickled objects, which can run code: save numbers or a CSV file")
     if len(shape) > 1:
@@ -157,15 +157,17 @@ def _workbook_rows(stream: IO[bytes], remarks: Remarks) -> list[Row]:
 def _sheet_rows(sheet: Any) -> list[Row]:
     # Some programs state the sheet's extent wrongly, and openpyxl would cut the table to it.
     sheet.reset_dimensions()
-    rows, width, visited = [], 0, 0
+    rows, width, visited, size = [], 0, 0, 0
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
         cells = ["" if value is None else str(value).strip() for value in values]
+        # Cells can be styled but empty, or share one long text, at little cost in the file.
         visited += len(cells)
+        size += sum(map(len, cells))
         while cells and not cells[-1]:
             cells.pop()
         width = max(width, len(cells))
         limits.check_shape(number, width)
-        limits.check_shape(visited // limits.MAX_COLUMNS, limits.MAX_COLUMNS)
+        limits.check_size(size + 5 * visited, limits.MAX_WORKBOOK_BYTES)
         if cells:
             rows.append(Row(number, cells))
     for row in rows:

@@ -52,6 +52,11 @@ def _text_among_numbers(texts: list[Column], why: str, places: Places) -> str:
             f"column {name} holds numbers, but has text such as {quoted(example)} in "
             f"{places.of(words)}: correct it, or empty the cell and use `drop_missing`"
         )
+    if 2 * column.distinct > len(words) and re.match(r"\W{0,2}\d", example):
+        return (
+            f"column {name} holds text such as {quoted(example)}: write plain numbers, without "
+            "units or other signs, or leave it out with `ignore`"
+        )
     others = listed(quoted(other.name) for other in texts[1:]) if texts[1:] else None
     return (
         f"column {name} holds text such as {quoted(example)}"

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from bcd_jax.errors import InputError
 from bcd_jax.tables import limits
-from bcd_jax.tables.cells import MISSING, is_number
+from bcd_jax.tables.cells import MISSING, is_blank, is_number
 from bcd_jax.tables.sheet import Places, Remarks, Sheet, default_names
 from bcd_jax.tables.text import Row
 from bcd_jax.tables.wording import counted, quoted
@@ -48,15 +48,19 @@ class _Sample:
         """Whether most of a row's cells are like those in other rows."""
         if len(cells) != self.width:
             return False
-        # A header that is repeated further down must not vouch for itself.
-        others = [row for row in self.rows if row != cells]
-        alike = [is_number(cells[i]) for i in self.numeric if cells[i] not in MISSING] + [
-            any(row[i] == cells[i] for row in others)
-            for i in self.labelled
+        alike = [
+            self._is_usual(cells, i)
+            for i in self.numeric + self.labelled
             if cells[i] not in MISSING
         ]
         enough = all(alike) or self.spans(cells)
         return enough and 2 * sum(alike) > len(alike) and not self._are_labels(cells)
+
+    def _is_usual(self, cells: list[str], column: int) -> bool:
+        if column in self.numeric and is_number(cells[column]):
+            return True
+        # A header that is repeated further down must not vouch for itself.
+        return any(row[column] == cells[column] and row != cells for row in self.rows)
 
     def _are_labels(self, cells: list[str]) -> bool:
         """Whether a row's numbers name the columns, as pandas' 0, 1, 2 or years do."""
@@ -69,12 +73,13 @@ class _Sample:
             return True
         unseen = any(label not in column for label, column in zip(labels, below, strict=True))
         steps = {int(b) - int(a) for a, b in itertools.pairwise(labels)}
-        return steps == {1} and (not cells[0] or (unseen and labels[0] in "01"))
+        over_index = not cells[0] and 0 in self.used
+        return steps == {1} and (over_index or (unseen and labels[0] in ("0", "1")))
 
     def has_words_for_numbers(self, cells: list[str]) -> bool:
         """Whether a row has words, and no number, where the others have numbers."""
-        found = [cells[i] for i in self.numeric if i < len(cells) and cells[i] not in MISSING]
-        return len(found) > 1 and not any(map(is_number, found))
+        found = [i for i in self.numeric if i < len(cells) and cells[i] not in MISSING]
+        return len(found) > 1 and not any(self._is_usual(cells, i) for i in found)
 
 
 def _is_count(cell: str) -> bool:
@@ -95,24 +100,21 @@ def lay_out(rows: Iterator[Row], unit: str, remarks: Remarks) -> Sheet:
         remarks.notes.append(
             f"Skipped {counted(start, unit)} above the table, starting with {quoted(title)}."
         )
+    place = f"{unit} {first.line}"
     if sample.is_data(first.cells):
-        names = default_names(sample.width)
-        remarks.notes.append(
-            f"There is no header ({unit} {first.line} reads as data), so the columns are called "
-            "x0, x1 and so on."
+        # Among text, only repetition tells data from names, which is weaker evidence.
+        (remarks.notes if sample.numeric else remarks.warnings).append(
+            f"There is no header ({place} reads as data), so the columns are called x0, x1, …"
         )
-        while names and not any(row[len(names) - 1] for row in sample.rows):
-            names.pop()
-        names += [""] * (sample.width - len(names))
-    else:
-        names = _names(first, sample, unit)
-        start += 1
-        if any(map(is_number, names)):
-            remarks.warnings.append(
-                f"{unit.capitalize()} {first.line} was taken as the header although it holds "
-                "numbers. If it is data, add a header above it."
-            )
-    return _gather(names, itertools.chain(head[start:], rows), unit)
+        sheet = _gather(default_names(sample.width), itertools.chain(head[start:], rows), unit)
+        columns = [column for column in sheet.columns if not is_blank(column)]
+        return Sheet(default_names(len(columns)), columns, sheet.places)
+    names = _names(first, sample, unit)
+    if any(map(is_number, names)):
+        remarks.warnings.append(
+            f"The header ({place}) holds numbers. If they are data, add a header above them."
+        )
+    return _gather(names, itertools.chain(head[start + 1 :], rows), unit)
 
 
 def _table_start(head: list[Row], sample: _Sample, unit: str) -> int:
@@ -126,17 +128,15 @@ def _table_start(head: list[Row], sample: _Sample, unit: str) -> int:
         cells = _uncommented(row.cells, sample.width)
         if not sample.spans(cells):
             continue
-        if not (sample.spans(below.cells) and sample.has_words_for_numbers(below.cells)):
-            if len(cells) < sample.width and not _has_row_names(sample) and sample.rows[-1][-1]:
-                continue
+        if sample.spans(below.cells) and sample.has_words_for_numbers(below.cells):
+            complete = all(cells[i] for i in sample.used[1:] if i < len(cells))
+            if complete and row.line + 1 == below.line:
+                raise InputError(
+                    f"{unit}s {row.line} and {below.line} both look like a header: keep the one "
+                    "with the columns' names, and delete the one with units or groups"
+                )
+        elif len(cells) > max(sample.used, default=0) or _has_row_names(sample):
             return position
-        if row.line + 1 == below.line and sum(map(bool, cells)) >= len(sample.used) - (
-            not cells[0]
-        ):
-            raise InputError(
-                f"{unit}s {row.line} and {below.line} both look like a header: keep the one with "
-                "the columns' names, and delete the one with units or groups"
-            )
     raise InputError("found no header with rows of data under it")
 
 

@@ -30,7 +30,8 @@ def check_shape(rows: int, columns: int) -> None:
         )
 
 
-def check_size(size: int, limit: int = MAX_BYTES) -> None:
+def check_size(size: int, limit: int | None = None) -> None:
+    limit = limit or MAX_BYTES
     if size > limit:
         raise InputError(
             f"its unpacked size is past the limit of {limit // 10**6:,} MB: use a part of it"

@@ -15,7 +15,7 @@ from bcd_jax import checks
 from bcd_jax.errors import InputError
 from bcd_jax.tables import kinds, limits, redundancy, suspects
 from bcd_jax.tables.arrays import from_memory
-from bcd_jax.tables.cells import Column, as_strings, interpret
+from bcd_jax.tables.cells import Column, interpret, is_blank
 from bcd_jax.tables.formats import read_sheet
 from bcd_jax.tables.sheet import Places, Remarks, Sheet
 from bcd_jax.tables.targets import read_targets
@@ -105,7 +105,7 @@ def _named_columns(sheet: Sheet, remarks: Remarks) -> list[tuple[str, pa.Chunked
         # The second is what pandas calls an index that it has written and read back.
         if name and not re.fullmatch(r"Unnamed: 0(\.\d+)?", name):
             named.append((name, cells))
-        elif not pc.any(pc.not_equal(as_strings(name, cells), "")).as_py():
+        elif is_blank(cells):
             continue
         elif named:
             raise InputError(f"column {number} has values but no name: name it, or delete it")

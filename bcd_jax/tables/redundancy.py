@@ -94,7 +94,7 @@ def _linear_fits(values: np.ndarray) -> Iterator[tuple[int, list[int], float]]:
     standardise = _Standardiser(values)
     chunks = np.array_split(values, -(-rows // _CHUNK_ROWS))
     triangles = np.concatenate([_triangle(standardise(chunk)) for chunk in chunks])
-    yield from _explained(np.linalg.qr(triangles, mode="r"))
+    yield from _explained(_qr_triangle(triangles))
 
 
 class _Standardiser:
@@ -117,12 +117,16 @@ def _triangle(standard: np.ndarray) -> np.ndarray:
     """R of the QR factorisation of the columns, after a column of ones."""
     design = np.column_stack([np.ones(len(standard)), standard])
     # Scaling rows keeps exact relations, and stops one shared outlier from passing for one.
-    return np.linalg.qr(design / np.abs(design).max(axis=1, keepdims=True), mode="r")
+    return _qr_triangle(design / np.abs(design).max(axis=1, keepdims=True))
+
+
+def _qr_triangle(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _explained(triangle: np.ndarray) -> Iterator[tuple[int, list[int], float]]:
     triangle = triangle / np.linalg.norm(triangle, axis=0)
-    for i in np.flatnonzero(np.abs(np.diag(triangle)) < _NEARLY):
+    for i in np.flatnonzero(np.abs(np.diag(triangle)) < _NEARLY).tolist():
         left = abs(triangle[i, i])
         weights = np.abs(np.linalg.lstsq(triangle[:i, :i], triangle[:i, i])[0][1:])
         cutoff = min(max(10 * left, _EXACT), weights.max())

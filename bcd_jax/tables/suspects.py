@@ -1,6 +1,7 @@
 """Warnings about columns and rows that are usable but are probably not what was meant."""
 
-import collections
+import itertools
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -54,9 +55,8 @@ def odd_levels(
                 f"{name} holds numbers but for {quoted(labels[words.argmax()])} in "
                 f"{places.of(column == words.argmax())}, which was read as a level of its own."
             )
-        folded = collections.Counter(label.casefold() for label in labels)
-        if twins := [quoted(label) for label in labels if folded[label.casefold()] > 1]:
-            yield f"The levels {listed(twins)} of {name} differ only in case, and were kept apart."
+        if twins := _twins(labels, counts):
+            yield f"The levels {listed(map(quoted, twins))} of {name} look alike but stay apart."
         if broken := [code for code, label in enumerate(labels) if "\n" in label]:
             yield (
                 f"{name} has a line break inside its cell in {places.of(column == broken[0])}. "
@@ -69,3 +69,13 @@ def odd_levels(
             f"Nothing in {places.of(strange)} occurs in the other rows. "
             "Delete it if it is a header, units or totals."
         )
+
+
+def _twins(labels: tuple[str, ...], counts: np.ndarray) -> tuple[str, ...]:
+    """Two levels that differ only in form, or by an addition that occurs in a single row."""
+    plain = ["".join(unicodedata.normalize("NFKC", label).casefold().split()) for label in labels]
+    for i, j in itertools.permutations(range(len(labels)), 2):
+        added = counts[j] == 1 < counts[i] and len(plain[i]) > 2 and plain[i] in plain[j]
+        if plain[i] == plain[j] or (added and not is_number(labels[j])):
+            return labels[i], labels[j]
+    return ()
