@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 CURVES = 7  # for each variable, beside its straight line
-_LINE, _BOUNDED_LINE, _FIRST_CURVE = 0, 1, 2
+_LINE, _REMOTENESS, _BOUNDED_LINE, _FIRST_CURVE = range(4)
 _FUNCTIONS = _FIRST_CURVE + CURVES
 _SCALE_CURVES = 4
 _KNOTS = 24
@@ -83,13 +83,16 @@ def _functions(column: np.ndarray) -> np.ndarray:
 
     values, vectors = np.linalg.eigh(kernel(knots))
     curves = (vectors / np.sqrt(np.abs(values) + 1e-6)).T @ kernel(views)
+    missed = 1 - np.sum(curves**2, axis=0)
     # The lines have priors of their own, so the curves keep only what a line cannot do.
     line = column.clip(-4, 4)
     line = (line - line.mean()) / line.std()
     curves -= curves.mean(axis=1, keepdims=True)
     curves -= np.outer(curves @ line / len(line), line)
     leading = np.linalg.eigh(curves @ curves.T)[1][:, ::-1][:, :CURVES]
-    return np.vstack([column.clip(-1e3, 1e3), line, leading.T @ curves])
+    kept = leading.T @ curves
+    left_out = missed + np.sum(curves**2, axis=0) - np.sum(kept**2, axis=0)
+    return np.vstack([column.clip(-1e3, 1e3), np.sqrt(left_out.clip(0, 1)), line, kept])
 
 
 def family_terms(mean: list[int], variance: list[int], curved: bool = True) -> Terms:
@@ -113,6 +116,7 @@ def _template(means: int, variances: int, curved: bool) -> tuple[np.ndarray, np.
     for slot in range(means):
         terms.append((((slot, _LINE),), MEAN, _FIXED, 0.25))
         terms += [(((slot, curve),), MEAN, _MEAN_CURVES, 0.3) for curve in curves if curved]
+        terms.append((((slot, _REMOTENESS),), LOG_SCALE, _FIXED, 2.0))
     scale_slots = range(means, means + variances)
     for slot in scale_slots:
         terms.append((((slot, _BOUNDED_LINE),), LOG_SCALE, _FIXED, 0.06))

@@ -26,8 +26,8 @@ class Score(Protocol):
     def __call__(self, families: Sequence[Family]) -> np.ndarray:
         """The log evidence of each family, or -inf to rule it out."""
 
-    def promising(self, families: Sequence[Family]) -> list[int]:
-        """For each family, the set of variables that may be worth adding to it."""
+    def promising(self, families: Sequence[Family]) -> list[list[int]]:
+        """For each family, the variables that may be worth adding to it, the best first."""
 
 
 def members(mask: int) -> list[int]:

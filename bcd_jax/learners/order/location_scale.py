@@ -12,12 +12,11 @@ from jax import Array
 
 from bcd_jax.compilation import QUICK_TO_COMPILE, cached_program
 from bcd_jax.learners.order import basis, noise
-from bcd_jax.learners.order.families import Family, as_mask, members
+from bcd_jax.learners.order.families import Family, members
 from bcd_jax.learners.order.laplace import Evidence, log_evidence, size_class
 
 _BATCH = 16
 _PROMISING = 14  # a χ² that one in twenty unrelated variables reaches
-_MOST_PROMISING = 4
 
 
 class LocationScale:
@@ -43,11 +42,9 @@ class LocationScale:
         scores = np.array([fit.log_evidence for fit in self.fit(families, residuals=False)], float)
         return np.where(np.isfinite(scores), scores, -np.inf)
 
-    def promising(self, families: Sequence[Family]) -> list[int]:
+    def promising(self, families: Sequence[Family]) -> list[list[int]]:
         surprise = self.dependence(families, self.fit(families)).max(axis=1)
-        # Rank, because with many rows every relative of a missing parent stands out.
-        rank = np.argsort(np.argsort(-surprise, axis=1), axis=1)
-        return list(map(as_mask, (surprise > _PROMISING) & (rank < _MOST_PROMISING)))
+        return [np.argsort(-row)[: np.sum(row > _PROMISING)].tolist() for row in surprise]
 
     def dependence(self, families: Sequence[Family], fits: Sequence[Evidence]) -> np.ndarray:
         """How much of the residuals, and of their size, each variable explains [families, 2, N].

@@ -12,6 +12,7 @@ from bcd_jax.learners.order.families import Family, as_flags, as_mask
 MOST_FOR_ALL_FAMILIES = 4
 _ORDERS = 4  # of each temperature in a round
 _SUPPORT = 0.05  # the probability from which all of a family's neighbours are scored
+_MOST_JOINING = 3  # with many rows, every relative of a missing parent looks promising
 _MOST_ROUNDS = 200
 _QUIET_ROUNDS = 3
 
@@ -30,7 +31,7 @@ def search(catalogue: Catalogue, orders: Orders, report: Callable[[int], None]) 
         catalogue.add(itertools.starmap(Family, every))
         return True
     catalogue.add(map(catalogue.smallest, range(variables)))
-    promising: dict[Family, int] = {}
+    promising: dict[Family, list[int]] = {}
     thorough, quiet = False, 0
     for _ in range(_MOST_ROUNDS):
         shelves = catalogue.shelves()
@@ -38,7 +39,10 @@ def search(catalogue: Catalogue, orders: Orders, report: Callable[[int], None]) 
         leaders = _leaders(shelves, cold, hot[: 0 if thorough else HOT], catalogue.before)
         unseen = [family for family in leaders if family not in promising]
         promising.update(zip(unseen, catalogue.score.promising(unseen) if unseen else (), strict=True))
-        wanted = [n for f, free in leaders.items() for n in neighbours(f, free & promising[f])]
+        wanted = []
+        for family, free in leaders.items():
+            joining = [v for v in promising[family] if (free & ~family.parents) >> v & 1]
+            wanted += neighbours(family, sum(1 << v for v in joining[:_MOST_JOINING]))
         if thorough:
             wanted += _around_the_likely(shelves, cold)
         added = catalogue.add(wanted)
