@@ -149,6 +149,17 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(save, values, i
     assert "holds numbers" in table.warnings[0]
 
 
+@pytest.mark.parametrize("frame", [measured(names="ab"), surveyed()[["pain", "city"]]])
+@pytest.mark.parametrize("title", ["Survey, wave 2", "Exported,today\nRows,60"])
+def test_a_title_as_wide_as_the_table_ends_at_an_empty_row(save, frame, title):
+    assert_same(prepare(save(f"{title}\n\n{frame.to_csv(index=False)}")), prepare(frame))
+
+
+def test_years_can_name_columns(save):
+    frame = measured(names=["price", "2019", "2020"])
+    assert_same(prepare(save(frame.to_csv(index=False))), prepare(frame))
+
+
 def test_a_first_row_with_gaps_is_not_taken_for_a_title(save):
     lines = lines_of(measured(), header=False)
     assert "'x1' (line 1)" in refusal(save("\n".join(["1.5,,", *lines])))

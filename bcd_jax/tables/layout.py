@@ -15,6 +15,7 @@ from bcd_jax.tables.text import Row
 from bcd_jax.tables.wording import counted, quoted
 
 _SAMPLE_ROWS = 1000
+_TITLE_ROWS = 100
 _CHUNK_ROWS = 2000
 
 
@@ -32,8 +33,9 @@ class _Sample:
         self.numeric = [
             i for i in self.used if 2 * sum(map(is_number, present[i])) > len(present[i])
         ]
-        self.labelled = [
-            i for i in self.used if i not in self.numeric and len(set(present[i])) < len(present[i])
+        # Text that never repeats, such as identifiers, looks no different from a name.
+        self.telling = [
+            i for i in self.used if i in self.numeric or len(set(present[i])) < len(present[i])
         ]
 
     def spans(self, cells: list[str]) -> bool:
@@ -48,11 +50,7 @@ class _Sample:
         """Whether most of a row's cells are like those in other rows."""
         if len(cells) != self.width:
             return False
-        alike = [
-            self._is_usual(cells, i)
-            for i in self.numeric + self.labelled
-            if cells[i] not in MISSING
-        ]
+        alike = [self._is_usual(cells, i) for i in self.telling if cells[i] not in MISSING]
         enough = all(alike) or self.spans(cells)
         return enough and 2 * sum(alike) > len(alike) and not self._are_labels(cells)
 
@@ -64,7 +62,7 @@ class _Sample:
 
     def _are_labels(self, cells: list[str]) -> bool:
         """Whether a row's numbers name the columns, as pandas' 0, 1, 2 or years do."""
-        named = [i for i in self.numeric if cells[i]]
+        named = [i for i in self.numeric if is_number(cells[i])]
         labels = [cells[i] for i in named]
         if len(set(labels)) < max(len(labels), 2) or not all(map(_is_count, labels)):
             return False
@@ -76,10 +74,11 @@ class _Sample:
         over_index = not cells[0] and 0 in self.used
         return steps == {1} and (over_index or (unseen and labels[0] in ("0", "1")))
 
-    def has_words_for_numbers(self, cells: list[str]) -> bool:
-        """Whether a row has words, and no number, where the others have numbers."""
-        found = [i for i in self.numeric if i < len(cells) and cells[i] not in MISSING]
-        return len(found) > 1 and not any(self._is_usual(cells, i) for i in found)
+    def is_foreign(self, cells: list[str], columns: list[int]) -> bool:
+        """Whether a row is as wide as the table, yet like no other in any of these columns."""
+        found = [i for i in columns if i < len(cells) and cells[i] not in MISSING]
+        usual = any(self._is_usual(cells, i) for i in found)
+        return self.spans(cells) and len(found) > 1 and not usual
 
 
 def _is_count(cell: str) -> bool:
@@ -119,25 +118,36 @@ def lay_out(rows: Iterator[Row], unit: str, remarks: Remarks) -> Sheet:
 
 def _table_start(head: list[Row], sample: _Sample, unit: str) -> int:
     """The position of the header, or of the first data if there is no header."""
-    for position, (row, below) in enumerate(itertools.pairwise(head)):
+    after_title = _title_end(head, sample)
+    for position, (row, below) in enumerate(itertools.pairwise(head[after_title:]), after_title):
         if sample.is_data(row.cells):
             above = head[position - 1]
             if position and above.line + 1 == row.line and sum(map(bool, above.cells)) > 1:
                 raise _misfit(above, sample.width, unit)
             return position
         cells = _uncommented(row.cells, sample.width)
-        if not sample.spans(cells):
+        short = len(cells) <= max(sample.used, default=0) and not _has_row_names(sample)
+        if short or not sample.spans(cells):
             continue
-        if sample.spans(below.cells) and sample.has_words_for_numbers(below.cells):
-            complete = all(cells[i] for i in sample.used[1:] if i < len(cells))
-            if complete and row.line + 1 == below.line:
-                raise InputError(
-                    f"{unit}s {row.line} and {below.line} both look like a header: keep the one "
-                    "with the columns' names, and delete the one with units or groups"
-                )
-        elif len(cells) > max(sample.used, default=0) or _has_row_names(sample):
+        if not sample.is_foreign(below.cells, sample.numeric):
             return position
+        if all(cells[i] for i in sample.used[1:] if i < len(cells)):
+            raise InputError(
+                f"{unit}s {row.line} and {below.line} both look like a header: keep the one "
+                "with the columns' names, and delete the one with units or groups"
+            )
     raise InputError("found no header with rows of data under it")
+
+
+def _title_end(head: list[Row], sample: _Sample) -> int:
+    """The position of a header that an empty row sets apart from what is above it, or 0."""
+    end = 0
+    for position, (above, row) in enumerate(itertools.pairwise(head[:_TITLE_ROWS]), 1):
+        if above.line + 1 < row.line and sample.is_foreign(row.cells, sample.telling):
+            end = position
+        elif sample.is_data(above.cells) and sample.is_data(row.cells):
+            break
+    return end
 
 
 def _uncommented(cells: list[str], width: int) -> list[str]:
@@ -164,8 +174,8 @@ def _names(header: Row, sample: _Sample, unit: str) -> list[str]:
 def _misfit(header: Row, width: int, unit: str) -> InputError:
     return InputError(
         f"{unit} {header.line} has {counted(sum(map(bool, header.cells)), 'name')} and the rows "
-        f"under it have {counted(width, 'cell')}: give each column one name, and put quotes "
-        "around cells that hold the separator"
+        f"under it have {counted(width, 'cell')}: give each column one name, in quotes if it "
+        "holds the separator, and each row a cell for every column"
     )
 
 
