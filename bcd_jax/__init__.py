@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from bcd_jax import biases, learners, simulate, training
     from bcd_jax.audits.api import audit
     from bcd_jax.audits.data import audit_data
+    from bcd_jax.discovery.api import discover
+    from bcd_jax.discovery.estimator import CausalDiscovery
     from bcd_jax.graphs.knowledge import Knowledge
     from bcd_jax.graphs.posterior import Posterior
     from bcd_jax.graphs.score import score
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from bcd_jax.sweeps.storage import load_sweep
 
 __all__ = [
+    "CausalDiscovery",
     "InputError",
     "Knowledge",
     "NumericalError",
@@ -33,6 +36,7 @@ __all__ = [
     "audit",
     "audit_data",
     "biases",
+    "discover",
     "learners",
     "load_posterior",
     "load_sweep",
@@ -47,10 +51,12 @@ __all__ = [
 
 # Imported on first use, so that `bcd --help` waits for neither JAX nor matplotlib.
 _MODULE_OF = {
+    "CausalDiscovery": "discovery.estimator",
     "Knowledge": "graphs.knowledge",
     "Posterior": "graphs.posterior",
     "audit": "audits.api",
     "audit_data": "audits.data",
+    "discover": "discovery.api",
     "load_posterior": "graphs.storage",
     "load_sweep": "sweeps.storage",
     "plot_sweep": "report.curves",

@@ -31,6 +31,33 @@ def show_progress(title: str, total: int, enabled: bool) -> Iterator[Advance]:
         yield _Lines(total).advance
 
 
+@contextlib.contextmanager
+def show_status(title: str, enabled: bool) -> Iterator[Callable[[str], None]]:
+    """Yield a function to call with a few words, for work whose amount is not known beforehand."""
+    if not enabled:
+        yield lambda words: None
+    elif sys.stderr.isatty():
+        columns = (
+            rich.progress.SpinnerColumn(),
+            "{task.description}",
+            rich.progress.TimeElapsedColumn(),
+        )
+        with rich.progress.Progress(*columns, console=rich.console.Console(stderr=True)) as bar:
+            task = bar.add_task(title, total=None)
+            yield lambda words: bar.update(task, description=f"{title}: {words}")
+    else:
+        print(title, file=sys.stderr, flush=True)
+        start = printed = time.monotonic()
+
+        def say(words: str) -> None:
+            nonlocal printed
+            if time.monotonic() - printed >= _SECONDS_BETWEEN_LINES:
+                printed = time.monotonic()
+                print(f"{_clock(printed - start)}  {words}", file=sys.stderr, flush=True)
+
+        yield say
+
+
 def _bar() -> rich.progress.Progress:
     return rich.progress.Progress(
         "{task.description}",

@@ -96,11 +96,14 @@ class Learner(NamedTuple):
         phases: Run in order, once a round.
         readout: `(params, data, records) ->` what to keep of a round. `records` has an entry for
             each phase.
+        converged: `(history, rounds) ->` whether to stop, after that many rounds. Later entries of
+            the history are 0. By default every round is run.
     """
 
     init: Callable[[Array, Tree], Params]
     phases: tuple[Phase, ...]
     readout: ReadoutFn
+    converged: Callable[[Tree, Array], Array] | None = None
 
 
 class Source(NamedTuple):
@@ -121,6 +124,7 @@ class Trained(NamedTuple):
     params: Params
     history: Tree  # the readouts, with rounds as the first axis
     first_data: Tree  # what the source gave for the first round
+    rounds: Array  # how many were run
 
 
 def run_phase(
@@ -173,7 +177,30 @@ def train(key: Array, learner: Learner, source: Source, rounds: int) -> Trained:
         kept = learner.readout(params, data, tuple(records))
         return (params, states, source.advance(jax.random.fold_in(source_key, index), data)), kept
 
-    (params, _, _), history = jax.lax.scan(
-        one_round, (params, states, first_data), jnp.arange(rounds)
-    )
-    return Trained(params, history, first_data)
+    start = (params, states, first_data)
+    if learner.converged is None:
+        end, history = jax.lax.scan(one_round, start, jnp.arange(rounds))
+        return Trained(end[0], history, first_data, jnp.asarray(rounds))
+    end, history, done = _scan_until(learner.converged, one_round, start, rounds)
+    return Trained(end[0], history, first_data, done)
+
+
+def _scan_until(
+    converged: Callable[[Tree, Array], Array],
+    one_round: Callable[[Tree, Array], tuple[Tree, Tree]],
+    start: Tree,
+    rounds: int,
+) -> tuple[Tree, Tree, Array]:
+    def goes_on(state: tuple[Tree, Tree, Array]) -> Array:
+        _, history, done = state
+        return (done < rounds) & ~((done > 0) & converged(history, done))
+
+    def advance(state: tuple[Tree, Tree, Array]) -> tuple[Tree, Tree, Array]:
+        carry, history, done = state
+        carry, kept = one_round(carry, done)
+        return carry, jax.tree.map(lambda all, x: all.at[done].set(x), history, kept), done + 1
+
+    first = jnp.zeros((), int)
+    kept = jax.eval_shape(one_round, start, first)[1]
+    empty = jax.tree.map(lambda x: jnp.zeros((rounds, *x.shape), x.dtype), kept)
+    return jax.lax.while_loop(goes_on, advance, (start, empty, first))

@@ -13,6 +13,7 @@ from bcd_jax.errors import InputError, NumericalError
 # Each is a module beside this one, with `add_flags` and `run`, imported only when it is chosen.
 _COMMANDS = {
     "audit": "test whether a method follows the biases instead of the causes",
+    "discover": "find what drives each column of your table, and how sure that is",
     "reproduce": "make the paper's figures and test its claims",
     "score": "compare a learned graph with the true one",
     "sweep": "train a learner on a grid of ε × λ × runs",

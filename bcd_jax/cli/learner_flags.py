@@ -1,6 +1,7 @@
 """A flag for each option of the built-in learners."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from bcd_jax.cli.parser import Parser, flag
@@ -8,17 +9,25 @@ from bcd_jax.learners import REGISTRY
 
 
 def add_learner_flags(parser: Parser) -> None:
+    add_option_flags(parser, "options of the built-in learners", REGISTRY)
+
+
+def add_option_flags(parser: Parser, title: str, learners: Mapping[str, Any]) -> None:
     # Learners that share an option may each give it their own meaning and default.
     users: dict[str, dict[tuple[str, Any], list[str]]] = {}
-    for name, learner in REGISTRY.items():
+    for name, learner in learners.items():
         for field in dataclasses.fields(learner):
             meaning = field.metadata["about"], field.default
             users.setdefault(field.name, {}).setdefault(meaning, []).append(name)
-    add = parser.add_argument_group("options of the built-in learners").add_argument
+    add = parser.add_argument_group(title).add_argument
     for option, meanings in users.items():
         kind = type(next(iter(meanings))[1])
         about = "; ".join(
             f"{', '.join(names)}: {about} (default: {default})"
             for (about, default), names in meanings.items()
         )
-        add(flag(option), type=kind, metavar={int: "N", float: "X"}.get(kind, "NAME"), help=about)
+        if kind is bool:
+            add(flag(option), action="store_true", help=about)
+        else:
+            metavar = {int: "N", float: "X"}.get(kind, "NAME")
+            add(flag(option), type=kind, metavar=metavar, help=about)

@@ -1,12 +1,13 @@
 """Hyper-parameters as pytrees, and what a sweep needs from a learner on two variables."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import flax.struct
 from jax import Array
 
+from bcd_jax.errors import InputError
 from bcd_jax.simulate import Pair, Scenario
 
 
@@ -37,6 +38,14 @@ class Options(flax.struct.PyTreeNode, kw_only=True):
                 if "check" in field.metadata
             }
         )
+
+    def with_options(self, options: Mapping[str, Any], owner: str) -> Self:
+        """These options set, and all of them checked. Errors speak of the `owner`."""
+        for name in options:
+            if name not in vars(self):
+                listed = ", ".join(f"`{option}`" for option in vars(self))
+                raise InputError(f"`{name}` is not an option of {owner}, which has {listed}")
+        return self.replace(**options).checked()
 
 
 class Run(NamedTuple):

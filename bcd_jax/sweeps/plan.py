@@ -116,12 +116,7 @@ def with_options(learner: str | PairLearner, options: Mapping[str, Any]) -> Pair
     """A built-in learner with these options set, and all of them checked."""
     if not isinstance(learner, PairLearner):
         learner = REGISTRY[checks.one_of("learner", learner, REGISTRY)]()  # type: ignore[call-arg]
-    known = list(vars(learner))
-    for name in options:
-        if name not in known:
-            listed = ", ".join(f"`{option}`" for option in known)
-            raise InputError(f"`{name}` is not an option of {learner.name}, which has {listed}")
-    return learner.replace(**options).checked()
+    return learner.with_options(options, learner.name)
 
 
 def _axis(name: str, values: Any, check: Callable[[Any], float]) -> tuple[float, ...]:

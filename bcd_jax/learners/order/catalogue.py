@@ -55,7 +55,9 @@ class Catalogue:
             for required, parents in zip(self._required, (*graphs, family.parents), strict=True)
         ) and all(
             not parents & ~allowed[child] and parents.bit_count() <= most
-            for allowed, parents, most in zip(self._allowed, graphs, self.score.most_parents, strict=True)
+            for allowed, parents, most in zip(
+                self._allowed, graphs, self.score.most_parents, strict=True
+            )
         )
 
     def add(self, families: Iterable[Family]) -> int:
@@ -71,7 +73,9 @@ class Catalogue:
         for child, found in enumerate(self.log_weights):
             needs = as_flags((family.parents for family in found), self.variables)
             weights = np.fromiter(found.values(), float)
-            shelves.append(Shelf(list(found), needs | self.before[:, child], weights - weights.max()))
+            shelves.append(
+                Shelf(list(found), needs | self.before[:, child], weights - weights.max())
+            )
         return shelves
 
 

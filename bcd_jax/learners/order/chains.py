@@ -21,7 +21,6 @@ _COLDNESS = np.float32([1, 0.6, 0.33, 0.16, 0.07, 0.025])
 _SIDE_BY_SIDE = 4  # chains in one call
 _SWEEPS = 4  # in one call; a sweep moves each variable once
 _MOST_SETS = 128  # of parents, for each child
-_FINAL_CALLS = 48  # of which the first quarter is thrown away
 
 
 class Sets(NamedTuple):
@@ -31,11 +30,17 @@ class Sets(NamedTuple):
     log_weights: Array  # [N, sets]
 
 
-def reinsert(key: Array, sets: Sets, coldness: Array, places: Array, moved: Array) -> tuple[Array, Array]:
+def reinsert(
+    key: Array, sets: Sets, coldness: Array, places: Array, moved: Array
+) -> tuple[Array, Array]:
     """One Gibbs step on each variable's place [N]. Returns the places and their log weight."""
     words, variables, _ = sets.needs.shape
     index = jnp.arange(variables)
-    bits = jnp.where(index // 32 == jnp.arange(words)[:, None], jnp.uint32(1) << (index % 32).astype(jnp.uint32), 0)
+    bits = jnp.where(
+        index // 32 == jnp.arange(words)[:, None],
+        jnp.uint32(1) << (index % 32).astype(jnp.uint32),
+        0,
+    )
     others = index != moved
     places = jnp.where(others, places - (places > places[moved]), variables - 1)
     # Row i: everything from i's place on. The moved variable's row stands for the very end.
@@ -90,8 +95,10 @@ def _run_ladders(seeds: Array, sets: Sets, places: Array) -> tuple[Array, Array]
 class Chains:
     """Independent chains, which go on from where they were as the catalogue grows."""
 
-    def __init__(self, random: np.random.Generator, before: np.ndarray, pool: Executor) -> None:
-        self._random, self._pool = random, pool
+    def __init__(
+        self, random: np.random.Generator, before: np.ndarray, sweeps: int, pool: Executor
+    ) -> None:
+        self._random, self._sweeps, self._pool = random, sweeps, pool
         starts = random.random((CHAINS, len(_COLDNESS), 1, len(before)))
         # Wait for the last of one's predecessors, and then for as many as one has.
         starts = np.where(before.T | np.eye(len(before), dtype=bool), starts, 0).max(axis=-1)
@@ -106,8 +113,8 @@ class Chains:
 
     def finish(self, shelves: list[Shelf], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """Orders [count, N], and the probability of each child's families as [chains, families]."""
-        places = self._advance(_pack(shelves), _FINAL_CALLS)
-        places = places[:, places.shape[1] // 4 :]
+        places = self._advance(_pack(shelves), -(-self._sweeps // _SWEEPS))
+        places = places[:, places.shape[1] // 4 :]  # the first quarter may still show the start
         shares = [
             np.stack([shelf.given(chain < chain[:, child, None]).mean(axis=0) for chain in places])
             for child, shelf in enumerate(shelves)

@@ -28,17 +28,21 @@ def infer(
     score: Score,
     constraints: Constraints,
     seed: int,
-    samples: int,
     pool: Executor,
-    report: Callable[[int], None] = lambda families: None,
+    samples: int = 1000,
+    sweeps: int = 200,
+    say: Callable[[str], None] = lambda words: None,
     use_chains: bool = False,
 ) -> Inferred:
     """The posterior with a uniform prior over the allowed orders."""
     random = np.random.default_rng(seed)
     catalogue = Catalogue(score, constraints)
     use_chains |= catalogue.variables > exact.MOST_VARIABLES
-    orders: Orders = Chains(random, constraints.before, pool) if use_chains else exact.Exact(random)
-    settled = search(catalogue, orders, report)
+    orders: Orders = (
+        Chains(random, constraints.before, sweeps, pool) if use_chains else exact.Exact(random)
+    )
+    settled = search(catalogue, orders, say)
+    say("summing over orders")
     shelves = catalogue.shelves()
     drawn, shares = orders.finish(shelves, samples)
     places = np.argsort(drawn)

@@ -61,7 +61,9 @@ class Fine(NamedTuple):
         u = jnp.sinh(np.arcsinh(_NODES) / tail + skew)
         nodes = (u - _NODE_WEIGHTS @ u) * tail / jnp.cosh(skew)
         scores = _standard_fit(nodes, predictors[2:, 0]).scores
-        return Curvature(self._slopes(predictors)[:, None], matmul(scores * _NODE_WEIGHTS, scores.T))
+        return Curvature(
+            self._slopes(predictors)[:, None], matmul(scores * _NODE_WEIGHTS, scores.T)
+        )
 
     def first_log_scale(self, mean: Array, used: Array) -> Array:
         return jnp.log(1.2 * jnp.abs(self.values - mean) @ used / used.sum() + 1e-6)
@@ -142,7 +144,10 @@ def _standard_fit(residuals: Array, shape: Array) -> Fit:
     skew, tail = shape[0], jnp.exp(shape[1])
     cosh, sinh = jnp.cosh(skew), jnp.sinh(skew)
     angles = np.arcsinh(_NODES) / tail
-    offset, offset_slope = _NODE_WEIGHTS @ jnp.cosh(angles), _NODE_WEIGHTS @ (angles * jnp.sinh(angles))
+    offset, offset_slope = (
+        _NODE_WEIGHTS @ jnp.cosh(angles),
+        _NODE_WEIGHTS @ (angles * jnp.sinh(angles)),
+    )
     stretched = residuals * (cosh / tail)
     u = stretched + sinh * offset
     root = jnp.sqrt(1 + u * u)

@@ -10,7 +10,7 @@ from bcd_jax.learners.order.catalogue import Catalogue, Shelf, neighbours
 from bcd_jax.learners.order.families import Family, as_flags, as_mask
 
 MOST_FOR_ALL_FAMILIES = 4
-_ORDERS = 4  # of each temperature in a round
+_ORDERS, _HOT_ORDERS = 4, 2  # in a round
 _SUPPORT = 0.05  # the probability from which all of a family's neighbours are scored
 _MOST_JOINING = 3  # with many rows, every relative of a missing parent looks promising
 _MOST_ROUNDS = 200
@@ -23,7 +23,7 @@ class Orders(Protocol):
     def finish(self, shelves: list[Shelf], count: int) -> tuple[np.ndarray, list[np.ndarray]]: ...
 
 
-def search(catalogue: Catalogue, orders: Orders, report: Callable[[int], None]) -> bool:
+def search(catalogue: Catalogue, orders: Orders, say: Callable[[str], None]) -> bool:
     """Grow the catalogue, and say whether it stopped growing before the rounds ran out."""
     variables = catalogue.variables
     if variables <= MOST_FOR_ALL_FAMILIES:
@@ -36,9 +36,11 @@ def search(catalogue: Catalogue, orders: Orders, report: Callable[[int], None]) 
     for _ in range(_MOST_ROUNDS):
         shelves = catalogue.shelves()
         cold, hot = (_earlier(found) for found in orders.explore(shelves, _ORDERS))
-        leaders = _leaders(shelves, cold, hot[: 0 if thorough else HOT], catalogue.before)
+        leaders = _leaders(shelves, cold, hot[: 0 if thorough else _HOT_ORDERS], catalogue.before)
         unseen = [family for family in leaders if family not in promising]
-        promising.update(zip(unseen, catalogue.score.promising(unseen) if unseen else (), strict=True))
+        promising.update(
+            zip(unseen, catalogue.score.promising(unseen) if unseen else (), strict=True)
+        )
         wanted = []
         for family, free in leaders.items():
             joining = [v for v in promising[family] if (free & ~family.parents) >> v & 1]
@@ -46,7 +48,7 @@ def search(catalogue: Catalogue, orders: Orders, report: Callable[[int], None]) 
         if thorough:
             wanted += _around_the_likely(shelves, cold)
         added = catalogue.add(wanted)
-        report(added)
+        say(f"{len(catalogue):,} sets of parents scored")
         quiet = quiet + 1 if added <= (variables if thorough else 2 * variables) // 2 else 0
         if quiet == _QUIET_ROUNDS:
             if thorough:
@@ -54,7 +56,6 @@ def search(catalogue: Catalogue, orders: Orders, report: Callable[[int], None]) 
             thorough, quiet = True, 0
     return False
 
-HOT = 2
 
 def _earlier(orders: np.ndarray) -> np.ndarray:
     """[orders, child, N]: what comes before each child."""

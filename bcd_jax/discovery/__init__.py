@@ -1,0 +1,1 @@
+"""From a table to a posterior over graphs, with warnings and files."""

@@ -1,0 +1,58 @@
+"""What `discover` asks of a method."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.wording import listed, quoted
+
+SAMPLES = 2000  # graphs that a posterior keeps
+_DISAGREEMENT = 0.3  # the spread of an edge's probability over runs that gets a warning
+
+
+class Task(NamedTuple):
+    table: Table
+    known: Constraints
+    seed: int
+    pool: Executor  # a thread for each core
+    say: Callable[[str], None]  # shows how far the work is
+
+    @property
+    def used(self) -> np.ndarray:
+        """[N, rows]. A variable does not follow its parents in the rows where it is the target."""
+        return self.table.targets != np.arange(len(self.table.names))[:, None]
+
+
+class Found(NamedTuple):
+    """As `Posterior.from_samples` takes them, by kind of edge."""
+
+    samples: Mapping[str, np.ndarray]
+    probabilities: Mapping[str, np.ndarray] | None
+    warnings: Sequence[str]
+    notes: Sequence[str]
+    diagnostics: Mapping[str, Any]
+
+
+class Method(Protocol):
+    """A subclass of `learners.base.Options`, whose fields become arguments and flags."""
+
+    def find(self, task: Task) -> Found: ...
+
+
+def disagreement(
+    names: Sequence[str], each: np.ndarray, runs: str, advice: str
+) -> tuple[float, list[str]]:
+    """The largest spread over independent runs [runs, N, N], and a warning if it is too large."""
+    spread = np.ptp(each, axis=0)
+    pairs = np.argwhere(np.triu(np.maximum(spread, spread.T) > _DISAGREEMENT))
+    if not len(pairs):
+        return float(spread.max()), []
+    which = listed(f"{quoted(names[i])} – {quoted(names[j])}" for i, j in pairs)
+    return float(spread.max()), [
+        f"The {len(each)} {runs} disagree, by up to {spread.max():.2f}, on the edges between "
+        f"{which}. Treat those probabilities as rough; {advice}."
+    ]

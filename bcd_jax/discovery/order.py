@@ -1,0 +1,81 @@
+"""`--method order`."""
+
+import numpy as np
+
+from bcd_jax import checks
+from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
+from bcd_jax.errors import InputError
+from bcd_jax.graphs.kinds import KINDS, MOMENTS
+from bcd_jax.learners.base import Options, option
+from bcd_jax.learners.order import exact
+from bcd_jax.learners.order.families import Score
+from bcd_jax.learners.order.infer import infer
+from bcd_jax.learners.order.location_scale import LocationScale
+from bcd_jax.tables.wording import quoted
+
+
+class Order(Options, kw_only=True):
+    """The posterior from local evidence and a sum over orders."""
+
+    sweeps: int = option(
+        200, f"length of the chains, beyond {exact.MOST_VARIABLES} columns", checks.whole
+    )
+
+    def find(self, task: Task) -> Found:
+        names = task.table.names
+        score = LocationScale(task.table.values, task.used, task.pool)
+        task, notes = _without_spread_of_binaries(task)
+        _require_few_parents(task, score)
+        found = infer(score, task.known, task.seed, task.pool, SAMPLES, self.sweeps, task.say)
+        diagnostics: dict[str, object] = {"families": found.families, "exact": found.chains is None}
+        warnings: list[str] = []
+        if found.chains is not None:
+            advice = "longer chains (the option sweeps) or prior knowledge may settle them"
+            diagnostics["spread"], warnings = disagreement(names, found.chains, "chains", advice)
+        if not found.settled:
+            warnings.append(
+                "The search for parents was still finding new candidates when it stopped, so "
+                "edges may be missing or too sure. Fewer columns or prior knowledge would help."
+            )
+        if full := _at_the_limit(task, score, found.samples):
+            warnings.append(f"The search stops at the number of parents that {full} has reached.")
+        how = "summed exactly" if found.chains is None else f"sampled by {len(found.chains)} chains"
+        notes.append(f"{found.families:,} sets of parents were scored, and orders were {how}.")
+        samples = dict(zip(MOMENTS, found.samples, strict=True))
+        probabilities = dict(zip(KINDS, found.probabilities, strict=True))
+        return Found(samples, probabilities, warnings, notes, diagnostics)
+
+
+def _without_spread_of_binaries(task: Task) -> tuple[Task, list[str]]:
+    """With two values, the mean sets the variance."""
+    binary = np.array([len(np.unique(column)) == 2 for column in task.table.values.T])
+    mean, variance = task.known.allowed
+    needed = task.known.required[1] | (task.known.required[2] & ~mean)
+    known = task.known._replace(allowed=np.stack([mean, variance & (~binary | needed)]))
+    notes = [
+        f"{quoted(task.table.names[index])} has two values, so only its mean can have causes."
+        for index in np.flatnonzero(binary)
+    ]
+    return task._replace(known=known), notes
+
+
+def _require_few_parents(task: Task, score: Score) -> None:
+    mean, variance, either = task.known.required
+    open_kind = either & ~mean & ~variance
+    graphs = (
+        mean | (open_kind & task.known.allowed[0]),
+        variance | (open_kind & ~task.known.allowed[0]),
+    )
+    for graph, most in zip(graphs, score.most_parents, strict=True):
+        for child in np.flatnonzero(graph.sum(axis=0) > most):
+            raise InputError(
+                f"the knowledge requires {graph[:, child].sum()} parents of one kind for "
+                f"{quoted(task.table.names[child])}, and this method allows {most}"
+            )
+
+
+def _at_the_limit(task: Task, score: Score, samples: np.ndarray) -> str:
+    most = np.array(score.most_parents)[:, None, None]
+    limited = (samples.sum(axis=2) == most) & (task.known.allowed.sum(axis=1)[:, None] > most)
+    full = np.flatnonzero(limited.any(axis=0).mean(axis=0) > 0.5)
+    return " and ".join(quoted(task.table.names[index]) for index in full)

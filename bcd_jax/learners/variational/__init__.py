@@ -1,0 +1,1 @@
+"""Chikahara's variational learner of mean and variance graphs."""

@@ -1,0 +1,77 @@
+"""The variational distribution: one order and two edge matrices, with straight-through gradients."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bcd_jax.graphs.knowledge import Constraints
+
+MARGIN = 2.0  # c: how far apart the projection keeps the scores of a known pair
+_PROJECTION_STEPS = 60
+
+
+def straight_through(hard: Array, soft: Array) -> Array:
+    return hard + (soft - jax.lax.stop_gradient(soft))
+
+
+def soft_sort(keys: Array, temperature: Array | float) -> Array:
+    """A permutation matrix [place, variable], smallest key first, with SoftSort's gradient."""
+    index = jnp.arange(len(keys))
+    earlier = (keys[:, None] < keys) | ((keys[:, None] == keys) & (index[:, None] < index))
+    hard = (earlier.sum(axis=0) == index[:, None]).astype(keys.dtype)
+    ordered = jnp.sum(hard * keys, axis=1, keepdims=True)
+    return straight_through(hard, jax.nn.softmax(-jnp.abs(ordered - keys) / temperature))
+
+
+def precedence(scores: Array, gumbel: Array, before: Array, temperature: Array | float) -> Array:
+    """[N, N], 1 where the row comes before the column in an order drawn by Gumbel top-k.
+
+    A smaller score ψ is earlier, so the noise is subtracted.
+    """
+    keys = scores - gumbel
+    # The projection makes a known order likely. Waiting for one's predecessors makes it certain.
+    waited = jnp.where(before, keys[:, None] + 1e-3 * before.sum(axis=0), -jnp.inf).max(axis=0)
+    waited = jnp.maximum(waited, keys + 1e-3 * before.sum(axis=0))
+    permutation = soft_sort(waited, temperature)
+    later = jnp.triu(jnp.ones_like(permutation), 1)
+    return jnp.einsum("pi,pq,qj->ij", permutation, later, permutation, precision="highest")
+
+
+def edges(logits: Array, logistic: Array, known: Constraints, temperature: Array | float) -> Array:
+    """The mean and variance matrices U [2, N, N], by Gumbel-softmax over two classes."""
+    noisy = logits + logistic
+    drawn = straight_through(noisy > 0, jax.nn.sigmoid(noisy / temperature))
+    drawn = jnp.where(known.required[:2], 1, drawn * known.allowed)
+    unmet = known.required[2] & (drawn.max(axis=0) == 0)
+    return jnp.where(unmet & jnp.stack([known.allowed[0], ~known.allowed[0]]), 1, drawn)
+
+
+def divergence(logits: Array, prior_logit: Array | float, allowed: Array) -> Array:
+    """KL of independent edges from their prior."""
+    on, off = (
+        jax.nn.sigmoid(sign * logits)
+        * (jax.nn.log_sigmoid(sign * logits) - jax.nn.log_sigmoid(sign * prior_logit))
+        for sign in (1, -1)
+    )
+    return jnp.sum((on + off) * allowed)
+
+
+def project(scores: Array, before: Array, steps: int = _PROJECTION_STEPS) -> Array:
+    """The nearest scores with ψ_i + MARGIN ≤ ψ_j wherever i is before j.
+
+    Accelerated ascent on the dual, which has a multiplier for each pair.
+    """
+    degrees = before.sum(axis=0) + before.sum(axis=1)
+    rates = before / (degrees[:, None] + degrees).clip(1)
+
+    def moved(multipliers: Array) -> Array:
+        return scores + multipliers.sum(axis=0) - multipliers.sum(axis=1)
+
+    def ascend(step: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        now, last = carry
+        ahead = now + step / (step + 3) * (now - last)
+        current = moved(ahead)
+        return (ahead + rates * (current[:, None] + MARGIN - current)).clip(0), now
+
+    zeros = jnp.zeros(before.shape, scores.dtype)
+    return moved(jax.lax.fori_loop(0, steps, ascend, (zeros, zeros))[0])

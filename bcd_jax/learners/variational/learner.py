@@ -1,0 +1,183 @@
+"""Algorithm 1 of the poster, as two phases of the shared loop."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from bcd_jax import checks
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.learners.base import Options, option
+from bcd_jax.learners.variational import graphs
+from bcd_jax.learners.variational.networks import Masked, expand
+from bcd_jax.simulate.randomness import open_uniform
+from bcd_jax.training import Learner, Params, Phase, Source, Trained, train
+
+_STEPS = {"mean": 30, "variance": 15}  # in a round
+_GRAPHS, _ROWS_A_GRAPH = 8, 16  # in a step
+_WARM_ROUNDS = 6  # in which the order stays as it started, while the networks learn
+_WINDOW = 10  # rounds that the stopping rule averages
+_LEAST_SCALE = 0.01
+
+
+class Problem(NamedTuple):
+    columns: Array  # [N, rows]  standardised
+    used: Array  # [N, rows]  1 where a row counts for that variable
+    known: Constraints
+    first_scores: Array  # [N]  ψ
+    first_logits: Array  # [2, N, N]
+
+
+class _Data(NamedTuple):
+    problem: Problem
+    features: Array
+
+
+class Noise(NamedTuple):
+    """What makes graphs from the parameters."""
+
+    gumbel: Array  # [..., N]
+    logistic: Array  # [..., 2, N, N]
+
+
+def draw_noise(key: Array, shape: tuple[int, ...], variables: int) -> Noise:
+    order_key, edge_key = jax.random.split(key)
+    uniform = open_uniform(edge_key, (*shape, 2, variables, variables))
+    gumbel = -jnp.log(-jnp.log(open_uniform(order_key, (*shape, variables))))
+    return Noise(gumbel, jnp.log(uniform / (1 - uniform)))
+
+
+@jax.custom_vjp
+def scale_gradient(value: Array, factor: Array) -> Array:
+    """`value`, with its gradient multiplied by `factor`."""
+    return value
+
+
+scale_gradient.defvjp(lambda value, factor: (value, factor), lambda factor, up: (up * factor, None))
+
+
+class Variational(Options, kw_only=True):
+    """The hyper-parameters, which the poster leaves open."""
+
+    rounds: int = option(120, "the most rounds of the two phases", checks.whole)
+    hidden: int = option(8, "tanh units in each network", checks.whole)
+    learning_rate: float = option(0.01, "of the networks", checks.positive, traced=True)
+    edge_rate: float = option(0.03, "learning rate of the edges", checks.positive, traced=True)
+    order_rate: float = option(0.03, "learning rate of the order", checks.positive, traced=True)
+    temperature: float = option(2.0, "of SoftSort and Gumbel-softmax", checks.positive, traced=True)
+    kl_weight: float = option(2.0, "λ of the KL term", checks.not_negative, traced=True)
+    weight_penalty: float = option(
+        2.0, "λ of the squared weights", checks.not_negative, traced=True
+    )
+    tolerance: float = option(
+        0.002, "stop at this gain, in nats a cell in ten rounds", checks.not_negative, traced=True
+    )
+
+    def run(self, key: Array, problem: Problem) -> Trained:
+        """One restart. Its history is the loss of each round."""
+        data = _Data(problem, expand(problem.columns))
+        return train(key, self.learner(problem.known), Source.constant(data), self.rounds)
+
+    def learner(self, known: Constraints) -> Learner:
+        def project(group: Params) -> Params:
+            scores = jax.lax.cond(
+                known.before.any(),
+                graphs.project,
+                lambda scores, _: scores,
+                group["scores"],
+                known.before,
+            )
+            return {**group, "scores": scores}
+
+        def converged(losses: Array, done: Array) -> Array:
+            age = (done - 1 - jnp.arange(len(losses))) // _WINDOW
+            gain = jnp.sum(losses * (age == 1) - losses * (age == 0)) / _WINDOW
+            return (done >= _WARM_ROUNDS + 2 * _WINDOW) & (
+                gain < self.tolerance * len(known.before)
+            )
+
+        phases = (
+            self._phase("mean", project=project),
+            self._phase("variance"),
+        )
+        return Learner(
+            self._init,
+            phases,
+            lambda params, data, losses: jnp.concatenate(losses).mean(),
+            converged,
+        )
+
+    def sample_graphs(self, params: Params, known: Constraints, noise: Noise) -> Array:
+        """The adjacency matrices [2, N, N] for one draw of the noise."""
+        logits = jnp.stack([params[group]["logits"] for group in _STEPS])
+        order = graphs.precedence(
+            params["mean"]["scores"], noise.gumbel, known.before, self.temperature
+        )
+        return order * graphs.edges(logits, noise.logistic, known, self.temperature)
+
+    def loss(self, params: Params, data: _Data, drawn: tuple[Array, Noise], scaled: bool) -> Array:
+        """The negative ELBO over the number of rows, on a batch.
+
+        If `scaled`, each row's gradient by its mean is multiplied by its variance, the inverse of
+        the loss's curvature there.
+        """
+        problem, (rows, noise) = data.problem, drawn
+        variables, count = problem.columns.shape
+        sampled = jax.vmap(self.sample_graphs, (None, None, 0), -1)(params, problem.known, noise)
+        masks, features = jnp.tile(sampled, _ROWS_A_GRAPH), data.features[..., rows]
+        mean, raw_scale = (
+            jnp.asarray(Masked(self.hidden).apply(params[group]["network"], features, mask))
+            for group, mask in zip(_STEPS, masks, strict=True)
+        )
+        scale = _LEAST_SCALE + jnp.exp(raw_scale.clip(max=10))
+        if scaled:
+            mean = scale_gradient(mean, scale**2)
+        cells = ((problem.columns[:, rows] - mean) / scale) ** 2 / 2 + jnp.log(scale)
+        penalty = sum(
+            self.kl_weight
+            * graphs.divergence(params[group]["logits"], -jnp.log(variables), allowed)
+            + self.weight_penalty * _squared_weights(params[group]["network"])
+            for group, allowed in zip(_STEPS, problem.known.allowed, strict=True)
+        )
+        return jnp.sum(cells * problem.used[:, rows]) / len(rows) + penalty / count
+
+    def _init(self, key: Array, data: _Data) -> Params:
+        problem, features = data.problem, data.features[..., :1]
+        masks = jnp.zeros((*problem.known.before.shape, 1))
+        params = {
+            group: {"network": Masked(self.hidden).init(key, features, masks), "logits": logits}
+            for group, key, logits in zip(
+                _STEPS, jax.random.split(key), problem.first_logits, strict=True
+            )
+        }
+        params["mean"]["scores"] = problem.first_scores
+        return params
+
+    def _phase(self, group: str, **fields: Any) -> Phase:
+        def waiting(rate: float, rounds: float) -> optax.Schedule:
+            return lambda step: rate * (step >= rounds * _STEPS[group])
+
+        optimizers = {
+            "network": optax.adam(self.learning_rate),
+            "logits": optax.adam(waiting(self.edge_rate, _WARM_ROUNDS / 2)),
+            "scores": optax.adam(waiting(self.order_rate, _WARM_ROUNDS)),
+        }
+        optimizer = optax.partition(optimizers, lambda params: {name: name for name in params})
+        loss = functools.partial(self.loss, scaled=group == "mean")
+        return Phase.from_loss(group, loss, optimizer, steps=_STEPS[group], draw=_draw, **fields)
+
+
+def _draw(key: Array, params: Params, data: _Data, steps: int) -> tuple[Array, Noise]:
+    rows_key, noise_key = jax.random.split(key)
+    variables, count = data.problem.columns.shape
+    rows = jax.random.randint(rows_key, (steps, _GRAPHS * _ROWS_A_GRAPH), 0, count)
+    return rows, draw_noise(noise_key, (steps, _GRAPHS), variables)
+
+
+def _squared_weights(network: Params) -> Array:
+    return optax.tree.norm(
+        [network["params"][name] for name in ("curves", "inner", "outer")], squared=True
+    )
