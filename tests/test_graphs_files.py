@@ -84,6 +84,7 @@ def test_a_file_cut_short_is_refused(tmp_path, keep):
         (lambda stored: stored.assign_attrs(config="{"), "damaged"),
         (lambda stored: stored.drop_vars("selected"), "damaged"),
         (lambda stored: stored.assign(selected=~stored["selected"]), "damaged"),
+        (lambda stored: stored.assign(samples=stored["samples"] ^ 2), "damaged"),
         (lambda stored: stored.isel(byte=[0]), "damaged"),
         (lambda stored: stored.assign(probability=stored["probability"] * np.nan), "damaged"),
     ],

@@ -146,8 +146,15 @@ def test_variables_called_source_and_target_do_not_make_a_matrix_a_list(written)
     )
 
 
-def test_what_was_assumed_about_the_variables_is_said():
+def test_names_that_look_the_same_are_the_same(written):
+    truth = written("cause,effect\nGro\u0308ße,heart\u00a0rate\n")
+    assert bcd_jax.score([("Größe", "heart rate")], truth)["any"].f1 == 1
+
+
+def test_what_was_assumed_is_said():
     assert "matched by position" in str(bcd_jax.score(EXACT, UNION))
+    assert "only some edges" in str(bcd_jax.score(EXACT, [("a", "b", "mean"), ("c", "b", "any")]))
+    assert "probabilities select" in str(bcd_jax.score(EXACT.edges().iloc[:, :4], EXACT))
     assert "Only edges names 'A'" in str(bcd_jax.score([("A", "b")], [("a", "b")]))
 
 
@@ -164,6 +171,7 @@ def test_what_was_assumed_about_the_variables_is_said():
         ("cause,effect,probability\na,b,95\n", "'95' in the column probability"),
         ("cause,effect,selected\na,b,maybe\n", "'maybe' in the column selected"),
         ("cause,effect,selected\na,b,true\na,b,false\n", "disagree on 'a' → 'b'"),
+        ("effect,kind,selected\nb,any,true\nc,any,false\n", "header cause,effect"),
         ("a,b\nc,b\n", "header cause,effect"),
         ("a,b,c\n0,1,0\n0,0,0\n", "3 columns and 2 rows"),
         ("a,b,c\n0,1,0\n0,0\n0,0,0\n", "2 values in row 'b'"),

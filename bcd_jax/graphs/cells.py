@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 Rows = Sequence[Sequence[str]]
@@ -23,6 +24,11 @@ def as_text(name: str) -> str:
 def as_name(cell: str) -> str:
     """The inverse of `as_text`."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def plain(name: object) -> str:
+    """One spelling for names that look the same, such as with a non-breaking space or without."""
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", str(name))).strip()
 
 
 def as_number(cell: str) -> float:

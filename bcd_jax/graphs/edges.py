@@ -1,10 +1,12 @@
 """A posterior's selected edges, strongest first, as summaries, exports and pages list them."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from bcd_jax.graphs.kinds import MOMENTS
+from bcd_jax.tables.wording import counted
 
 if TYPE_CHECKING:
     from bcd_jax.graphs.posterior import Posterior
@@ -27,25 +29,28 @@ def selected_edges(posterior: "Posterior") -> list[Edge]:
     names, kinds = posterior.names, posterior.kinds
     probabilities = {kind: posterior.probabilities(kind).to_numpy() for kind in kinds}
     selected = {kind: posterior.selected(kind).to_numpy() for kind in kinds}
+    return edges_of(names, selected, probabilities)
+
+
+def edges_of(
+    names: Sequence[str], graphs: Mapping[str, np.ndarray], probabilities: Mapping[str, np.ndarray]
+) -> list[Edge]:
+    """The edges of `graphs["any"]`, by falling probability and then by name."""
     edges = []
-    for row, column in np.argwhere(selected["any"]):
-        moved = [kind for kind in kinds if kind in MOMENTS and selected[kind][row, column]]
+    for row, column in np.argwhere(graphs["any"]):
+        moved = [kind for kind in MOMENTS if kind in graphs and graphs[kind][row, column]]
         label = "both" if len(moved) == 2 else next(iter(moved), "any")
-        chances = {kind: float(probabilities[kind][row, column]) for kind in kinds}
+        chances = {kind: float(matrix[row, column]) for kind, matrix in probabilities.items()}
         edges.append(Edge(names[row], names[column], label, chances))
     return sorted(edges, key=lambda edge: (-edge.probability, edge.cause, edge.effect))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def summary(posterior: "Posterior") -> str:
     """A few lines for a terminal. Names come last on each, so that any width lines up."""
     edges = selected_edges(posterior)
     lines = [
-        f"Method {posterior.method} selected {count(len(edges), 'edge')} among "
-        f"{count(len(posterior.names), 'variable')}."
+        f"Method {posterior.method} selected {counted(len(edges), 'edge')} among "
+        f"{counted(len(posterior.names), 'variable')}."
     ]
     moments = [kind for kind in posterior.kinds if kind != "any"]
 

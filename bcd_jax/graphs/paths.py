@@ -11,6 +11,11 @@ def closure(graph: np.ndarray) -> np.ndarray:
     return reach
 
 
+def causal_order(graph: np.ndarray) -> list[int]:
+    """The variables of a DAG, each after its causes: it has more ancestors than any of them."""
+    return np.argsort(closure(graph).sum(axis=0), kind="stable").tolist()
+
+
 def descendants(graphs: np.ndarray, source: int) -> np.ndarray:
     """The variables that `source` leads to, in each of many graphs: [S, d, d] → [S, d]."""
     reached = newest = graphs[:, source]

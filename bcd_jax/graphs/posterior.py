@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from bcd_jax import checks, formats
 from bcd_jax.errors import InputError
-from bcd_jax.graphs.edges import count, selected_edges, summary
+from bcd_jax.graphs.edges import selected_edges, summary
 from bcd_jax.graphs.kinds import KINDS, MOMENTS, with_union
 from bcd_jax.graphs.names import require_known
 from bcd_jax.graphs.paths import descendants
 from bcd_jax.graphs.selection import select
+from bcd_jax.tables.wording import counted
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -201,10 +202,19 @@ class Posterior:
 
     def __repr__(self) -> str:
         return (
-            f"<Posterior from {self.method}: {count(len(self.names), 'variable')}, "
-            f"{count(self._selected['any'].sum(), 'selected edge')}, "
-            f"{count(len(self._samples['any']), 'sample')}>"
+            f"<Posterior from {self.method}: {counted(len(self.names), 'variable')}, "
+            f"{counted(self._selected['any'].sum(), 'selected edge')}, "
+            f"{counted(len(self._samples['any']), 'sample')}>"
         )
+
+    def _repr_html_(self) -> str:
+        """Lets a notebook show the selected graph."""
+        from bcd_jax.report.drawing import draw
+        from bcd_jax.report.page import render
+
+        drawing = draw(self.names, selected_edges(self))
+        headline = summary(self).splitlines()[0]
+        return render("posterior.html", posterior=self, drawing=drawing, headline=headline)
 
     def _kind(self, kind: str) -> str:
         if checks.one_of("kind", kind, KINDS) not in self.kinds:

@@ -91,9 +91,10 @@ def _require_acyclic(truth: Sequence[Graphs], names: Sequence[str]) -> None:
 
 
 def _notes(sources: Sequence[Graphs]) -> Iterator[str]:
-    """What had to be assumed about the variables."""
+    """What had to be assumed."""
     named = [graphs for graphs in sources if graphs.named]
     for graphs in sources:
+        yield from graphs.notes
         if named and not graphs.named:
             yield f"{graphs.source} has no names, so its variables are matched by position."
     if len(named) > 1 and not any(graphs.complete for graphs in named):

@@ -3,13 +3,13 @@
 import dataclasses
 import json
 import os
+import zlib
 
 import numpy as np
 import xarray as xr
 
 from bcd_jax import formats
 from bcd_jax.errors import InputError
-from bcd_jax.graphs.paths import shortest_cycle
 from bcd_jax.graphs.posterior import Posterior
 from bcd_jax.output import output_folder
 
@@ -41,7 +41,7 @@ def as_dataset(posterior: Posterior) -> xr.Dataset:
     # NetCDF 3 has no unsigned bytes.
     packed = np.packbits(samples.reshape(*samples.shape[:2], -1), axis=-1).view(np.int8)
     matrix = ("kind", "cause", "effect")
-    return xr.Dataset(
+    dataset = xr.Dataset(
         {
             "probability": (matrix, np.stack([posterior.probabilities(kind) for kind in kinds])),
             "selected": (matrix, np.stack([posterior.selected(kind) for kind in kinds])),
@@ -54,9 +54,22 @@ def as_dataset(posterior: Posterior) -> xr.Dataset:
             **{name: json.dumps(getattr(posterior, name)) for name in _JSON_ATTRIBUTES},
         },
     )
+    return dataset.assign_attrs(checksum=_checksum(dataset))
+
+
+def _checksum(dataset: xr.Dataset) -> str:
+    """NetCDF 3 has none of its own, and a changed bit would pass for another edge."""
+    labels = [dataset[name].values.tolist() for name in ("kind", "cause")]
+    texts = [dataset.attrs[name] for name in ("method", *_JSON_ATTRIBUTES)]
+    total = zlib.crc32(json.dumps([labels, texts]).encode())
+    for name, dtype in {"probability": ">f8", "selected": "i1", "samples": "i1"}.items():
+        total = zlib.crc32(dataset[name].values.astype(dtype).tobytes(), total)
+    return f"{total:08x}"
 
 
 def _from_dataset(dataset: xr.Dataset) -> Posterior:
+    if dataset.attrs["checksum"] != _checksum(dataset):
+        raise ValueError("the checksum differs")
     names, kinds = dataset["cause"].values.tolist(), dataset["kind"].values.tolist()
     size = len(names)
     bits = np.unpackbits(dataset["samples"].values.view(np.uint8), axis=-1)[..., : size * size]
@@ -72,8 +85,6 @@ def _from_dataset(dataset: xr.Dataset) -> Posterior:
     )
     # The stored selection stands: it kept the prior knowledge, and later releases may choose anew.
     selected = dataset["selected"].values.astype(bool).reshape(len(kinds), size, size)
-    if shortest_cycle(selected.any(axis=0)):
-        raise ValueError("the selected edges have a cycle")
     return dataclasses.replace(
         posterior, versions=versions, _selected=dict(zip(kinds, selected, strict=True))
     )

@@ -1,6 +1,7 @@
 """HTML pages that are one file each and work offline."""
 
 import base64
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,20 @@ def embedded(png: Path) -> str:
     return "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
 
 
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
 def write_page(path: Path, template: str, **context: Any) -> None:
-    environment = jinja2.Environment(
+    path.write_text(render(template, **context), encoding="utf-8")
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("bcd_jax.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    path.write_text(environment.get_template(template).render(context), encoding="utf-8")

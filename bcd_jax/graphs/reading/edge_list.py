@@ -44,6 +44,9 @@ def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -
         return found
 
     chances = matrices(_numbers(columns, "probability", source)) if "probability" in columns else {}
+    notes = []
+    if chances and "selected" not in columns:
+        notes.append(f"{source} has no column selected, so its probabilities select the edges.")
     if "selected" in columns:
         chosen = matrices(_numbers(columns, "selected", source))
     elif not chances:
@@ -54,15 +57,21 @@ def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -
         chosen = {layer: select(names, {"any": chances[layer]})["any"] for layer in KINDS}
     selected = {layer: matrix.astype(bool) for layer, matrix in chosen.items()}
     split = selected["mean"] | selected["variance"]
-    # One edge of unknown kind leaves both the mean and the variance graph unknown.
-    told_apart = set(labels) - {"any"} and not (selected["any"] & ~split).any()
-    known = [kind] if "kind" not in columns else KINDS if told_apart else ["any"]
+    known: Sequence[str] = KINDS
+    if "kind" not in columns:
+        known = [kind]
+    elif set(labels) <= {"any"}:
+        known = ["any"]
+    elif (selected["any"] & ~split).any():
+        known = ["any"]
+        notes.append(f"{source} gives the kind of only some edges, so kinds are not scored.")
     selected["any"] |= split
     return Graphs(
         source,
         names,
         {layer: selected[layer] for layer in known},
         {layer: chances[layer] for layer in known if chances and layer in labels},
+        notes=tuple(notes),
         ordered=False,
         complete=0 < len(set(pairs)) == len(names) * (len(names) - 1),
     )

@@ -19,6 +19,11 @@ class Graphs:
     named: bool = True  # a bare matrix only numbers its variables
     ordered: bool = True  # an edge list does not keep the order of the table's columns
     complete: bool = True  # nor, unless it has every pair, the variables without edges
+    notes: tuple[str, ...] = ()  # what had to be assumed
+
+    def __post_init__(self) -> None:
+        if len(set(self.names)) < len(self.names) or not all(self.names):
+            raise InputError(f"{self.source} needs a different name for each variable")
 
     def only(self, kind: str) -> Self:
         if kind not in self.selected:

@@ -19,7 +19,7 @@ def is_matrix(rows: Rows) -> bool:
 
 def parse_matrix(rows: Rows, source: str, kind: str) -> Graphs:
     rows = [row for row in rows if len(row) > 1]  # a single cell is a title or a footnote
-    if len(rows) < 2 or np.isnan([as_number(cell) for cell in rows[-1][1:]]).all():
+    if not any(_is_binary(row[1:]) for row in rows[1:]):
         raise InputError(
             f"{source} is neither a list of edges under the header cause,effect nor a matrix of "
             "0 and 1 under a header of names"
@@ -31,8 +31,6 @@ def parse_matrix(rows: Rows, source: str, kind: str) -> Graphs:
     labelled = len(header) < width or not header[0]
     labelled |= len(rows) == width and not _is_binary([row[0] for row in body])
     names = tuple(header[1:] if labelled and len(header) >= width else header)
-    if len(set(names)) < len(names) or not all(names):
-        raise InputError(f"{source} needs a different name above each column")
     if labelled:
         body = _by_label(body, names, source)
     return Graphs(source, names, {kind: _square(body, names, source)})

@@ -13,7 +13,7 @@ import pandas as pd
 
 from bcd_jax import formats
 from bcd_jax.errors import InputError
-from bcd_jax.graphs.cells import Rows, as_name
+from bcd_jax.graphs.cells import Rows, as_name, plain
 from bcd_jax.graphs.kinds import KINDS
 from bcd_jax.graphs.names import require_known
 from bcd_jax.graphs.posterior import Posterior
@@ -63,7 +63,7 @@ def _read(given: Any, role: str, kind: str) -> Graphs:
 def _from_posterior(posterior: Posterior, source: str) -> Graphs:
     selected = {kind: posterior.selected(kind).to_numpy() for kind in posterior.kinds}
     chances = {kind: posterior.probabilities(kind).to_numpy() for kind in posterior.kinds}
-    return Graphs(source, posterior.names, selected, chances)
+    return Graphs(source, tuple(map(plain, posterior.names)), selected, chances)
 
 
 def _from_rows(rows: Rows, source: str, kind: str) -> Graphs:
@@ -77,12 +77,12 @@ def _from_rows(rows: Rows, source: str, kind: str) -> Graphs:
 def _cleaned(row: Sequence[str]) -> list[str]:
     """Without the empty cells that a spreadsheet adds at the end, or the guard on formulas."""
     last = max(index for index, cell in enumerate(row) if cell)
-    return [as_name(cell) for cell in row[: last + 1]]
+    return [plain(as_name(cell)) for cell in row[: last + 1]]
 
 
 def _from_edges(edges: Sequence[Sequence[Any]], source: str, kind: str) -> Graphs:
     header = ["cause", "effect", "kind"][: max(map(len, edges), default=2)]
-    rows = [header, *([str(cell) for cell in edge] for edge in edges)]
+    rows = [header, *([plain(cell) for cell in edge] for edge in edges)]
     return parse_edge_list(rows, ("cause", "effect"), source, kind)
 
 
@@ -91,5 +91,5 @@ def _from_networkx(graph: nx.Graph, source: str, kind: str) -> Graphs:
         raise InputError(f"{source} is an undirected graph: use a networkx DiGraph")
     edges = [edge if edge[2] else edge[:2] for edge in graph.edges(data="kind")]
     # Many graphs are built from their edges alone, so they may lack some variables.
-    found = _from_edges(edges, source, kind).over([str(node) for node in graph])
+    found = _from_edges(edges, source, kind).over([plain(node) for node in graph])
     return dataclasses.replace(found, complete=False)
