@@ -58,7 +58,9 @@ def load_dataset(file: Path, what: str, variable: str) -> "xr.Dataset":
         raise InputError(f"cannot read {file}: {error.strerror}") from error
     try:
         dataset = xr.load_dataset(file, engine="scipy")
-    except (ValueError, TypeError, LookupError, OSError) as error:
+    except MemoryError as error:
+        raise InputError(f"{file} is damaged, or too large for the free memory") from error
+    except (AttributeError, ValueError, TypeError, LookupError, OSError) as error:
         raise InputError(f"{file} is damaged or cut short") from error
     found = str(dataset.attrs.get("format"))
     if found != stamp(what)["format"]:
