@@ -29,7 +29,7 @@ class CausalDiscovery:
         progress: bool = False,
         **options: Any,
     ) -> None:
-        self._params = {
+        self._params: dict[str, Any] = {
             "method": method,
             "knowledge": knowledge,
             "seed": seed,

@@ -1,4 +1,4 @@
-"""Whether the selected graphs describe a continuous table, and whether the table can identify them."""
+"""Whether the selected graphs fit a continuous table, and whether the table identifies them."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -40,8 +40,8 @@ def check_model(task: Task, selected: Mapping[str, np.ndarray]) -> list[str]:
         child, used = family.child, task.used[family.child]
         # Only the mean of a coarse column's residuals is free of its parents.
         moments = 1 if isinstance(score.children[child], Coarse) else _MOMENTS
-        signals = _signals(fit.residuals[used], moments)
-        views = [*((other,) for other in np.flatnonzero(unaffected[child]))]
+        signals = _signals(np.asarray(fit.residuals)[used], moments)
+        views: list[tuple[int, ...]] = [(i,) for i in members(as_mask(unaffected[child]))]
         views += itertools.combinations(members(family.parents), 2)
         level = _FALSE_ALARMS / max(len(views) * len(names) * moments, 1)
         shares = [_explained(signals, ranks[list(view)][:, used], level) for view in views]
@@ -77,7 +77,7 @@ def _signals(residuals: np.ndarray, moments: int) -> np.ndarray:
 
 
 def _explained(signals: np.ndarray, ranks: np.ndarray, level: float) -> float:
-    """The largest share of a signal that a grid over the ranks explains beyond chance, or else 0."""
+    """The largest share of a signal that a grid over the ranks explains beyond chance, or 0."""
     rows = len(signals)
     bins = max(int(min(rows / 20, 36) ** (1 / len(ranks))), 2)
     cells = np.ravel_multi_index(tuple((ranks * bins).astype(int)), (bins,) * len(ranks))

@@ -1,5 +1,7 @@
 """`--method variational`."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jax import Array
@@ -41,7 +43,8 @@ class Restarts(Variational, kw_only=True):
         if self.restarts > SAMPLES:
             raise InputError(f"`restarts` must be at most {SAMPLES}, got {self.restarts}")
         columns = np.stack([standardise(column) for column in task.table.values.T])
-        problem = Problem(columns.clip(-1e3, 1e3), task.used * 1.0, task.known, *self._first(task))
+        arrays: Any = columns.clip(-1e3, 1e3), task.used * 1.0, task.known, *self._first(task)
+        problem = Problem(*arrays)
         width = _SIDE_BY_SIDE_ON_A_CPU if jax.default_backend() == "cpu" else self.restarts
         batches = np.arange(self.restarts + -self.restarts % width).reshape(-1, width)
 

@@ -74,7 +74,7 @@ def sample_mean_variance_model(
 
 
 def sample_table(key: Array, model: MeanVarianceModel, rows: int) -> Array:
-    """Independent rows [rows, N]. Each column has a variance near 1, so none gives the order away."""
+    """A table [rows, N]. Each column has a variance near 1, so none gives the order away."""
     return _propagate(key, model, checks.whole("rows", rows), pilot=False)[0]
 
 
@@ -112,7 +112,7 @@ def _propagate(key: Array, model: MeanVarianceModel, rows: int, pilot: bool) -> 
     noise = _sample_noise(key, model.noise, (len(model.order), rows))
 
     def fill(table: Array, child: Array) -> tuple[Array, Array]:
-        moments = []
+        moments: list[Array] = []
 
         def standardised(raw: Array) -> Array:
             measured = jnp.stack([raw.mean(), raw.std() + 1e-3])

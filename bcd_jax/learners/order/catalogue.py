@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.learners.order.families import Family, Score, as_flags, as_mask, members
+from bcd_jax.learners.order.families import Family, Score, as_flags, as_mask, contains, members
 
 
 class Shelf(NamedTuple):
@@ -18,8 +18,7 @@ class Shelf(NamedTuple):
 
     def given(self, earlier: np.ndarray) -> np.ndarray:
         """The probability of each family [sets, families] when these [sets, N] come first."""
-        missing = np.float32(~earlier) @ np.float32(self.needs.T)
-        log_weights = np.where(missing == 0, self.log_weights, -np.inf)
+        log_weights = np.where(contains(earlier, self.needs), self.log_weights, -np.inf)
         weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
         return weights / weights.sum(axis=1, keepdims=True)
 

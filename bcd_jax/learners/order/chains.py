@@ -14,10 +14,11 @@ from jax import Array
 
 from bcd_jax.compilation import QUICK_TO_COMPILE, cached_program
 from bcd_jax.learners.order.catalogue import Shelf
+from bcd_jax.learners.order.families import contains
 from bcd_jax.simulate.randomness import fast_key
 
 CHAINS = 8
-_COLDNESS = np.float32([1, 0.6, 0.33, 0.16, 0.07, 0.025])
+_COLDNESS = np.array([1, 0.6, 0.33, 0.16, 0.07, 0.025], np.float32)
 _SIDE_BY_SIDE = 4  # chains in one call
 _SWEEPS = 4  # in one call; a sweep moves each variable once
 _MOST_SETS = 128  # of parents, for each child
@@ -69,14 +70,14 @@ def _total(allowed: Array, log_weights: Array) -> Array:
 
 
 def run_ladder(key: Array, sets: Sets, places: Array) -> tuple[Array, Array]:
-    """Some sweeps from `places` [rungs, N]. Returns the last, and the cold rung's after each sweep."""
+    """Sweep from `places` [rungs, N]. Returns the last, and the cold rung's after each sweep."""
     rungs, variables = places.shape
     rung = jnp.arange(rungs)
 
     def step(places: Array, index: Array) -> tuple[Array, Array]:
         keys = jax.random.split(jax.random.fold_in(key, index), rungs + 1)
         places, totals = jax.vmap(reinsert, (0, None, 0, 0, None))(
-            keys[1:], sets, _COLDNESS, places, index % variables
+            keys[1:], sets, jnp.asarray(_COLDNESS), places, index % variables
         )
         partner = (rung + 1 - 2 * ((rung + index) % 2)).clip(0, rungs - 1)
         gain = (_COLDNESS - jnp.asarray(_COLDNESS)[partner]) * (totals[partner] - totals)
@@ -149,7 +150,7 @@ def _pack(shelves: list[Shelf]) -> Sets:
         _, first, which = np.unique(packed.view(f"V{packed.shape[1]}"), True, True)
         sets, weights = shelf.needs[first], np.full(len(first), -np.inf)
         np.logaddexp.at(weights, which.ravel(), shelf.log_weights)
-        is_subset = np.float32(~sets) @ np.float32(sets.T) == 0
+        is_subset = contains(sets, sets)
         # A set's share can be no larger than its ratio to its best subset, itself included.
         ratio = weights - np.where(is_subset, weights, -np.inf).max(axis=1)
         smallest = is_subset.sum(axis=1) == 1

@@ -43,3 +43,8 @@ def as_flags(masks: Iterable[int], variables: int) -> np.ndarray:
     width = -(-variables // 8)
     packed = np.frombuffer(b"".join(mask.to_bytes(width, "little") for mask in masks), np.uint8)
     return np.unpackbits(packed.reshape(-1, width), axis=1, count=variables, bitorder="little") > 0
+
+
+def contains(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:
+    """From flags [a, N] and [b, N], whether each of the first has all of each of the second."""
+    return (~larger).astype(np.float32) @ smaller.T.astype(np.float32) == 0

@@ -91,7 +91,7 @@ def log_evidence(
         # The first step fits the mean alone, and the scale then starts from its residuals.
         moving = jnp.where(state.step == 0, moves[MEAN], 1)
         tried = visit(state.best.coefficients + state.move, rescale=state.step == 1)
-        # A fitted mean leaves residuals smaller than the noise. `fitted` allows for that, as REML does.
+        # A fitted mean leaves residuals smaller than the noise. As in REML, `fitted` makes up.
         gain = log_joint(tried) - log_joint(state.best) + state.fitted * state.move[LOG_SCALE]
         better = (state.step < 2) | ((gain > -_TOLERANCE / 4) & jnp.isfinite(tried.gradient.sum()))
         best = jax.tree.map(lambda new, old: jnp.where(better, new, old), tried, state.best)

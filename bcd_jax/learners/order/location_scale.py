@@ -78,7 +78,7 @@ class LocationScale:
             arguments = self._basis, size_class(terms[indices[0]]), len(indices), batch
             fit = fit_in_turn if jax.default_backend() == "cpu" else fit_at_once
             found = jax.device_get(cached_program(fit, QUICK_TO_COMPILE, *arguments)(*arguments))
-            kept = found.residuals if residuals else [None] * _BATCH
+            kept: Any = found.residuals if residuals else [None] * _BATCH
             return list(map(Evidence, found.log_evidence, kept))[: len(indices)]
 
         batches = [

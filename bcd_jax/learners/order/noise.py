@@ -17,12 +17,12 @@ from bcd_jax.learners.order.basis import LOG_SCALE, MEAN
 
 matmul = functools.partial(jnp.matmul, precision="highest")
 
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
-_NODES, _NODE_WEIGHTS = np.float32(_NODES), np.float32(_NODE_WEIGHTS / _NODE_WEIGHTS.sum())
+_NODES, _NODE_WEIGHTS = np.array(np.polynomial.hermite_e.hermegauss(24), np.float32)
+_NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 
 # A histogram of the residuals, with a tent on each knot and a Dirichlet prior around the normal.
 _KNOTS = np.linspace(-4, 4, 41, dtype=np.float32)
-_STRENGTHS = np.float32([[30], [150], [750]])
+_STRENGTHS = np.array([[30], [150], [750]], np.float32)
 _UNBOUNDED = 1e3  # stands for the open end of the lowest and the highest level
 
 
@@ -126,7 +126,7 @@ class Coarse(NamedTuple):
 
 
 def describe(column: np.ndarray, used: np.ndarray) -> Fine | Coarse:
-    """A standardised column is coarse if one value fills a tenth of the used rows, and 5 or more."""
+    """A standardised column is coarse if one value fills a tenth of the rows, and 5 or more."""
     levels, level, counts = np.unique(column[used], return_inverse=True, return_counts=True)
     if counts.max() < max(used.sum() / 10, 5):
         rounding = np.median(np.diff(levels)) / 12**0.5 if len(levels) < used.sum() / 2 else 0
@@ -134,7 +134,7 @@ def describe(column: np.ndarray, used: np.ndarray) -> Fine | Coarse:
         return Fine(np.float32(values), np.float32(max(rounding, 1e-3)))  # type: ignore[arg-type]
     shares = np.cumsum([0, *counts]) / counts.sum()
     edges = special.logit(shares).clip(-_UNBOUNDED, _UNBOUNDED)
-    cuts = np.tile(np.float32([[-1], [1]]), len(column))
+    cuts = np.tile(np.array([[-1], [1]], np.float32), len(column))
     cuts[:, used] = edges[level], edges[level + 1]
     return Coarse(cuts)  # type: ignore[arg-type]
 
@@ -176,4 +176,4 @@ def _normal_shares() -> np.ndarray:
     grid = np.linspace(-8, 8, 3201)
     density = np.exp(-(grid**2) / 2)
     shares = [np.interp(grid, _KNOTS, tent) @ density for tent in np.eye(len(_KNOTS))]
-    return np.float32(shares / density.sum())  # type: ignore[return-value]
+    return (np.array(shares) / density.sum()).astype(np.float32)

@@ -96,6 +96,6 @@ def _around_the_likely(shelves: list[Shelf], cold: np.ndarray) -> list[Family]:
     for child, shelf in enumerate(shelves):
         likely = shelf.given(cold[:, child]) > _SUPPORT
         for index in np.flatnonzero(likely.any(axis=0)):
-            free = as_mask(cold[likely[:, index], child].any(axis=0))
+            free = as_mask(cold[likely[:, index], child].max(axis=0))
             wanted += neighbours(shelf.families[index], free)
     return wanted

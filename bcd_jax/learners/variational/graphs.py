@@ -1,4 +1,6 @@
-"""The variational distribution: one order and two edge matrices, with straight-through gradients."""
+"""The variational distribution: an order and two edge matrices, with straight-through slopes."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +25,7 @@ def soft_sort(keys: Array, temperature: Array | float) -> Array:
     return straight_through(hard, jax.nn.softmax(-jnp.abs(ordered - keys) / temperature))
 
 
-def precedence(scores: Array, gumbel: Array, before: Array, temperature: Array | float) -> Array:
+def precedence(scores: Array, gumbel: Array, before: Any, temperature: Array | float) -> Array:
     """[N, N], 1 where the row comes before the column in an order drawn by Gumbel top-k.
 
     A smaller score ψ is earlier, so the noise is subtracted.
