@@ -25,10 +25,6 @@ SMALL_KERNELS: dict[str, Any] = {
     # Calls to the YNNPACK library cost more than these small reductions themselves.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
-# For programs that run for only seconds.
-QUICK_TO_COMPILE: dict[str, Any] = {
-    **SMALL_KERNELS,
-}
 
 
 def compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> jax.stages.Compiled:

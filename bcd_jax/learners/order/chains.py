@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.compilation import QUICK_TO_COMPILE, cached_program
+from bcd_jax.compilation import SMALL_KERNELS, cached_program
 from bcd_jax.learners.order.catalogue import Shelf
 from bcd_jax.learners.order.families import contains
 from bcd_jax.simulate.randomness import fast_key
@@ -131,7 +131,7 @@ class Chains:
             visited = []
             for seed in seeds[:, chains]:
                 arguments = seed, sets, self._places[chains]
-                program = cached_program(_run_ladders, QUICK_TO_COMPILE, *arguments)
+                program = cached_program(_run_ladders, SMALL_KERNELS, *arguments)
                 self._places[chains], cold = jax.device_get(program(*arguments))
                 visited.append(cold)
             return np.concatenate(visited, axis=1)

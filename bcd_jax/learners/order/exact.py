@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from bcd_jax.compilation import QUICK_TO_COMPILE, cached_program
+from bcd_jax.compilation import SMALL_KERNELS, cached_program
 from bcd_jax.learners.order.catalogue import Shelf
 
 MOST_VARIABLES = 14
@@ -89,4 +89,4 @@ def _sums(shelves: list[Shelf], heat: float) -> Sums:
     for row, shelf in zip(exactly, shelves, strict=True):
         np.logaddexp.at(row, _sets(shelf), shelf.log_weights.astype(np.float32))
     exactly /= heat
-    return jax.device_get(cached_program(sum_over_orders, QUICK_TO_COMPILE, exactly)(exactly))
+    return jax.device_get(cached_program(sum_over_orders, SMALL_KERNELS, exactly)(exactly))

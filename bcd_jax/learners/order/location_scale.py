@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.compilation import QUICK_TO_COMPILE, cached_program
+from bcd_jax.compilation import SMALL_KERNELS, cached_program
 from bcd_jax.learners.order import basis, noise
 from bcd_jax.learners.order.families import Family, members
 from bcd_jax.learners.order.laplace import Evidence, log_evidence, size_class
@@ -77,7 +77,7 @@ class LocationScale:
             )
             arguments = self._basis, size_class(terms[indices[0]]), len(indices), batch
             fit = fit_in_turn if jax.default_backend() == "cpu" else fit_at_once
-            found = jax.device_get(cached_program(fit, QUICK_TO_COMPILE, *arguments)(*arguments))
+            found = jax.device_get(cached_program(fit, SMALL_KERNELS, *arguments)(*arguments))
             kept: Any = found.residuals if residuals else [None] * _BATCH
             return list(map(Evidence, found.log_evidence, kept))[: len(indices)]
 
