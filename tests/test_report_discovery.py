@@ -194,6 +194,12 @@ def test_a_trend_shows_through_a_stronger_cause(mean, word):
     assert trend(table_of(ABC, np.column_stack([cause, effect, other])), 0, 1, [2]).centre == word
 
 
+def test_a_steep_trend_does_not_pass_for_spread():
+    values = noise(2, rows=3000) @ [[1, 10], [0, 1]]
+    found = trend(table_of("ab", values), 0, 1, [])
+    assert (found.centre, found.spread) == ("rises", "flat")
+
+
 def test_frequencies_leave_out_interventions_on_the_effect(report):
     codes = np.repeat([[0, 0], [0, 1], [1, 1], [1, 0]], [30, 10, 40, 500], axis=0)
     targets = np.repeat([-1, 0, -1, 1], [30, 10, 40, 500])

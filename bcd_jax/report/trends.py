@@ -47,11 +47,7 @@ def trend(table: Table, cause: int, effect: int, others: Sequence[int]) -> Trend
     horizontal, vertical = Axis.around(x, _OUTLIERS), Axis.around(y, _OUTLIERS)
     x, y = horizontal.place(x), vertical.place(y)
 
-    bins = _bins(x)
-    at = np.array([np.median(x[inside]) for inside in bins]).clip(0, 1)
-    lower, median, upper = np.transpose(
-        [np.quantile(y[inside], [0.1, 0.5, 0.9]) for inside in bins]
-    )
+    at, lower, median, upper = _percentiles(x, y)
     points = np.column_stack([x, y])
     points = points[((points >= 0) & (points <= 1)).all(axis=1)]
     widths = upper - lower
@@ -86,6 +82,19 @@ def _broken_lines(column: np.ndarray) -> np.ndarray:
     knots = np.unique(np.quantile(column, np.linspace(0, 1, _KNOTS + 2)))
     hats = np.column_stack([np.interp(column, knots, peak) for peak in np.eye(len(knots))])
     return hats - hats.mean(axis=0)
+
+
+def _percentiles(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """[4, bins]: the middle of each bin of x, and the 10th, 50th and 90th percentile of y there."""
+    bins = _bins(x)
+    at, level = np.transpose([(np.median(x[inside]), np.median(y[inside])) for inside in bins])
+    # A steep trend would pass for spread, so each bin is levelled first.
+    slopes = np.gradient(level, at) if len(bins) > 1 else [0]
+    percentiles = [
+        np.quantile(y[inside] - slope * (x[inside] - middle), [0.1, 0.5, 0.9])
+        for inside, middle, slope in zip(bins, at, slopes, strict=True)
+    ]
+    return np.vstack([at.clip(0, 1), np.transpose(percentiles)])
 
 
 def _bins(x: np.ndarray) -> list[np.ndarray]:
