@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-CURVES = 7  # for each variable, beside its straight line
+_SMOOTH_CURVES, CURVES = 7, 13  # for each variable, beside its straight line
 _LINE, _REMOTENESS, _BOUNDED_LINE, _FIRST_CURVE = range(4)
 _FUNCTIONS = _FIRST_CURVE + CURVES
 _SCALE_CURVES = 4
-_KNOTS = 24
+_KNOTS = 40
+_SHORT_SHARE, _SHORT_LENGTH = 0.04, 0.3
+_FARTHEST = 15  # standard deviations. Beyond it, a parent's value is more likely a mistake
 PROBES = 7
 
 # What a coefficient moves.
 MEAN, LOG_SCALE, SKEW, TAIL = range(4)
 # The coefficients of a group share an amplitude that is learnt. The first group's is fixed.
-GROUPS = _FIXED, _MEAN_CURVES, _INTERACTIONS, _SCALE_TERMS, _SHAPE = range(5)
+GROUPS = _FIXED, _MEAN_CURVES, _INTERACTIONS, _SCALE_TERMS, _SHAPE, _DETAIL = range(6)
 MOST_TERMS = 112
 MOST_PARENTS = (8, 5)  # of the mean and of the variance: their own terms nearly fill MOST_TERMS
 
@@ -73,13 +75,16 @@ def _functions(column: np.ndarray) -> np.ndarray:
     """Two lines, then the leading eigenfunctions of a Gaussian process, at their prior sizes.
 
     The kernel is squared-exponential, half in the values and half in their normal scores, which
-    spread out the crowded part of a skewed column.
+    spread out the crowded part of a skewed column. A small share has a short length scale, for
+    thresholds and other sharp effects.
     """
     views = np.stack([column, normal_scores(column)])
     knots = np.quantile(views, special.ndtr(np.linspace(-3, 3, _KNOTS)), axis=1).T
 
     def kernel(points: np.ndarray) -> np.ndarray:
-        return np.exp(-0.5 * (knots[:, :, None] - points[:, None]) ** 2).mean(axis=0)
+        squares = (knots[:, :, None] - points[:, None]) ** 2 / 2
+        short = np.exp(-squares[1] / _SHORT_LENGTH**2)
+        return (1 - _SHORT_SHARE) * np.exp(-squares).mean(axis=0) + _SHORT_SHARE * short
 
     values, vectors = np.linalg.eigh(kernel(knots))
     curves = (vectors / np.sqrt(np.abs(values) + 1e-6)).T @ kernel(views)
@@ -92,7 +97,7 @@ def _functions(column: np.ndarray) -> np.ndarray:
     leading = np.linalg.eigh(curves @ curves.T)[1][:, ::-1][:, :CURVES]
     kept = leading.T @ curves
     left_out = missed + np.sum(curves**2, axis=0) - np.sum(kept**2, axis=0)
-    return np.vstack([column.clip(-1e3, 1e3), np.sqrt(left_out.clip(0, 1)), line, kept])
+    return np.vstack([column.clip(-_FARTHEST, _FARTHEST), np.sqrt(left_out.clip(0, 1)), line, kept])
 
 
 def family_terms(mean: list[int], variance: list[int], curved: bool = True) -> Terms:
@@ -112,7 +117,7 @@ def _template(means: int, variances: int, curved: bool) -> tuple[np.ndarray, np.
         ((), SKEW, _SHAPE, 0.04),
         ((), TAIL, _SHAPE, 0.02),
     ]
-    curves = range(_FIRST_CURVE, _FUNCTIONS)
+    curves = range(_FIRST_CURVE, _FIRST_CURVE + _SMOOTH_CURVES)
     for slot in range(means):
         terms.append((((slot, _LINE),), MEAN, _FIXED, 0.25))
         terms += [(((slot, curve),), MEAN, _MEAN_CURVES, 0.3) for curve in curves if curved]
@@ -132,6 +137,9 @@ def _template(means: int, variances: int, curved: bool) -> tuple[np.ndarray, np.
         if len(terms) + len(products) > MOST_TERMS:
             break
         terms += [(product, MEAN, _INTERACTIONS, variance) for product in sorted(products)]
+    detail = list(itertools.product(range(means), range(curves.stop, _FUNCTIONS)))
+    if curved and len(terms) + len(detail) <= MOST_TERMS:
+        terms += [((factor,), MEAN, _DETAIL, 0.3) for factor in detail]
     count = len(terms)
     terms += [(((-1, 1),), MEAN, _FIXED, 1.0)] * (MOST_TERMS - count)
     factors, moves, groups, prior = zip(*terms, strict=True)

@@ -11,7 +11,7 @@ from jax import Array
 from bcd_jax.learners.order.basis import GROUPS, LOG_SCALE, MEAN, MOST_TERMS, Terms
 from bcd_jax.learners.order.noise import Coarse, Curvature, Fine, matmul
 
-SIZES = (20, 40, 64, MOST_TERMS)
+SIZES = (24, 48, 80, MOST_TERMS)
 _MOST_STEPS = 40
 _TOLERANCE = 0.1  # nats
 _JITTER = 2e-6  # of the diagonal, so that collinear parents leave a float32 matrix positive

@@ -23,6 +23,8 @@ _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 # A histogram of the residuals, with a tent on each knot and a Dirichlet prior around the normal.
 _KNOTS = np.linspace(-4, 4, 41, dtype=np.float32)
 _STRENGTHS = np.array([[30], [150], [750]], np.float32)
+_MISTAKES = 1e-3  # their share of a fine column
+_PROBIT = 0.04  # σ(t √(1 + 0.04 t²)) is close to a normal distribution function
 _UNBOUNDED = 1e3  # stands for the open end of the lowest and the highest level
 
 
@@ -43,7 +45,8 @@ class Fine(NamedTuple):
     """Sinh-arcsinh noise (Jones and Pewsey 2009), moved to mean zero.
 
     With skew κ and tail δ, sinh(δ (asinh u − κ)) is standard normal, where u is the scaled
-    residual. κ = log δ = 0 is the normal distribution.
+    residual. κ = log δ = 0 is the normal distribution. A few values are taken to be mistakes,
+    which follow a Cauchy distribution whatever the parents.
     """
 
     values: Array  # [rows]
@@ -52,8 +55,11 @@ class Fine(NamedTuple):
     def fit(self, predictors: Array) -> Fit:
         scale = self.least_scale + jnp.exp(predictors[LOG_SCALE])
         standard = _standard_fit((self.values - predictors[MEAN]) / scale, predictors[2:, 0])
-        scores = standard.scores * self._slopes(predictors)
-        return Fit(standard.log_likelihood - jnp.log(scale), scores, standard.residuals)
+        regular = standard.log_likelihood - jnp.log(scale)
+        either = jnp.logaddexp(regular, np.log(_MISTAKES / np.pi) - jnp.log1p(self.values**2))
+        share = jnp.exp(regular - either)
+        scores = jnp.where(share > 0, standard.scores * self._slopes(predictors) * share, 0)
+        return Fit(either, scores, standard.residuals)
 
     def curvature(self, predictors: Array) -> Curvature:
         """The expected Fisher information."""
@@ -66,7 +72,7 @@ class Fine(NamedTuple):
         )
 
     def first_log_scale(self, mean: Array, used: Array) -> Array:
-        return jnp.log(1.2 * jnp.abs(self.values - mean) @ used / used.sum() + 1e-6)
+        return jnp.log(1.2 * jnp.abs(self.values - mean).clip(max=5) @ used / used.sum() + 1e-6)
 
     def shape_bonus(self, residuals: Array, used: Array) -> Array:
         """The log Bayes factor for letting the noise be flat or lumpy too, at even prior odds."""
@@ -84,7 +90,7 @@ class Fine(NamedTuple):
 
 
 class Coarse(NamedTuple):
-    """Ordered levels: each is an interval of a hidden variable with logistic noise.
+    """Ordered levels: each is an interval of a hidden variable with nearly normal noise.
 
     The cuts start where they fit the column's own frequencies, and skew and tail bend them.
     """
@@ -122,7 +128,8 @@ class Coarse(NamedTuple):
         bounded, tail = jnp.abs(self.cuts) < _UNBOUNDED, jnp.exp(log_tail)
         cuts = jnp.where(bounded, self.cuts, 0) / 2
         bent = jnp.sinh(tail * (jnp.arcsinh(cuts / tail) - skew)) + jnp.sinh(tail * skew)
-        return jnp.where(bounded, (bent - mean) * 2 * jnp.exp(-log_scale), self.cuts)
+        ends = (bent - mean) * 2 * jnp.exp(-log_scale)
+        return jnp.where(bounded, ends * jnp.sqrt(1 + _PROBIT * ends**2), self.cuts)
 
 
 def describe(column: np.ndarray, used: np.ndarray) -> Fine | Coarse:
@@ -133,7 +140,9 @@ def describe(column: np.ndarray, used: np.ndarray) -> Fine | Coarse:
         values = np.where(used, column, 0).clip(-1e6, 1e6)
         return Fine(np.float32(values), np.float32(max(rounding, 1e-3)))  # type: ignore[arg-type]
     shares = np.cumsum([0, *counts]) / counts.sum()
-    edges = special.logit(shares).clip(-_UNBOUNDED, _UNBOUNDED)
+    logits = special.logit(shares)
+    edges = np.sign(logits) * np.sqrt((np.sqrt(1 + 4 * _PROBIT * logits**2) - 1) / (2 * _PROBIT))
+    edges = edges.clip(-_UNBOUNDED, _UNBOUNDED)
     cuts = np.tile(np.array([[-1], [1]], np.float32), len(column))
     cuts[:, used] = edges[level], edges[level + 1]
     return Coarse(cuts)  # type: ignore[arg-type]
