@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from bcd_jax import simulate
+from bcd_jax.graphs.metrics import shd
 from bcd_jax.learners import GraphENCO
 from bcd_jax.simulate.networks import FAMILIES
 
@@ -20,12 +21,6 @@ PUBLISHED = {
     "jungle": ("1.7 ± 1.3", "0.6 ± 1.1"),
     "random": ("4.6 ± 1.9", "0.2 ± 0.5"),
 }
-
-
-def shd(found: np.ndarray, truth: np.ndarray) -> int:
-    """The pairs of variables on which two graphs differ, so a reversed edge counts once."""
-    differ = found != truth
-    return int(np.triu(differ | differ.T).sum())
 
 
 def score(family: str, seed: int, learning_rate: float) -> tuple[int, int]:

@@ -125,3 +125,18 @@ def test_a_draw_of_the_wrong_length_is_refused():
 def test_only_the_loop_applies_updates():
     files = Path(bcd_jax.__file__).parent.rglob("*.py")
     assert [f.name for f in files if "apply_updates" in f.read_text("utf-8")] == ["training.py"]
+
+
+def test_each_run_stops_when_it_has_converged():
+    learner = Learner(
+        init=lambda key, data: {"x": data},
+        phases=(Phase.from_loss("x", lambda params, *_: params["x"] ** 2, optax.sgd(0.25)),),
+        readout=lambda params, data, records: params["x"],
+        converged=lambda history, rounds: history[rounds - 1] <= 1,
+    )
+    trained = jax.vmap(lambda x: train(key(), learner, Source.constant(x), rounds=4))(
+        jnp.array([2.0, 8.0, 64.0])
+    )
+    assert trained.rounds.tolist() == [1, 3, 4]
+    assert trained.params["x"].tolist() == [1, 1, 4]
+    assert trained.history[1].tolist() == [4, 2, 1, 0]

@@ -12,6 +12,7 @@ import threadpoolctl
 
 from bcd_jax import checks
 from bcd_jax.discovery.command import command_line
+from bcd_jax.discovery.enco import PooledENCO
 from bcd_jax.discovery.example import example_table
 from bcd_jax.discovery.method import Method, Task
 from bcd_jax.discovery.model_check import check_model
@@ -22,14 +23,15 @@ from bcd_jax.graphs.export import RESULT_FILES, write_result
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints, Knowledge
 from bcd_jax.graphs.posterior import Posterior
+from bcd_jax.learners.order.location_scale import working_bytes
 from bcd_jax.output import output_folder
 from bcd_jax.progress import show_status
 from bcd_jax.report.discovery import write_report
-from bcd_jax.sweeps.resources import cores_available
+from bcd_jax.sweeps.resources import available_bytes, cores_available, size
 from bcd_jax.tables.knowledge_file import read_knowledge
 from bcd_jax.tables.prepare import Table, prepare
 
-METHODS: dict[str, Any] = {"order": Order, "variational": Restarts}
+METHODS: dict[str, Any] = {"order": Order, "variational": Restarts, "enco": PooledENCO}
 _FILES = (*RESULT_FILES, "report.html")
 
 
@@ -80,6 +82,7 @@ def discover(
     )
     reading = {"target_column": target_column, "ignore": ignore, "drop_missing": drop_missing}
     data = prepare(source, kind=kind, **reading)  # type: ignore[arg-type]
+    _require_memory(data)
     prior = _as_knowledge(knowledge)
     known = prior.constraints(data.names, MOMENTS if data.kind == "continuous" else ("any",))
     if truth is not None:
@@ -107,6 +110,17 @@ def discover(
         command = command_line(config, knowledge, options)
         write_report(folder / "report.html", posterior, data, command=command, truth=truth)
     return posterior
+
+
+def _require_memory(table: Table) -> None:
+    if table.kind == "continuous":
+        rows, columns = table.values.shape
+        needed, free = working_bytes(rows, columns, cores_available()), available_bytes()
+        if needed > free:
+            raise InputError(
+                f"{rows:,} rows of {columns} columns need about {size(needed)} of memory and "
+                f"{size(free)} is free: use a random sample of the rows, or `ignore` some columns"
+            )
 
 
 def _as_knowledge(knowledge: Any) -> Knowledge:

@@ -16,6 +16,7 @@ from bcd_jax.learners.order.families import Family, members
 from bcd_jax.learners.order.laplace import Evidence, log_evidence, size_class
 
 _BATCH = 16
+_HELD = 64  # families whose residuals are in memory at once
 _PROMISING = 14  # a χ² that one in twenty unrelated variables reaches
 
 
@@ -43,20 +44,22 @@ class LocationScale:
         return np.where(np.isfinite(scores), scores, -np.inf)
 
     def promising(self, families: Sequence[Family]) -> list[list[int]]:
-        surprise = self.dependence(families, self.fit(families)).max(axis=1)
+        parts = (families[start : start + _HELD] for start in range(0, len(families), _HELD))
+        surprise = np.concatenate([self._dependence(part).max(axis=1) for part in parts])
         return [np.argsort(-row)[: np.sum(row > _PROMISING)].tolist() for row in surprise]
 
-    def dependence(self, families: Sequence[Family], fits: Sequence[Evidence]) -> np.ndarray:
+    def _dependence(self, families: Sequence[Family]) -> np.ndarray:
         """How much of the residuals, and of their size, each variable explains [families, 2, N].
 
         Without any dependence, these are χ² with `basis.PROBES` degrees of freedom.
         """
         used = self._used[[family.child for family in families], None]
-        residuals = np.array([fit.residuals for fit in fits]).clip(-4, 4)
+        residuals = np.array([fit.residuals for fit in self.fit(families)]).clip(-4, 4)
         signals = np.stack([residuals, np.abs(residuals)], axis=1)
         signals = (signals - np.average(signals, 2, used + 0 * signals, keepdims=True)) * used
         signals /= np.sqrt(np.mean(signals**2, axis=2, keepdims=True)) + 1e-12
-        return np.sum(np.tensordot(signals, self._probes, (2, 1)) ** 2, axis=-1)
+        explained = np.sum((signals.reshape(-1, signals.shape[-1]) @ self._probes) ** 2, axis=-1)
+        return explained.T.reshape(len(families), 2, -1)
 
     def fit(
         self, families: Sequence[Family], curved: bool = True, residuals: bool = True
@@ -90,6 +93,11 @@ class LocationScale:
         for indices, found in zip(batches, self._pool.map(run, batches), strict=True):
             fits.update(zip(indices, found, strict=True))
         return [fits[index] for index in range(len(families))]
+
+
+def working_bytes(rows: int, variables: int, threads: int) -> int:
+    """An upper estimate: the basis and its copies, each thread's terms, and the held residuals."""
+    return 4 * rows * (80 * variables + 8 * basis.MOST_TERMS * threads + 12 * _HELD)
 
 
 def fit_at_once(table: Array, size: Array, count: Array, batch: Any) -> Evidence:

@@ -9,7 +9,7 @@ from jax import Array
 from bcd_jax.graphs.knowledge import Constraints
 
 MARGIN = 2.0  # c: how far apart the projection keeps the scores of a known pair
-_PROJECTION_STEPS = 60
+_PROJECTION_STEPS = 120
 
 
 def straight_through(hard: Array, soft: Array) -> Array:
@@ -58,7 +58,7 @@ def divergence(logits: Array, prior_logit: Array | float, allowed: Array) -> Arr
     return jnp.sum((on + off) * allowed)
 
 
-def project(scores: Array, before: Array, steps: int = _PROJECTION_STEPS) -> Array:
+def project(scores: Array, before: Array) -> Array:
     """The nearest scores with ψ_i + MARGIN ≤ ψ_j wherever i is before j.
 
     Accelerated ascent on the dual, which has a multiplier for each pair.
@@ -76,4 +76,4 @@ def project(scores: Array, before: Array, steps: int = _PROJECTION_STEPS) -> Arr
         return (ahead + rates * (current[:, None] + MARGIN - current)).clip(0), now
 
     zeros = jnp.zeros(before.shape, scores.dtype)
-    return moved(jax.lax.fori_loop(0, steps, ascend, (zeros, zeros))[0])
+    return moved(jax.lax.fori_loop(0, _PROJECTION_STEPS, ascend, (zeros, zeros))[0])

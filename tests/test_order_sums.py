@@ -1,0 +1,123 @@
+"""The sums and chains over orders, against enumeration."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import seeds
+from hypothesis import given, settings
+
+from bcd_jax import Knowledge
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.graphs.paths import closure
+from bcd_jax.learners.order.families import Family, as_flags
+from bcd_jax.learners.order.infer import infer
+
+POOL = ThreadPoolExecutor(2)
+
+
+class Arbitrary:
+    """A random score for every family."""
+
+    most_parents = (8, 8)
+
+    def __init__(self, variables, seed):
+        shape = variables, 2**variables, 2**variables
+        self.table = 2.5 * np.random.default_rng(seed).normal(size=shape)
+
+    def __call__(self, families):
+        return np.array([self.table[family] for family in families])
+
+
+class Planted:
+    """A score that rises with each edge of a hidden DAG, and less so with its reverse."""
+
+    most_parents = (8, 8)
+
+    def __init__(self, variables, seed):
+        random = np.random.default_rng(seed)
+        order = random.permutation(variables)
+        dag = np.triu(random.random((variables,) * 2) < 2 / variables, 1)[np.ix_(order, order)]
+        self.gains = np.where(dag, 30 + random.exponential(3, dag.shape), np.where(dag.T, 30, -2))
+
+    def __call__(self, families):
+        children, means, variances = zip(*families, strict=True)
+        mean, variance = (as_flags(masks, len(self.gains)) for masks in (means, variances))
+        return np.sum(mean * self.gains.T[list(children)] - 3 * variance, axis=1)
+
+    def promising(self, families):
+        return [np.flatnonzero(self.gains[:, family.child] > 0).tolist() for family in families]
+
+
+def enumerated(score, known):
+    """Every order, and in it every pair of graphs, one at a time."""
+    variables = len(known.before)
+    total, weighted = 0, np.zeros((3, variables, variables))
+    for order in itertools.permutations(range(variables)):
+        place = np.argsort(order)
+        if (known.before & (place[:, None] > place)).any():
+            continue
+        pairs = np.argwhere(place[:, None] < place)
+        bits = np.array(list(itertools.product((0, 1), repeat=2 * len(pairs))), bool)
+        graphs = np.zeros((len(bits), 3, variables, variables), bool)
+        graphs[:, :2, pairs[:, 0], pairs[:, 1]] = bits.reshape(len(bits), 2, -1)
+        graphs[:, 2] = graphs[:, 0] | graphs[:, 1]
+        broken = (graphs[:, :2] & ~known.allowed).any((1, 2, 3))
+        broken |= (known.required & ~graphs).any((1, 2, 3))
+        mean, variance = np.einsum("gkij,i->kgj", graphs[:, :2], 2 ** np.arange(variables))
+        evidence = score.table[np.arange(variables), mean, variance].sum(axis=1)
+        weights = ~broken * np.exp(evidence) / variables ** bits.sum(axis=1)
+        total, weighted = total + weights.sum(), weighted + np.tensordot(weights, graphs, 1)
+    return weighted / total
+
+
+KNOWLEDGE = [
+    Knowledge(),
+    Knowledge(before=[("c", "a")], forbidden=[("b", "c", "mean")], required=[("b", "a")]),
+]
+
+
+@pytest.mark.parametrize("variables", [3, 4])
+@pytest.mark.parametrize("knowledge", KNOWLEDGE, ids=["free", "known"])
+@pytest.mark.parametrize(("use_chains", "tolerance"), [(False, 1e-4), (True, 0.03)])
+@settings(max_examples=3)
+@given(seeds)
+def test_sums_and_chains_match_enumeration(variables, knowledge, use_chains, tolerance, seed):
+    score, known = Arbitrary(variables, seed), knowledge.constraints("abcd"[:variables])
+    found = infer(score, known, seed, POOL, samples=5000, sweeps=800, use_chains=use_chains)
+    expected = enumerated(score, known)
+    np.testing.assert_allclose(found.probabilities, expected, atol=tolerance)
+    np.testing.assert_allclose(found.samples.mean(axis=1), expected[:2], atol=0.05)
+
+
+def test_chains_agree_with_the_exact_sum_on_ten_variables():
+    score, known = Planted(10, 0), Constraints.none(10)
+    exact, chains = (infer(score, known, 0, POOL, use_chains=use) for use in (False, True))
+    assert exact.chains is None
+    np.testing.assert_allclose(chains.probabilities, exact.probabilities, atol=0.05)
+
+
+def test_chains_keep_known_orders_beyond_one_word_of_bits():
+    score, names = Planted(36, 1), list(map(str, range(36)))
+    cause, effect = np.argwhere(score.gains[32:] > 30)[0] + (32, 0)
+    known = Knowledge(before=[(effect, cause)]).constraints(names)
+    found = infer(score, known, 0, POOL, samples=50, sweeps=24)
+    for union in found.samples.any(axis=0):
+        assert not closure(union | known.before).diagonal().any()
+    linked = found.probabilities[2] + found.probabilities[2].T > 0.5
+    np.testing.assert_array_equal(linked, score.gains > 0)
+    assert found.probabilities[2, effect, cause] > 0.99
+
+
+def test_a_family_is_scored_once():
+    asked = []
+
+    class Counting(Planted):
+        def __call__(self, families):
+            asked.extend(families)
+            return super().__call__(families)
+
+    found = infer(Counting(10, 2), Constraints.none(10), 0, POOL)
+    assert len(set(asked)) == len(asked) == found.families
+    assert Family(0) in asked
