@@ -23,8 +23,8 @@ def python_blocks(page):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
 def test_the_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
-    client = nbclient.NotebookClient(notebook, timeout=600)
-    client.execute(cwd=tmp_path, extra_arguments=["--ip=127.0.0.1"])
+    client = nbclient.NotebookClient(notebook, timeout=600, extra_arguments=["--ip=127.0.0.1"])
+    client.execute(cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
 
