@@ -22,6 +22,7 @@ _COLDNESS = np.array([1, 0.6, 0.33, 0.16, 0.07, 0.025], np.float32)
 _SIDE_BY_SIDE = 4  # chains in one call
 _SWEEPS = 4  # in one call; a sweep moves each variable once
 _MOST_SETS = 128  # of parents, for each child
+_FAR = 10  # the handicap, in log share, of a set that no chain is about to use
 
 
 class Sets(NamedTuple):
@@ -108,13 +109,13 @@ class Chains:
 
     def explore(self, shelves: list[Shelf], count: int) -> tuple[np.ndarray, np.ndarray]:
         """Orders [count, N] from the cold rungs, and from hot ones."""
-        self._advance(_pack(shelves), 1)
+        self._advance(_pack(shelves, self._places), 1)
         orders = np.argsort(self._places[self._random.permutation(CHAINS)[:count]])
         return orders[:, 0], orders[:, -2]
 
     def finish(self, shelves: list[Shelf], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """Orders [count, N], and the probability of each child's families as [chains, families]."""
-        places = self._advance(_pack(shelves), -(-self._sweeps // _SWEEPS))
+        places = self._advance(_pack(shelves, self._places), -(-self._sweeps // _SWEEPS))
         places = places[:, places.shape[1] // 4 :]  # the first quarter may still show the start
         shares = [
             np.stack([shelf.given(chain < chain[:, child, None]).mean(axis=0) for chain in places])
@@ -140,8 +141,11 @@ class Chains:
         return np.concatenate(list(self._pool.map(run, groups)))
 
 
-def _pack(shelves: list[Shelf]) -> Sets:
-    """Merge families that need the same set. Keep the sets that gain most over their subsets."""
+def _pack(shelves: list[Shelf], places: np.ndarray) -> Sets:
+    """Merge families that need the same set, and keep the sets that can get the largest shares.
+
+    Those within one move of the chains' `places` [chains, rungs, N] come first.
+    """
     variables = len(shelves)
     needs = np.zeros((variables, _MOST_SETS, -(-variables // 32) * 32), bool)
     log_weights = np.full((variables, _MOST_SETS), -np.inf, np.float32)
@@ -154,8 +158,24 @@ def _pack(shelves: list[Shelf]) -> Sets:
         # A set's share can be no larger than its ratio to its best subset, itself included.
         ratio = weights - np.where(is_subset, weights, -np.inf).max(axis=1)
         smallest = is_subset.sum(axis=1) == 1
+        if len(sets) > _MOST_SETS:
+            ratio = np.maximum(ratio - _FAR, _nearby_ratios(sets, weights, places, child))
         kept = np.lexsort((weights, ratio, smallest))[-_MOST_SETS:]
         needs[child, : len(kept), :variables] = sets[kept]
         log_weights[child, : len(kept)] = weights[kept]
     words = np.packbits(needs, axis=-1, bitorder="little").view("<u4")
     return Sets(jnp.asarray(np.moveaxis(words, -1, 0)), jnp.asarray(log_weights))
+
+
+def _nearby_ratios(
+    sets: np.ndarray, log_weights: np.ndarray, places: np.ndarray, child: int
+) -> np.ndarray:
+    """Each set's largest log ratio to the best one, in any rung or one move from a cold rung."""
+    variables = sets.shape[1]
+    earlier = places < places[..., child, None]
+    other_moved = earlier[:, :1] ^ np.eye(variables, dtype=bool)
+    child_moved = places[:, :1] <= np.arange(variables)[:, None]
+    earlier = np.concatenate([earlier, other_moved, child_moved], axis=1).reshape(-1, variables)
+    fits = contains(earlier, sets)
+    fitting = np.where(fits[fits.any(axis=1)], np.float32(log_weights), -np.inf)
+    return np.max(fitting - fitting.max(axis=1, keepdims=True), axis=0)

@@ -42,9 +42,8 @@ def search(catalogue: Catalogue, orders: Orders, say: Callable[[str], None]) -> 
             zip(unseen, catalogue.score.promising(unseen) if unseen else (), strict=True)
         )
         wanted = []
-        for family, free in leaders.items():
-            joining = [v for v in promising[family] if (free & ~family.parents) >> v & 1]
-            wanted += neighbours(family, sum(1 << v for v in joining[:_MOST_JOINING]))
+        for family, sets in leaders.items():
+            wanted += _extensions(family, promising[family], sets)
         if thorough:
             wanted += _around_the_likely(shelves, cold)
         added = catalogue.add(wanted)
@@ -69,10 +68,10 @@ def _best(shelf: Shelf, earlier: np.ndarray) -> list[Family]:
 
 def _leaders(
     shelves: list[Shelf], cold: np.ndarray, hot: np.ndarray, before: np.ndarray
-) -> dict[Family, int]:
+) -> dict[Family, list[int]]:
     """The best families in these orders, and after turning any one edge of a cold order around.
 
-    Each comes with the variables that were free to join it.
+    Each comes with the sets of variables that were free to join it.
     """
     variables = len(shelves)
     free = [[*cold[:, child], *hot[:, child]] for child in range(variables)]
@@ -84,11 +83,21 @@ def _leaders(
             rest = earlier[effect] & ~single[cause]
             free[effect].append(rest)
             free[cause].append(rest & ~edges[cause] | single[effect])
-    leaders: dict[Family, int] = {}
+    leaders: dict[Family, list[int]] = {}
     for shelf, sets in zip(shelves, free, strict=True):
         for family, flags in zip(_best(shelf, np.array(sets)), sets, strict=True):
-            leaders[family] = leaders.get(family, 0) | as_mask(flags)
+            leaders.setdefault(family, []).append(as_mask(flags))
     return leaders
+
+
+def _extensions(family: Family, promising: list[int], sets: list[int]) -> list[Family]:
+    """Its neighbours with the best candidates overall, and with the best in each set."""
+    bits = [1 << index for index in promising if not family.parents >> index & 1]
+    joining = [bit for bit in bits if any(bit & free for free in sets)]
+    best_in_each = {next((bit for bit in bits if bit & free), 0) for free in sets}
+    # Two parents may help only together.
+    together = family._replace(mean=family.mean | sum(joining[:2]))
+    return [*neighbours(family, sum({*joining[:_MOST_JOINING], *best_in_each})), together]
 
 
 def _around_the_likely(shelves: list[Shelf], cold: np.ndarray) -> list[Family]:
