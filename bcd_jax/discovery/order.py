@@ -1,5 +1,7 @@
 """`--method order`."""
 
+import functools
+
 import numpy as np
 
 from bcd_jax import checks
@@ -8,10 +10,14 @@ from bcd_jax.errors import InputError
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.order import exact
+from bcd_jax.learners.order.bdeu import BDeu
 from bcd_jax.learners.order.families import Score
 from bcd_jax.learners.order.infer import infer
 from bcd_jax.learners.order.location_scale import LocationScale
-from bcd_jax.tables.wording import quoted
+from bcd_jax.tables.limits import MIN_ROWS
+from bcd_jax.tables.wording import listed, quoted
+
+_PRIOR_ROWS = 1.0
 
 
 class Order(Options, kw_only=True):
@@ -20,18 +26,25 @@ class Order(Options, kw_only=True):
     sweeps: int = option(
         200, f"length of the chains, beyond {exact.MOST_VARIABLES} columns", checks.whole
     )
+    equivalent_sample_size: float = option(
+        _PRIOR_ROWS,
+        "rows that BDeu's prior is worth, for a categorical table",
+        functools.partial(checks.within, low=1e-6, high=1e6),
+    )
 
     def find(self, task: Task) -> Found:
         names = task.table.names
-        score = LocationScale(task.table.values, task.used, task.pool)
-        task, notes = _without_spread_of_binaries(task)
+        score = self._score(task)
+        continuous = task.table.kind == "continuous"
+        task, notes = _without_spread_of_binaries(task) if continuous else (task, [])
         _require_few_parents(task, score)
         found = infer(score, task.known, task.seed, task.pool, SAMPLES, self.sweeps, task.say)
         diagnostics: dict[str, object] = {"families": found.families, "exact": found.chains is None}
-        warnings: list[str] = []
+        warnings = [] if continuous else _doubts_about_the_targets(task)
         if found.chains is not None:
             advice = "longer chains (the option sweeps) or prior knowledge may settle them"
-            diagnostics["spread"], warnings = disagreement(names, found.chains, "chains", advice)
+            diagnostics["spread"], doubts = disagreement(names, found.chains, "chains", advice)
+            warnings += doubts
         if not found.settled:
             warnings.append(
                 "The search for parents was still finding new candidates when it stopped, so "
@@ -43,7 +56,36 @@ class Order(Options, kw_only=True):
         notes.append(f"{found.families:,} sets of parents were scored, and orders were {how}.")
         samples = dict(zip(MOMENTS, found.samples, strict=True))
         probabilities = dict(zip(KINDS, found.probabilities, strict=True))
+        if not continuous:
+            samples, probabilities = {"any": samples["mean"]}, {"any": probabilities["any"]}
         return Found(samples, probabilities, warnings, notes, diagnostics)
+
+    def _score(self, task: Task) -> Score:
+        table = task.table
+        if table.kind == "categorical":
+            return BDeu(table.values, table.targets, self.equivalent_sample_size, task.pool)
+        if self.equivalent_sample_size != _PRIOR_ROWS:
+            raise InputError(
+                "`equivalent_sample_size` is for categorical tables, and this one is continuous: "
+                "leave it out, or set `kind` to categorical"
+            )
+        return LocationScale(table.values, task.used, task.pool)
+
+
+def _doubts_about_the_targets(task: Task) -> list[str]:
+    if task.table.targets.max() < 0:
+        return [
+            "No row has an intervention, so graphs with the same independences fit equally well: "
+            "A → B cannot be told from B → A unless other edges or prior knowledge force it. Read "
+            "an edge that is likely in both directions as a link without a direction."
+        ]
+    if unseen := np.flatnonzero(task.used.sum(axis=1) < MIN_ROWS).tolist():
+        return [
+            f"Fewer than {MIN_ROWS} rows are without an intervention on "
+            f"{listed(quoted(task.table.names[index]) for index in unseen)}, so the table says "
+            "little or nothing of the causes there."
+        ]
+    return []
 
 
 def _without_spread_of_binaries(task: Task) -> tuple[Task, list[str]]:

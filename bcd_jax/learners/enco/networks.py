@@ -1,11 +1,14 @@
 """A network for each variable, which predicts it from whichever others a mask lets through."""
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from bcd_jax.learners.enco.structure import CERTAIN
 
 einsum = functools.partial(jnp.einsum, precision="highest")
 
@@ -42,6 +45,12 @@ class Conditional(nn.Module):
         hidden = nn.leaky_relu(embedded + first, 0.1)
         hidden = nn.leaky_relu(einsum("gh,hr->gr", self.middle, hidden) + second, 0.1)
         return nn.log_softmax(einsum("kh,hr->kr", self.output, hidden) + last, axis=0)
+
+
+def with_levels(networks: Any, has_level: Array) -> Any:
+    """The weights of N networks that give no probability to the levels [N, K] marked False."""
+    weights = networks["params"]
+    return {"params": {**weights, "bias_2": jnp.where(has_level, weights["bias_2"], -CERTAIN)}}
 
 
 def _small_uniform(key: Array, shape: tuple[int, int]) -> Array:

@@ -8,6 +8,8 @@ from jax import Array
 from jax.nn import sigmoid
 from jax.typing import ArrayLike
 
+# A logit whose probability is exactly 1, so it gets no gradient, and which no step could undo.
+CERTAIN = 1e9
 _UNTARGETED_DAMPING = 0.1
 
 

@@ -8,14 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.experimental import io_callback
 
 from bcd_jax import checks
 from bcd_jax.compilation import LARGE_KERNELS, compile_tuned
 from bcd_jax.errors import InputError, NumericalError
+from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import option
 from bcd_jax.learners.enco.acyclic import make_acyclic
 from bcd_jax.learners.enco.core import Core, Examples, Trial
-from bcd_jax.learners.enco.networks import Conditional, einsum
+from bcd_jax.learners.enco.networks import Conditional, einsum, with_levels
+from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.structure import (
     Structure,
     beliefs,
@@ -37,11 +40,6 @@ class Graph(NamedTuple):
     confounding: np.ndarray | None  # the symmetric confounder scores, if asked for
     edges: np.ndarray  # where both beliefs exceed 0.5, and no confounder is found; may have cycles
     dag: np.ndarray  # the same, made acyclic
-
-
-class _Rows(NamedTuple):
-    experiments: Experiments
-    targets: Any  # the variables that have experiments
 
 
 class GraphENCO(Core, kw_only=True):
@@ -68,12 +66,13 @@ class GraphENCO(Core, kw_only=True):
         settings = jax.tree.map(np.float32, self.checked())
         if settings.orientation_steps and settings.epochs % 2:
             raise InputError("`epochs` must be even when `orientation_steps` is set")
-        data, categories = _checked(data)
-        rows = _Rows(data, np.flatnonzero(data.counts).astype(np.int32))
+        values, targets = _checked(data)
+        known, random = Constraints.none(values.shape[1]), np.random.default_rng(0)
+        problem = Problem.from_rows(values, targets, targets < 0, known, random)
         with jax.enable_x64(False):
-            lowered = _train.lower(settings, np.uint32(0), rows, categories)
+            lowered = jax.jit(learn).lower(settings, np.uint32(0), problem)
             compiled = compile_tuned(lowered, LARGE_KERNELS)
-        return lambda seed: jax.device_get(compiled(settings, np.uint32(seed), rows))
+        return lambda seed: jax.device_get(compiled(settings, np.uint32(seed), problem))
 
     def _read(self, logits: Structure) -> Graph:
         gamma, theta = (np.asarray(part, float).sum(axis=0) for part in logits)
@@ -87,36 +86,40 @@ class GraphENCO(Core, kw_only=True):
             existence, orientation, scores, exists & (theta > 0), make_acyclic(exists, theta)
         )
 
-    def _draw_examples(self, key: Array, params: Params, data: _Rows, steps: int) -> Any:
+    def _draw_examples(self, key: Array, params: Params, data: Problem, steps: int) -> Any:
         rows_key, masks_key = jax.random.split(key)
-        rows = len(data.experiments.observational)
+        rows = len(data.fitted)
         batches = _passes(rows_key, rows, min(self.batch_size, rows), steps)
         return batches, jax.random.split(masks_key, steps)
 
-    def _examples(self, network: Conditional, params: Params, data: _Rows, drawn: Any) -> Examples:
+    def _examples(
+        self, network: Conditional, params: Params, data: Problem, drawn: Any
+    ) -> Examples:
         rows, key = drawn
-        values = _one_hot(data.experiments.observational[rows], network.categories)
+        values = _one_hot(data.fitted[rows], network.categories)
         into = edge_probabilities(params["graph"]).T
         masks = open_uniform(key, (*into.shape, len(rows))) < into[..., None]
-        return Examples(jnp.where(masks[:, :, None], values, 0), values)
+        follows_parents = data.fitted_targets[rows] != jnp.arange(len(into))[:, None, None]
+        return Examples(jnp.where(masks[:, :, None], values, 0), values * follows_parents)
 
     def _draw_trials(
-        self, network: Conditional, key: Array, params: Params, data: _Rows, steps: int
+        self, network: Conditional, key: Array, params: Params, data: Problem, steps: int
     ) -> Trial:
         targets_key, masks_key, rows_key = jax.random.split(key, 3)
-        targets = data.targets[_passes(targets_key, len(data.targets), 1, steps)[:, 0]]
-        return Trial(jax.random.split(masks_key, steps), targets, jax.random.split(rows_key, steps))
+        which = _passes(targets_key, len(data.targets), 1, steps)[:, 0]
+        sizes = data.sizes[which, None]
+        places = jnp.arange(self.batch_size)
+        # A stretch of shuffled rows costs the same however large its experiment is.
+        shifts = jax.random.randint(rows_key, sizes.shape, 0, sizes)
+        rows = data.starts[which, None] + (shifts + places) % sizes
+        weights = (places < sizes) / jnp.minimum(sizes, self.batch_size)
+        return Trial(jax.random.split(masks_key, steps), data.targets[which], (rows, weights))
 
     def _losses(
-        self, network: Conditional, params: Params, data: _Rows, trial: Trial, masks: Array
+        self, network: Conditional, params: Params, data: Problem, trial: Trial, masks: Array
     ) -> Array:
-        rows = data.experiments.interventional[trial.target]
-        real = jnp.arange(len(rows)) < data.experiments.counts[trial.target]
-        ranks, chosen = jax.lax.top_k(
-            real * open_uniform(trial.batch, real.shape), min(self.batch_size, len(rows))
-        )
-        weights = (ranks > 0) / jnp.sum(ranks > 0)
-        values = _one_hot(rows[chosen], network.categories)
+        rows, weights = trial.batch
+        values = _one_hot(data.trials[rows], network.categories)
         return masked_losses(network, params["networks"], values, weights, masks)
 
 
@@ -150,14 +153,31 @@ def masked_losses(
     return jax.lax.map(one_variable, (networks, masks.transpose(2, 0, 1), values)).T
 
 
-@functools.partial(jax.jit, static_argnames="categories")
-def _train(settings: GraphENCO, seed: Array, rows: _Rows, categories: int) -> Structure:
-    targeted = rows.experiments.counts > 0
-    learner = settings._learner(
+def learn(
+    settings: GraphENCO, seed: Array, problem: Problem, stop: Callable[[], bool] | None = None
+) -> Structure:
+    """Train once. `stop` is called on the host after each round, and may end the run."""
+    variables, categories = problem.has_level.shape
+    targeted = jnp.isin(jnp.arange(variables), problem.targets)
+    plain = settings._learner(
         categories, targeted, lambda *_: None, settings.confounders, settings.orientation_steps
     )
+
+    def init(key: Array, data: Problem) -> Params:
+        params = plain.init(key, data)
+        return {
+            "networks": with_levels(params["networks"], data.has_level),
+            "graph": jax.tree.map(jnp.add, params["graph"], data.first_logits),
+        }
+
+    learner = plain._replace(init=init)
+    if stop is not None:
+        learner = learner._replace(
+            readout=lambda *_: io_callback(stop, jax.ShapeDtypeStruct((), bool)),
+            converged=lambda history, rounds: history.any(),
+        )
     rounds = settings.epochs // 2 if settings.orientation_steps else settings.epochs
-    return train(fast_key(seed), learner, Source.constant(rows), rounds).params["graph"]
+    return train(fast_key(seed), learner, Source.constant(problem), rounds).params["graph"]
 
 
 def _passes(key: Array, items: int, size: int, steps: int) -> Array:
@@ -175,8 +195,8 @@ def _one_hot(rows: Array, categories: int) -> Array:
     )
 
 
-def _checked(data: Experiments) -> tuple[Experiments, int]:
-    """The data as int32, and the largest number of categories."""
+def _checked(data: Experiments) -> tuple[np.ndarray, np.ndarray]:
+    """All real rows, and the target of each or -1."""
     if not isinstance(data, Experiments):
         raise InputError("`data` must be a bcd_jax.simulate.Experiments")
     arrays: dict[str, Any] = {name: np.asarray(values) for name, values in vars(data).items()}
@@ -200,5 +220,5 @@ def _checked(data: Experiments) -> tuple[Experiments, int]:
     if values.min() < 0:
         column = values.min(axis=0).argmin()
         raise InputError(f"column {column} holds {values.min()}; categories are coded from 0")
-    categories = checks.categories(int(values.max()) + 1)
-    return jax.tree.map(lambda x: x.astype(np.int32), Experiments(**arrays)), categories
+    checks.categories(int(values.max()) + 1)
+    return values, np.repeat(np.arange(-1, variables), [len(observed), *counts.tolist()])

@@ -1,0 +1,176 @@
+"""`--method enco`."""
+
+import functools
+import itertools
+import threading
+
+import jax
+import numpy as np
+
+from bcd_jax import checks
+from bcd_jax.compilation import LARGE_KERNELS, compile_tuned
+from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
+from bcd_jax.errors import InputError, NumericalError
+from bcd_jax.learners.base import Options, option
+from bcd_jax.learners.enco.acyclic import draw_dag
+from bcd_jax.learners.enco.problem import Problem
+from bcd_jax.learners.enco.structure import Structure
+from bcd_jax.learners.enco.table import GraphENCO, learn
+from bcd_jax.sweeps.resources import available_bytes, cores_available, size
+from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.wording import counted, listed, quoted
+
+# The smallest categorical tables of ENCO's authors have these sizes.
+_ROWS_TO_FIT, _ROWS_OF_A_TARGET = 5000, 200
+# Their weight decay is 10⁻⁴ on 5000 × 25 cells. As a fixed prior, it fades with more.
+_DECAY_TIMES_CELLS = 12.5
+_ONE_CORE = {**LARGE_KERNELS, "xla_cpu_multi_thread_eigen": False}
+
+
+class PooledENCO(Options, kw_only=True):
+    """ENCO, run from several seeds whose graphs are pooled."""
+
+    restarts: int = option(
+        4, "independent runs, which are pooled", functools.partial(checks.whole, most=SAMPLES)
+    )
+    epochs: int = option(30, "epochs of steps on the networks and then the graph", checks.whole)
+    sparsity: float = option(0.002, "an edge's price, in nats a row", checks.not_negative)
+
+    def find(self, task: Task) -> Found:
+        table = task.table
+        _require_experiments(table)
+        random = np.random.default_rng(task.seed)
+        graphs = []
+        for logits in self._train(task, random):
+            gamma, theta = (np.asarray(part[0], float) for part in logits)
+            if not np.isfinite([gamma, theta]).all():
+                raise NumericalError(
+                    f"ENCO gave NaN or infinity at `seed` {task.seed}: lower `sparsity`, or use "
+                    "`method` order"
+                )
+            draws = range(SAMPLES // self.restarts)
+            graphs.append([draw_dag(random, gamma, theta, task.known.before) for _ in draws])
+        each = np.mean(graphs, axis=1)
+        advice = "more epochs, more rows or prior knowledge may settle them"
+        spread, warnings = disagreement(table.names, each, "restarts", advice)
+        notes = _about_the_rows(table)
+        if self.restarts > 1:
+            notes.append(
+                f"The {self.restarts} restarts differ by at most {spread:.2f} on the probability "
+                "of an edge."
+            )
+        warnings += _doubts_about_the_rows(table)
+        return Found({"any": np.concatenate(graphs)}, None, warnings, notes, {"spread": spread})
+
+    def _train(self, task: Task, random: np.random.Generator) -> list[Structure]:
+        def problem(seed: np.uint32) -> Problem:
+            own, table = np.random.default_rng(seed), task.table
+            fitted = _rows_to_fit(table.targets, own)
+            return Problem.from_rows(table.values, table.targets, fitted, task.known, own)
+
+        def after_an_epoch() -> bool:
+            task.say(f"{next(done)} of {self.restarts * self.epochs} epochs")
+            return abandoned.is_set()
+
+        def run(seed: np.uint32) -> Structure:
+            return jax.device_get(compiled(settings, seed, problem(seed)))
+
+        done, abandoned = itertools.count(1), threading.Event()
+        seeds = random.integers(2**32, size=self.restarts, dtype=np.uint32)
+        first = problem(seeds[0])
+        settings = self._settings(first)
+        _require_memory(task.table, settings, min(self.restarts, cores_available()))
+        with jax.enable_x64(False):
+            program = jax.jit(functools.partial(learn, stop=after_an_epoch))
+            compiled = compile_tuned(program.lower(settings, seeds[0], first), _ONE_CORE)
+        try:
+            return list(task.pool.map(run, seeds))
+        finally:
+            # Ctrl-C cannot reach a thread that is inside a compiled program.
+            abandoned.set()
+
+    def _settings(self, problem: Problem) -> GraphENCO:
+        """The authors' settings for 25 variables of 10 levels, fitted to the table's size."""
+        small = problem.has_level.shape[1] < 10
+        settings = GraphENCO(
+            epochs=self.epochs,
+            sparsity=self.sparsity,
+            weight_decay=_DECAY_TIMES_CELLS / problem.fitted.size,
+            hidden=32 if small else 64,
+            distribution_steps=250 if small else 1000,
+            # A direction is learned only in the steps on its two ends.
+            graph_steps=max(100, 4 * len(problem.targets)),
+        )
+        return jax.tree.map(np.float32, settings)
+
+
+def _require_experiments(table: Table) -> None:
+    if table.kind != "categorical":
+        raise InputError(
+            "ENCO needs categorical columns: use `method` order, or set `kind` to categorical "
+            "if the numbers are labels"
+        )
+    if table.targets.max() < 0:
+        raise InputError(
+            "ENCO needs interventions, and no row has a target: name the column of targets with "
+            "`target_column`, or use `method` order"
+        )
+    if np.ptp(table.targets) == 0:
+        raise InputError(
+            f"every row has the target {quoted(table.names[table.targets[0]])}, so ENCO has "
+            "nothing to compare: add rows without it, or use `method` order"
+        )
+
+
+def _require_memory(table: Table, settings: GraphENCO, at_once: int) -> None:
+    levels = table.values.max(axis=0) + 1
+    inputs = len(levels) ** 2 * int(levels.max())
+    # Masked inputs for a batch, and the embeddings with their gradient, moments and updates.
+    floats = inputs * (2 * settings.batch_size + 6 * settings.hidden) + 2 * table.values.size
+    if (needed := 4 * floats * at_once) > (free := available_bytes()):
+        raise InputError(
+            f"ENCO needs {size(needed)} of memory and {size(free)} is free: merge levels of "
+            f"{quoted(table.names[levels.argmax()])}, `ignore` columns, or use `method` order"
+        )
+
+
+def _lent_share(targets: np.ndarray) -> float:
+    """Of each experiment, to the networks, if the observational rows are too few for them."""
+    return float(np.clip((_ROWS_TO_FIT - np.sum(targets < 0)) / np.sum(targets >= 0), 0, 0.5))
+
+
+def _rows_to_fit(targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The other rows judge the graph. A row that did both would reward overfitting."""
+    fitted, share = targets < 0, _lent_share(targets)
+    intervened = np.unique(targets[~fitted])
+    if len(intervened) == 1:
+        # An experiment says nothing of its own target's parents, so other rows have to.
+        rows = np.flatnonzero(fitted)
+        fitted[random.choice(rows, -(-len(rows) // 4), replace=False)] = False
+    for target in intervened:
+        rows = np.flatnonzero(targets == target)
+        fitted[random.choice(rows, int(share * len(rows)), replace=False)] = True
+    return fitted
+
+
+def _about_the_rows(table: Table) -> list[str]:
+    if not (share := _lent_share(table.targets)):
+        return []
+    observed = counted(int(np.sum(table.targets < 0)), "observational row")
+    return [f"With {observed}, the networks also learned from {share:.0%} of each experiment."]
+
+
+def _doubts_about_the_rows(table: Table) -> list[str]:
+    counts = np.bincount(table.targets + 1, minlength=len(table.names) + 1)[1:]
+    names, warnings = np.array([quoted(name) for name in table.names]), []
+    if len(few := names[(counts > 0) & (counts < _ROWS_OF_A_TARGET)]):
+        warnings.append(
+            f"ENCO has fewer than {_ROWS_OF_A_TARGET} rows for the experiments on {listed(few)}, "
+            "and may take their noise for edges. The method order allows for small samples."
+        )
+    if len(never := names[counts == 0]) > 1:
+        warnings.append(
+            f"No row has {listed(never)} as its target, so ENCO may give edges between them the "
+            "wrong direction, however sure it looks."
+        )
+    return warnings

@@ -1,0 +1,49 @@
+"""A table as ENCO reads it: rows for the networks, rows for the graph, and what is known."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.learners.enco.structure import CERTAIN, Structure
+
+
+class Problem(NamedTuple):
+    """The experiments lie end to end, so that unequal ones need no padding."""
+
+    fitted: Any  # [rows, N]  what the networks learn from
+    fitted_targets: Any  # [rows]  the intervened variable, or -1
+    trials: Any  # [rows, N]  what judges the graph: each experiment in turn, shuffled
+    targets: Any  # [experiments]  the intervened variable, or -1
+    starts: Any  # [experiments]
+    sizes: Any  # [experiments]
+    has_level: Any  # [N, K]
+    first_logits: Structure
+
+    @classmethod
+    def from_rows(
+        cls,
+        values: np.ndarray,
+        targets: np.ndarray,
+        fitted: np.ndarray,
+        known: Constraints,
+        random: np.random.Generator,
+    ) -> Self:
+        """From codes [rows, N], each row's target, and whether it is for the networks."""
+        values, targets = values.astype(np.int32, copy=False), targets.astype(np.int32)
+        rows = random.permutation(np.flatnonzero(~fitted))
+        rows = rows[np.argsort(targets[rows], kind="stable")]
+        each, starts, sizes = np.unique(targets[rows], return_index=True, return_counts=True)
+        exists = np.float32(known.required[2]) - np.float32(~known.allowed[0])
+        np.fill_diagonal(exists, 0)
+        points = np.float32(known.before) - np.float32(known.before.T)
+        return cls(
+            values[fitted],
+            targets[fitted],
+            values[rows],
+            each,
+            starts.astype(np.int32),
+            sizes.astype(np.int32),
+            np.arange(values.max() + 1) <= values.max(axis=0)[:, None],
+            Structure(CERTAIN * exists[None], CERTAIN * points[None]),
+        )
