@@ -25,6 +25,11 @@ SMALL_KERNELS: dict[str, Any] = {
     # Calls to the YNNPACK library cost more than these small reductions themselves.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
+# YNNPACK does multiply matrices of about 100 × 1000 faster than Eigen.
+MATRIX_KERNELS: dict[str, Any] = {
+    **SMALL_KERNELS,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 
 
 def compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> jax.stages.Compiled:

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.compilation import SMALL_KERNELS, cached_program
+from bcd_jax.compilation import MATRIX_KERNELS, cached_program
 from bcd_jax.learners.order import basis, noise
 from bcd_jax.learners.order.families import Family, members
 from bcd_jax.learners.order.laplace import Evidence, log_evidence, size_class
 
 _BATCH = 16
 _HELD = 64  # families whose residuals are in memory at once
+_EXPLORING_ROWS = 1000
 _PROMISING = 14  # a χ² that one in twenty unrelated variables reaches
 
 
@@ -46,6 +47,9 @@ class LocationScale:
     def promising(self, families: Sequence[Family]) -> list[list[int]]:
         parts = (families[start : start + _HELD] for start in range(0, len(families), _HELD))
         surprise = np.concatenate([self._dependence(part).max(axis=1) for part in parts])
+        # With many rows, faint links would draw the search into large families far from the
+        # posterior. Those that matter are found among the neighbours of the likely families.
+        surprise *= min(_EXPLORING_ROWS / self._used.shape[1], 1)
         return [np.argsort(-row)[: np.sum(row > _PROMISING)].tolist() for row in surprise]
 
     def _dependence(self, families: Sequence[Family]) -> np.ndarray:
@@ -80,7 +84,7 @@ class LocationScale:
             )
             arguments = self._basis, size_class(terms[indices[0]]), len(indices), batch
             fit = fit_in_turn if jax.default_backend() == "cpu" else fit_at_once
-            found = jax.device_get(cached_program(fit, SMALL_KERNELS, *arguments)(*arguments))
+            found = jax.device_get(cached_program(fit, MATRIX_KERNELS, *arguments)(*arguments))
             kept: Any = found.residuals if residuals else [None] * _BATCH
             return list(map(Evidence, found.log_evidence, kept))[: len(indices)]
 
