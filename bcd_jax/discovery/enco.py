@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from bcd_jax import checks
-from bcd_jax.compilation import LARGE_KERNELS, compile_tuned
+from bcd_jax.compilation import MATRIX_KERNELS, compile_tuned
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
 from bcd_jax.errors import InputError, NumericalError
 from bcd_jax.learners.base import Options, option
@@ -24,7 +24,6 @@ from bcd_jax.tables.wording import counted, listed, quoted
 _ROWS_TO_FIT, _ROWS_OF_A_TARGET = 5000, 200
 # Their weight decay is 10⁻⁴ on 5000 × 25 cells. As a fixed prior, it fades with more.
 _DECAY_TIMES_CELLS = 12.5
-_ONE_CORE = {**LARGE_KERNELS, "xla_cpu_multi_thread_eigen": False}
 
 
 class PooledENCO(Options, kw_only=True):
@@ -82,7 +81,7 @@ class PooledENCO(Options, kw_only=True):
         _require_memory(task.table, settings, min(self.restarts, cores_available()))
         with jax.enable_x64(False):
             program = jax.jit(functools.partial(learn, stop=after_an_epoch))
-            compiled = compile_tuned(program.lower(settings, seeds[0], first), _ONE_CORE)
+            compiled = compile_tuned(program.lower(settings, seeds[0], first), MATRIX_KERNELS)
         try:
             return list(task.pool.map(run, seeds))
         finally:
@@ -115,6 +114,8 @@ def _require_experiments(table: Table) -> None:
             "ENCO needs interventions, and no row has a target: name the column of targets with "
             "`target_column`, or use `method` order"
         )
+    if len(np.unique(table.targets)) == len(table.targets):
+        raise InputError("no two rows have the same target: add rows, or use `method` order")
     if np.ptp(table.targets) == 0:
         raise InputError(
             f"every row has the target {quoted(table.names[table.targets[0]])}, so ENCO has "
@@ -170,7 +171,7 @@ def _doubts_about_the_rows(table: Table) -> list[str]:
         )
     if len(never := names[counts == 0]) > 1:
         warnings.append(
-            f"No row has {listed(never)} as its target, so ENCO may give edges between them the "
+            f"There is no experiment on {listed(never)}, so ENCO may give edges between them the "
             "wrong direction, however sure it looks."
         )
     return warnings

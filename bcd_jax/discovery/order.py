@@ -76,8 +76,8 @@ def _doubts_about_the_targets(task: Task) -> list[str]:
     if task.table.targets.max() < 0:
         return [
             "No row has an intervention, so graphs with the same independences fit equally well: "
-            "A → B cannot be told from B → A unless other edges or prior knowledge force it. Read "
-            "an edge that is likely in both directions as a link without a direction."
+            "A → B cannot be told from B → A unless other edges or prior knowledge force it. The "
+            "prior alone then picks the direction, even where that gives 0.9 to one side."
         ]
     if unseen := np.flatnonzero(task.used.sum(axis=1) < MIN_ROWS).tolist():
         return [

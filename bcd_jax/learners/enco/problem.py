@@ -34,9 +34,9 @@ class Problem(NamedTuple):
         rows = random.permutation(np.flatnonzero(~fitted))
         rows = rows[np.argsort(targets[rows], kind="stable")]
         each, starts, sizes = np.unique(targets[rows], return_index=True, return_counts=True)
-        exists = np.float32(known.required[2]) - np.float32(~known.allowed[0])
+        exists = known.required[2].astype(np.float32) - ~known.allowed[0]
         np.fill_diagonal(exists, 0)
-        points = np.float32(known.before) - np.float32(known.before.T)
+        points = known.before.astype(np.float32) - known.before.T
         return cls(
             values[fitted],
             targets[fitted],

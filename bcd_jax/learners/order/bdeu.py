@@ -66,7 +66,7 @@ class Tally(NamedTuple):
 
 
 class BDeu:
-    """The evidence for a child's table of probabilities, under a flat Dirichlet prior.
+    """The evidence for a child's table of probabilities, with a Dirichlet prior spread evenly.
 
     With q combinations of the parents' levels, r levels of the child and a prior worth α rows:
 
@@ -122,9 +122,9 @@ class BDeu:
         strength = np.zeros((variables, variables), np.float32)
         np.add.at(strength, np.ix_(self._owners, self._owners), squares)
         strength[without] = strength[:, without] = 0
-        strength = np.triu(strength, 1).ravel()
-        best = np.argpartition(strength, -_PAIRS_TRIED)[-_PAIRS_TRIED:]
-        return [list(divmod(int(index), variables)) for index in best if strength[index] > 0]
+        of_pairs = np.triu(strength, 1).ravel()
+        best = np.argpartition(of_pairs, -_PAIRS_TRIED)[-_PAIRS_TRIED:]
+        return [list(divmod(int(index), variables)) for index in best if of_pairs[index] > 0]
 
     def _scores(
         self, tally: Tally, family: Family, additions: Iterable[Iterable[int]]
