@@ -2,12 +2,42 @@ import os
 from pathlib import Path
 
 import hypothesis
+import jax
 import pytest
+
+from bcd_jax import compilation
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
 )
 hypothesis.settings.load_profile("seeded")
+
+# Most of the suite's time is compilation. The tests' own small programs are compiled without
+# optimisation, and the product's as they are for users.
+jax.config.update("jax_disable_most_optimizations", True)
+for options in (compilation.LARGE_KERNELS, compilation.SMALL_KERNELS, compilation.MATRIX_KERNELS):
+    options.update(xla_backend_optimization_level=3, xla_llvm_disable_expensive_passes=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory, worker_id):
+    """One cache for this run's workers, and for the commands and notebooks that they start."""
+    folder = tmp_path_factory.getbasetemp()
+    cache = (folder if worker_id == "master" else folder.parent) / "compiled"
+    settings = {
+        "jax_compilation_cache_dir": str(cache),
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bounded_memory():
+    """JAX would otherwise keep gigabytes of programs that no later module uses."""
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,8 @@ from posteriors import graph_of, names_for, random_dag, randoms, sizes
 
 from bcd_jax import InputError, Knowledge
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.graphs.names import unknown_name
 from bcd_jax.graphs.paths import shortest_cycle
+from bcd_jax.wording import unknown
 
 NAMES = ["a", "b", "c", "d"]
 
@@ -92,7 +92,7 @@ def test_knowledge_survives_json():
 
 
 def test_a_name_like_no_other_gets_the_first_known_ones():
-    assert unknown_name("pressure", names_for(10)).endswith("'x7' and 2 more)")
+    assert unknown("pressure", names_for(10)).endswith("'x4' and 5 more)")
 
 
 @given(randoms, sizes)

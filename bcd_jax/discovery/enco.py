@@ -18,7 +18,7 @@ from bcd_jax.learners.enco.structure import Structure
 from bcd_jax.learners.enco.table import GraphENCO, learn
 from bcd_jax.sweeps.resources import available_bytes, cores_available, size
 from bcd_jax.tables.prepare import Table
-from bcd_jax.tables.wording import counted, listed, quoted
+from bcd_jax.wording import counted, listed, quoted
 
 # The smallest categorical tables of ENCO's authors have these sizes.
 _ROWS_TO_FIT, _ROWS_OF_A_TARGET = 5000, 200

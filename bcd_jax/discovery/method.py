@@ -8,7 +8,7 @@ import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.tables.prepare import Table
-from bcd_jax.tables.wording import listed, quoted
+from bcd_jax.wording import listed, quoted
 
 SAMPLES = 2000  # graphs that a posterior keeps
 _DISAGREEMENT = 0.3  # the spread of an edge's probability over runs that gets a warning

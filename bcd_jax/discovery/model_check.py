@@ -11,7 +11,7 @@ from bcd_jax.graphs.paths import closure
 from bcd_jax.learners.order.families import Family, as_mask, members
 from bcd_jax.learners.order.location_scale import LocationScale
 from bcd_jax.learners.order.noise import Coarse
-from bcd_jax.tables.wording import listed, quoted
+from bcd_jax.wording import listed, quoted
 
 _FALSE_ALARMS = 0.01  # the chance of a warning about fit when the model is right
 _LEAST_MISFIT = 0.03  # share of the residuals' variation. With many rows, any model is wrong

@@ -15,7 +15,7 @@ from bcd_jax.learners.order.families import Score
 from bcd_jax.learners.order.infer import infer
 from bcd_jax.learners.order.location_scale import LocationScale
 from bcd_jax.tables.limits import MIN_ROWS
-from bcd_jax.tables.wording import listed, quoted
+from bcd_jax.wording import listed, quoted
 
 _PRIOR_ROWS = 1.0
 

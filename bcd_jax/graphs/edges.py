@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bcd_jax.graphs.kinds import MOMENTS
-from bcd_jax.tables.wording import counted
+from bcd_jax.wording import counted
 
 if TYPE_CHECKING:
     from bcd_jax.graphs.posterior import Posterior

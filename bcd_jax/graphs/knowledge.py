@@ -11,8 +11,8 @@ import numpy as np
 
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
-from bcd_jax.graphs.names import listed, require_known
 from bcd_jax.graphs.paths import closure, shortest_cycle
+from bcd_jax.wording import listed, quoted, require_known
 
 
 class Constraints(NamedTuple):
@@ -64,7 +64,9 @@ class Knowledge:
             object.__setattr__(self, field, tuple(check(field, entry) for entry in entries))
         counts = Counter(itertools.chain(*self.tiers))
         if repeated := [name for name, count in counts.items() if count > 1]:
-            raise InputError(f"the knowledge puts {listed(repeated)} in more than one tier")
+            raise InputError(
+                f"the knowledge puts {listed(map(quoted, repeated))} in more than one tier"
+            )
 
     def constraints(self, names: Sequence[str], kinds: Sequence[str] = MOMENTS) -> Constraints:
         """The knowledge as arrays over `names`, for a method that finds edges of these `kinds`."""

@@ -13,10 +13,9 @@ from bcd_jax import checks, formats
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.edges import selected_edges, summary
 from bcd_jax.graphs.kinds import KINDS, MOMENTS, with_union
-from bcd_jax.graphs.names import require_known
 from bcd_jax.graphs.paths import descendants
 from bcd_jax.graphs.selection import select
-from bcd_jax.tables.wording import counted
+from bcd_jax.wording import counted, require_known
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -12,12 +12,12 @@ from bcd_jax import checks, formats
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.kinds import KINDS, with_union
 from bcd_jax.graphs.metrics import measure
-from bcd_jax.graphs.names import listed
 from bcd_jax.graphs.paths import shortest_cycle
 from bcd_jax.graphs.reading.graphs import Graphs, common_names
 from bcd_jax.graphs.reading.sources import read_graphs
 from bcd_jax.graphs.scorecard import Score
 from bcd_jax.output import output_folder
+from bcd_jax.wording import listed, quoted
 
 
 def score(
@@ -101,7 +101,7 @@ def _notes(sources: Sequence[Graphs]) -> Iterator[str]:
         for graphs in named:
             elsewhere = {name for other in named if other is not graphs for name in other.names}
             if alone := [name for name in graphs.names if name not in elsewhere]:
-                yield f"Only {graphs.source} names {listed(alone)}: check the spelling."
+                yield f"Only {graphs.source} names {listed(map(quoted, alone))}: is it misspelt?"
 
 
 def _as_json(result: Score) -> str:

@@ -21,7 +21,7 @@ from bcd_jax.report.page import write_page
 from bcd_jax.report.strongest import strongest
 from bcd_jax.report.trends import Trend, trend
 from bcd_jax.tables.prepare import Table
-from bcd_jax.tables.wording import counted
+from bcd_jax.wording import counted
 
 _RUNNER_UP = 0.2
 

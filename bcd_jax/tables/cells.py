@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from bcd_jax.errors import InputError
 from bcd_jax.tables.sheet import Places, Remarks
-from bcd_jax.tables.wording import escaped, quoted
+from bcd_jax.wording import escaped, quoted
 
 ABSENT = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL"})
 _SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}

@@ -14,7 +14,7 @@ from typing import IO, cast
 from bcd_jax.errors import InputError
 from bcd_jax.tables import limits
 from bcd_jax.tables.sheet import Remarks
-from bcd_jax.tables.wording import escaped
+from bcd_jax.wording import escaped
 
 FilePath = str | os.PathLike[str]
 

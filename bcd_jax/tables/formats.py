@@ -18,7 +18,7 @@ from bcd_jax.tables.arrays import from_array, numbered_rows
 from bcd_jax.tables.layout import lay_out
 from bcd_jax.tables.sheet import Remarks, Sheet
 from bcd_jax.tables.text import Row, text_rows
-from bcd_jax.tables.wording import listed, quoted
+from bcd_jax.wording import listed, quoted
 
 
 def read_sheet(path: files.FilePath, remarks: Remarks) -> Sheet:

@@ -10,7 +10,7 @@ from bcd_jax.graphs.kinds import KINDS
 from bcd_jax.graphs.knowledge import Knowledge
 from bcd_jax.tables import files, limits
 from bcd_jax.tables.sheet import Remarks
-from bcd_jax.tables.wording import quoted, unknown
+from bcd_jax.wording import quoted, unknown
 
 _SECTIONS = ("addtemporal", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
 _ARROW = r"-{1,2}>|→"

@@ -12,7 +12,7 @@ from bcd_jax.tables import limits
 from bcd_jax.tables.cells import MISSING, is_blank, is_number
 from bcd_jax.tables.sheet import Places, Remarks, Sheet, default_names
 from bcd_jax.tables.text import Row
-from bcd_jax.tables.wording import counted, quoted
+from bcd_jax.wording import counted, quoted
 
 _SAMPLE_ROWS = 1000
 _TITLE_ROWS = 100

@@ -19,7 +19,7 @@ from bcd_jax.tables.cells import Column, interpret, is_blank
 from bcd_jax.tables.formats import read_sheet
 from bcd_jax.tables.sheet import Places, Remarks, Sheet
 from bcd_jax.tables.targets import read_targets
-from bcd_jax.tables.wording import counted, listed, quoted, unknown
+from bcd_jax.wording import counted, listed, quoted, unknown
 
 KINDS = ("auto", "continuous", "categorical")
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 
-from bcd_jax.tables.wording import listed
+from bcd_jax.wording import listed
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from bcd_jax.errors import InputError
 from bcd_jax.tables.cells import ABSENT, as_strings
 from bcd_jax.tables.sheet import Places, Remarks
-from bcd_jax.tables.wording import quoted, unknown
+from bcd_jax.wording import quoted, unknown
 
 
 def read_targets(

@@ -7,9 +7,9 @@ import numpy as np
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.cells import Rows, as_number
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
-from bcd_jax.graphs.names import listed, require_known
 from bcd_jax.graphs.reading.graphs import Graphs
 from bcd_jax.graphs.selection import select
+from bcd_jax.wording import listed, quoted, require_known
 
 # Ours, bnlearn's, networkx's, and a common one in print.
 _ENDS = (("cause", "effect"), ("from", "to"), ("source", "target"), ("parent", "child"))
@@ -83,7 +83,9 @@ def _columns(rows: Rows, source: str) -> dict[str, list[str]]:
         header = ["", *header]  # R's write.table puts no heading above its row numbers
     for row in body:
         if len(row) > len(header):
-            raise InputError(f"{source} has more cells than columns in the row {listed(row)}")
+            raise InputError(
+                f"{source} has more cells than columns in the row {listed(map(quoted, row))}"
+            )
     return {
         name.casefold(): [row[index] if index < len(row) else "" for row in body]
         for index, name in enumerate(header)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bcd_jax.errors import InputError
-from bcd_jax.graphs.names import require_known
+from bcd_jax.wording import require_known
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.cells import Rows, as_number
-from bcd_jax.graphs.names import require_known
 from bcd_jax.graphs.reading.graphs import Graphs
+from bcd_jax.wording import require_known
 
 
 def is_matrix(rows: Rows) -> bool:

@@ -15,13 +15,13 @@ from bcd_jax import formats
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.cells import Rows, as_name, plain
 from bcd_jax.graphs.kinds import KINDS
-from bcd_jax.graphs.names import require_known
 from bcd_jax.graphs.posterior import Posterior
 from bcd_jax.graphs.reading.edge_list import ends_in, parse_edge_list
 from bcd_jax.graphs.reading.graphs import Graphs
 from bcd_jax.graphs.reading.matrix import bare_matrix, is_matrix, parse_matrix
 from bcd_jax.graphs.storage import POSTERIOR_FILE, load_posterior
 from bcd_jax.tables.text import read_rows
+from bcd_jax.wording import require_known
 
 
 def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:

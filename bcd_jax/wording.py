@@ -1,8 +1,9 @@
 """Users' words inside our one-line messages."""
 
+import difflib
 from collections.abc import Collection, Iterable
 
-from bcd_jax.graphs.names import unknown_name
+from bcd_jax.errors import InputError
 
 _LONGEST = 60
 _MOST = 5
@@ -19,8 +20,23 @@ def quoted(text: str) -> str:
 
 
 def unknown(name: str, known: Collection[str]) -> str:
-    """A name that is not among the known ones, with the nearest that is."""
-    return escaped(unknown_name(name[: 4 * _LONGEST], known))
+    """The name and its nearest match, or some of the known names if none is near.
+
+    >>> unknown("pmek", ["Raf", "Mek", "Erk"])
+    "'pmek' (did you mean 'Mek'?)"
+    """
+    folded = {other.casefold(): other for other in known}
+    near = difflib.get_close_matches(name[: 4 * _LONGEST].casefold(), folded, n=1, cutoff=0.5)
+    if near:
+        return f"{quoted(name)} (did you mean {quoted(folded[near[0]])}?)"
+    return f"{quoted(name)} (not one of {listed(map(quoted, known))})"
+
+
+def require_known(names: Iterable[str], known: Collection[str], problem: str) -> None:
+    """Raise one error, which opens with `problem`, for all the names that are not known."""
+    present = set(known)
+    if absent := [name for name in dict.fromkeys(names) if name not in present]:
+        raise InputError(f"{problem}: {', '.join(unknown(str(name), known) for name in absent)}")
 
 
 def listed(items: Iterable[object], total: int | None = None) -> str:
