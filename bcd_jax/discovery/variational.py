@@ -22,6 +22,7 @@ from bcd_jax.learners.variational.learner import Problem, Variational, draw_nois
 from bcd_jax.simulate.randomness import fast_key
 
 _SIDE_BY_SIDE_ON_A_CPU = 2
+_FARTHEST = 4  # standard deviations. A normal likelihood would spend edges on a few outliers
 
 
 class Restarts(Variational, kw_only=True):
@@ -43,7 +44,8 @@ class Restarts(Variational, kw_only=True):
         if self.restarts > SAMPLES:
             raise InputError(f"`restarts` must be at most {SAMPLES}, got {self.restarts}")
         columns = np.stack([standardise(column) for column in task.table.values.T])
-        arrays: Any = columns.clip(-1e3, 1e3), task.used * 1.0, task.known, *self._first(task)
+        columns = columns.clip(-_FARTHEST, _FARTHEST)
+        arrays: Any = columns, task.used * 1.0, task.known, *self._first(task)
         problem = Problem(*arrays)
         width = _SIDE_BY_SIDE_ON_A_CPU if jax.default_backend() == "cpu" else self.restarts
         batches = np.arange(self.restarts + -self.restarts % width).reshape(-1, width)

@@ -70,7 +70,7 @@ class Variational(Options, kw_only=True):
     temperature: float = option(2.0, "of SoftSort and Gumbel-softmax", checks.positive, traced=True)
     kl_weight: float = option(2.0, "λ of the KL term", checks.not_negative, traced=True)
     weight_penalty: float = option(
-        2.0, "λ of the squared weights", checks.not_negative, traced=True
+        8.0, "λ of the squared weights", checks.not_negative, traced=True
     )
     tolerance: float = option(
         0.002, "stop at this gain, in nats a cell in ten rounds", checks.not_negative, traced=True

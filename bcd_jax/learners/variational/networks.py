@@ -15,7 +15,7 @@ _CENTRES = np.linspace(-2.5, 2.5, 6, dtype=np.float32)
 def expand(columns: Array) -> Array:
     """Standardised columns [N, rows] as features [N, 7, rows]: the value and six bumps, centred."""
     bumps = 2 * jnp.exp(-((columns[:, None] - _CENTRES[:, None]) ** 2) / 1.5)
-    features = jnp.concatenate([columns[:, None].clip(-6, 6), bumps], axis=1)
+    features = jnp.concatenate([columns[:, None], bumps], axis=1)
     return features - features.mean(axis=-1, keepdims=True)
 
 
