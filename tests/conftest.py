@@ -6,6 +6,7 @@ import jax
 import pytest
 
 from bcd_jax import compilation
+from bcd_jax.sweeps import program
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
@@ -15,7 +16,8 @@ hypothesis.settings.load_profile("seeded")
 # Most of the suite's time is compilation. The tests' own small programs are compiled without
 # optimisation, and the product's as they are for users.
 jax.config.update("jax_disable_most_optimizations", True)
-for options in (compilation.LARGE_KERNELS, compilation.SMALL_KERNELS, compilation.MATRIX_KERNELS):
+TUNED = compilation.LARGE_KERNELS, compilation.SMALL_KERNELS, compilation.MATRIX_KERNELS
+for options in TUNED:
     options.update(xla_backend_optimization_level=3, xla_llvm_disable_expensive_passes=False)
 
 
@@ -38,6 +40,22 @@ def bounded_memory():
     """JAX would otherwise keep gigabytes of programs that no later module uses."""
     yield
     jax.clear_caches()
+    program._compile.cache_clear()
+
+
+@pytest.fixture
+def short_runs(monkeypatch):
+    """For runs so short that optimising the product's programs would take most of the time."""
+    for options in TUNED:
+        monkeypatch.setitem(options, "xla_backend_optimization_level", 0)
+
+
+@pytest.fixture
+def long_runs():
+    """For tests whose own programs do enough work to be worth optimising."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,8 @@ from bcd_jax.audits.verdicts import assess
 from bcd_jax.cli import main
 from bcd_jax.training import Learner, Phase
 
+pytestmark = pytest.mark.usefixtures("long_runs")
+
 SMALL = {"runs": 20, "interventions": 10, "rows": 50, "progress": False}
 
 

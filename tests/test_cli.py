@@ -11,6 +11,8 @@ import bcd_jax
 from bcd_jax.cli import main
 from bcd_jax.sweeps import program
 
+pytestmark = pytest.mark.usefixtures("short_runs")
+
 SWEEP = "sweep --learner cm"
 
 

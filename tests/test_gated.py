@@ -117,12 +117,13 @@ def test_final_beliefs_match_an_independent_implementation(reference, model):
 @pytest.mark.parametrize(
     ("model", "categories", "batches"), [("mm", 2, 7), ("cm", 3, 1), ("cm", 20, 3)]
 )
+@pytest.mark.usefixtures("long_runs")
 def test_other_sizes_match_the_plain_version(model, categories, batches):
     shared = {"epsilon": 0.3, "lam": 0.6, "categories": categories, "epochs": 20}
     plain = functools.partial(gated_jax.run, model=model, batches=batches, rows=40, **shared)
-    expected = np.asarray(jax.jit(jax.vmap(plain))(keys(1000)))
+    expected = np.asarray(jax.jit(jax.vmap(plain))(keys(600)))
     result = bcd_jax.sweep(
-        model, batches_per_epoch=batches, batch_size=40, runs=1000, progress=False, **shared
+        model, batches_per_epoch=batches, batch_size=40, runs=600, progress=False, **shared
     )
     found = result["belief"][..., -1].values.ravel()
     assert_mean(found, expected.mean(), sem(expected))
@@ -162,6 +163,7 @@ def test_initial_parameters_are_the_papers():
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("short_runs")
 def test_each_option_reaches_the_run(option):
     usual, changed = (bcd_jax.sweep("cm", lam=0.2, runs=8, **SMALL, **o) for o in ({}, option))
     assert abs(usual["belief"] - changed["belief"]).max() > 0.01

@@ -11,6 +11,8 @@ from bcd_jax.learners import REGISTRY
 from bcd_jax.simulate import Scenario, sample_environments
 from bcd_jax.sweeps.program import run_key
 
+pytestmark = pytest.mark.usefixtures("short_runs")
+
 SHORT = {"epochs": 2, "batches_per_epoch": 3, "distribution_steps": 3, "graph_steps": 4}
 
 

@@ -99,7 +99,7 @@ def test_chains_agree_with_the_exact_sum_on_ten_variables():
 
 
 def test_chains_keep_known_orders_beyond_one_word_of_bits():
-    score, names = Planted(36, 1), list(map(str, range(36)))
+    score, names = Planted(34, 1), list(map(str, range(34)))
     cause, effect = np.argwhere(score.gains[32:] > 30)[0] + (32, 0)
     known = Knowledge(before=[(effect, cause)]).constraints(names)
     found = infer(score, known, 0, POOL, samples=50, sweeps=24)

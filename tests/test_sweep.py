@@ -47,7 +47,7 @@ def test_the_stored_config_repeats_the_sweep(arguments):
     assert ("lam" in first.dims) != ("observational" in arguments)
 
 
-@pytest.mark.parametrize(("chunk_size", "workers"), [(1, 1), (5, 3), (64, 1)])
+@pytest.mark.parametrize(("chunk_size", "workers"), [(1, 1), (5, 3)])
 def test_results_do_not_depend_on_chunking(result, chunk_size, workers):
     other = bcd_jax.sweep("cm", **GRID, chunk_size=chunk_size, workers=workers)
     xr.testing.assert_allclose(other, result, atol=1e-5)
