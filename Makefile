@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: study install test lint bench lock
+.PHONY: study install test test-all lint bench lock
 
 study: .venv/.base  ## the paper's figures; ARGS goes to `bcd reproduce`
 	$(BIN)/bcd reproduce $(ARGS)
 
 install: .venv/.base
 
-test: lint  ## ruff, mypy, the tests, the notebook and the examples in the docs
+test: lint  ## ruff, mypy, the tests, the notebooks and the examples in the docs
+	$(BIN)/python -m pytest --numprocesses 2 -m "not slow" $(ARGS)
+
+test-all: lint  ## with the slow tests too
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
 
 lint: .venv/.dev

@@ -36,6 +36,7 @@ def verdicts(found):
         ("enco", {"runs": 20}, "robust"),
     ],
 )
+@pytest.mark.slow
 def test_the_built_in_learners_get_their_verdicts(learner, options, expected):
     found = bcd_jax.audit(learner, **{**SMALL, "runs": 60, **options}).verdict
     assert verdicts(found) == (expected, expected)

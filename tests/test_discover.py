@@ -128,6 +128,7 @@ def test_every_sample_obeys_the_knowledge_even_against_the_data(name):
         assert nx.is_directed_acyclic_graph(nx.DiGraph(graph))
 
 
+@pytest.mark.slow
 def test_the_variational_learner_finds_both_kinds_from_either_start():
     table = few(y=lambda x, e: np.sin(2 * x) + e / 2, z=lambda x, e: e * np.exp(np.tanh(2 * x)))
     for start in ("cold", "order"):

@@ -178,6 +178,7 @@ def experiments(adjacency, seed=0, rows=300):
 
 
 @pytest.mark.parametrize("options", [{}, {"orientation_steps": 100, "epochs": 10}], ids=str)
+@pytest.mark.slow
 def test_a_small_graph_is_recovered(options):
     data, truth = experiments(simulate.sample_graph(key(), "bidiag", 5))
     found = GraphENCO(**{**BUDGET, **options}).fit(data)
@@ -185,6 +186,7 @@ def test_a_small_graph_is_recovered(options):
     np.testing.assert_allclose(found.orientation + found.orientation.T, 1, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_only_the_real_rows_of_only_some_targets_are_used():
     data, truth = experiments(simulate.sample_graph(key(), "chain", 4))
     middle = truth.any(axis=0) & truth.any(axis=1)
@@ -196,6 +198,7 @@ def test_only_the_real_rows_of_only_some_targets_are_used():
     np.testing.assert_array_equal(found.dag, truth)
 
 
+@pytest.mark.slow
 def test_a_hidden_common_cause_is_scored_and_gets_no_edge():
     generator = np.random.default_rng(0)
 

@@ -102,6 +102,7 @@ def test_updates_match_the_authors_steps(reference, learner, path):
 
 
 @pytest.mark.parametrize("model", ["MM", "CM"])
+@pytest.mark.slow
 def test_final_beliefs_match_an_independent_implementation(reference, model):
     table = pd.read_csv(reference / "mm_cm_curves.csv").query("model == @model")
     assert len(table) == 21
@@ -118,6 +119,7 @@ def test_final_beliefs_match_an_independent_implementation(reference, model):
     ("model", "categories", "batches"), [("mm", 2, 7), ("cm", 3, 1), ("cm", 20, 3)]
 )
 @pytest.mark.usefixtures("long_runs")
+@pytest.mark.slow
 def test_other_sizes_match_the_plain_version(model, categories, batches):
     shared = {"epsilon": 0.3, "lam": 0.6, "categories": categories, "epochs": 20}
     plain = functools.partial(gated_jax.run, model=model, batches=batches, rows=40, **shared)
@@ -164,6 +166,7 @@ def test_initial_parameters_are_the_papers():
     ids=str,
 )
 @pytest.mark.usefixtures("short_runs")
+@pytest.mark.slow
 def test_each_option_reaches_the_run(option):
     usual, changed = (bcd_jax.sweep("cm", lam=0.2, runs=8, **SMALL, **o) for o in ({}, option))
     assert abs(usual["belief"] - changed["belief"]).max() > 0.01

@@ -27,6 +27,7 @@ def beliefs(learner, key, scenario):
     return learner.run(key, scenario).belief
 
 
+@pytest.mark.slow
 def test_jit_and_no_jit_agree(learner):
     eager = learner.run(key(), Scenario(epsilon=0.5, lam=0.7)).belief
     chex.assert_shape(eager, (learner.epochs,))
@@ -42,7 +43,7 @@ def test_a_run_in_a_sweep_equals_that_run_alone(learner):
         np.testing.assert_allclose(found, alone, atol=1e-4)
 
 
-@pytest.mark.parametrize("categories", [2, 50])
+@pytest.mark.parametrize("categories", [2, pytest.param(50, marks=pytest.mark.slow)])
 def test_beliefs_are_probabilities_at_the_extremes(learner, categories):
     grid = {"epsilon": [0.001, 1, 1000], "lam": [0, 0.5, 1], "runs": 2, "categories": categories}
     result = bcd_jax.sweep(learner.replace(epochs=30), **grid, progress=False)

@@ -31,6 +31,7 @@ def test_the_graphs_share_an_order_and_no_scale_gives_it_away(mechanism):
     np.testing.assert_allclose(tables.std(axis=1), 1, atol=0.2)
 
 
+@pytest.mark.slow
 def test_a_vmapped_table_equals_that_table_alone_without_jit():
     together = jax.jit(jax.vmap(lambda k: simulated(k, rows=50)[1]))(keys(3))
     chex.assert_trees_all_close(together[1], simulated(keys(3)[1], rows=50)[1], atol=1e-3)

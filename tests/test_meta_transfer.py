@@ -61,6 +61,7 @@ def test_only_exact_tables_tie_before_they_adapt():
 
 
 @pytest.mark.parametrize("reset", ["original", "previous"])
+@pytest.mark.slow
 def test_final_beliefs_match_an_independent_implementation(reference, reset):
     table = pd.read_csv(reference / "meta_transfer.csv").query("reset_to == @reset")
     assert len(table) == 9

@@ -98,6 +98,7 @@ def test_chains_agree_with_the_exact_sum_on_ten_variables():
     np.testing.assert_allclose(chains.probabilities, exact.probabilities, atol=0.05)
 
 
+@pytest.mark.slow
 def test_chains_keep_known_orders_beyond_one_word_of_bits():
     score, names = Planted(34, 1), list(map(str, range(34)))
     cause, effect = np.argwhere(score.gains[32:] > 30)[0] + (32, 0)

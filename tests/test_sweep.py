@@ -40,6 +40,7 @@ def test_the_result_is_labelled(result):
         {"order": ["cause", "effect"], "restore": True, "direction": "reverse"},
     ],
 )
+@pytest.mark.slow
 def test_the_stored_config_repeats_the_sweep(arguments):
     first = bcd_jax.sweep("cm", runs=3, **arguments, **SMALL)
     again = bcd_jax.sweep(**json.loads(first.attrs["config"]), progress=False)
@@ -102,6 +103,7 @@ def test_a_grid_compiles_once_and_so_do_all_grids_of_that_shape():
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
+@pytest.mark.slow
 def test_an_option_that_xla_has_dropped_is_no_obstacle(result, monkeypatch):
     monkeypatch.setitem(compilation.SMALL_KERNELS, "xla_cpu_no_such_option", True)
     with pytest.warns(RuntimeWarning, match="without the CPU tuning"):
@@ -115,6 +117,7 @@ def test_a_nan_is_an_error_that_says_how_to_repeat_it(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_failure_stops_the_other_workers():
     plan, calls = make_plan("cm", lam=0.5, runs=16_000, epochs=6, batches_per_epoch=4), []
 

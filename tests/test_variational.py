@@ -103,6 +103,7 @@ def run():
     return jax.jit(jax.vmap(Variational().run, (0, None)))
 
 
+@pytest.mark.slow
 def test_training_stops_by_itself_with_each_edge_in_its_graph(run):
     trained = run(keys(2), problem())
     assert (trained.rounds < Variational().rounds).all()
@@ -114,11 +115,13 @@ def test_training_stops_by_itself_with_each_edge_in_its_graph(run):
     assert (trained.params["mean"]["scores"].argmin(axis=1) == 0).all()
 
 
+@pytest.mark.slow
 def test_a_restart_does_not_depend_on_those_beside_it(run):
     first, second = (run(keys(3)[jnp.array(pair)], problem()) for pair in ([0, 1], [2, 0]))
     chex.assert_trees_all_close(first.history[0], second.history[1], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_order_knowledge_holds_against_the_data(run):
     known = Knowledge(before=[("b", "a")]).constraints("abc")
     scores = run(keys(2), problem(known)).params["mean"]["scores"]
