@@ -112,6 +112,7 @@ def test_the_command_gives_what_the_function_gives(tmp_path, capsys):
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "summary.csv"), expected)
 
 
+@pytest.mark.slow
 def test_the_benchmark_script_takes_the_same_flags(tmp_path):
     script = Path(__file__).parents[1] / "benchmarks" / "run_sweep.py"
     flags = ["--learner", "mm", "--observational", "--runs", "1", "--quiet", *SMALL_FLAGS]

@@ -73,6 +73,7 @@ def test_independent_columns_give_at_most_one_edge():
     assert posterior.selected().to_numpy().sum() <= 1
 
 
+@pytest.mark.slow
 def test_columns_with_few_values_can_be_causes_and_effects():
     table = few(
         level=lambda x, e: (2 * np.cos(2 * x) + e).round().clip(-2, 2), on=lambda x, e: e > 0
@@ -139,6 +140,7 @@ def test_the_variational_learner_finds_both_kinds_from_either_start():
         }
 
 
+@pytest.mark.slow
 def test_a_diverged_run_is_an_error():
     with pytest.raises(bcd_jax.NumericalError, match="learning_rate"):
         discover(few(), method="variational", learning_rate=1e30)

@@ -74,6 +74,7 @@ def test_with_no_edge_and_no_bias_neither_direction_is_preferred():
     assert_mean(level["belief"][0, 0, :, -1], 0.5)
 
 
+@pytest.mark.slow
 def test_several_devices_and_64_bits_give_the_same_result(result, tmp_path):
     script = (
         "import sys, jax, bcd_jax; before = dict(jax.config.values);"
