@@ -80,8 +80,9 @@ def discover(
     ignore = (
         list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else ignore
     )
-    reading = {"target_column": target_column, "ignore": ignore, "drop_missing": drop_missing}
-    data = prepare(source, kind=kind, **reading)  # type: ignore[arg-type]
+    data = prepare(
+        source, kind=kind, target_column=target_column, ignore=ignore, drop_missing=drop_missing
+    )
     _require_memory(data)
     prior = _as_knowledge(knowledge)
     known = prior.constraints(data.names, MOMENTS if data.kind == "continuous" else ("any",))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bcd_jax import checks
 from bcd_jax.compilation import MATRIX_KERNELS, compile_tuned
-from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
+from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement, restarts_option
 from bcd_jax.errors import InputError, NumericalError
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.acyclic import draw_dag
@@ -29,9 +29,7 @@ _DECAY_TIMES_CELLS = 12.5
 class PooledENCO(Options, kw_only=True):
     """ENCO, run from several seeds whose graphs are pooled."""
 
-    restarts: int = option(
-        4, "independent runs, which are pooled", functools.partial(checks.whole, most=SAMPLES)
-    )
+    restarts: int = restarts_option()
     epochs: int = option(30, "epochs of steps on the networks and then the graph", checks.whole)
     sparsity: float = option(0.002, "an edge's price, in nats a row", checks.not_negative)
 

@@ -1,12 +1,15 @@
 """What `discover` asks of a method."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from bcd_jax import checks
 from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.learners.base import option
 from bcd_jax.tables.prepare import Table
 from bcd_jax.wording import listed, quoted
 
@@ -41,6 +44,12 @@ class Method(Protocol):
     """A subclass of `learners.base.Options`, whose fields become arguments and flags."""
 
     def find(self, task: Task) -> Found: ...
+
+
+def restarts_option() -> Any:
+    """For a method that pools the samples of independent runs, at least one from each."""
+    check = functools.partial(checks.whole, most=SAMPLES)
+    return option(4, "independent runs, which are pooled", check)
 
 
 def disagreement(

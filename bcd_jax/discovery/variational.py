@@ -9,7 +9,7 @@ from scipy import special
 
 from bcd_jax import checks
 from bcd_jax.compilation import SMALL_KERNELS, cached_program
-from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
+from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement, restarts_option
 from bcd_jax.discovery.order import Order
 from bcd_jax.errors import InputError, NumericalError
 from bcd_jax.graphs.kinds import MOMENTS
@@ -28,7 +28,7 @@ _FARTHEST = 4  # standard deviations. A normal likelihood would spend edges on a
 class Restarts(Variational, kw_only=True):
     """The poster's learner, run from several starts whose graphs are pooled."""
 
-    restarts: int = option(4, "independent runs, which are pooled", checks.whole)
+    restarts: int = restarts_option()
     start: str = option(
         "cold",
         "cold, or order to start from that method's result",
@@ -41,8 +41,6 @@ class Restarts(Variational, kw_only=True):
                 "the variational method needs continuous columns: use `method` order, or set "
                 "`kind` to continuous if the levels are amounts"
             )
-        if self.restarts > SAMPLES:
-            raise InputError(f"`restarts` must be at most {SAMPLES}, got {self.restarts}")
         columns = np.stack([standardise(column) for column in task.table.values.T])
         columns = columns.clip(-_FARTHEST, _FARTHEST)
         arrays: Any = columns, task.used * 1.0, task.known, *self._first(task)
