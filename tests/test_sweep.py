@@ -141,7 +141,7 @@ def test_chunks_shrink_when_runs_are_large(monkeypatch):
 
 
 def test_a_containers_limit_counts_as_the_free_memory(monkeypatch):
-    monkeypatch.setattr(resources, "_limits", lambda: [10**6])
+    monkeypatch.setattr(bcd_jax.machine, "_limits", lambda: [10**6])
     with pytest.raises(InputError, match="memory"):
         bcd_jax.sweep("cm", **GRID)
 

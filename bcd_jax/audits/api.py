@@ -14,12 +14,12 @@ from bcd_jax.audits.design import ENTROPY_AXIS, make_design
 from bcd_jax.audits.result import Audit
 from bcd_jax.errors import InputError
 from bcd_jax.learners.base import PairLearner
+from bcd_jax.machine import available_bytes, size
 from bcd_jax.output import output_folder
 from bcd_jax.progress import show_progress
 from bcd_jax.report.page import embedded, write_page
 from bcd_jax.report.style import save_figure
 from bcd_jax.sweeps.plan import with_options
-from bcd_jax.sweeps.resources import available_bytes, size
 from bcd_jax.training import Learner
 
 _FILES = ("verdict.json", "summary.csv", "report.html", "audit.png", "audit.pdf")

@@ -24,10 +24,10 @@ from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints, Knowledge
 from bcd_jax.graphs.posterior import Posterior
 from bcd_jax.learners.order.location_scale import working_bytes
+from bcd_jax.machine import available_bytes, cores_available, size
 from bcd_jax.output import output_folder
 from bcd_jax.progress import show_status
 from bcd_jax.report.discovery import write_report
-from bcd_jax.sweeps.resources import available_bytes, cores_available, size
 from bcd_jax.tables.knowledge_file import read_knowledge
 from bcd_jax.tables.prepare import Table, prepare
 

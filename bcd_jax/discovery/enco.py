@@ -16,7 +16,7 @@ from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.structure import Structure
 from bcd_jax.learners.enco.table import GraphENCO, learn
-from bcd_jax.sweeps.resources import available_bytes, cores_available, size
+from bcd_jax.machine import available_bytes, cores_available, size
 from bcd_jax.tables.prepare import Table
 from bcd_jax.wording import counted, listed, quoted
 

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bcd_jax import checks, formats
+from bcd_jax.machine import cores_available
 from bcd_jax.output import output_folder
 from bcd_jax.paper import design
 from bcd_jax.paper.bias_samples import bias_table, sample_entropy, sample_shifts
@@ -22,7 +23,7 @@ from bcd_jax.sweeps import storage
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.program import chunk_program
-from bcd_jax.sweeps.resources import Layout, choose_layout, cores_available
+from bcd_jax.sweeps.resources import Layout, choose_layout
 from bcd_jax.sweeps.results import label, summarize
 
 _MOST_COMPILERS = 4  # each takes a few hundred megabytes

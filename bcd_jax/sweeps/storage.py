@@ -6,8 +6,8 @@ import xarray as xr
 
 from bcd_jax import formats
 from bcd_jax.errors import InputError
+from bcd_jax.machine import size
 from bcd_jax.sweeps.plan import Plan
-from bcd_jax.sweeps.resources import size
 
 DATASET_FILE = "sweep.nc"
 # NetCDF 3 keeps a variable's length in 32 bits, which SciPy reads as signed.
