@@ -19,6 +19,11 @@ def quoted(text: str) -> str:
     return f"'{escaped(text if len(text) <= _LONGEST else text[:_LONGEST] + '…')}'"
 
 
+def arrows(*names: str) -> str:
+    """An edge or a path."""
+    return " → ".join(map(quoted, names))
+
+
 def unknown(name: str, known: Collection[str]) -> str:
     """The name and its nearest match, or some of the known names if none is near.
 

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies
 
-from bcd_jax import Posterior
+from bcd_jax.graphs.posterior import from_samples
 
 ODD_NAMES = ["=1+1", "<b>x</b>", 'a"b', "$x_1$", "a,b", "温度", "'=x", "a\\", "&amp;", "NA"]
 
@@ -31,7 +31,7 @@ def random_samples(random, size, count=12):
 def posterior_of(samples, names=None, **more):
     size = next(iter(samples.values())).shape[-1]
     arguments = {"method": "order", "config": {"seed": 0}, **more}
-    return Posterior.from_samples(names or names_for(size), samples, **arguments)
+    return from_samples(names or names_for(size), samples, **arguments)
 
 
 def random_posterior(random, names, **more):

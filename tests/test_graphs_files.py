@@ -42,19 +42,40 @@ def test_a_stored_posterior_opens_as_it_was(tmp_path_factory, random, names):
         names,
         before=random_dag(random, len(names)),
         warnings=names,
+        notes=names[::-1],
         diagnostics={"fit": np.float32([0.5, 2]), names[0]: (1, None)},
     )
     saved.save(folder)
     np.testing.assert_equal(vars(bcd_jax.load_posterior(folder)), vars(saved))
 
 
-def test_format_1_keeps_opening():
+def test_format_1_keeps_opening_whole():
     stored = bcd_jax.load_posterior(STORED)
-    assert stored.names == ("dose", "温度", "=1+1")
-    assert stored.edge_probability("温度", "=1+1", "variance") == 0.75
+    names = ("dose", "温度", "=1+1")
+    assert (stored.names, stored.kinds) == (names, ("mean", "variance", "any"))
+    assert (stored.method, stored.config, stored.diagnostics) == ("order", {"seed": 0}, {})
+    assert (stored.warnings, stored.notes) == (("Few rows.",), ())
+    assert stored.versions == {
+        "bcd_jax": "0.1.0",
+        "python": "3.11.7",
+        "jax": "0.10.2",
+        "jaxlib": "0.10.2",
+        "optax": "0.2.9",
+        "flax": "0.12.8",
+        "numpy": "2.4.6",
+    }
+    mean, variance = np.zeros((2, 4, 3, 3), bool)
+    mean[:, 0, 1] = variance[:3, 1, 2] = True
+    for kind, graphs in {"mean": mean, "variance": variance, "any": mean | variance}.items():
+        np.testing.assert_array_equal(stored.sample()[kind], graphs, strict=True)
+        np.testing.assert_array_equal(stored.probabilities(kind), graphs.mean(axis=0), strict=True)
+        np.testing.assert_array_equal(stored.selected(kind), graphs[0], strict=True)
     assert stored.path_probability("dose", "=1+1") == 0.75
-    assert list(stored.to_networkx("mean").edges) == [("dose", "温度")]
-    assert (stored.config, stored.warnings) == ({"seed": 0}, ("Few rows.",))
+
+
+def test_format_1_is_still_what_is_written(tmp_path):
+    bcd_jax.load_posterior(STORED).save(tmp_path)
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "posterior.nc"), xr.load_dataset(STORED))
 
 
 def test_saving_replaces_a_file_only_on_request(odd, tmp_path):
@@ -62,6 +83,8 @@ def test_saving_replaces_a_file_only_on_request(odd, tmp_path):
     posterior_of({"any": np.zeros((1, 2, 2), bool)}).save(file)
     with pytest.raises(InputError, match="`overwrite`"):
         odd.save(file)
+    with pytest.raises(InputError, match="`overwrite` must be"):
+        odd.save(file, overwrite="no")
     assert bcd_jax.load_posterior(file).kinds == ("any",)
     odd.save(file, overwrite=True)
     assert bcd_jax.load_posterior(file).names == odd.names

@@ -17,7 +17,7 @@ from posteriors import (
     sizes,
 )
 
-from bcd_jax import InputError
+from bcd_jax import InputError, NumericalError
 from bcd_jax.graphs.metrics import shd
 from bcd_jax.graphs.selection import select
 
@@ -84,15 +84,18 @@ def test_every_view_of_a_posterior_agrees(random, size):
     samples = random_samples(random, size)
     posterior = posterior_of(samples)
     samples["any"] = samples["mean"] | samples["variance"]
-    edges = posterior.edges()
+    edges, network = posterior.edges(), posterior.to_networkx().edges(data=True)
     assert len(edges) == 3 * size * (size - 1)
     for kind, rows in edges.groupby("kind"):
         matrix = rows.pivot(index="cause", columns="effect", values="probability").fillna(0)
         np.testing.assert_allclose(matrix, samples[kind].mean(axis=0))
         assert matrix.equals(posterior.probabilities(kind))
         chosen = rows.loc[rows["selected"], ["cause", "effect", "probability"]]
-        drawn = posterior.to_networkx(kind).edges(data="probability")
-        assert set(drawn) == set(chosen.itertuples(index=False))
+        key = "probability" if kind == "any" else f"{kind}_probability"
+        drawn = {
+            (a, b, e[key]) for a, b, e in network if kind == "any" or e["kind"] in (kind, "both")
+        }
+        assert drawn == set(chosen.itertuples(index=False))
         paths = [nx.has_path(nx.DiGraph(graph), 0, 1) for graph in samples[kind]]
         assert posterior.path_probability("x0", "x1", kind) == np.mean(paths)
     only_variance = posterior.expectation(lambda mean, variance: variance & ~mean)
@@ -136,23 +139,23 @@ def test_the_summary_stays_short():
 
 
 @pytest.mark.parametrize(
-    ("samples", "more", "message"),
+    "more",
     [
-        ({"mean": EMPTY}, {}, "needs the keys"),
-        ({"any": EMPTY[:0]}, {}, "S ≥ 1"),
-        ({"any": EMPTY[0]}, {}, r"must be \[S, 3, 3\]"),
-        ({"any": EMPTY + np.nan}, {}, "true or false"),
-        ({"any": ~EMPTY}, {}, "diagonal"),
-        ({"any": EMPTY}, {"names": ["a", "a", "b"]}, "a different name"),
-        ({"any": EMPTY}, {"probabilities": {"any": np.full((3, 3), np.nan)}}, "NaN"),
-        ({"any": EMPTY}, {"probabilities": {"mean": EMPTY[0]}}, "matrix for any"),
-        ({"any": EMPTY}, {"diagnostics": {"fit": np.float32("nan")}}, "`diagnostics`.*NaN"),
-        ({"any": EMPTY}, {"config": {"file": object()}}, "`config`.*JSON"),
+        {"probabilities": {"any": np.full((3, 3), np.nan)}},
+        {"probabilities": {"any": 1.1 * graph_of(ABC, "ab")}},
+        {"probabilities": {"any": np.eye(3)}},
+        {"diagnostics": {"fit": np.float32("nan")}},
     ],
 )
-def test_what_is_not_a_posterior_is_refused(samples, more, message):
-    with pytest.raises(InputError, match=message):
-        posterior_of(samples, **more)
+def test_a_run_that_went_wrong_gives_no_posterior(more):
+    with pytest.raises(NumericalError, match="NaN"):
+        posterior_of({"any": EMPTY}, **more)
+
+
+def test_rounding_error_is_taken_off_the_probabilities():
+    chances = {"any": 1.0002 * graph_of(ABC, "ab") - 0.0001}
+    found = posterior_of({"any": EMPTY}, probabilities=chances).probabilities()
+    np.testing.assert_array_equal(found, graph_of(ABC, "ab"))
 
 
 def test_graphs_need_neither_jax_nor_matplotlib():

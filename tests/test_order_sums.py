@@ -84,7 +84,7 @@ KNOWLEDGE = [
 @settings(max_examples=3)
 @given(seeds)
 def test_sums_and_chains_match_enumeration(variables, knowledge, use_chains, tolerance, seed):
-    score, known = Arbitrary(variables, seed), knowledge.constraints("abcd"[:variables])
+    score, known = Arbitrary(variables, seed), Constraints.of(knowledge, "abcd"[:variables])
     found = infer(score, known, seed, POOL, samples=5000, sweeps=800, use_chains=use_chains)
     expected = enumerated(score, known)
     np.testing.assert_allclose(found.probabilities, expected, atol=tolerance)
@@ -102,7 +102,7 @@ def test_chains_agree_with_the_exact_sum_on_ten_variables():
 def test_chains_keep_known_orders_beyond_one_word_of_bits():
     score, names = Planted(34, 1), list(map(str, range(34)))
     cause, effect = np.argwhere(score.gains[32:] > 30)[0] + (32, 0)
-    known = Knowledge(before=[(effect, cause)]).constraints(names)
+    known = Constraints.of(Knowledge(before=[(effect, cause)]), names)
     found = infer(score, known, 0, POOL, samples=50, sweeps=24)
     for union in found.samples.any(axis=0):
         assert not closure(union | known.before).diagonal().any()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from table_helpers import ODD_NAMES
 
 from bcd_jax.errors import InputError
-from bcd_jax.graphs.knowledge import Knowledge
+from bcd_jax.graphs.knowledge import Constraints, Knowledge
 from bcd_jax.tables.knowledge_file import read_knowledge
 from bcd_jax.tables.prepare import prepare
 
@@ -129,7 +129,9 @@ def test_jumbled_statements_never_give_a_traceback(read, words):
 def test_the_public_knowledge_files_fit_their_tables_or_name_what_does_not(shared_data):
     def constraints(name, **options):
         table = prepare(shared_data / f"uci/{name}.txt", **options)
-        return read_knowledge(shared_data / f"uci/{name}.knowledge.txt").constraints(table.names)
+        return Constraints.of(
+            read_knowledge(shared_data / f"uci/{name}.knowledge.txt"), table.names
+        )
 
     attack_chord_velocity = slice(1, 4)
     assert not constraints("airfoil").allowed[:, :, attack_chord_velocity].any()

@@ -123,7 +123,7 @@ def test_a_restart_does_not_depend_on_those_beside_it(run):
 
 @pytest.mark.slow
 def test_order_knowledge_holds_against_the_data(run):
-    known = Knowledge(before=[("b", "a")]).constraints("abc")
+    known = Constraints.of(Knowledge(before=[("b", "a")]), "abc")
     scores = run(keys(2), problem(known)).params["mean"]["scores"]
     assert (scores[:, 1] + graphs.MARGIN <= scores[:, 0] + 1e-3).all()
 

@@ -22,7 +22,7 @@ from bcd_jax.errors import InputError
 from bcd_jax.graphs.export import RESULT_FILES, write_result
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints, Knowledge
-from bcd_jax.graphs.posterior import Posterior
+from bcd_jax.graphs.posterior import Posterior, from_samples
 from bcd_jax.learners.order.location_scale import working_bytes
 from bcd_jax.machine import available_bytes, cores_available, size
 from bcd_jax.output import output_folder
@@ -85,7 +85,7 @@ def discover(
     )
     _require_memory(data)
     prior = _as_knowledge(knowledge)
-    known = prior.constraints(data.names, MOMENTS if data.kind == "continuous" else ("any",))
+    known = Constraints.of(prior, data.names, MOMENTS if data.kind == "continuous" else ("any",))
     if truth is not None:
         kept = [source.columns.get_loc(name) for name in data.names]
         truth = {key: graph[np.ix_(kept, kept)] for key, graph in truth.items()}
@@ -152,7 +152,7 @@ def _run(
                 for kind, graph in truth.items()
                 for cause, effect in np.argwhere(graph)
             ]
-        posterior = Posterior.from_samples(
+        posterior = from_samples(
             table.names,
             found.samples,
             probabilities=found.probabilities,

@@ -31,7 +31,7 @@ class Task(NamedTuple):
 
 
 class Found(NamedTuple):
-    """As `Posterior.from_samples` takes them, by kind of edge."""
+    """As `posterior.from_samples` takes them, by kind of edge."""
 
     samples: Mapping[str, np.ndarray]
     probabilities: Mapping[str, np.ndarray] | None

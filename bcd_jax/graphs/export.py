@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import networkx as nx
-
 from bcd_jax import formats
 from bcd_jax.graphs.cells import as_text
 from bcd_jax.graphs.edges import selected_edges
@@ -22,6 +20,8 @@ _DOT_STYLES = {
 
 def write_result(posterior: Posterior, folder: Path) -> None:
     """Write RESULT_FILES into a folder that `output_folder` has provided."""
+    import networkx as nx
+
     table, stored, graphml, dot = (folder / name for name in RESULT_FILES)
     edges = posterior.edges()
     spelled = edges.assign(

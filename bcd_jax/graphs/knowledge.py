@@ -12,25 +12,7 @@ import numpy as np
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.paths import closure, shortest_cycle
-from bcd_jax.wording import listed, quoted, require_known
-
-
-class Constraints(NamedTuple):
-    """Knowledge as boolean arrays, row = cause.
-
-    For a method with one graph, layer 0 of `allowed` is that graph and layer 1 is all False.
-    """
-
-    before: np.ndarray  # [d, d]     transitive, and true of every required edge
-    allowed: np.ndarray  # [2, d, d]  mean, variance
-    required: np.ndarray  # [3, d, d]  mean, variance, any; the last includes the other two
-
-    @classmethod
-    def none(cls, variables: int) -> Self:
-        """Every edge allowed in both graphs, and none required."""
-        nothing = np.zeros((variables, variables), bool)
-        others = ~np.eye(variables, dtype=bool)
-        return cls(nothing, np.stack([others] * 2), np.stack([nothing] * 3))
+from bcd_jax.wording import arrows, listed, quoted, require_known
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,22 +50,46 @@ class Knowledge:
                 f"the knowledge puts {listed(map(quoted, repeated))} in more than one tier"
             )
 
-    def constraints(self, names: Sequence[str], kinds: Sequence[str] = MOMENTS) -> Constraints:
+
+class Constraints(NamedTuple):
+    """Knowledge as boolean arrays, row = cause.
+
+    For a method with one graph, layer 0 of `allowed` is that graph and layer 1 is all False.
+    """
+
+    before: np.ndarray  # [d, d]     transitive, and true of every required edge
+    allowed: np.ndarray  # [2, d, d]  mean, variance
+    required: np.ndarray  # [3, d, d]  mean, variance, any; the last includes the other two
+
+    @classmethod
+    def none(cls, variables: int) -> Self:
+        """Every edge allowed in both graphs, and none required."""
+        nothing = np.zeros((variables, variables), bool)
+        others = ~np.eye(variables, dtype=bool)
+        return cls(nothing, np.stack([others] * 2), np.stack([nothing] * 3))
+
+    @classmethod
+    def of(cls, knowledge: Knowledge, names: Sequence[str], kinds: Sequence[str] = MOMENTS) -> Self:
         """The knowledge as arrays over `names`, for a method that finds edges of these `kinds`."""
-        edges = [*self.forbidden, *self.required]
-        mentioned = itertools.chain(*self.before, *self.tiers, *(edge[:2] for edge in edges))
+        edges = [*knowledge.forbidden, *knowledge.required]
+        mentioned = itertools.chain(
+            *knowledge.before, *knowledge.tiers, *(edge[:2] for edge in edges)
+        )
         require_known(mentioned, names, "the knowledge names variables that the table lacks")
         for cause, effect, kind in edges:
             if kind not in (*kinds, "any"):
                 raise InputError(
-                    f"the knowledge has the {kind} edge {cause!r} → {effect!r}, but categorical "
+                    f"the knowledge has the {kind} edge {arrows(cause, effect)}, but categorical "
                     "variables have no mean or variance: leave out the kind"
                 )
-        forbidden, required = _by_kind(self.forbidden, names), _by_kind(self.required, names)
+        forbidden, required = (
+            _by_kind(knowledge.forbidden, names),
+            _by_kind(knowledge.required, names),
+        )
         required[2] = required.any(axis=0)
-        tiers = itertools.combinations(self.tiers, 2)
+        tiers = itertools.combinations(knowledge.tiers, 2)
         orders = {
-            "before": _matrix(self.before, names),
+            "before": _matrix(knowledge.before, names),
             "tiers": _matrix((pair for two in tiers for pair in itertools.product(*two)), names),
             "required": required[2],
         }
@@ -95,9 +101,9 @@ class Knowledge:
             edge = "edge" if KINDS[layer] == "any" else f"{KINDS[layer]} edge"
             raise InputError(
                 f"the knowledge both requires and forbids the {edge} "
-                f"{names[row]!r} → {names[column]!r}"
+                f"{arrows(names[row], names[column])}"
             )
-        return Constraints(before, allowed, required)
+        return cls(before, allowed, required)
 
 
 def _consistent_order(orders: Mapping[str, np.ndarray], names: Sequence[str]) -> np.ndarray:
@@ -108,7 +114,7 @@ def _consistent_order(orders: Mapping[str, np.ndarray], names: Sequence[str]) ->
         sources = [next(key for key, order in orders.items() if order[step]) for step in steps]
         raise InputError(
             "the knowledge contradicts itself with the cycle "
-            f"{' → '.join(repr(names[index]) for index in cycle)} "
+            f"{arrows(*(names[index] for index in cycle))} "
             f"(its steps come from: {', '.join(sources)})"
         )
     return closure(stated)

@@ -4,13 +4,13 @@ import dataclasses
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bcd_jax import checks, formats
-from bcd_jax.errors import InputError
+from bcd_jax.errors import InputError, NumericalError
 from bcd_jax.graphs.edges import selected_edges, summary
 from bcd_jax.graphs.kinds import KINDS, MOMENTS, with_union
 from bcd_jax.graphs.paths import descendants
@@ -25,9 +25,11 @@ if TYPE_CHECKING:
 _ROUNDING = 1e-3
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Posterior:
     """A distribution over causal graphs. Printing it lists the strongest edges.
+
+    `discover` and `load_posterior` make one; the constructor is not public.
 
     A "mean" edge moves its effect's mean and a "variance" edge its variance; "any" is either.
     Categorical methods give only "any". In every matrix the row is the cause.
@@ -38,18 +40,6 @@ class Posterior:
         warnings: Reasons to doubt the result.
         notes: How the table was read, and other facts about the run.
         diagnostics: The method's own measures of fit and convergence.
-
-    >>> mean, variance = np.zeros((2, 4, 3, 3), bool)
-    >>> mean[:, 0, 1] = variance[:3, 1, 2] = True
-    >>> samples = {"mean": mean, "variance": variance}
-    >>> posterior = Posterior.from_samples(["a", "b", "c"], samples, method="mine", config={})
-    >>> posterior.path_probability("a", "c")
-    0.75
-    >>> print(posterior)
-    Method mine selected 2 edges among 3 variables.
-      P(edge)      P(mean)  P(variance)  moves     edge
-         1.00         1.00         0.00  mean      a → b
-         0.75         0.00         0.75  variance  b → c
     """
 
     names: tuple[str, ...]
@@ -62,48 +52,6 @@ class Posterior:
     _samples: dict[str, np.ndarray]  # kind → bool [S, d, d]
     _probabilities: dict[str, np.ndarray]  # kind → [d, d]
     _selected: dict[str, np.ndarray]  # kind → bool [d, d]
-
-    @classmethod
-    def from_samples(
-        cls,
-        names: Sequence[str],
-        samples: Mapping[str, ArrayLike],
-        *,
-        probabilities: Mapping[str, ArrayLike] | None = None,
-        before: np.ndarray | None = None,
-        method: str,
-        config: Mapping[str, Any],
-        warnings: Iterable[str] = (),
-        notes: Iterable[str] = (),
-        diagnostics: Mapping[str, Any] | None = None,
-    ) -> Self:
-        """A posterior from equally weighted graphs.
-
-        Args:
-            samples: Boolean [S, d, d] under "mean" and "variance", or under "any" alone.
-            probabilities: [d, d] for each kind, "any" included, if the method knows them better
-                than the samples do.
-            before: A known order, boolean [d, d], that the selected graphs must keep.
-        """
-        names = tuple(map(str, names))
-        if not names or len(set(names)) < len(names):
-            raise InputError("`names` must have a different name for each variable")
-        graphs = _checked_samples(samples, len(names))
-        if probabilities is None:
-            probabilities = {kind: graph.mean(axis=0) for kind, graph in graphs.items()}
-        chances = _checked_probabilities(probabilities, list(graphs), len(names))
-        return cls(
-            names,
-            method,
-            _as_json("config", config),
-            tuple(warnings),
-            tuple(notes),
-            _as_json("diagnostics", diagnostics or {}),
-            formats.versions(),
-            graphs,
-            chances,
-            select(names, chances, before),
-        )
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -141,7 +89,7 @@ class Posterior:
         ]
         return pd.DataFrame(table, columns=["cause", "effect", "kind", "probability", "selected"])
 
-    def sample(self, n: int | None = None, seed: int = 0) -> dict[str, np.ndarray]:
+    def sample(self, n: int | None = None, *, seed: int = 0) -> dict[str, np.ndarray]:
         """Boolean [n, d, d] for each kind: drawn with replacement or, without `n`, all there are.
 
         Graphs with the same index belong together.
@@ -173,28 +121,26 @@ class Posterior:
         average = np.mean([np.asarray(value, float) for value in map(function, *graphs)], axis=0)
         return average if average.ndim else float(average)
 
-    def to_networkx(self, kind: str = "any") -> "nx.DiGraph":
-        """The selected graph. Each edge has its `probability` in that graph.
+    def to_networkx(self) -> "nx.DiGraph":
+        """The selected graph. Each edge has its `probability` and its `kind`.
 
-        Where the posterior tells them apart, an edge also has its `kind` ("mean", "variance" or
-        "both"), `mean_probability` and `variance_probability`.
+        The kind is "mean", "variance" or "both", beside a `mean_probability` and a
+        `variance_probability`; or "any" from a categorical method.
         """
         import networkx as nx
 
-        kind = self._kind(kind)
         graph = nx.DiGraph()
         graph.add_nodes_from(self.names)
-        for cause, effect, label, chances in selected_edges(self):
-            if kind == "any" or label in (kind, "both"):
-                split = {f"{key}_probability": chances[key] for key in MOMENTS if key in chances}
-                graph.add_edge(cause, effect, kind=label, probability=chances[kind], **split)
+        for cause, effect, kind, chances in selected_edges(self):
+            split = {f"{key}_probability": chances[key] for key in MOMENTS if key in chances}
+            graph.add_edge(cause, effect, kind=kind, probability=chances["any"], **split)
         return graph
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a file for `bcd_jax.load_posterior`. In a folder, its name is `posterior.nc`."""
         from bcd_jax.graphs.storage import save_posterior
 
-        save_posterior(self, path, overwrite)
+        save_posterior(self, path, checks.switch("overwrite", overwrite))
 
     def __str__(self) -> str:
         return summary(self)
@@ -232,38 +178,63 @@ class Posterior:
         return frame.rename_axis(index="cause", columns="effect")
 
 
-def _checked_samples(samples: Mapping[str, ArrayLike], variables: int) -> dict[str, np.ndarray]:
-    if set(samples) not in (set(MOMENTS), set(KINDS), {"any"}):
-        raise InputError(f"`samples` needs the keys mean and variance, or any; got {list(samples)}")
-    given = {
-        kind: np.asarray(samples[kind]) for kind in (MOMENTS if "mean" in samples else samples)
-    }
-    shapes = [graphs.shape for graphs in given.values()]
-    if len(set(shapes)) > 1 or shapes[0][1:] != (variables, variables) or not shapes[0][0]:
-        raise InputError(f"`samples` must be [S, {variables}, {variables}], S ≥ 1; got {shapes}")
-    for graphs in given.values():
-        if ((graphs != 0) & (graphs != 1)).any() or graphs.diagonal(0, 1, 2).any():
-            raise InputError("`samples` must be true or false, and false on the diagonal")
-    return with_union({kind: graphs.astype(bool) for kind, graphs in given.items()})
+def from_samples(
+    names: Sequence[str],
+    samples: Mapping[str, np.ndarray],
+    *,
+    probabilities: Mapping[str, np.ndarray] | None = None,
+    before: np.ndarray | None = None,
+    method: str,
+    config: Mapping[str, Any],
+    warnings: Iterable[str] = (),
+    notes: Iterable[str] = (),
+    diagnostics: Mapping[str, Any] | None = None,
+) -> Posterior:
+    """A posterior from equally weighted graphs.
+
+    Args:
+        samples: Boolean [S, d, d] under "mean" and "variance", or under "any" alone.
+        probabilities: [d, d] for each kind, "any" included, if the method knows them better than
+            the samples do.
+        before: A known order, boolean [d, d], that the selected graphs must keep.
+
+    >>> mean, variance = np.zeros((2, 4, 3, 3), bool)
+    >>> mean[:, 0, 1] = variance[:3, 1, 2] = True
+    >>> print(from_samples("abc", {"mean": mean, "variance": variance}, method="mine", config={}))
+    Method mine selected 2 edges among 3 variables.
+      P(edge)      P(mean)  P(variance)  moves     edge
+         1.00         1.00         0.00  mean      a → b
+         0.75         0.00         0.75  variance  b → c
+    """
+    graphs = with_union({kind: np.array(graph, bool) for kind, graph in samples.items()})
+    if probabilities is None:
+        probabilities = {kind: graph.mean(axis=0) for kind, graph in graphs.items()}
+    chances = {kind: _without_rounding(probabilities[kind]) for kind in graphs}
+    return Posterior(
+        names=tuple(names),
+        method=method,
+        config=_as_json("config", config),
+        warnings=tuple(warnings),
+        notes=tuple(notes),
+        diagnostics=_as_json("diagnostics", diagnostics or {}),
+        versions=formats.versions(),
+        _samples=graphs,
+        _probabilities=chances,
+        _selected=select(names, chances, before),
+    )
 
 
-def _checked_probabilities(
-    probabilities: Mapping[str, ArrayLike], kinds: Sequence[str], variables: int
-) -> dict[str, np.ndarray]:
-    given = {kind: np.asarray(matrix, float) for kind, matrix in probabilities.items()}
-    if {kind: given[kind].shape for kind in given} != dict.fromkeys(kinds, (variables, variables)):
-        raise InputError(
-            f"`probabilities` needs a [{variables}, {variables}] matrix for {', '.join(kinds)}"
-        )
-    others = 1 - np.eye(variables)
-    if not all(((m >= -_ROUNDING) & (m <= others + _ROUNDING)).all() for m in given.values()):
-        raise InputError("`probabilities` must be in [0, 1], not NaN, and 0 on the diagonal")
-    return {kind: given[kind].clip(0, others) for kind in kinds}
+def _without_rounding(probability: np.ndarray) -> np.ndarray:
+    """The matrix within [0, 1], and 0 on its diagonal."""
+    clipped = np.asarray(probability, float).clip(0, 1 - np.eye(len(probability)))
+    if not (abs(clipped - probability) <= _ROUNDING).all():
+        raise NumericalError("the method gave edge probabilities that are NaN or outside [0, 1]")
+    return clipped
 
 
 def _as_json(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
     """The values as they will come back from a file. Arrays and their scalars become plain."""
     try:
         return json.loads(json.dumps(dict(values), allow_nan=False, default=lambda x: x.tolist()))
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"`{name}` must fit in JSON, without NaN or infinity: {error}") from error
+    except ValueError as error:
+        raise NumericalError(f"the run gave NaN or infinity in its {name}") from error

@@ -1,17 +1,19 @@
 """Posteriors on disk. docs/formats.md describes the file."""
 
-import dataclasses
 import json
 import os
 import zlib
+from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 
 from bcd_jax import formats
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.posterior import Posterior
 from bcd_jax.output import output_folder
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 POSTERIOR_FILE = "posterior.nc"
 _JSON_ATTRIBUTES = ("config", "warnings", "notes", "diagnostics", "versions")
@@ -35,7 +37,9 @@ def load_posterior(path: str | os.PathLike[str]) -> Posterior:
         raise InputError(f"{file} is damaged or cut short") from error
 
 
-def as_dataset(posterior: Posterior) -> xr.Dataset:
+def as_dataset(posterior: Posterior) -> "xr.Dataset":
+    import xarray as xr
+
     kinds, names = list(posterior.kinds), list(posterior.names)
     samples = np.stack(list(posterior.sample().values()))
     # NetCDF 3 has no unsigned bytes.
@@ -57,7 +61,7 @@ def as_dataset(posterior: Posterior) -> xr.Dataset:
     return dataset.assign_attrs(checksum=_checksum(dataset))
 
 
-def _checksum(dataset: xr.Dataset) -> str:
+def _checksum(dataset: "xr.Dataset") -> str:
     """NetCDF 3 has none of its own, and a changed bit would pass for another edge."""
     labels = [dataset[name].values.tolist() for name in ("kind", "cause")]
     texts = [dataset.attrs[name] for name in ("method", *_JSON_ATTRIBUTES)]
@@ -67,7 +71,7 @@ def _checksum(dataset: xr.Dataset) -> str:
     return f"{total:08x}"
 
 
-def _from_dataset(dataset: xr.Dataset) -> Posterior:
+def _from_dataset(dataset: "xr.Dataset") -> Posterior:
     if dataset.attrs["checksum"] != _checksum(dataset):
         raise ValueError("the checksum differs")
     names, kinds = dataset["cause"].values.tolist(), dataset["kind"].values.tolist()
@@ -75,16 +79,16 @@ def _from_dataset(dataset: xr.Dataset) -> Posterior:
     bits = np.unpackbits(dataset["samples"].values.view(np.uint8), axis=-1)[..., : size * size]
     samples = bits.reshape(*bits.shape[:2], size, size).view(bool)
     about = {name: json.loads(dataset.attrs[name]) for name in _JSON_ATTRIBUTES}
-    versions = dict(about.pop("versions"))
-    posterior = Posterior.from_samples(
-        names,
-        dict(zip(kinds, samples, strict=True)),
-        probabilities=dict(zip(kinds, dataset["probability"].values, strict=True)),
+    return Posterior(
+        names=tuple(names),
         method=dataset.attrs["method"],
-        **about,
-    )
-    # The stored selection stands: it kept the prior knowledge, and later releases may choose anew.
-    selected = dataset["selected"].values.astype(bool).reshape(len(kinds), size, size)
-    return dataclasses.replace(
-        posterior, versions=versions, _selected=dict(zip(kinds, selected, strict=True))
+        config=about["config"],
+        warnings=tuple(about["warnings"]),
+        notes=tuple(about["notes"]),
+        diagnostics=about["diagnostics"],
+        versions=about["versions"],
+        _samples=dict(zip(kinds, samples, strict=True)),
+        _probabilities=dict(zip(kinds, dataset["probability"].values, strict=True)),
+        # The stored selection stands: it kept the knowledge, and later releases may choose anew.
+        _selected=dict(zip(kinds, dataset["selected"].values.astype(bool), strict=True)),
     )

@@ -18,7 +18,7 @@ _QUOTED = re.compile(r'(?<![^\s,:>→])(?:"((?:[^"]|"")*)"|“([^”]*)”)')
 
 
 def read_knowledge(path: files.FilePath) -> Knowledge:
-    """The knowledge in a file. `Knowledge.constraints` checks it against a table's names."""
+    """The knowledge in a file. `Constraints.of` checks it against a table's names."""
     with files.opened(path) as stream:
         limits.check_size(
             len(files.peek(stream, limits.MAX_KNOWLEDGE_BYTES + 1)), limits.MAX_KNOWLEDGE_BYTES
