@@ -1,13 +1,15 @@
-"""Compiler options for a CPU. They apply to one program, and change only its speed."""
+"""Compiling programs once, and tuning them for a CPU. Tuning changes only a program's speed."""
 
 import functools
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
+
+T = TypeVar("T")
 
 # JAX 0.10 drops optimisation barriers before fusion unless the first pass is off. The second
 # cannot take a loop that still has them.
@@ -30,15 +32,29 @@ MATRIX_KERNELS: dict[str, Any] = {
     **SMALL_KERNELS,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+# A process with nothing to train compiles nothing, so the others must not wait for its help.
+GPU_OPTIONS: dict[str, Any] = {"xla_gpu_shard_autotuning": False}
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def keep(arrays: T) -> T:
+    """Have a CPU store these, where XLA would work them out again in each kernel that reads them.
+
+    An accelerator is better off recomputing than going through its memory.
+    """
+    return jax.lax.optimization_barrier(arrays) if on_cpu() else arrays
 
 
 def compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> jax.stages.Compiled:
-    if jax.default_backend() == "cpu":
+    if options := {"cpu": cpu_options, "gpu": GPU_OPTIONS}.get(jax.default_backend()):
         # Any release of XLA may drop one of the options. That should cost only speed.
         try:
-            return lowered.compile(cpu_options)
+            return lowered.compile(options)
         except jax.errors.JaxRuntimeError as error:
-            message = f"compiling without the CPU tuning, which this JAX refuses: {error}"
+            message = f"compiling without the tuning, which this JAX refuses: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
     return lowered.compile()
 
@@ -46,7 +62,10 @@ def compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> j
 def cached_program(
     function: Callable[..., Any], cpu_options: dict[str, Any], *arguments: Any
 ) -> jax.stages.Compiled:
-    """`function`, compiled in 32 bits for arguments like these, once however many threads ask."""
+    """`function`, compiled for arguments like these, once however many threads ask.
+
+    It works in 32 bits, whether or not the caller has switched JAX to 64.
+    """
     leaves, structure = jax.tree.flatten(arguments)
     lock, found = _slot(function, structure, tuple(map(np.shape, leaves)))
     with lock, jax.enable_x64(False):
