@@ -91,6 +91,8 @@ def test_undefined_metrics_have_a_reason_and_are_never_nan(tmp_path):
         ",a,b,c\nc,0,1,0\na,0,1,0\nb,0,0,0\n",
         "cause,a,b,c\na,False,True,False\nb,False,False,False\nc,False,True,False\n",
         ",a,b,c\n0,0,1,0\n1,0,0,0\n2,0,1,0\n",
+        ",,a,b,c\n,a,0,1,0\n,b,0,0,0\n,c,0,1,0\n",
+        ",a,b,c\n,0,1,0\n,0,0,0\n,0,1,0\n",
         "a b c\n1 0 1 0\n2 0 0 0\n3 0 1 0\n",
         "0 1 0\n0 0 0\n0 1 0\n",
     ],
@@ -109,7 +111,10 @@ def test_every_form_of_file_gives_the_same_truth(written, text):
         EXACT.selected().iloc[::-1],
         pd.DataFrame({"Cause": ["a", "c"], "Effect": ["b", "b"]}),
         nx.DiGraph([("c", "b"), ("a", "b")]),
+        nx.DiGraph([("c", "b"), ("a", "b")]).edges,
         [("a", "b"), ("c", "b")],
+        {("a", "b"), ("c", "b", "any")},
+        np.array([("a", "b"), ("c", "b")]),
     ],
     ids=lambda graph: type(graph).__name__,
 )
@@ -132,6 +137,21 @@ def test_a_truth_with_kinds_scores_all_three_graphs(truth):
     found = {kind: (one.shd, one.true_edges) for kind, one in bcd_jax.score(EXACT, truth).items()}
     assert found == {"mean": (0, 1), "variance": (0, 1), "any": (0, 2)}
     assert list(bcd_jax.score(EXACT, truth, kind="variance")) == ["variance"]
+
+
+def test_the_probability_of_an_edge_of_both_kinds_counts_in_each(written):
+    edges = written("cause,effect,kind,probability\na,b,both,0.75\nc,b,mean,1\n")
+    result = bcd_jax.score(edges, [("a", "b", "both"), ("c", "b", "mean")])
+    assert result["mean"].expected_shd == result["variance"].expected_shd == 0.25
+
+
+def test_the_content_of_a_file_tells_its_form(written, tmp_path):
+    EXACT.save(tmp_path / "mine")
+    assert bcd_jax.score(tmp_path / "mine", UNION)["any"].f1 == 1
+    assert bcd_jax.score([("CDF", "b")], written("CDF,b\n0,1\n0,0\n", "a.nc"))["any"].f1 == 1
+    np.save(tmp_path / "truth.npy", UNION)
+    with pytest.raises(InputError, match=r"truth\.npy: .* save it as UTF-8 text"):
+        bcd_jax.score(EXACT, tmp_path / "truth.npy")
 
 
 def test_kind_says_which_graph_a_plain_truth_is():
@@ -165,6 +185,7 @@ def test_what_was_assumed_is_said():
         ("cause,effect\na,a\n", "cycle 'a' → 'a'"),
         ("cause,effect,kind\na,b,mean\nb,a,variance\n", "cycle 'a' → 'b' → 'a'"),
         ("cause,effect\nA,b\nb,cc\n", r"'A' \(did you mean 'a'\?\), 'cc' \(did you mean 'c'\?\)"),
+        ("cause,effect,Effect\na,b,c\n", "more than one column called effect"),
         ("cause,effect\na,\n", "one end missing"),
         ("cause,effect\na,b,c\n", "more cells than columns"),
         ("cause,effect,kind\na,b,varience\n", "did you mean 'variance'"),
@@ -200,6 +221,7 @@ def test_an_unusable_truth_is_refused_with_its_name_and_the_reason(written, text
         (EXACT, UNION * np.nan, "takes only 0 and 1"),
         (EXACT.edges(), UNION, "does not give their order"),
         ([("a", "a")], EXACT, "from 'a' to itself"),
+        (EXACT, [("`kind`", "`kind`")], "^[^`]*$"),
     ],
 )
 def test_unusable_arguments_are_refused(edges, truth, message):

@@ -114,6 +114,8 @@ def test_a_shared_outlier_is_not_a_linear_relation():
         (measured().assign(d=[[1], [2]] * 15), {}, "'d' holds list"),
         (surveyed().assign(d=numbered(60)), {}, "'d' has a different value in every row"),
         (surveyed(rows=202).assign(d=numbered(101) * 2), {}, "101 levels and the limit is 100"),
+        (measured(names=["a", "b\x1b"]), {}, r"'b\x1b' has a control character"),
+        (measured(names=["a", "b\rc"]), {}, r"'b\rc' has a control character"),
         (measured(rows=19), {}, "too few rows: the table has 19"),
         (measured(rows=0), {}, "too few rows: the table has 0"),
         (measured(), {"ignore": ["a", "b"]}, "only the column 'c'"),
@@ -128,6 +130,15 @@ def test_a_shared_outlier_is_not_a_linear_relation():
 )
 def test_an_unusable_table_is_refused_with_its_cause(source, options, cause):
     assert cause in refusal(source, **options)
+
+
+@pytest.mark.parametrize("frame", [measured(), surveyed()])
+def test_a_word_in_a_dropped_row_leaves_no_trace(frame):
+    gappy = frame.astype(object)
+    gappy.iloc[0, [0, 2]] = [None, "absent"]
+    table = prepare(gappy, drop_missing=True)
+    assert_same(table, prepare(frame[1:]))
+    assert table.notes[1:] == prepare(frame[1:]).notes
 
 
 def test_an_ignored_column_may_hold_anything():

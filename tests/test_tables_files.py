@@ -22,7 +22,8 @@ from table_helpers import ODD_NAMES, assert_same, measured, refusal, surveyed
 from bcd_jax.errors import InputError
 from bcd_jax.tables import limits
 from bcd_jax.tables.prepare import prepare
-from bcd_jax.tables.text import read_rows
+from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.text import text_rows
 
 frames = st.builds(
     lambda make, seed: make(seed), st.sampled_from([measured, surveyed]), st.integers(0, 999)
@@ -360,11 +361,12 @@ def test_archives_are_measured_unpacked(save, monkeypatch):
 
 
 @pytest.mark.parametrize("separator", ",;\t ")
-def test_rows_of_names_come_back_as_they_were_written(save, separator):
+def test_rows_of_names_come_back_as_they_were_written(separator):
     rows = [["cause", "effect"], *map(list, zip(ODD_NAMES, ODD_NAMES[::-1], strict=True))]
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(rows)
-    assert read_rows(save(text.getvalue().encode("utf-16"))) == rows
+    stream = io.BytesIO(text.getvalue().encode("utf-16"))
+    assert [row.cells for row in text_rows(stream, Remarks())] == rows
 
 
 def test_reading_tables_does_not_import_jax():

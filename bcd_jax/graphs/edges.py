@@ -25,11 +25,16 @@ class Edge(NamedTuple):
         return self.probabilities["any"]
 
 
+def matrices(posterior: "Posterior") -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The selected graphs and the probabilities, by kind."""
+    return (
+        {kind: posterior.selected(kind).to_numpy() for kind in posterior.kinds},
+        {kind: posterior.probabilities(kind).to_numpy() for kind in posterior.kinds},
+    )
+
+
 def selected_edges(posterior: "Posterior") -> list[Edge]:
-    names, kinds = posterior.names, posterior.kinds
-    probabilities = {kind: posterior.probabilities(kind).to_numpy() for kind in kinds}
-    selected = {kind: posterior.selected(kind).to_numpy() for kind in kinds}
-    return edges_of(names, selected, probabilities)
+    return edges_of(posterior.names, *matrices(posterior))
 
 
 def edges_of(

@@ -17,7 +17,7 @@ from bcd_jax.graphs.reading.graphs import Graphs, common_names
 from bcd_jax.graphs.reading.sources import read_graphs
 from bcd_jax.graphs.scorecard import Score
 from bcd_jax.output import output_folder
-from bcd_jax.wording import listed, quoted
+from bcd_jax.wording import arrows, listed, quoted
 
 
 def score(
@@ -58,7 +58,7 @@ def score(
 
     selected, wanted = _selected(learned), _selected(true)
     for row in np.flatnonzero(np.any([*selected.values()], axis=0).diagonal()):
-        raise InputError(f"{_called(learned)} has an edge from {names[row]!r} to itself")
+        raise InputError(f"{_called(learned)} has an edge from {quoted(names[row])} to itself")
     kinds = [key for key in selected if key in wanted and kind in (None, key)]
     if not kinds:
         raise InputError(
@@ -86,7 +86,7 @@ def _require_acyclic(truth: Sequence[Graphs], names: Sequence[str]) -> None:
     if cycle := shortest_cycle(np.any([*_selected(truth).values()], axis=0)):
         raise InputError(
             f"the truth has to be a DAG, but {_called(truth)} has the cycle "
-            f"{' → '.join(repr(names[index]) for index in cycle)}: remove one of its edges"
+            f"{arrows(*(names[index] for index in cycle))}: remove one of its edges"
         )
 
 

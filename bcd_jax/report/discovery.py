@@ -8,7 +8,7 @@ import numpy as np
 
 from bcd_jax.discovery import bias_check
 from bcd_jax.graphs import scorecard
-from bcd_jax.graphs.edges import Edge, edges_of, selected_edges
+from bcd_jax.graphs.edges import Edge, edges_of, matrices, selected_edges
 from bcd_jax.graphs.kinds import with_union
 from bcd_jax.graphs.posterior import Posterior
 from bcd_jax.graphs.score import score
@@ -92,12 +92,14 @@ def _evidence(table: Table, edge: Edge, edges: Sequence[Edge]) -> Trend | Freque
 
 
 def _runners_up(posterior: Posterior) -> list[Edge]:
-    chances = {kind: posterior.probabilities(kind).to_numpy() for kind in posterior.kinds}
-    left_out = (chances["any"] >= _RUNNER_UP) & ~posterior.selected().to_numpy()
+    selected, chances = matrices(posterior)
+    left_out = (chances["any"] >= _RUNNER_UP) & ~selected["any"]
     return edges_of(posterior.names, {"any": left_out}, chances)
 
 
 def _biases(table: Table, graph: np.ndarray, truth: np.ndarray | None) -> list[dict[str, Any]]:
+    if truth is not None and not truth.any():
+        truth = None
     found = []
     for cue in bias_check.cues(table):
         axis = Axis.around(cue.values)
@@ -105,9 +107,7 @@ def _biases(table: Table, graph: np.ndarray, truth: np.ndarray | None) -> list[d
             {
                 "cue": cue,
                 "learned": bias_check.agreement(cue, graph),
-                "true": bias_check.agreement(cue, truth)
-                if truth is not None and truth.any()
-                else None,
+                "true": None if truth is None else bias_check.agreement(cue, truth),
                 "axis": axis,
                 "points": axis.place(cue.values)[np.argwhere(graph)],
             }

@@ -53,8 +53,11 @@ class Column:
         return spelled(self.numbers[row]) if self.text is None else self.text[int(row)].as_py()
 
     def keep(self, rows: np.ndarray) -> "Column":
-        text = None if self.text is None else self.text.filter(rows)
-        return Column(self.name, self.numbers[rows], self.missing[rows], text)
+        kept = Column(self.name, self.numbers[rows], self.missing[rows])
+        # A column whose only words were in the other rows is now one of numbers.
+        if self.text is None or (self.words.any() and not kept.words.any()):
+            return kept
+        return dataclasses.replace(kept, text=self.text.filter(rows))
 
     def encode(self) -> tuple[np.ndarray, tuple[str, ...]]:
         """Each row's code, and the levels: numbers by size, text by code point."""

@@ -18,8 +18,9 @@ from bcd_jax.wording import escaped
 
 FilePath = str | os.PathLike[str]
 
-NOT_A_TABLE = (
-    "this is not text or another form that can be read: save it as CSV, xlsx, Parquet or .npy"
+_NOT_TEXT = (
+    "this is not text in UTF-8, UTF-16 or Windows-1252, or it is cut short: "
+    "save it as UTF-8 text (a table as CSV)"
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
@@ -73,10 +74,7 @@ def as_text(stream: IO[bytes], remarks: Remarks) -> tuple[IO[str], int]:
                 "If names look wrong, save it as UTF-8."
             )
     except UnicodeError:
-        raise InputError(
-            "this is not text in UTF-8, UTF-16 or Windows-1252, or it is cut short: "
-            "save it as UTF-8 text"
-        ) from None
+        raise InputError(_NOT_TEXT) from None
     if not encoding.startswith("utf-8"):
         remarks.notes.append(f"The file was read as {encoding.upper()}.")
     return text, lines
@@ -88,7 +86,7 @@ def _count_lines(text: io.TextIOWrapper) -> int:
     lines = 0
     while block := text.read(limits.MAX_LINE):
         if "\0" in block or _CONTROL.search(block, endpos=4096):
-            raise InputError(NOT_A_TABLE)
+            raise InputError(_NOT_TEXT)
         if len(block) == limits.MAX_LINE and "\n" not in block:
             raise InputError(f"line {lines + 1} is past the limit of {len(block):,} characters")
         lines += block.count("\n")

@@ -3,10 +3,9 @@
 import contextlib
 import dataclasses
 import math
-import warnings
 import zipfile
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,8 @@ from bcd_jax.tables import files, limits
 from bcd_jax.tables.arrays import from_array, numbered_rows
 from bcd_jax.tables.layout import lay_out
 from bcd_jax.tables.sheet import Remarks, Sheet
-from bcd_jax.tables.text import Row, text_rows
+from bcd_jax.tables.text import text_rows
+from bcd_jax.tables.workbook import workbook_rows
 from bcd_jax.wording import listed, quoted
 
 
@@ -99,7 +99,7 @@ def _zipped(stream: IO[bytes], remarks: Remarks) -> Sheet:
         members = archive.namelist()
         if "xl/workbook.xml" in members:
             limits.check_size(size, limits.MAX_WORKBOOK_BYTES)
-            return lay_out(iter(_workbook_rows(stream, remarks)), "row", remarks)
+            return lay_out(iter(workbook_rows(stream, remarks)), "row", remarks)
         if {"data_obs.npy", "data_int.npy"} <= set(members):
             observed, intervened = (_npy(archive.open(f"data_{x}.npy")) for x in ("obs", "int"))
             return _experiment(observed, intervened, remarks)
@@ -131,45 +131,3 @@ def _experiment(observed: np.ndarray, intervened: np.ndarray, remarks: Remarks) 
     sheet = from_array(np.concatenate([observed, *intervened[run]]))
     kind = "continuous" if observed.dtype.kind == "f" else "categorical"
     return dataclasses.replace(sheet, kind=kind, targets=targets)
-
-
-def _workbook_rows(stream: IO[bytes], remarks: Remarks) -> list[Row]:
-    """The rows of the first visible sheet that holds more than a cover note."""
-    import openpyxl
-
-    with warnings.catch_warnings():
-        # They concern styles and extensions, which play no part here.
-        warnings.filterwarnings("ignore", module="openpyxl")
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        best: tuple[str, list[Row]] = ("", [])
-        for sheet in sheets:
-            best = max(best, (sheet.title, _sheet_rows(sheet)), key=lambda found: len(found[1]))
-            if len(best[1]) >= limits.MIN_ROWS:
-                break
-    title, rows = best
-    if len(book.worksheets) > 1:
-        others = listed(quoted(sheet.title) for sheet in book.worksheets if sheet.title != title)
-        remarks.warnings.append(f"Only the sheet {quoted(title)} was read, not {others}.")
-    return rows
-
-
-def _sheet_rows(sheet: Any) -> list[Row]:
-    # Some programs state the sheet's extent wrongly, and openpyxl would cut the table to it.
-    sheet.reset_dimensions()
-    rows, width, visited, size = [], 0, 0, 0
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = ["" if value is None else str(value).strip() for value in values]
-        # Cells can be styled but empty, or share one long text, at little cost in the file.
-        visited += len(cells)
-        size += sum(map(len, cells))
-        while cells and not cells[-1]:
-            cells.pop()
-        width = max(width, len(cells))
-        limits.check_shape(number, width)
-        limits.check_size(size + 5 * visited, limits.MAX_WORKBOOK_BYTES)
-        if cells:
-            rows.append(Row(number, cells))
-    for row in rows:
-        row.cells.extend([""] * (width - len(row.cells)))
-    return rows

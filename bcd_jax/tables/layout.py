@@ -10,8 +10,7 @@ import pyarrow as pa
 from bcd_jax.errors import InputError
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import MISSING, is_blank, is_number
-from bcd_jax.tables.sheet import Places, Remarks, Sheet, default_names
-from bcd_jax.tables.text import Row
+from bcd_jax.tables.sheet import Places, Remarks, Row, Sheet, default_names
 from bcd_jax.wording import counted, quoted
 
 _SAMPLE_ROWS = 1000

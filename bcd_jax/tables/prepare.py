@@ -1,25 +1,22 @@
 """From a user's file, DataFrame or array to a table that the learners can trust."""
 
-import collections
 import dataclasses
 import os
-import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from bcd_jax import checks
 from bcd_jax.errors import InputError
 from bcd_jax.tables import kinds, limits, redundancy, suspects
 from bcd_jax.tables.arrays import from_memory
-from bcd_jax.tables.cells import Column, interpret, is_blank
+from bcd_jax.tables.cells import Column, interpret
 from bcd_jax.tables.formats import read_sheet
-from bcd_jax.tables.sheet import Places, Remarks, Sheet
-from bcd_jax.tables.targets import read_targets
-from bcd_jax.wording import counted, listed, quoted, unknown
+from bcd_jax.tables.sheet import Places, Remarks
+from bcd_jax.tables.variables import choose_variables
+from bcd_jax.wording import counted, listed, quoted
 
 KINDS = ("auto", "continuous", "categorical")
 
@@ -64,7 +61,7 @@ def prepare(
     remarks = Remarks()
     read = read_sheet if isinstance(source, str | os.PathLike) else from_memory
     sheet = read(source, remarks)
-    cells, targets = _variables(sheet, target_column, ignore, remarks)
+    cells, targets = choose_variables(sheet, target_column, ignore, remarks)
     places, stated = sheet.places, sheet.kind
     _require_rows(len(targets))
     columns = interpret(cells, places, remarks)
@@ -95,80 +92,9 @@ def prepare(
         redundancy.check_categorical(names, values, levels, remarks)
         remarks.warnings.extend(suspects.odd_levels(names, values, levels, places))
     remarks.warnings.extend(suspects.bookkeeping(columns))
-    return Table(names, values, kind, levels, targets, (*remarks.notes,), (*remarks.warnings,))
-
-
-def _named_columns(sheet: Sheet, remarks: Remarks) -> list[tuple[str, pa.ChunkedArray]]:
-    """The columns, without an index or the empty ones that spreadsheets leave at the edges."""
-    named: list[tuple[str, pa.ChunkedArray]] = []
-    for number, (name, cells) in enumerate(zip(sheet.names, sheet.columns, strict=True), 1):
-        # The second is what pandas calls an index that it has written and read back.
-        if name and not re.fullmatch(r"Unnamed: 0(\.\d+)?", name):
-            named.append((name, cells))
-        elif is_blank(cells):
-            continue
-        elif named:
-            raise InputError(f"column {number} has values but no name: name it, or delete it")
-        else:
-            remarks.notes.append(f"Column {number} has no name and was left out as an index.")
-    return named
-
-
-def _variables(
-    sheet: Sheet, target_column: object, ignore: Any, remarks: Remarks
-) -> tuple[dict[str, pa.ChunkedArray], np.ndarray]:
-    """The cells of the columns to learn from, and each row's target among them."""
-    named = _named_columns(sheet, remarks)
-    cells = dict(named)
-    several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
-    given = ignore if several else [] if ignore is None else [ignore]
-    ignored = [_known("ignore", name, cells) for name in given]
-    target = None if target_column is None else _known("target_column", target_column, cells)
-    for name, count in collections.Counter(name for name, _ in named).items():
-        if count > 1 and name not in ignored:
-            raise InputError(
-                f"{count} columns are called {quoted(name)}: rename or delete the duplicates"
-            )
-    others = [name for name, _ in named if name != target]
-    kept = [name for name in others if name not in ignored]
-    _require_variables(kept)
-
-    targets = np.full(len(sheet.places.numbers), -1) if sheet.targets is None else sheet.targets
-    if target is not None:
-        if sheet.targets is not None:
-            raise InputError("this file has its own targets: leave out `target_column`")
-        targets = read_targets(target, cells[target], others, sheet.places, remarks)
-    if ignored:
-        remarks.notes.append(f"Left out {listed(map(quoted, dict.fromkeys(ignored)))} as asked.")
-    if lost := [quoted(others[i]) for i in np.unique(targets) if i >= 0 and others[i] in ignored]:
-        remarks.warnings.append(
-            f"Rows whose target is left out ({listed(lost)}) count as having no intervention."
-        )
-    # The last entry is the one that -1 picks.
-    positions = [kept.index(name) if name in kept else -1 for name in others] + [-1]
-    return {name: cells[name] for name in kept}, np.array(positions, np.int32)[targets]
-
-
-def _known(argument: str, name: object, cells: dict[str, pa.ChunkedArray]) -> str:
-    if str(name) not in cells:
-        raise InputError(
-            f"`{argument}` names a column that the table lacks: {unknown(str(name), cells)}"
-        )
-    return str(name)
-
-
-def _require_variables(names: list[str]) -> None:
-    if len(names) < 2:
-        found = f"only the column {quoted(names[0])}" if names else "no columns"
-        raise InputError(
-            f"the table has {found} to learn from and needs at least 2: check what is ignored, "
-            "and that commas, tabs, semicolons, bars or spaces separate the cells"
-        )
-    if len(names) > limits.MAX_VARIABLES:
-        raise InputError(
-            f"the table has {len(names)} columns and the limit is {limits.MAX_VARIABLES}: "
-            "leave some out with `ignore`"
-        )
+    return Table(
+        names, values, kind, levels, targets, tuple(remarks.notes), tuple(remarks.warnings)
+    )
 
 
 def _require_rows(rows: int) -> None:

@@ -84,14 +84,14 @@ def _in_order_of_appearance(codes: np.ndarray) -> np.ndarray:
 def _linear_fits(values: np.ndarray) -> Iterator[tuple[int, list[int], float]]:
     """Each column that earlier ones all but determine, those columns, and the share left over."""
     rows, columns = values.shape
+    standardise = _Standardiser(values)
     if rows < columns + 5:
         # With so few rows some combination fits by chance, so only pairs are telling.
-        standard = _Standardiser(values)(values)
+        standard = standardise(values)
         for pair in itertools.combinations(range(columns), 2):
             for _, _, left in _explained(_triangle(standard[:, pair])):
                 yield pair[1], [pair[0]], left
         return
-    standardise = _Standardiser(values)
     chunks = np.array_split(values, -(-rows // _CHUNK_ROWS))
     triangles = np.concatenate([_triangle(standardise(chunk)) for chunk in chunks])
     yield from _explained(_qr_triangle(triangles))

@@ -1,11 +1,17 @@
 """What every reader returns."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from bcd_jax.wording import listed
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
 
 
 @dataclasses.dataclass(frozen=True)

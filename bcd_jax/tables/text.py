@@ -5,28 +5,17 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+from typing import IO
 
 from bcd_jax.errors import InputError
 from bcd_jax.tables import files, limits
 from bcd_jax.tables.cells import is_number
-from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.sheet import Remarks, Row
 
 # In order of preference: commas and spaces are the likeliest to occur inside cells.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SAMPLE_LINES = 200
 _SAMPLE_WIDTH = 50_000
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-def read_rows(path: files.FilePath) -> list[list[str]]:
-    """The rows of a text table, header included, without empty rows or padding around cells."""
-    with files.opened(path) as stream:
-        return [row.cells for row in text_rows(stream, Remarks())]
 
 
 def text_rows(stream: IO[bytes], remarks: Remarks) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """A row for each edge: cause, effect and perhaps kind, probability and selected."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,10 +10,11 @@ from bcd_jax.graphs.cells import Rows, as_number
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.reading.graphs import Graphs
 from bcd_jax.graphs.selection import select
-from bcd_jax.wording import listed, quoted, require_known
+from bcd_jax.wording import arrows, listed, quoted, require_known
 
 # Ours, bnlearn's, networkx's, and a common one in print.
 _ENDS = (("cause", "effect"), ("from", "to"), ("source", "target"), ("parent", "child"))
+_OPTIONAL = ("kind", "probability", "selected")
 
 
 def ends_in(header: Sequence[str]) -> tuple[str, str] | None:
@@ -23,11 +25,11 @@ def ends_in(header: Sequence[str]) -> tuple[str, str] | None:
 
 def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -> Graphs:
     """The graphs under the header `rows[0]`. Without a column for it, all edges are of `kind`."""
-    columns = _columns(rows, source)
+    columns = _columns(rows, (*ends, *_OPTIONAL), source)
     pairs = list(zip(*(columns[end] for end in ends), strict=True))
     for cause, effect in pairs:
         if not (cause and effect):
-            raise InputError(f"{source} has an edge with one end missing: {cause!r} → {effect!r}")
+            raise InputError(f"{source} has an edge with one end missing: {arrows(cause, effect)}")
     names = tuple(dict.fromkeys(name for pair in pairs for name in pair))
     place = {name: index for index, name in enumerate(names)}
     labels = [cell.casefold() or "any" for cell in columns.get("kind", [kind] * len(pairs))]
@@ -38,23 +40,24 @@ def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -
         stated: dict[tuple[str, str, str], float] = {}
         for (cause, effect), label, value in zip(pairs, labels, values, strict=True):
             if stated.setdefault((cause, effect, label), value) != value:
-                raise InputError(f"{source} has rows that disagree on {cause!r} → {effect!r}")
+                raise InputError(f"{source} has rows that disagree on {arrows(cause, effect)}")
             for layer in MOMENTS if label == "both" else [label]:
                 found[layer][place[cause], place[effect]] = value
         return found
 
     chances = matrices(_numbers(columns, "probability", source)) if "probability" in columns else {}
+    rated = {*labels, *MOMENTS} if "both" in labels else set(labels)
     notes = []
-    if chances and "selected" not in columns:
-        notes.append(f"{source} has no column selected, so its probabilities select the edges.")
     if "selected" in columns:
         chosen = matrices(_numbers(columns, "selected", source))
     elif not chances:
         chosen = matrices([1.0] * len(pairs))
-    elif set(labels) == set(KINDS):
-        chosen = select(names, chances)
     else:
-        chosen = {layer: select(names, {"any": chances[layer]})["any"] for layer in KINDS}
+        notes.append(f"{source} has no column selected, so its probabilities select the edges.")
+        if set(labels) == set(KINDS):
+            chosen = select(names, chances)
+        else:
+            chosen = {layer: select(names, {"any": chances[layer]})["any"] for layer in KINDS}
     selected = {layer: matrix.astype(bool) for layer, matrix in chosen.items()}
     split = selected["mean"] | selected["variance"]
     known: Sequence[str] = KINDS
@@ -70,15 +73,18 @@ def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -
         source,
         names,
         {layer: selected[layer] for layer in known},
-        {layer: chances[layer] for layer in known if chances and layer in labels},
+        {layer: chances[layer] for layer in known if chances and layer in rated},
         notes=tuple(notes),
         ordered=False,
-        complete=0 < len(set(pairs)) == len(names) * (len(names) - 1),
+        complete=len(names) > 1 and set(pairs).issuperset(itertools.permutations(names, 2)),
     )
 
 
-def _columns(rows: Rows, source: str) -> dict[str, list[str]]:
-    header, *body = rows
+def _columns(rows: Rows, wanted: Sequence[str], source: str) -> dict[str, list[str]]:
+    header, body = [name.casefold() for name in rows[0]], rows[1:]
+    for name in wanted:
+        if header.count(name) > 1:
+            raise InputError(f"{source} has more than one column called {name}: keep one")
     if all(len(row) == len(header) + 1 and row[0].isdigit() for row in body):
         header = ["", *header]  # R's write.table puts no heading above its row numbers
     for row in body:
@@ -87,7 +93,7 @@ def _columns(rows: Rows, source: str) -> dict[str, list[str]]:
                 f"{source} has more cells than columns in the row {listed(map(quoted, row))}"
             )
     return {
-        name.casefold(): [row[index] if index < len(row) else "" for row in body]
+        name: [row[index] if index < len(row) else "" for row in body]
         for index, name in enumerate(header)
     }
 
@@ -97,5 +103,7 @@ def _numbers(columns: Mapping[str, list[str]], name: str, source: str) -> list[f
     for cell, value in zip(columns[name], values, strict=True):
         if not (value in (0, 1) if name == "selected" else 0 <= value <= 1):
             wanted = "true or false" if name == "selected" else "a number from 0 to 1"
-            raise InputError(f"{source} has {cell!r} in the column {name}, which takes {wanted}")
+            raise InputError(
+                f"{source} has {quoted(cell)} in the column {name}, which takes {wanted}"
+            )
     return values

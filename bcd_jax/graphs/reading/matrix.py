@@ -7,7 +7,7 @@ import numpy as np
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.cells import Rows, as_number
 from bcd_jax.graphs.reading.graphs import Graphs
-from bcd_jax.wording import require_known
+from bcd_jax.wording import quoted, require_known
 
 
 def is_matrix(rows: Rows) -> bool:
@@ -19,6 +19,8 @@ def is_matrix(rows: Rows) -> bool:
 
 def parse_matrix(rows: Rows, source: str, kind: str) -> Graphs:
     rows = [row for row in rows if len(row) > 1]  # a single cell is a title or a footnote
+    while rows and not any(row[0] for row in rows):  # a spreadsheet's empty margin
+        rows = [row[1:] for row in rows]
     if not any(_is_binary(row[1:]) for row in rows[1:]):
         raise InputError(
             f"{source} is neither a list of edges under the header cause,effect nor a matrix of "
@@ -61,13 +63,13 @@ def _square(body: Rows, names: Sequence[str], source: str) -> np.ndarray:
         if len(row) != len(names):
             raise InputError(
                 f"{source} is not a square matrix: it has {len(names)} rows, and {len(row)} "
-                f"values in row {name!r}"
+                f"values in row {quoted(name)}"
             )
     values = np.array([[as_number(cell) for cell in row] for row in body])
     for cause, effect in np.argwhere((values != 0) & (values != 1)):
         raise InputError(
-            f"{source} has {body[cause][effect]!r} in row {names[cause]!r}, column "
-            f"{names[effect]!r}, and a matrix takes only 0 and 1"
+            f"{source} has {quoted(body[cause][effect])} in row {quoted(names[cause])}, column "
+            f"{quoted(names[effect])}, and a matrix takes only 0 and 1"
         )
     return values.astype(bool).reshape(len(names), len(names))
 

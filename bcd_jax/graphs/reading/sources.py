@@ -4,24 +4,31 @@ import csv
 import dataclasses
 import io
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence, Set
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
-import pandas as pd
 
 from bcd_jax import formats
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.cells import Rows, as_name, plain
+from bcd_jax.graphs.edges import matrices
 from bcd_jax.graphs.kinds import KINDS
 from bcd_jax.graphs.posterior import Posterior
 from bcd_jax.graphs.reading.edge_list import ends_in, parse_edge_list
 from bcd_jax.graphs.reading.graphs import Graphs
 from bcd_jax.graphs.reading.matrix import bare_matrix, is_matrix, parse_matrix
 from bcd_jax.graphs.storage import POSTERIOR_FILE, load_posterior
-from bcd_jax.tables.text import read_rows
+from bcd_jax.tables import files
+from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.text import text_rows
 from bcd_jax.wording import require_known
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_NETCDF = (b"CDF\x01", b"CDF\x02")
 
 
 def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
@@ -29,7 +36,8 @@ def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
 
     Messages call a source in memory by its `role`. One that states no kinds is taken as `kind`.
     """
-    if not isinstance(given, Mapping):
+    # networkx's view of a graph's edges is a mapping too.
+    if not isinstance(given, Mapping) or isinstance(given, Set):
         return [_read(given, role, kind)]
     if not given:
         raise InputError(f"{role} is an empty dict: its keys can be {', '.join(KINDS)}")
@@ -39,20 +47,23 @@ def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
 
 def _read(given: Any, role: str, kind: str) -> Graphs:
     if isinstance(given, str | os.PathLike):
-        file = formats.file_at(given, POSTERIOR_FILE)
-        if file.suffix == ".nc":
-            return _from_posterior(load_posterior(file), str(file))
-        return _from_rows(read_rows(file), str(file), kind)
+        return _from_file(formats.file_at(given, POSTERIOR_FILE), kind)
     if isinstance(given, Posterior):
         return _from_posterior(given, role)
+
+    import networkx as nx
+    import pandas as pd
+
     if isinstance(given, pd.DataFrame):
         return _from_rows(list(csv.reader(io.StringIO(given.to_csv()))), role, kind)
     if isinstance(given, nx.Graph):
         return _from_networkx(given, role, kind)
+    if isinstance(given, Sequence | Set) and all(map(_is_edge, given)):
+        return _from_edges(given, role, kind)
     rows = np.asarray(given, object)
     if rows.ndim == 2 and rows.size and not isinstance(rows[0, 0], str):
         return bare_matrix(rows.astype(str).tolist(), role, kind)
-    if rows.shape == (0,) or rows.shape[1:] in ((2,), (3,)):
+    if rows.shape[1:] in ((2,), (3,)):
         return _from_edges(rows.tolist(), role, kind)
     raise InputError(
         f"{role} must be a path, a Posterior, a DataFrame, a square array, a list of pairs or "
@@ -60,10 +71,21 @@ def _read(given: Any, role: str, kind: str) -> Graphs:
     )
 
 
+def _is_edge(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) and len(entry) in (2, 3) and isinstance(entry[0], str)
+
+
+def _from_file(file: Path, kind: str) -> Graphs:
+    with files.opened(file) as stream:
+        stored = files.peek(stream, 4) in _NETCDF
+        rows = [] if stored else [row.cells for row in text_rows(stream, Remarks())]
+    if stored:
+        return _from_posterior(load_posterior(file), str(file))
+    return _from_rows(rows, str(file), kind)
+
+
 def _from_posterior(posterior: Posterior, source: str) -> Graphs:
-    selected = {kind: posterior.selected(kind).to_numpy() for kind in posterior.kinds}
-    chances = {kind: posterior.probabilities(kind).to_numpy() for kind in posterior.kinds}
-    return Graphs(source, tuple(map(plain, posterior.names)), selected, chances)
+    return Graphs(source, tuple(map(plain, posterior.names)), *matrices(posterior))
 
 
 def _from_rows(rows: Rows, source: str, kind: str) -> Graphs:
@@ -80,13 +102,13 @@ def _cleaned(row: Sequence[str]) -> list[str]:
     return [plain(as_name(cell)) for cell in row[: last + 1]]
 
 
-def _from_edges(edges: Sequence[Sequence[Any]], source: str, kind: str) -> Graphs:
+def _from_edges(edges: Collection[Sequence[Any]], source: str, kind: str) -> Graphs:
     header = ["cause", "effect", "kind"][: max(map(len, edges), default=2)]
     rows = [header, *([plain(cell) for cell in edge] for edge in edges)]
     return parse_edge_list(rows, ("cause", "effect"), source, kind)
 
 
-def _from_networkx(graph: nx.Graph, source: str, kind: str) -> Graphs:
+def _from_networkx(graph: "nx.Graph", source: str, kind: str) -> Graphs:
     if not graph.is_directed():
         raise InputError(f"{source} is an undirected graph: use a networkx DiGraph")
     edges = [edge if edge[2] else edge[:2] for edge in graph.edges(data="kind")]
