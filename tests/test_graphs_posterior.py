@@ -1,6 +1,4 @@
 import itertools
-import subprocess
-import sys
 
 import networkx as nx
 import numpy as np
@@ -156,8 +154,3 @@ def test_rounding_error_is_taken_off_the_probabilities():
     chances = {"any": 1.0002 * graph_of(ABC, "ab") - 0.0001}
     found = posterior_of({"any": EMPTY}, probabilities=chances).probabilities()
     np.testing.assert_array_equal(found, graph_of(ABC, "ab"))
-
-
-def test_graphs_need_neither_jax_nor_matplotlib():
-    code = "import sys, bcd_jax; bcd_jax.score; print({'jax', 'matplotlib'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import gadjid
 import networkx as nx
@@ -145,6 +147,11 @@ def test_the_probability_of_an_edge_of_both_kinds_counts_in_each(written):
     assert result["mean"].expected_shd == result["variance"].expected_shd == 0.25
 
 
+def test_a_list_with_the_diagonal_but_not_every_pair_may_lack_variables(written):
+    edges = written("cause,effect,selected\na,a,false\na,b,true\n")
+    assert bcd_jax.score(edges, EXACT)["any"].recall == 0.5
+
+
 def test_the_content_of_a_file_tells_its_form(written, tmp_path):
     EXACT.save(tmp_path / "mine")
     assert bcd_jax.score(tmp_path / "mine", UNION)["any"].f1 == 1
@@ -254,3 +261,16 @@ def test_the_command_writes_only_when_asked(written, tmp_path, monkeypatch, caps
     assert json.loads((tmp_path / "scores/score.json").read_text("utf-8"))["any"]["f1"] == 1
     assert main([*arguments, "--kind", "both"]) == 2
     assert "--kind must be one of mean, variance, any" in capsys.readouterr().err
+
+
+def test_scoring_files_and_importing_the_readers_and_the_page_load_no_heavy_library(written):
+    code = (
+        "import sys, bcd_jax.cli; assert bcd_jax.cli.main(sys.argv[1:]) == 0; "
+        "import bcd_jax.tables.knowledge_file, bcd_jax.graphs.export, bcd_jax.report.discovery; "
+        "print(*sys.modules)"
+    )
+    file = written("cause,effect\na,b\n")
+    said = subprocess.check_output([sys.executable, "-c", code, "score", file, file], text=True)
+    modules = set(said.split())
+    assert "bcd_jax.tables.prepare" in modules
+    assert not {"jax", "matplotlib", "networkx", "openpyxl", "pandas", "scipy", "xarray"} & modules

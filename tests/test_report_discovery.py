@@ -1,8 +1,6 @@
 import dataclasses
 import html.parser
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -218,8 +216,3 @@ def test_rare_levels_are_pooled_and_no_row_is_lost():
     )
     assert found.cause_levels == [*"EFGHI", "(4 others)"]
     assert found.rows.tolist() == [5, 6, 7, 8, 9, 10]
-
-
-def test_the_page_does_not_wait_for_matplotlib():
-    code = "import sys, bcd_jax.report.discovery; print('matplotlib' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import os
-import subprocess
 import sys
 import tracemalloc
 import zipfile
@@ -367,12 +366,6 @@ def test_rows_of_names_come_back_as_they_were_written(separator):
     csv.writer(text, delimiter=separator).writerows(rows)
     stream = io.BytesIO(text.getvalue().encode("utf-16"))
     assert [row.cells for row in text_rows(stream, Remarks())] == rows
-
-
-def test_reading_tables_does_not_import_jax():
-    code = "import sys, bcd_jax.tables.prepare, bcd_jax.tables.knowledge_file; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"jax", "pandas", "openpyxl"} & set(modules)
 
 
 def test_the_public_tables_are_read_as_pandas_reads_them(shared_data):

@@ -82,10 +82,8 @@ class Constraints(NamedTuple):
                     f"the knowledge has the {kind} edge {arrows(cause, effect)}, but categorical "
                     "variables have no mean or variance: leave out the kind"
                 )
-        forbidden, required = (
-            _by_kind(knowledge.forbidden, names),
-            _by_kind(knowledge.required, names),
-        )
+        forbidden = _by_kind(knowledge.forbidden, names)
+        required = _by_kind(knowledge.required, names)
         required[2] = required.any(axis=0)
         tiers = itertools.combinations(knowledge.tiers, 2)
         orders = {

@@ -174,8 +174,8 @@ class Posterior:
     def _labelled(self, matrix: np.ndarray) -> "pd.DataFrame":
         import pandas as pd
 
-        frame = pd.DataFrame(matrix, self.names, self.names, copy=True)
-        return frame.rename_axis(index="cause", columns="effect")
+        causes = pd.Index(self.names, name="cause")
+        return pd.DataFrame(matrix, causes, causes.rename("effect"), copy=True)
 
 
 def from_samples(
