@@ -15,6 +15,7 @@ function of its key, so `jax.vmap` trains many at once.
 [3.0, 3.75]
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -161,46 +162,69 @@ def train(key: Array, learner: Learner, source: Source, rounds: int) -> Trained:
     The data depend on the key and the source alone, so learners with the same key meet the same
     data. A longer run begins with the rounds of a shorter one.
     """
-    first_key, source_key, init_key, phase_key = jax.random.split(key, 4)
-    first_data = source.init(first_key)
-    params = learner.init(init_key, first_data)
-    states = {phase.group: phase.optimizer.init(params[phase.group]) for phase in learner.phases}
-
-    def one_round(carry: tuple[Params, Params, Tree], index: Array) -> tuple[Tree, Tree]:
-        params, states, data = carry
-        keys = jax.random.split(jax.random.fold_in(phase_key, index), len(learner.phases))
-        records = []
-        for key, phase in zip(keys, learner.phases, strict=True):
-            params, state, record = run_phase(key, phase, params, data, states[phase.group])
-            states = {**states, phase.group: state}
-            records.append(record)
-        kept = learner.readout(params, data, tuple(records))
-        return (params, states, source.advance(jax.random.fold_in(source_key, index), data)), kept
-
-    start = (params, states, first_data)
+    start = first_state(key, learner, source)
+    one_round = functools.partial(run_round, learner, source)
     if learner.converged is None:
-        end, history = jax.lax.scan(one_round, start, jnp.arange(rounds))
-        return Trained(end[0], history, first_data, jnp.asarray(rounds))
-    end, history, done = _scan_until(learner.converged, one_round, start, rounds)
-    return Trained(end[0], history, first_data, done)
+        end, history = jax.lax.scan(lambda state, _: one_round(state), start, length=rounds)
+    else:
+        end, history = _scan_until(learner.converged, one_round, start, rounds)
+    return Trained(end.params, history, start.data, end.rounds)
+
+
+class State(NamedTuple):
+    """A run between two rounds.
+
+    A caller that reports progress compiles `run_round` and repeats it from the host. A callback
+    inside `train` would stall an accelerator, and keep the program out of the compilation cache.
+    """
+
+    params: Params
+    optimizer_states: dict[str, optax.OptState]  # by group
+    data: Tree  # for the next round
+    rounds: Array  # how many have been run
+    phase_key: Array
+    source_key: Array
+
+
+def first_state(key: Array, learner: Learner, source: Source) -> State:
+    first_key, source_key, init_key, phase_key = jax.random.split(key, 4)
+    data = source.init(first_key)
+    params = learner.init(init_key, data)
+    states = {phase.group: phase.optimizer.init(params[phase.group]) for phase in learner.phases}
+    return State(params, states, data, jnp.zeros((), int), phase_key, source_key)
+
+
+def run_round(learner: Learner, source: Source, state: State) -> tuple[State, Tree]:
+    """Run each phase and advance the data. Returns the next state and the readout."""
+    params, states, records = state.params, dict(state.optimizer_states), []
+    keys = jax.random.split(jax.random.fold_in(state.phase_key, state.rounds), len(learner.phases))
+    for key, phase in zip(keys, learner.phases, strict=True):
+        params, states[phase.group], record = run_phase(
+            key, phase, params, state.data, states[phase.group]
+        )
+        records.append(record)
+    kept = learner.readout(params, state.data, tuple(records))
+    data = source.advance(jax.random.fold_in(state.source_key, state.rounds), state.data)
+    return State(params, states, data, state.rounds + 1, state.phase_key, state.source_key), kept
 
 
 def _scan_until(
     converged: Callable[[Tree, Array], Array],
-    one_round: Callable[[Tree, Array], tuple[Tree, Tree]],
-    start: Tree,
+    one_round: Callable[[State], tuple[State, Tree]],
+    start: State,
     rounds: int,
-) -> tuple[Tree, Tree, Array]:
-    def goes_on(state: tuple[Tree, Tree, Array]) -> Array:
-        _, history, done = state
-        return (done < rounds) & ~((done > 0) & converged(history, done))
+) -> tuple[State, Tree]:
+    def goes_on(carry: tuple[State, Tree]) -> Array:
+        state, history = carry
+        return (state.rounds < rounds) & ~((state.rounds > 0) & converged(history, state.rounds))
 
-    def advance(state: tuple[Tree, Tree, Array]) -> tuple[Tree, Tree, Array]:
-        carry, history, done = state
-        carry, kept = one_round(carry, done)
-        return carry, jax.tree.map(lambda all, x: all.at[done].set(x), history, kept), done + 1
+    def advance(carry: tuple[State, Tree]) -> tuple[State, Tree]:
+        state, history = carry
+        after, kept = one_round(state)
+        return after, jax.tree.map(lambda each, new: each.at[state.rounds].set(new), history, kept)
 
-    first = jnp.zeros((), int)
-    kept = jax.eval_shape(one_round, start, first)[1]
+    # The readout's shapes are needed first. Under `jit`, both uses share one trace of the round.
+    one_round = jax.jit(one_round)
+    kept = jax.eval_shape(one_round, start)[1]
     empty = jax.tree.map(lambda x: jnp.zeros((rounds, *x.shape), x.dtype), kept)
-    return jax.lax.while_loop(goes_on, advance, (start, empty, first))
+    return jax.lax.while_loop(goes_on, advance, (start, empty))
