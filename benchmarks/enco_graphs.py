@@ -27,7 +27,7 @@ def score(family: str, seed: int, learning_rate: float) -> tuple[int, int]:
     key = jax.random.fold_in(jax.random.key(seed), FAMILIES.index(family))
     graph_key, network_key, data_key = jax.random.split(key, 3)
     network = simulate.sample_network(network_key, simulate.sample_graph(graph_key, family, 25))
-    data, truth = simulate.sample_experiments(data_key, network, 5000, 200)
+    data, truth = simulate.sample_experiments(data_key, network)
     # The weight decay is the one in the authors' script for this experiment.
     found = GraphENCO(learning_rate=learning_rate, weight_decay=1e-4).fit(data, seed=seed)
     return shd(found.edges, np.asarray(truth)), shd(found.dag, np.asarray(truth))

@@ -6,9 +6,12 @@
 ((100, 5), 3)
 """
 
+import functools
+
 import flax.struct
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bcd_jax import checks
@@ -28,16 +31,17 @@ class MeanVarianceModel(flax.struct.PyTreeNode):
     mean_graph: Array  # [N, N]  row = cause
     variance_graph: Array  # [N, N]
     order: Array  # [N]  the columns, causes first
-    weights: Array  # [N, 2, 3, N, units]  child; mean or scale; input, bias or output; parent
-    noise_levels: Array  # [N]
-    moments: Array  # [N, 3, 2]  mean and spread of the two raw functions and the raw variable
-    mechanism: str = flax.struct.field(pytree_node=False)
-    noise: str = flax.struct.field(pytree_node=False)
+    _weights: Array  # [N, 2, 3, N, units]  child; mean or scale; input, bias or output; parent
+    _noise_levels: Array  # [N]
+    _moments: Array  # [N, 3, 2]  mean and spread of the two raw functions and the raw variable
+    mechanism: str = flax.struct.field(pytree_node=False, default="additive")
+    noise: str = flax.struct.field(pytree_node=False, default="normal")
 
 
 def sample_mean_variance_model(
     key: Array,
     variables: int,
+    *,
     mean_edges: int | None = None,
     variance_edges: int | None = None,
     mechanism: str = "additive",
@@ -58,19 +62,13 @@ def sample_mean_variance_model(
     pairs = variables * (variables - 1) // 2
     mean_edges = min(variables, pairs) if mean_edges is None else mean_edges
     variance_edges = round(0.7 * variables) if variance_edges is None else variance_edges
-    order_key, mean_key, variance_key, weights_key, level_key, pilot_key = jax.random.split(key, 6)
-    order = jax.random.permutation(order_key, variables)
-    model = MeanVarianceModel(
-        _sample_dag(mean_key, order, checks.whole("mean_edges", mean_edges, 0, pairs)),
-        _sample_dag(variance_key, order, checks.whole("variance_edges", variance_edges, 0, pairs)),
-        order,
-        jax.random.normal(weights_key, (variables, 2, 3, variables, _UNITS)),
-        jax.random.uniform(level_key, (variables,), float, *_NOISE_LEVELS),
-        jnp.zeros((variables, 3, 2)),
-        checks.one_of("mechanism", mechanism, MECHANISMS),
-        checks.one_of("noise", noise, NOISES),
-    )
-    return model.replace(moments=_propagate(pilot_key, model, _PILOT_ROWS, pilot=True)[1])
+    mean_edges = checks.whole("mean_edges", mean_edges, 0, pairs)
+    variance_edges = checks.whole("variance_edges", variance_edges, 0, pairs)
+    mechanism = checks.one_of("mechanism", mechanism, MECHANISMS)
+    noise = checks.one_of("noise", noise, NOISES)
+    model, pilot_key = _sample_parts(key, variables, mean_edges, variance_edges)
+    model = model.replace(mechanism=mechanism, noise=noise)
+    return model.replace(_moments=_propagate(pilot_key, model, _PILOT_ROWS, pilot=True)[1])
 
 
 def sample_table(key: Array, model: MeanVarianceModel, rows: int) -> Array:
@@ -78,8 +76,26 @@ def sample_table(key: Array, model: MeanVarianceModel, rows: int) -> Array:
     return _propagate(key, model, checks.whole("rows", rows), pilot=False)[0]
 
 
+@functools.partial(jax.jit, static_argnames="variables")
+def _sample_parts(
+    key: Array, variables: int, mean_edges: int, variance_edges: int
+) -> tuple[MeanVarianceModel, Array]:
+    """What every mechanism and noise share, and a key for the pilot run."""
+    order_key, mean_key, variance_key, weights_key, level_key, pilot_key = jax.random.split(key, 6)
+    order = jax.random.permutation(order_key, variables)
+    model = MeanVarianceModel(
+        _sample_dag(mean_key, order, mean_edges),
+        _sample_dag(variance_key, order, variance_edges),
+        order,
+        jax.random.normal(weights_key, (variables, 2, 3, variables, _UNITS)),
+        jax.random.uniform(level_key, (variables,), float, *_NOISE_LEVELS),
+        jnp.zeros((variables, 3, 2)),
+    )
+    return model, pilot_key
+
+
 def _sample_dag(key: Array, order: Array, edges: int) -> Array:
-    earlier, later = jnp.triu_indices(len(order), 1)
+    earlier, later = np.triu_indices(len(order), 1)
     chosen = jax.random.permutation(key, len(earlier)) < edges
     return jnp.zeros((len(order),) * 2, bool).at[order[earlier], order[later]].set(chosen)
 
@@ -96,6 +112,7 @@ def _sample_noise(key: Array, noise: str, shape: tuple[int, int]) -> Array:
     return normal
 
 
+@jax.default_matmul_precision("highest")
 def _function(mechanism: str, weights: Array, parents: Array, table: Array) -> Array:
     inputs, biases, outputs = weights
     if mechanism == "linear":
@@ -107,6 +124,7 @@ def _function(mechanism: str, weights: Array, parents: Array, table: Array) -> A
     return curves @ parents.astype(curves.dtype)
 
 
+@functools.partial(jax.jit, static_argnames=("rows", "pilot"))
 def _propagate(key: Array, model: MeanVarianceModel, rows: int, pilot: bool) -> tuple[Array, Array]:
     """Fill the columns in causal order. A pilot run measures the moments as it goes."""
     noise = _sample_noise(key, model.noise, (len(model.order), rows))
@@ -116,18 +134,18 @@ def _propagate(key: Array, model: MeanVarianceModel, rows: int, pilot: bool) -> 
 
         def standardised(raw: Array) -> Array:
             measured = jnp.stack([raw.mean(), raw.std() + 1e-3])
-            moments.append(measured if pilot else model.moments[child, len(moments)])
+            moments.append(measured if pilot else model._moments[child, len(moments)])
             return (raw - moments[-1][0]) / moments[-1][1]
 
         mean, log_scale = (
             standardised(_function(model.mechanism, weights, graph[:, child], table))
             * graph[:, child].any()
             for weights, graph in zip(
-                model.weights[child], (model.mean_graph, model.variance_graph), strict=True
+                model._weights[child], (model.mean_graph, model.variance_graph), strict=True
             )
         )
         # The bound keeps one far-out parent from giving its child an enormous value.
-        scale = model.noise_levels[child] * jnp.exp(_LOG_SCALE_SPREAD * log_scale.clip(-3, 3))
+        scale = model._noise_levels[child] * jnp.exp(_LOG_SCALE_SPREAD * log_scale.clip(-3, 3))
         return table.at[:, child].set(standardised(mean + scale * noise[child])), jnp.stack(moments)
 
     table, moments = jax.lax.scan(fill, jnp.zeros_like(noise.T), model.order)

@@ -1,12 +1,17 @@
 """Categorical networks with neural mechanisms: the synthetic benchmark of Lippe et al."""
 
+import functools
+from typing import NamedTuple
+
 import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from bcd_jax import checks
+from bcd_jax.errors import InputError
 
 FAMILIES = ("bidiag", "chain", "collider", "full", "jungle", "random")
 
@@ -22,15 +27,19 @@ class Experiments(flax.struct.PyTreeNode):
     counts: Array  # [N]  how many of each target's rows are real; 0 if it is never a target
 
 
-class Network(flax.struct.PyTreeNode):
-    """A causal model of N categorical variables, each after all of its parents."""
-
-    adjacency: Array  # [N, N]  row = cause
+class _Mechanisms(NamedTuple):
     root_logits: Array  # [N, K]
     embeddings: Array  # [N, N, K, 4]  child, parent, value
     first_layer: Array  # [N, 4 N, 48]  zero for all but the child's parents
     bias: Array  # [N, 48]
     second_layer: Array  # [N, 48, K]
+
+
+class Network(flax.struct.PyTreeNode):
+    """A causal model of N categorical variables, each after all of its parents."""
+
+    adjacency: Array  # [N, N]  row = cause
+    _mechanisms: _Mechanisms = flax.struct.field(repr=False)
 
 
 def sample_graph(key: Array, family: str, variables: int) -> Array:
@@ -42,11 +51,9 @@ def sample_graph(key: Array, family: str, variables: int) -> Array:
     """
     family = checks.one_of("family", family, FAMILIES)
     variables = checks.whole("variables", variables, least=2)
-    cause, effect = np.indices((variables, variables))
     if family == "random":
-        edges_key, links_key = jax.random.split(key)
-        edges = jax.random.bernoulli(edges_key, _EDGE_PROBABILITY, cause.shape)
-        return _connect(links_key, edges & (cause < effect))
+        return _random_graph(key, variables)
+    cause, effect = np.indices((variables, variables))
     parent = (effect - 1) // 2
     allowed = {
         "bidiag": effect - cause <= 2,
@@ -55,29 +62,28 @@ def sample_graph(key: Array, family: str, variables: int) -> Array:
         "full": True,
         "jungle": (cause == parent) | (cause == (parent - 1) // 2),
     }
-    return jnp.asarray(allowed[family] & (cause < effect))
+    return jax.device_put(allowed[family] & (cause < effect))
 
 
-def sample_network(key: Array, adjacency: Array, categories: int = 10) -> Network:
-    """Random mechanisms for a DAG in causal order; entries on or below the diagonal are ignored."""
-    adjacency = jnp.triu(jnp.asarray(adjacency, bool), 1)
-    variables, categories = len(adjacency), checks.categories(categories)
-    keys = jax.random.split(key, 5)
-    is_parent = jnp.repeat(adjacency.T, _EMBEDDING, axis=1)
-    first = jax.random.normal(keys[0], (*is_parent.shape, _HIDDEN)) * is_parent[..., None]
-    second = jax.random.normal(keys[1], (variables, _HIDDEN, categories))
-    return Network(
-        adjacency,
-        root_logits=jax.random.normal(keys[2], (variables, categories)),
-        embeddings=jax.random.normal(keys[3], (variables, variables, categories, _EMBEDDING)),
-        first_layer=_GAIN * _orthogonalise(first, is_parent.sum(axis=1)) * is_parent[..., None],
-        bias=jax.random.uniform(keys[4], (variables, _HIDDEN), minval=-0.5, maxval=0.5),
-        second_layer=_GAIN * _orthogonalise(second, jnp.full(variables, _HIDDEN)),
-    )
+def sample_network(key: Array, adjacency: ArrayLike, *, categories: int = 10) -> Network:
+    """Random mechanisms for a DAG in causal order, so with all its edges above the diagonal.
+
+    Other edges are an error. Under `jit` or `vmap`, where they cannot be seen, they are left out.
+    """
+    shape = np.shape(adjacency)
+    if len(shape) != 2 or shape[0] != shape[1] or shape[0] < 2:
+        raise InputError(f"`adjacency` must be a square matrix of at least 2 rows, got {shape}")
+    if not isinstance(adjacency, jax.core.Tracer):
+        adjacency = np.asarray(adjacency, bool)
+        for cause, effect in np.argwhere(np.tril(adjacency)):
+            raise InputError(
+                f"`adjacency` has the edge {cause} → {effect}: put each variable after its causes"
+            )
+    return _sample_network(key, adjacency, checks.categories(categories))
 
 
 def sample_experiments(
-    key: Array, network: Network, observational_rows: int = 5000, rows_per_target: int = 200
+    key: Array, network: Network, *, observational_rows: int = 5000, rows_per_target: int = 200
 ) -> tuple[Experiments, Array]:
     """Data with its columns shuffled, so that their order gives nothing away, and its true graph.
 
@@ -85,6 +91,30 @@ def sample_experiments(
     """
     observed = checks.whole("observational_rows", observational_rows)
     each = checks.whole("rows_per_target", rows_per_target)
+    return _sample_experiments(key, network, observed, each)
+
+
+@functools.partial(jax.jit, static_argnames="categories")
+def _sample_network(key: Array, adjacency: Array, categories: int) -> Network:
+    adjacency, variables = jnp.triu(adjacency.astype(bool), 1), len(adjacency)
+    keys = jax.random.split(key, 5)
+    is_parent = jnp.repeat(adjacency.T, _EMBEDDING, axis=1)
+    first = jax.random.normal(keys[0], (*is_parent.shape, _HIDDEN)) * is_parent[..., None]
+    second = jax.random.normal(keys[1], (variables, _HIDDEN, categories))
+    mechanisms = _Mechanisms(
+        root_logits=jax.random.normal(keys[2], (variables, categories)),
+        embeddings=jax.random.normal(keys[3], (variables, variables, categories, _EMBEDDING)),
+        first_layer=_GAIN * _orthogonalise(first, is_parent.sum(axis=1)) * is_parent[..., None],
+        bias=jax.random.uniform(keys[4], (variables, _HIDDEN), minval=-0.5, maxval=0.5),
+        second_layer=_GAIN * _orthogonalise(second, jnp.full(variables, _HIDDEN)),
+    )
+    return Network(adjacency, mechanisms)
+
+
+@functools.partial(jax.jit, static_argnames=("observed", "each"))
+def _sample_experiments(
+    key: Array, network: Network, observed: int, each: int
+) -> tuple[Experiments, Array]:
     variables = len(network.adjacency)
     order_key, rows_key = jax.random.split(key)
     order = jax.random.permutation(order_key, variables)
@@ -95,18 +125,16 @@ def sample_experiments(
     return data, network.adjacency[order][:, order]
 
 
+@jax.default_matmul_precision("highest")
 def _sample_rows(key: Array, network: Network, targets: Array) -> Array:
     variables = len(network.adjacency)
 
     def sample_column(child: Array, rows: Array) -> Array:
-        inputs = network.embeddings[child, jnp.arange(variables), rows].reshape(len(rows), -1)
-        hidden = jax.nn.leaky_relu(
-            inputs @ network.first_layer[child] + network.bias[child], _SLOPE
-        )
+        own = jax.tree.map(lambda each: each[child], network._mechanisms)
+        inputs = own.embeddings[jnp.arange(variables), rows].reshape(len(rows), -1)
+        hidden = jax.nn.leaky_relu(inputs @ own.first_layer + own.bias, _SLOPE)
         has_parents = network.adjacency[:, child].any()
-        logits = jnp.where(
-            has_parents, hidden @ network.second_layer[child], network.root_logits[child]
-        )
+        logits = jnp.where(has_parents, hidden @ own.second_layer, own.root_logits)
         logits = jnp.where(targets[:, None] == child, 0, logits)
         values = jax.random.categorical(jax.random.fold_in(key, child), logits)
         return rows.at[:, child].set(values.astype(rows.dtype))
@@ -115,10 +143,18 @@ def _sample_rows(key: Array, network: Network, targets: Array) -> Array:
     return jax.lax.fori_loop(0, variables, sample_column, rows)
 
 
+@jax.default_matmul_precision("highest")
 def _orthogonalise(gaussians: Array, used_rows: Array) -> Array:
     """Uniformly random (semi-)orthogonal matrices, from Gaussian ones whose other rows are zero."""
     left, values, right = jnp.linalg.svd(gaussians, full_matrices=False)
     return left * (jnp.arange(values.shape[-1]) < used_rows[:, None, None]) @ right
+
+
+@functools.partial(jax.jit, static_argnames="variables")
+def _random_graph(key: Array, variables: int) -> Array:
+    edges_key, links_key = jax.random.split(key)
+    edges = jax.random.bernoulli(edges_key, _EDGE_PROBABILITY, (variables, variables))
+    return _connect(links_key, jnp.triu(edges, 1))
 
 
 def _connect(key: Array, adjacency: Array) -> Array:
