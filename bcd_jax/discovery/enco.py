@@ -1,22 +1,20 @@
 """`--method enco`."""
 
-import functools
 import itertools
 import threading
 
-import jax
 import numpy as np
 
 from bcd_jax import checks
-from bcd_jax.compilation import MATRIX_KERNELS, compile_tuned
+from bcd_jax.compilation import MATRIX_KERNELS
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement, restarts_option
 from bcd_jax.errors import InputError, NumericalError
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
+from bcd_jax.learners.enco.rows import OnRows, train_rounds, working_bytes
 from bcd_jax.learners.enco.structure import Structure
-from bcd_jax.learners.enco.table import GraphENCO, learn
-from bcd_jax.machine import available_bytes, cores_available, size
+from bcd_jax.machine import cores_available, require_memory
 from bcd_jax.tables.prepare import Table
 from bcd_jax.wording import counted, listed, quoted
 
@@ -38,13 +36,8 @@ class PooledENCO(Options, kw_only=True):
         _require_experiments(table)
         random = np.random.default_rng(task.seed)
         graphs = []
-        for logits in self._train(task, random):
+        for logits in self._train(task, random.integers(2**32, size=self.restarts, dtype="uint32")):
             gamma, theta = (np.asarray(part[0], float) for part in logits)
-            if not np.isfinite([gamma, theta]).all():
-                raise NumericalError(
-                    f"ENCO gave NaN or infinity at `seed` {task.seed}: lower `sparsity`, or use "
-                    "`method` order"
-                )
             draws = range(SAMPLES // self.restarts)
             graphs.append([draw_dag(random, gamma, theta, task.known.before) for _ in draws])
         each = np.mean(graphs, axis=1)
@@ -59,37 +52,39 @@ class PooledENCO(Options, kw_only=True):
         warnings += _doubts_about_the_rows(table)
         return Found({"any": np.concatenate(graphs)}, None, warnings, notes, {"spread": spread})
 
-    def _train(self, task: Task, random: np.random.Generator) -> list[Structure]:
-        def problem(seed: np.uint32) -> Problem:
-            own, table = np.random.default_rng(seed), task.table
-            fitted = _rows_to_fit(table.targets, own)
-            return Problem.from_rows(table.values, table.targets, fitted, task.known, own)
-
-        def after_an_epoch() -> bool:
-            task.say(f"{next(done)} of {self.restarts * self.epochs} epochs")
-            return abandoned.is_set()
-
-        def run(seed: np.uint32) -> Structure:
-            return jax.device_get(compiled(settings, seed, problem(seed)))
-
-        done, abandoned = itertools.count(1), threading.Event()
-        seeds = random.integers(2**32, size=self.restarts, dtype=np.uint32)
-        first = problem(seeds[0])
+    def _train(self, task: Task, seeds: np.ndarray) -> list[Structure]:
+        first = _problem(task, seeds[0])
         settings = self._settings(first)
-        _require_memory(task.table, settings, min(self.restarts, cores_available()))
-        with jax.enable_x64(False):
-            program = jax.jit(functools.partial(learn, stop=after_an_epoch))
-            compiled = compile_tuned(program.lower(settings, seeds[0], first), MATRIX_KERNELS)
+        widest = quoted(task.table.names[first.has_level.sum(axis=1).argmax()])
+        require_memory(
+            working_bytes(settings, first) * min(self.restarts, cores_available()),
+            "ENCO needs",
+            f"merge levels of {widest}, `ignore` columns, or use `method` order",
+        )
+        done, abandoned = itertools.count(1), threading.Event()
+
+        def run(seed: int) -> Structure:
+            for logits in train_rounds(settings, seed, _problem(task, seed), MATRIX_KERNELS):
+                if not np.isfinite(logits).all():
+                    raise NumericalError(
+                        f"ENCO gave NaN or infinity at `seed` {task.seed}: lower `sparsity`, or "
+                        "use `method` order"
+                    )
+                task.say(f"{next(done)} of {self.restarts * self.epochs} epochs")
+                if abandoned.is_set():
+                    break
+            return logits
+
         try:
             return list(task.pool.map(run, seeds))
         finally:
-            # Ctrl-C cannot reach a thread that is inside a compiled program.
+            # Ctrl-C reaches only this thread.
             abandoned.set()
 
-    def _settings(self, problem: Problem) -> GraphENCO:
+    def _settings(self, problem: Problem) -> OnRows:
         """The authors' settings for 25 variables of 10 levels, fitted to the table's size."""
         small = problem.has_level.shape[1] < 10
-        settings = GraphENCO(
+        return OnRows(
             epochs=self.epochs,
             sparsity=self.sparsity,
             weight_decay=_DECAY_TIMES_CELLS / problem.fitted.size,
@@ -98,7 +93,6 @@ class PooledENCO(Options, kw_only=True):
             # A direction is learned only in the steps on its two ends.
             graph_steps=max(100, 4 * len(problem.targets)),
         )
-        return jax.tree.map(np.float32, settings)
 
 
 def _require_experiments(table: Table) -> None:
@@ -121,16 +115,11 @@ def _require_experiments(table: Table) -> None:
         )
 
 
-def _require_memory(table: Table, settings: GraphENCO, at_once: int) -> None:
-    levels = table.values.max(axis=0) + 1
-    inputs = len(levels) ** 2 * int(levels.max())
-    # Masked inputs for a batch, and the embeddings with their gradient, moments and updates.
-    floats = inputs * (2 * settings.batch_size + 6 * settings.hidden) + 2 * table.values.size
-    if (needed := 4 * floats * at_once) > (free := available_bytes()):
-        raise InputError(
-            f"ENCO needs {size(needed)} of memory and {size(free)} is free: merge levels of "
-            f"{quoted(table.names[levels.argmax()])}, `ignore` columns, or use `method` order"
-        )
+def _problem(task: Task, seed: int) -> Problem:
+    """Each restart shares the rows out in its own way."""
+    random, table = np.random.default_rng(seed), task.table
+    fitted = _rows_to_fit(table.targets, random)
+    return Problem.from_rows(table.values, table.targets, fitted, task.known, random)
 
 
 def _lent_share(targets: np.ndarray) -> float:

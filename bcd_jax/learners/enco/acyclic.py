@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import special
-from scipy.sparse import csgraph
 
 _MOST_FOR_EXACT_ORDER = 16
 _MOST_FOR_EXACT_ORDER_IN_A_DRAW = 8  # there are thousands of draws
@@ -30,6 +29,8 @@ def make_acyclic(
 
     An edge between groups needs `exists` and θ > 0. Inside a group it needs `exists` and the order.
     """
+    from scipy.sparse import csgraph  # here, so that the other methods start without it
+
     dag = exists & (theta > 0)
     _, groups = csgraph.connected_components(dag, connection="strong")
     for group in np.flatnonzero(np.bincount(groups) > 1):

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.nn import sigmoid
@@ -80,10 +79,3 @@ def estimate(
     turning = (out_of | into) + _UNTARGETED_DAMPING * untargeted.astype(gamma.dtype)
     gradient = Structure(jnp.broadcast_to(existence, channels.shape), (pull - pull.T)[None])
     return gradient, Structure(channels, turning[None])
-
-
-def confounder_scores(logits: Structure) -> Array:
-    """High for a pair that is dependent both ways, except when either is intervened on."""
-    intervened, observed = jax.nn.sigmoid(logits.existence)
-    one_way = observed * (1 - intervened)
-    return one_way * one_way.T * (1 - jnp.eye(len(one_way), dtype=one_way.dtype))

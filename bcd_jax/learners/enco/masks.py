@@ -1,0 +1,70 @@
+"""Each variable's loss under many masks, which is most of the work of a graph step."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bcd_jax.compilation import on_cpu
+from bcd_jax.learners.enco.networks import Conditional, einsum
+
+_MASKS_AT_ONCE = 4  # on a CPU, so that they stay in its cache
+_VARIABLES_AT_ONCE = 32  # on an accelerator, to bound the memory
+
+
+def masked_losses(
+    network: Conditional, networks: Any, values: Array, weights: Array, masks: Array
+) -> Array:
+    """Each variable's weighted loss on one-hot rows [N, K, rows] under each mask, as [masks, N]."""
+    losses = by_distinct_parents if on_cpu() else by_every_mask
+    return losses(network, networks, values, weights, masks)
+
+
+def by_every_mask(
+    network: Conditional, networks: Any, values: Array, weights: Array, masks: Array
+) -> Array:
+    """In a few large products, and with no loop whose length depends on the data."""
+
+    def one_variable(own: tuple[Any, Array, Array]) -> Array:
+        params, parents, observed = own
+        embedded: Any = network.apply(params, values, method="embed")
+        return _losses(network, params, embedded, parents, observed * weights)
+
+    each = networks, masks.transpose(2, 0, 1), values
+    return jax.lax.map(one_variable, each, batch_size=_VARIABLES_AT_ONCE).T
+
+
+def by_distinct_parents(
+    network: Conditional, networks: Any, values: Array, weights: Array, masks: Array
+) -> Array:
+    """As training goes on, most masks give a variable the same parents. Each set is scored once."""
+    count = len(masks)
+
+    def one_variable(own: tuple[Any, Array, Array]) -> Array:
+        params, parents, observed = own
+        signs = 2 * parents.astype(jnp.float32) - 1
+        first_alike = jnp.argmax(einsum("an,bn->ab", signs, signs) == len(values), axis=1)
+        is_first = first_alike == jnp.arange(count)
+        distinct = jnp.flatnonzero(is_first, size=count + _MASKS_AT_ONCE, fill_value=0)
+        embedded: Any = network.apply(params, values, method="embed")
+
+        def score(block: Array, losses: Array) -> Array:
+            which = jax.lax.dynamic_slice_in_dim(distinct, block * _MASKS_AT_ONCE, _MASKS_AT_ONCE)
+            found = _losses(network, params, embedded, parents[which], observed * weights)
+            return losses.at[which].set(found)
+
+        blocks = -(-is_first.sum() // _MASKS_AT_ONCE)
+        return jax.lax.fori_loop(0, blocks, score, jnp.zeros(count, jnp.float32))[first_alike]
+
+    return jax.lax.map(one_variable, (networks, masks.transpose(2, 0, 1), values)).T
+
+
+def _losses(
+    network: Conditional, params: Any, embedded: Array, parents: Array, counts: Array
+) -> Array:
+    """Of one variable, whose values have the `counts` [K, rows], for each set [sets, N]."""
+    sums = einsum("mn,nhr->mhr", parents.astype(jnp.float32), embedded)
+    log_p: Any = jax.vmap(functools.partial(network.apply, params, method="from_sum"))(sums)
+    return -jnp.sum(log_p * counts, axis=(1, 2))
