@@ -8,12 +8,13 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import keys, seeds
+from helpers import seeds
 from hypothesis import given, strategies
 
 import bcd_jax
-from bcd_jax import InputError, Knowledge, progress
+from bcd_jax import InputError, Knowledge, machine, progress
 from bcd_jax.discovery import enco
+from bcd_jax.discovery.method import Task
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.learners import GraphENCO
@@ -25,6 +26,7 @@ from bcd_jax.learners.order import chains
 from bcd_jax.learners.order.bdeu import BDeu
 from bcd_jax.learners.order.catalogue import Shelf
 from bcd_jax.learners.order.families import Family, as_mask
+from bcd_jax.tables.prepare import prepare
 
 POOL = ThreadPoolExecutor(1)
 CHAIN = {"a": (2, ""), "b": (4, "a"), "c": (3, "b"), "d": (2, "c")}
@@ -148,13 +150,14 @@ def test_chains_keep_a_weak_set_of_parents_that_the_present_order_needs():
     assert as_mask(needs[1]) in chains._pack(shelves, places).needs[0, 0]
 
 
+# Each table that ENCO trains on has 5000 rows for its networks, 5000 for its graph and two
+# experiments, so that all share one compilation.
 @pytest.mark.parametrize(
-    ("names", "counts"),
-    [("abcd", {"a": 1000, "b": 4000, "c": 600}), ("abc", {"": 3000, "b": 600})],
+    ("model", "counts"),
+    [(CHAIN, {"b": 8000, "c": 2000}), (CHAIN | {"d": (2, "b")}, {"": 6667, "b": 3333})],
     ids=["unequal experiments alone", "one target"],
 )
-def test_enco_recovers_a_chain(names, counts):
-    model = {name: CHAIN[name] for name in names}
+def test_enco_recovers_a_small_graph(model, counts):
     found = discover(experiment(model, counts), method="enco", restarts=2, epochs=12)
     assert found.kinds == ("any",)
     assert edges(found) == true_edges(model)
@@ -164,7 +167,7 @@ def test_enco_recovers_a_chain(names, counts):
 
 def test_every_sample_of_enco_obeys_knowledge_that_the_data_contradict(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    frame = experiment(CHAIN, {"": 1000} | dict.fromkeys("abcd", 100))
+    frame = experiment(CHAIN, {"a": 9900, "c": 100})
     known = Knowledge(before=[("c", "a")], forbidden=[("c", "d")], required=[("d", "a")])
     found = discover(frame, method="enco", knowledge=known, restarts=3, epochs=1)
     assert found.path_probability("a", "c") == found.edge_probability("c", "d") == 0
@@ -172,6 +175,23 @@ def test_every_sample_of_enco_obeys_knowledge_that_the_data_contradict(monkeypat
     assert found.expectation(lambda graph: closure(graph).diagonal().any()) == 0
     assert "fewer than 200 rows" in " ".join(found.warnings)
     assert "3 of 3 epochs" in capsys.readouterr().err
+
+
+def test_ctrl_c_ends_every_restart_of_enco():
+    epochs = itertools.count(1)
+
+    class Interrupted(ThreadPoolExecutor):
+        def map(self, function, seeds):
+            self.runs = [self.submit(function, seed) for seed in seeds]
+            raise KeyboardInterrupt
+
+    frame = experiment(CHAIN, {"b": 8000, "c": 2000})
+    table, pool = prepare(frame, target_column="target"), Interrupted(2)
+    task = Task(table, Constraints.none(4), 0, pool, lambda words: next(epochs))
+    with pool, pytest.raises(KeyboardInterrupt):
+        enco.PooledENCO(restarts=2, epochs=100).find(task)
+    assert all(run.exception() is None for run in pool.runs)
+    assert next(epochs) < 10
 
 
 @given(seeds, strategies.sampled_from([3, 7, 25]))
@@ -195,11 +215,12 @@ def test_networks_spend_nothing_on_levels_that_a_column_lacks():
     network, inputs = Conditional(3, 4, 8), np.ones((3, 4, 1), np.float32)
 
     @jax.jit
-    def chances(keys):
+    def chances():
+        keys = jax.random.split(jax.random.key(0), 3)
         weights = with_levels(jax.vmap(network.init, (0, None))(keys, inputs), has_level)
         return jax.numpy.exp(jax.vmap(network.apply, (0, None))(weights, inputs))[..., 0]
 
-    np.testing.assert_array_equal(chances(keys(3)) > 0, has_level)
+    np.testing.assert_array_equal(np.asarray(chances()) > 0, has_level)
 
 
 @given(seeds, strategies.lists(strategies.sampled_from([2, 7, 9000]), min_size=2, max_size=4))
@@ -222,7 +243,7 @@ def test_a_batch_has_distinct_rows_of_its_own_experiment():
     values, random = np.c_[targets, targets] + 1, np.random.default_rng(0)
     problem = Problem.from_rows(values, targets, targets < 0, Constraints.none(2), random)
     draw = jax.jit(lambda key, data: GraphENCO()._draw_trials(None, key, None, data, 6)[1:])
-    drawn, (batches, weights) = jax.device_get(draw(keys(1)[0], problem))
+    drawn, (batches, weights) = jax.device_get(draw(jax.random.key(0), problem))
     np.testing.assert_allclose(weights.sum(axis=1), 1, rtol=1e-5)
     for target, rows, real in zip(drawn, batches, weights > 0, strict=True):
         assert len(set(rows[real])) == real.sum() == [3, 128][target]
@@ -253,6 +274,6 @@ def test_enco_refuses_experiments_of_one_row():
 
 
 def test_enco_refuses_what_would_not_fit_in_memory(monkeypatch):
-    monkeypatch.setattr(enco, "available_bytes", lambda: 1000)
+    monkeypatch.setattr(machine, "available_bytes", lambda: 1000)
     with pytest.raises(InputError, match=r"1\.0 kB is free: merge levels of 'b'"):
         discover(experiment(CHAIN, {"": 50, "a": 50}), method="enco")

@@ -7,14 +7,15 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import key
+from jax.random import key
 
 import bcd_jax
-from bcd_jax import InputError, Knowledge, simulate
+from bcd_jax import InputError, Knowledge, machine, simulate
 from bcd_jax.cli import main
 from bcd_jax.discovery import api, method
 
 ROWS, NAMES = 1000, list("ABCDEFGH")
+BRIEF = {"method": "variational", "restarts": 2, "rounds": 10}
 
 
 def discover(table, **arguments):
@@ -22,7 +23,9 @@ def discover(table, **arguments):
 
 
 def simulated(seed, **settings):
-    model = simulate.sample_mean_variance_model(key(seed), 8, 7, 5, **settings)
+    model = simulate.sample_mean_variance_model(
+        key(seed), 8, mean_edges=7, variance_edges=5, **settings
+    )
     table = pd.DataFrame(simulate.sample_table(key(seed + 100), model, ROWS), columns=NAMES)
     graphs = {"mean": model.mean_graph, "variance": model.variance_graph}
     return table.astype(float), {k: pd.DataFrame(g, NAMES, NAMES) for k, g in graphs.items()}
@@ -66,6 +69,7 @@ def test_units_and_the_order_of_rows_and_columns_hardly_matter(case):
         assert moved.abs().max().max() < 0.05
 
 
+@pytest.mark.usefixtures("case", "short_runs")  # so only the fit of coarse columns is unoptimised
 def test_independent_columns_give_at_most_one_edge():
     random, two = np.random.default_rng(0), (ROWS, 2)
     draws = random.normal(size=two), random.lognormal(size=two), random.standard_t(3, two)
@@ -112,15 +116,22 @@ def test_runs_that_disagree_get_a_warning_that_names_the_pair():
     assert "'a' – 'c'" in warning
 
 
-@pytest.mark.parametrize("name", ["order", "variational"])
-def test_every_sample_obeys_the_knowledge_even_against_the_data(name):
+@pytest.fixture(params=["order", "variational"])
+def either_method(request):
+    if request.param == "order":
+        return {}
+    request.getfixturevalue("short_runs")
+    return BRIEF
+
+
+def test_every_sample_obeys_the_knowledge_even_against_the_data(either_method):
     table = few(y=lambda x, e: x**2 + e / 2, z=lambda x, e: e * np.exp(x / 2))
     knowledge = Knowledge(
         before=[("y", "x")],
         forbidden=[("x", "z", "variance")],
         required=[("p", "z", "variance"), ("p", "y")],
     )
-    posterior = discover(table, method=name, knowledge=knowledge)
+    posterior = discover(table, knowledge=knowledge, **either_method)
     assert posterior.path_probability("x", "y") == 0
     assert posterior.edge_probability("x", "z", "variance") == 0
     assert posterior.edge_probability("p", "z", "variance") == pytest.approx(1)
@@ -140,17 +151,35 @@ def test_the_variational_learner_finds_both_kinds_from_either_start():
         }
 
 
-@pytest.mark.slow
-def test_a_diverged_run_is_an_error():
+def test_a_diverged_run_is_an_error(short_runs):
     with pytest.raises(bcd_jax.NumericalError, match="learning_rate"):
-        discover(few(), method="variational", learning_rate=1e30)
+        discover(few(), **BRIEF, learning_rate=1e30)
 
 
-def test_64_bit_mode_changes_nothing():
+def test_64_bit_mode_changes_nothing(either_method):
     table = few(y=lambda x, e: x**2 + e)
-    plain = discover(table).edges()
-    with jax.enable_x64(True):
-        pd.testing.assert_frame_equal(discover(table).edges(), plain, atol=1e-4)
+    plain, before = discover(table, **either_method).edges(), jax.config.jax_enable_x64
+    # The context manager would not reach the threads that do the work.
+    jax.config.update("jax_enable_x64", True)
+    try:
+        wide = discover(table, **either_method).edges()
+    finally:
+        jax.config.update("jax_enable_x64", before)
+    pd.testing.assert_frame_equal(wide, plain, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "ignore", [np.int64(3), "3", iter([3])], ids=["number", "text", "iterator"]
+)
+def test_a_column_is_ignored_however_it_is_named(ignore):
+    posterior = discover(pd.DataFrame(few().to_numpy() > 0), ignore=ignore)
+    assert (len(posterior.names), posterior.config["ignore"]) == (3, ["3"])
+
+
+def test_a_table_too_large_for_the_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(machine, "available_bytes", lambda: 10**6)
+    with pytest.raises(InputError, match=r"1,000 rows of 4 columns need about .* random sample"):
+        discover(few())
 
 
 def test_the_estimator_follows_scikit_learn():
@@ -172,16 +201,18 @@ def test_the_example_shows_the_truth_and_writes_every_file(tmp_path, capsys):
     assert main(["discover", "--example", "--out", str(tmp_path)]) == 2
 
 
-def test_the_reported_command_repeats_the_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("file", "ignore"), [("my table.csv", ["note"]), ("-t.csv", ["a", "-b"])])
+def test_the_reported_command_repeats_the_run(file, ignore, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = []
     monkeypatch.setattr(api, "write_report", lambda *_, command, truth: commands.append(command))
-    few(y=lambda x, e: x + e).assign(note="text").to_csv("my table.csv", index=False)
+    few(y=lambda x, e: x + e).assign(**dict.fromkeys(ignore, "text")).to_csv(file, index=False)
     (tmp_path / "known.txt").write_text("y before x\n")
-    first = discover("my table.csv", ignore=["note"], knowledge="known.txt", seed=5, out="first")
+    first = discover(file, ignore=ignore, knowledge="known.txt", seed=5, out="first")
     assert main([*shlex.split(commands[0])[1:], "--out", "second"]) == 0
     second = bcd_jax.load_posterior("second")
-    assert second.config == first.config
+    assert second.config == {**first.config, "table": second.config["table"]}
+    assert (tmp_path / file).samefile(second.config["table"])
     pd.testing.assert_frame_equal(second.edges(), first.edges())
 
 

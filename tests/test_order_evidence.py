@@ -4,11 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, strategies
-from scipy import special
+from scipy import special, stats
 
 from bcd_jax.learners.order import basis, laplace, location_scale, noise
 from bcd_jax.learners.order.families import Family
@@ -19,7 +18,7 @@ fit = jax.jit(lambda child, predictors: child.fit(predictors))
 
 
 def predictors(rows, shape, mean=0.3, log_scale=-0.2):
-    return jnp.array([mean, log_scale, *shape], jnp.float32)[:, None] * jnp.ones(rows)
+    return np.array([mean, log_scale, *shape], np.float32)[:, None].repeat(rows, axis=1)
 
 
 def scorer(*columns, used=None):
@@ -46,7 +45,7 @@ def autodiff(child, at):
 def test_the_written_derivatives_match_autodiff(shape):
     child = noise.Fine(np.linspace(-3, 5, 50, dtype=np.float32), np.float32(0.1))
     at = predictors(50, shape)
-    ours, plain = fit(child, at).scores, autodiff(child, at)
+    ours, plain = jax.device_get((fit(child, at).scores, autodiff(child, at)))
     chex.assert_trees_all_close(ours[:2], plain[:2], atol=2e-3, rtol=2e-3)
     chex.assert_trees_all_close(ours[2:].sum(axis=1), plain[2:].sum(axis=1), atol=0.02, rtol=2e-3)
 
@@ -69,7 +68,11 @@ def test_laplace_agrees_with_importance_sampling():
     terms = terms._replace(variance=variance.astype(np.float32), group=0 * terms.group)
     used = np.ones(ROWS, np.float32)
     child = noise.describe(columns[1], used > 0)
-    found = jax.jit(laplace.log_evidence)(basis.build_basis(columns), 0, child, used, terms)
+
+    @jax.jit
+    def evidence(table, child, terms):
+        found = laplace.log_evidence(table, 0, child, used, terms)
+        return found.log_evidence - child.shape_bonus(found.residuals, used)
 
     slope, level = np.polyfit(*columns, 1)
     centre = np.array([level, np.log(np.std(columns[1] - slope * columns[0])), slope])
@@ -82,7 +85,7 @@ def test_laplace_agrees_with_importance_sampling():
         + np.sum(((draws - centre) / 0.04) ** 2 / 2 + np.log(0.04), axis=1)
     )
     expected = special.logsumexp(log_weights) - np.log(4000)
-    ours = found.log_evidence - child.shape_bonus(found.residuals, used)
+    ours = evidence(basis.build_basis(columns), child, terms)
     assert float(ours) == pytest.approx(expected, abs=0.3)
 
 
@@ -136,12 +139,23 @@ def test_rows_that_do_not_count_have_no_say():
     assert alone > with_x
 
 
-def test_the_accelerator_path_gives_the_same_scores(monkeypatch):
+def test_the_accelerator_path_gives_the_same_scores(monkeypatch, request):
     a, b, error = np.random.default_rng(6).normal(size=(3, ROWS))
     score, families = scorer(a, b, a * b + error), [Family(2, 3), Family(2, 3, 1), Family(0, 6, 4)]
     in_turn = score(families)
-    monkeypatch.setattr(location_scale, "fit_in_turn", location_scale.fit_at_once)
+
+    def fit_batch(table, size, count, batch):
+        return location_scale.fit_at_once(table, size, batch)
+
+    request.getfixturevalue("short_runs")  # only now, since other tests share the CPU's program
+    monkeypatch.setattr(location_scale, "fit_batch", fit_batch)
     np.testing.assert_allclose(score(families), in_turn, atol=0.1)
+
+
+@given(strategies.lists(strategies.integers(-3, 30), min_size=1))
+def test_equal_values_share_their_mean_rank(column):
+    expected = (stats.rankdata(column) - 0.5) / len(column)
+    np.testing.assert_array_equal(basis.quantile_ranks(np.array(column)), expected)
 
 
 def test_every_allowed_family_fits_and_treats_its_parents_alike():

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from helpers import seeds
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 
 from bcd_jax import Knowledge
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
+from bcd_jax.learners.order import chains
 from bcd_jax.learners.order.families import Family, as_flags
 from bcd_jax.learners.order.infer import infer
 
@@ -78,10 +79,17 @@ KNOWLEDGE = [
 ]
 
 
+@pytest.fixture
+def without_padding(monkeypatch):
+    """A child of four variables has 8 sets of parents. Ten variables, below, test the padding."""
+    monkeypatch.setattr(chains, "_MOST_SETS", 8)
+
+
+@pytest.mark.usefixtures("without_padding", "short_runs")
 @pytest.mark.parametrize("variables", [3, 4])
 @pytest.mark.parametrize("knowledge", KNOWLEDGE, ids=["free", "known"])
 @pytest.mark.parametrize(("use_chains", "tolerance"), [(False, 1e-4), (True, 0.03)])
-@settings(max_examples=3)
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(seeds)
 def test_sums_and_chains_match_enumeration(variables, knowledge, use_chains, tolerance, seed):
     score, known = Arbitrary(variables, seed), Constraints.of(knowledge, "abcd"[:variables])
@@ -93,9 +101,9 @@ def test_sums_and_chains_match_enumeration(variables, knowledge, use_chains, tol
 
 def test_chains_agree_with_the_exact_sum_on_ten_variables():
     score, known = Planted(10, 0), Constraints.none(10)
-    exact, chains = (infer(score, known, 0, POOL, use_chains=use) for use in (False, True))
+    exact, sampled = (infer(score, known, 0, POOL, use_chains=use) for use in (False, True))
     assert exact.chains is None
-    np.testing.assert_allclose(chains.probabilities, exact.probabilities, atol=0.05)
+    np.testing.assert_allclose(sampled.probabilities, exact.probabilities, atol=0.05)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import key, keys, seeds
+from helpers import keys, seeds
 from hypothesis import given
 from scipy import optimize, special
 
@@ -34,32 +34,44 @@ def problem(known=None):
     return jax.tree.map(jnp.asarray, Problem(*parts))
 
 
-def test_orders_follow_plackett_luce_with_the_smallest_score_first():
-    scores = jnp.array([0.0, 1.0, -0.5, 2.0])
-    gumbel = draw_noise(key(), (20_000,), 4).gumbel
-    orders = jax.vmap(graphs.precedence, (None, 0, None, None))(scores, gumbel, FREE, 1.0)
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+@pytest.fixture(scope="module")
+def noise():
+    return jax.jit(lambda: draw_noise(jax.random.key(0), (20_000,), 4))()
+
+
+def test_orders_follow_plackett_luce_with_the_smallest_score_first(noise):
+    scores = np.array([0.0, 1.0, -0.5, 2.0], np.float32)
+    draw = jax.jit(jax.vmap(lambda gumbel: graphs.precedence(scores, gumbel, FREE, 1.0)))
+    orders = np.asarray(draw(noise.gumbel))
     np.testing.assert_array_equal(orders + orders.mT, np.broadcast_to(1 - np.eye(4), orders.shape))
     expected = special.expit(scores - scores[:, None]) * (1 - np.eye(4))
     np.testing.assert_allclose(orders.mean(axis=0), expected, atol=0.015)
 
 
 def test_sorting_is_hard_forward_and_soft_backward():
-    values, weights = jnp.array([0.3, -1.0, 2.0, 0.1]), jax.random.normal(key(), (4, 4))
+    values, weights = np.array([0.3, -1.0, 2.0, 0.1], np.float32), normal(4, 4)
 
     def soft(values):
         return jax.nn.softmax(-jnp.abs(jnp.sort(values)[:, None] - values) / 0.7)
 
-    np.testing.assert_array_equal(graphs.soft_sort(values, 0.7), np.eye(4)[np.argsort(values)])
-    ours = jax.grad(lambda v: jnp.sum(weights * graphs.soft_sort(v, 0.7)))(values)
-    chex.assert_trees_all_close(
-        ours, jax.grad(lambda v: jnp.sum(weights * soft(v)))(values), atol=1e-5
-    )
+    def hard(values):
+        return graphs.soft_sort(values, 0.7)
+
+    def slope(sort):
+        return jax.jit(jax.grad(lambda values: jnp.sum(weights * sort(values))))(values)
+
+    np.testing.assert_array_equal(jax.jit(hard)(values), np.eye(4)[np.argsort(values)])
+    chex.assert_trees_all_close(slope(hard), slope(soft), atol=1e-5)
 
 
-def test_edges_are_drawn_with_their_probabilities():
-    logits, known = jax.random.normal(key(1), (2, 4, 4)), Constraints.none(4)
-    noise = draw_noise(key(), (20_000,), 4).logistic
-    drawn = jax.vmap(lambda noise: graphs.edges(logits, noise, known, 2.0))(noise)
+def test_edges_are_drawn_with_their_probabilities(noise):
+    logits, known = normal(2, 4, 4), Constraints.none(4)
+    draw = jax.jit(jax.vmap(lambda logistic: graphs.edges(logits, logistic, known, 2.0)))
+    drawn = np.asarray(draw(noise.logistic))
     assert set(np.unique(drawn)) == {0, 1}
     np.testing.assert_allclose(
         drawn.mean(axis=0), special.expit(logits) * known.allowed, atol=0.015
@@ -70,7 +82,9 @@ def test_the_divergence_is_that_of_independent_coins():
     logits = np.array([-2.0, 0.0, 3.0])
     coins = special.expit([logits, -logits])
     expected = special.rel_entr(coins, special.expit([[-1.0], [1.0]])).sum()
-    assert float(graphs.divergence(logits, -1.0, True)) == pytest.approx(expected, rel=1e-5)
+    assert float(jax.jit(graphs.divergence)(logits, -1.0, True)) == pytest.approx(
+        expected, rel=1e-5
+    )
 
 
 @given(seeds)
@@ -84,17 +98,19 @@ def test_the_projection_finds_the_nearest_feasible_scores(seed):
 
 
 def test_the_scaled_gradient_of_a_normal_loss_is_the_residual():
-    mean, scale = jnp.array([0.5, -1.0]), jnp.array([0.1, 3.0])
-    slope = jax.grad(lambda m: jnp.sum((scale_gradient(m, scale**2) / scale) ** 2) / 2)(mean)
-    chex.assert_trees_all_close(slope, mean, rtol=1e-5)
+    mean, scale = np.array([[0.5, -1.0], [0.1, 3.0]], np.float32)
+    slope = jax.grad(lambda m: jnp.sum((scale_gradient(m, scale**2) / scale) ** 2) / 2)
+    chex.assert_trees_all_close(jax.jit(slope)(mean), mean, rtol=1e-5)
 
 
 def test_a_network_sees_only_the_parents_in_its_mask():
-    network, masks = Masked(4), jnp.zeros((3, 3, 1)).at[0, 2].set(1)
-    features = expand(jax.random.normal(key(), (3, 20)))
-    params = network.init(key(), features, masks)
-    params = jax.tree.map(lambda x: jax.random.normal(key(1), x.shape), params)
-    slopes = jax.jacobian(lambda f: network.apply(params, f, masks).sum(axis=1))(features)
+    network, masks = Masked(4), np.zeros((3, 3, 1), np.float32)
+    masks[0, 2] = 1
+    features = jax.jit(expand)(normal(3, 20))
+    shapes = jax.eval_shape(network.init, jax.random.key(0), features, masks)
+    params = jax.tree.map(lambda x: normal(*x.shape), shapes)
+    jacobian = jax.jit(jax.jacobian(lambda f: network.apply(params, f, masks).sum(axis=1)))
+    slopes = np.asarray(jacobian(features))
     np.testing.assert_array_equal(abs(slopes).sum(axis=(2, 3)).T > 0, masks[..., 0] > 0)
 
 
@@ -126,9 +142,3 @@ def test_order_knowledge_holds_against_the_data(run):
     known = Constraints.of(Knowledge(before=[("b", "a")]), "abc")
     scores = run(keys(2), problem(known)).params["mean"]["scores"]
     assert (scores[:, 1] + graphs.MARGIN <= scores[:, 0] + 1e-3).all()
-
-
-def test_it_lowers_for_accelerators(run):
-    for platform in ("cuda", "tpu"):
-        text = run.trace(keys(2), problem()).lower(lowering_platforms=(platform,)).as_text()
-        assert "callback" not in text

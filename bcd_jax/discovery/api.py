@@ -24,7 +24,7 @@ from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints, Knowledge
 from bcd_jax.graphs.posterior import Posterior, from_samples
 from bcd_jax.learners.order.location_scale import working_bytes
-from bcd_jax.machine import available_bytes, cores_available, size
+from bcd_jax.machine import cores_available, require_memory
 from bcd_jax.output import output_folder
 from bcd_jax.progress import show_status
 from bcd_jax.report.discovery import write_report
@@ -41,7 +41,7 @@ def discover(
     method: str = "order",
     knowledge: Knowledge | str | os.PathLike[str] | None = None,
     target_column: str | None = None,
-    ignore: Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
     kind: str = "auto",
     drop_missing: bool = False,
     example: bool = False,
@@ -58,7 +58,7 @@ def discover(
         method: "order", "variational" or "enco".
         knowledge: A `Knowledge`, or the path of a knowledge file.
         target_column: The column that names each row's intervened variable, if any.
-        ignore: Columns to leave out.
+        ignore: A column, or several, to leave out.
         kind: "continuous", "categorical", or "auto" to choose from the columns.
         drop_missing: Leave out rows with missing values instead of refusing them.
         example: Use a simulated table. The posterior's `diagnostics["truth"]` lists its edges.
@@ -74,12 +74,11 @@ def discover(
     """
     method, seed = checks.one_of("method", method, METHODS), checks.seed(seed)
     settings = METHODS[method]().with_options(options, method)
-    if checks.switch("example", example) == (table is not None):
+    example, ignore = checks.switch("example", example), _as_names(ignore)
+    drop_missing = checks.switch("drop_missing", drop_missing)
+    if example == (table is not None):
         raise InputError("give either a table or `example`, which simulates one")
     source, truth = example_table(seed) if example else (table, None)
-    ignore = (
-        list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else ignore
-    )
     data = prepare(
         source, kind=kind, target_column=target_column, ignore=ignore, drop_missing=drop_missing
     )
@@ -95,9 +94,7 @@ def discover(
         "method": method,
         "kind": data.kind,
         "target_column": None if target_column is None else str(target_column),
-        "ignore": [
-            str(name) for name in ([ignore] if isinstance(ignore, str | int) else ignore or ())
-        ],
+        "ignore": ignore,
         "drop_missing": drop_missing,
         "knowledge": dataclasses.asdict(prior),
         "seed": seed,
@@ -116,12 +113,19 @@ def discover(
 def _require_memory(table: Table) -> None:
     if table.kind == "continuous":
         rows, columns = table.values.shape
-        needed, free = working_bytes(rows, columns, cores_available()), available_bytes()
-        if needed > free:
-            raise InputError(
-                f"{rows:,} rows of {columns} columns need about {size(needed)} of memory and "
-                f"{size(free)} is free: use a random sample of the rows, or `ignore` some columns"
-            )
+        require_memory(
+            working_bytes(rows, columns, cores_available()),
+            f"{rows:,} rows of {columns} columns need about",
+            "use a random sample of the rows, or `ignore` some columns",
+        )
+
+
+def _as_names(columns: Any) -> list[str]:
+    """Names are text, whatever a DataFrame labels its columns with."""
+    if columns is None:
+        return []
+    several = isinstance(columns, Iterable) and not isinstance(columns, str)
+    return [str(name) for name in (columns if several else [columns])]
 
 
 def _as_knowledge(knowledge: Any) -> Knowledge:

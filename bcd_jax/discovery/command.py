@@ -19,9 +19,19 @@ def command_line(config: Mapping[str, Any], knowledge: Any, options: Iterable[st
     if isinstance(knowledge, Knowledge) or not (table or config["example"]):
         first = [] if config["example"] else [repr(table) if table else "table"]
         return f"bcd_jax.discover({', '.join(first + [f'{k}={v!r}' for k, v in given.items()])})"
-    words = ["bcd", "discover", *([table] if table else [])]
+    words = ["bcd", "discover"]
+    if table:
+        words.append(f"./{table}" if table.startswith("-") else table)
     for key, value in given.items():
-        words.append("--" + key.replace("_", "-"))
-        if value is not True:
-            words += map(str, value if isinstance(value, list) else [value])
+        words += _flag("--" + key.replace("_", "-"), value)
     return shlex.join(words)
+
+
+def _flag(flag: str, value: Any) -> list[str]:
+    if value is True:
+        return [flag]
+    words = list(map(str, value if isinstance(value, list) else [value]))
+    # On its own, such a word would be read as a flag.
+    if any(word.startswith("-") for word in words):
+        return [f"{flag}={word}" for word in words]
+    return [flag, *words]

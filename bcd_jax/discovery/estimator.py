@@ -22,8 +22,8 @@ class CausalDiscovery:
 
     def __init__(
         self,
-        method: str = "order",
         *,
+        method: str = "order",
         knowledge: Knowledge | str | None = None,
         seed: int = 0,
         progress: bool = False,
@@ -34,8 +34,8 @@ class CausalDiscovery:
             "knowledge": knowledge,
             "seed": seed,
             "progress": progress,
+            **options,
         }
-        self._params.update(options)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return dict(self._params)

@@ -1,5 +1,6 @@
 """What `discover` asks of a method."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -10,6 +11,7 @@ import numpy as np
 from bcd_jax import checks
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import option
+from bcd_jax.learners.order.location_scale import LocationScale
 from bcd_jax.tables.prepare import Table
 from bcd_jax.wording import listed, quoted
 
@@ -17,17 +19,23 @@ SAMPLES = 2000  # graphs that a posterior keeps
 _DISAGREEMENT = 0.3  # the spread of an edge's probability over runs that gets a warning
 
 
-class Task(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Task:
     table: Table
     known: Constraints
     seed: int
     pool: Executor  # a thread for each core
     say: Callable[[str], None]  # shows how far the work is
 
-    @property
+    @functools.cached_property
     def used(self) -> np.ndarray:
         """[N, rows]. A variable does not follow its parents in the rows where it is the target."""
         return self.table.targets != np.arange(len(self.table.names))[:, None]
+
+    @functools.cached_property
+    def location_scale(self) -> LocationScale:
+        """The evidence for a continuous table, which the method and the model's check share."""
+        return LocationScale(self.table.values, self.used, self.pool)
 
 
 class Found(NamedTuple):

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from bcd_jax.discovery.method import Task
 from bcd_jax.graphs.paths import closure
+from bcd_jax.learners.order.basis import quantile_ranks
 from bcd_jax.learners.order.families import Family, as_mask, members
-from bcd_jax.learners.order.location_scale import LocationScale
 from bcd_jax.learners.order.noise import Coarse
 from bcd_jax.wording import listed, quoted
 
@@ -21,7 +21,7 @@ _LEAST_CURVATURE = 3.0  # nats by which a curved mean has to beat a linear one
 
 def check_model(task: Task, selected: Mapping[str, np.ndarray]) -> list[str]:
     """Warnings, judged by the evidence of the method `order` whichever method chose the graphs."""
-    names, score = task.table.names, LocationScale(task.table.values, task.used, task.pool)
+    names, score = task.table.names, task.location_scale
     families = [
         Family(child, as_mask(selected["mean"][:, child]), as_mask(selected["variance"][:, child]))
         for child in range(len(names))
@@ -33,7 +33,7 @@ def check_model(task: Task, selected: Mapping[str, np.ndarray]) -> list[str]:
         if family.mean.bit_count() <= most_mean and family.variance.bit_count() <= most_variance
     ]
     fits, lines = score.fit(families), score.fit(families, curved=False)
-    ranks = (stats.rankdata(task.table.values, axis=0).T - 0.5) / len(task.table.values)
+    ranks = np.stack([quantile_ranks(column) for column in task.table.values.T])
     unaffected = ~closure(selected["any"]) & ~np.eye(len(names), dtype=bool)
     misfits, linear = [], []
     for family, fit, line in zip(families, fits, lines, strict=True):
@@ -41,7 +41,7 @@ def check_model(task: Task, selected: Mapping[str, np.ndarray]) -> list[str]:
         # Only the mean of a coarse column's residuals is free of its parents.
         moments = 1 if isinstance(score.children[child], Coarse) else _MOMENTS
         signals = _signals(np.asarray(fit.residuals)[used], moments)
-        views: list[tuple[int, ...]] = [(i,) for i in members(as_mask(unaffected[child]))]
+        views: list[tuple[int, ...]] = [(i,) for i in np.flatnonzero(unaffected[child])]
         views += itertools.combinations(members(family.parents), 2)
         level = _FALSE_ALARMS / max(len(views) * len(names) * moments, 1)
         shares = [_explained(signals, ranks[list(view)][:, used], level) for view in views]

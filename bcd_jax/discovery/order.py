@@ -1,6 +1,7 @@
 """`--method order`."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,12 +9,12 @@ from bcd_jax import checks
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
 from bcd_jax.errors import InputError
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
+from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.order import exact
 from bcd_jax.learners.order.bdeu import BDeu
 from bcd_jax.learners.order.families import Score
 from bcd_jax.learners.order.infer import infer
-from bcd_jax.learners.order.location_scale import LocationScale
 from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.wording import listed, quoted
 
@@ -36,9 +37,9 @@ class Order(Options, kw_only=True):
         names = task.table.names
         score = self._score(task)
         continuous = task.table.kind == "continuous"
-        task, notes = _without_spread_of_binaries(task) if continuous else (task, [])
-        _require_few_parents(task, score)
-        found = infer(score, task.known, task.seed, task.pool, SAMPLES, self.sweeps, task.say)
+        known, notes = _without_spread_of_binaries(task) if continuous else (task.known, [])
+        _require_few_parents(names, known, score)
+        found = infer(score, known, task.seed, task.pool, SAMPLES, self.sweeps, task.say)
         diagnostics: dict[str, object] = {"families": found.families, "exact": found.chains is None}
         warnings = [] if continuous else _doubts_about_the_targets(task)
         if found.chains is not None:
@@ -50,8 +51,8 @@ class Order(Options, kw_only=True):
                 "The search for parents was still finding new candidates when it stopped, so "
                 "edges may be missing or too sure. Fewer columns or prior knowledge would help."
             )
-        if full := _at_the_limit(task, score, found.samples):
-            warnings.append(f"The search stops at the number of parents that {full} has reached.")
+        if full := _at_the_limit(names, known, score, found.samples):
+            warnings.append(f"The search stopped at its limit on the number of parents for {full}.")
         how = "summed exactly" if found.chains is None else f"sampled by {len(found.chains)} chains"
         notes.append(f"{found.families:,} sets of parents were scored, and orders were {how}.")
         samples = dict(zip(MOMENTS, found.samples, strict=True))
@@ -69,7 +70,7 @@ class Order(Options, kw_only=True):
                 "`equivalent_sample_size` is for categorical tables, and this one is continuous: "
                 "leave it out, or set `kind` to categorical"
             )
-        return LocationScale(table.values, task.used, task.pool)
+        return task.location_scale
 
 
 def _doubts_about_the_targets(task: Task) -> list[str]:
@@ -88,7 +89,7 @@ def _doubts_about_the_targets(task: Task) -> list[str]:
     return []
 
 
-def _without_spread_of_binaries(task: Task) -> tuple[Task, list[str]]:
+def _without_spread_of_binaries(task: Task) -> tuple[Constraints, list[str]]:
     """With two values, the mean sets the variance."""
     binary = np.array([len(np.unique(column)) == 2 for column in task.table.values.T])
     mean, variance = task.known.allowed
@@ -98,26 +99,28 @@ def _without_spread_of_binaries(task: Task) -> tuple[Task, list[str]]:
         f"{quoted(task.table.names[index])} has two values, so only its mean can have causes."
         for index in np.flatnonzero(binary)
     ]
-    return task._replace(known=known), notes
+    return known, notes
 
 
-def _require_few_parents(task: Task, score: Score) -> None:
-    mean, variance, either = task.known.required
+def _require_few_parents(names: Sequence[str], known: Constraints, score: Score) -> None:
+    mean, variance, either = known.required
     open_kind = either & ~mean & ~variance
     graphs = (
-        mean | (open_kind & task.known.allowed[0]),
-        variance | (open_kind & ~task.known.allowed[0]),
+        mean | (open_kind & known.allowed[0]),
+        variance | (open_kind & ~known.allowed[0]),
     )
     for graph, most in zip(graphs, score.most_parents, strict=True):
         for child in np.flatnonzero(graph.sum(axis=0) > most):
             raise InputError(
                 f"the knowledge requires {graph[:, child].sum()} parents of one kind for "
-                f"{quoted(task.table.names[child])}, and this method allows {most}"
+                f"{quoted(names[child])}, and this method allows {most}"
             )
 
 
-def _at_the_limit(task: Task, score: Score, samples: np.ndarray) -> str:
+def _at_the_limit(
+    names: Sequence[str], known: Constraints, score: Score, samples: np.ndarray
+) -> str:
     most = np.array(score.most_parents)[:, None, None]
-    limited = (samples.sum(axis=2) == most) & (task.known.allowed.sum(axis=1)[:, None] > most)
+    limited = (samples.sum(axis=2) == most) & (known.allowed.sum(axis=1)[:, None] > most)
     full = np.flatnonzero(limited.any(axis=0).mean(axis=0) > 0.5)
-    return " and ".join(quoted(task.table.names[index]) for index in full)
+    return listed(quoted(names[index]) for index in full) if len(full) else ""

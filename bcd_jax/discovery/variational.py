@@ -1,14 +1,12 @@
 """`--method variational`."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from jax import Array
 from scipy import special
 
 from bcd_jax import checks
-from bcd_jax.compilation import SMALL_KERNELS, cached_program
+from bcd_jax.compilation import SMALL_KERNELS, cached_program, on_cpu
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement, restarts_option
 from bcd_jax.discovery.order import Order
 from bcd_jax.errors import InputError, NumericalError
@@ -26,7 +24,7 @@ _FARTHEST = 4  # standard deviations. A normal likelihood would spend edges on a
 
 
 class Restarts(Variational, kw_only=True):
-    """The poster's learner, run from several starts whose graphs are pooled."""
+    """Chikahara's learner, run from several starts whose graphs are pooled."""
 
     restarts: int = restarts_option()
     start: str = option(
@@ -41,21 +39,20 @@ class Restarts(Variational, kw_only=True):
                 "the variational method needs continuous columns: use `method` order, or set "
                 "`kind` to continuous if the levels are amounts"
             )
-        columns = np.stack([standardise(column) for column in task.table.values.T])
-        columns = columns.clip(-_FARTHEST, _FARTHEST)
-        arrays: Any = columns, task.used * 1.0, task.known, *self._first(task)
-        problem = Problem(*arrays)
-        width = _SIDE_BY_SIDE_ON_A_CPU if jax.default_backend() == "cpu" else self.restarts
-        batches = np.arange(self.restarts + -self.restarts % width).reshape(-1, width)
+        settings, problem = jax.tree.map(np.float32, self), self._problem(task)
+        width = _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else self.restarts
+        # A last batch that is not full is padded, since another shape would compile again.
+        indices = np.arange(self.restarts + -self.restarts % width, dtype=np.uint32)
 
-        def run(indices: np.ndarray) -> tuple[np.ndarray, ...]:
-            arguments = self, np.uint32(task.seed), indices, problem
-            return jax.device_get(cached_program(_run, SMALL_KERNELS, *arguments)(*arguments))
+        def run(batch: np.ndarray) -> tuple[np.ndarray, ...]:
+            arguments = settings, np.uint32(task.seed), batch, problem
+            program = cached_program(run_restarts, SMALL_KERNELS, *arguments)
+            return jax.device_get(program(*arguments))
 
         task.say(f"training {self.restarts} restarts")
         graphs, losses, rounds = (
             np.concatenate(parts)[: self.restarts]
-            for parts in zip(*task.pool.map(run, batches), strict=True)
+            for parts in zip(*task.pool.map(run, indices.reshape(-1, width)), strict=True)
         )
         if not np.isfinite(losses).all():
             raise NumericalError(
@@ -71,6 +68,14 @@ class Restarts(Variational, kw_only=True):
         diagnostics = {"spread": spread, "losses": losses.tolist(), "rounds": rounds.tolist()}
         return Found(samples, None, warnings, [], diagnostics)
 
+    def _problem(self, task: Task) -> Problem:
+        columns = np.stack([standardise(column) for column in task.table.values.T])
+        columns, scores, logits = (
+            part.astype(np.float32)
+            for part in (columns.clip(-_FARTHEST, _FARTHEST), *self._first(task))
+        )
+        return Problem(columns, task.used, task.known, scores, logits)
+
     def _first(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         """The order's scores and the edges' logits."""
         names = task.table.names
@@ -82,7 +87,11 @@ class Restarts(Variational, kw_only=True):
         return 2 * MARGIN * (np.argsort(order) - len(names) / 2), logits
 
 
-def _run(settings: Restarts, seed: Array, indices: Array, problem: Problem) -> tuple[Array, ...]:
+def run_restarts(
+    settings: Restarts, seed: Array, indices: Array, problem: Problem
+) -> tuple[Array, ...]:
+    """For each: its graphs [samples, 2, N, N], its last loss, and the rounds that it took."""
+
     def restart(index: Array) -> tuple[Array, ...]:
         train_key, graphs_key = jax.random.split(jax.random.fold_in(fast_key(seed), index))
         trained = settings.run(train_key, problem)

@@ -5,7 +5,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 _SMOOTH_CURVES, CURVES = 7, 13  # for each variable, beside its straight line
 _LINE, _REMOTENESS, _BOUNDED_LINE, _FIRST_CURVE = range(4)
@@ -14,6 +14,7 @@ _SCALE_CURVES = 4
 _KNOTS = 40
 _SHORT_SHARE, _SHORT_LENGTH = 0.04, 0.3
 _FARTHEST = 15  # standard deviations. Beyond it, a parent's value is more likely a mistake
+_VARIABLES_A_BLOCK = 16
 PROBES = 7
 
 # What a coefficient moves.
@@ -42,7 +43,7 @@ class Terms(NamedTuple):
     moves: np.ndarray  # [terms]  MEAN, LOG_SCALE, SKEW or TAIL
     group: np.ndarray  # [terms]
     variance: np.ndarray  # [terms]  of the prior, at amplitude 1
-    real: int  # how many are not padding
+    real: np.int32  # how many are not padding
 
 
 def standardise(column: np.ndarray) -> np.ndarray:
@@ -53,14 +54,21 @@ def standardise(column: np.ndarray) -> np.ndarray:
     return (column - core.mean()) / core.std()
 
 
-def normal_scores(column: np.ndarray) -> np.ndarray:
-    return special.ndtri((stats.rankdata(column) - 0.5) / len(column))
+def quantile_ranks(column: np.ndarray) -> np.ndarray:
+    """The share of the column below each value, with equal values counting half."""
+    _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[level] / len(column)
 
 
 def build_basis(columns: np.ndarray) -> np.ndarray:
     """From standardised columns [N, rows]: a row of 1, a row of 0, then each one's functions."""
     constants = np.ones_like(columns[0]), np.zeros_like(columns[0])
     return np.vstack([*constants, *map(_functions, columns)], dtype=np.float32)
+
+
+def padded_basis(basis: np.ndarray) -> np.ndarray:
+    """With rows that no term reads, so that tables of similar widths share one compilation."""
+    return np.pad(basis, ((0, (2 - len(basis)) % (_VARIABLES_A_BLOCK * _FUNCTIONS)), (0, 0)))
 
 
 def probes(basis: np.ndarray) -> np.ndarray:
@@ -78,7 +86,7 @@ def _functions(column: np.ndarray) -> np.ndarray:
     spread out the crowded part of a skewed column. A small share has a short length scale, for
     thresholds and other sharp effects.
     """
-    views = np.stack([column, normal_scores(column)])
+    views = np.stack([column, special.ndtri(quantile_ranks(column))])
     knots = np.quantile(views, special.ndtr(np.linspace(-3, 3, _KNOTS)), axis=1).T
 
     def kernel(points: np.ndarray) -> np.ndarray:
@@ -145,4 +153,4 @@ def _template(means: int, variances: int, curved: bool) -> tuple[np.ndarray, np.
     factors, moves, groups, prior = zip(*terms, strict=True)
     padded = np.array([[*term, *[(-1, 0)] * (3 - len(term))] for term in factors], np.int32)
     rest = np.array(moves, np.int32), np.array(groups, np.int32), np.array(prior, np.float32)
-    return padded[..., 0], padded[..., 1], Terms(padded[..., 1], *rest, count)
+    return padded[..., 0], padded[..., 1], Terms(padded[..., 1], *rest, np.int32(count))

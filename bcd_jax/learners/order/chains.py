@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.compilation import SMALL_KERNELS, cached_program
+from bcd_jax.compilation import SMALL_KERNELS, cached_program, on_cpu
 from bcd_jax.learners.order.catalogue import Shelf
 from bcd_jax.learners.order.families import contains
 from bcd_jax.simulate.randomness import fast_key
 
 CHAINS = 8
 _COLDNESS = np.array([1, 0.6, 0.33, 0.16, 0.07, 0.025], np.float32)
-_SIDE_BY_SIDE = 4  # chains in one call
+_SIDE_BY_SIDE_ON_A_CPU = 4  # chains in one call
 _SWEEPS = 4  # in one call; a sweep moves each variable once
 _MOST_SETS = 128  # of parents, for each child
 _FAR = 10  # the handicap, in log share, of a set that no chain is about to use
@@ -90,7 +90,7 @@ def run_ladder(key: Array, sets: Sets, places: Array) -> tuple[Array, Array]:
     return places, cold[variables - 1 :: variables]
 
 
-def _run_ladders(seeds: Array, sets: Sets, places: Array) -> tuple[Array, Array]:
+def run_ladders(seeds: Array, sets: Sets, places: Array) -> tuple[Array, Array]:
     return jax.vmap(run_ladder, (0, None, 0))(jax.vmap(fast_key)(seeds), sets, places)
 
 
@@ -126,19 +126,20 @@ class Chains:
 
     def _advance(self, sets: Sets, calls: int) -> np.ndarray:
         """The cold rungs' places [chains, sweeps, N]."""
-        seeds = self._random.integers(2**32, size=(calls, CHAINS), dtype=np.uint32)
+        groups = CHAINS // _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else 1
 
-        def run(chains: slice) -> np.ndarray:
-            visited = []
-            for seed in seeds[:, chains]:
-                arguments = seed, sets, self._places[chains]
-                program = cached_program(_run_ladders, SMALL_KERNELS, *arguments)
-                self._places[chains], cold = jax.device_get(program(*arguments))
-                visited.append(cold)
-            return np.concatenate(visited, axis=1)
+        def run(seeds: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            arguments = seeds, sets, places
+            program = cached_program(run_ladders, SMALL_KERNELS, *arguments)
+            return jax.device_get(program(*arguments))
 
-        groups = [slice(start, start + _SIDE_BY_SIDE) for start in range(0, CHAINS, _SIDE_BY_SIDE)]
-        return np.concatenate(list(self._pool.map(run, groups)))
+        visited = []
+        # The loop is in this thread, where Ctrl-C can end it.
+        for seeds in self._random.integers(2**32, size=(calls, CHAINS), dtype=np.uint32):
+            parts = self._pool.map(run, np.split(seeds, groups), np.split(self._places, groups))
+            self._places, cold = map(np.concatenate, zip(*parts, strict=True))
+            visited.append(cold)
+        return np.concatenate(visited, axis=1)
 
 
 def _pack(shelves: list[Shelf], places: np.ndarray) -> Sets:
@@ -164,7 +165,7 @@ def _pack(shelves: list[Shelf], places: np.ndarray) -> Sets:
         needs[child, : len(kept), :variables] = sets[kept]
         log_weights[child, : len(kept)] = weights[kept]
     words = np.packbits(needs, axis=-1, bitorder="little").view("<u4")
-    return Sets(jnp.asarray(np.moveaxis(words, -1, 0)), jnp.asarray(log_weights))
+    return Sets(*jax.device_put([np.moveaxis(words, -1, 0), log_weights]))
 
 
 def _nearby_ratios(

@@ -6,11 +6,10 @@ from concurrent.futures import Executor
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.compilation import MATRIX_KERNELS, cached_program
+from bcd_jax.compilation import MATRIX_KERNELS, cached_program, on_cpu
 from bcd_jax.learners.order import basis, noise
 from bcd_jax.learners.order.families import Family, members
 from bcd_jax.learners.order.laplace import Evidence, log_evidence, size_class
@@ -36,7 +35,10 @@ class LocationScale:
         columns = np.stack([basis.standardise(column) for column in values.T])
         self.children = [noise.describe(*own) for own in zip(columns, used, strict=True)]
         functions = basis.build_basis(columns)
-        self._basis, self._probes = jnp.asarray(functions), basis.probes(functions)
+        self._basis, self._probes = (
+            jax.device_put(basis.padded_basis(functions)),
+            basis.probes(functions),
+        )
         self._used = used.astype(np.float32)
         self._pool = pool
 
@@ -68,6 +70,7 @@ class LocationScale:
     def fit(
         self, families: Sequence[Family], curved: bool = True, residuals: bool = True
     ) -> list[Evidence]:
+        """Unless `curved`, the means are linear. Without `residuals`, those are None."""
         terms = [basis.family_terms(members(f.mean), members(f.variance), curved) for f in families]
         alike: dict[Any, list[int]] = {}
         for index, family in enumerate(families):
@@ -82,9 +85,10 @@ class LocationScale:
                 self._used[children],
                 _stack([terms[index] for index in padded]),
             )
-            arguments = self._basis, size_class(terms[indices[0]]), len(indices), batch
-            fit = fit_in_turn if jax.default_backend() == "cpu" else fit_at_once
-            found = jax.device_get(cached_program(fit, MATRIX_KERNELS, *arguments)(*arguments))
+            size, count = np.int32(size_class(terms[indices[0]])), np.int32(len(indices))
+            arguments = self._basis, size, count, batch
+            program = cached_program(fit_batch, MATRIX_KERNELS, *arguments)
+            found = jax.device_get(program(*arguments))
             kept: Any = found.residuals if residuals else [None] * _BATCH
             return list(map(Evidence, found.log_evidence, kept))[: len(indices)]
 
@@ -101,10 +105,15 @@ class LocationScale:
 
 def working_bytes(rows: int, variables: int, threads: int) -> int:
     """An upper estimate: the basis and its copies, each thread's terms, and the held residuals."""
-    return 4 * rows * (80 * variables + 8 * basis.MOST_TERMS * threads + 12 * _HELD)
+    return 4 * rows * (80 * (variables + 8) + 8 * basis.MOST_TERMS * threads + 12 * _HELD)
 
 
-def fit_at_once(table: Array, size: Array, count: Array, batch: Any) -> Evidence:
+def fit_batch(table: Array, size: Array, count: Array, batch: Any) -> Evidence:
+    """Of the first `count` families in a batch. The rest is padding."""
+    return fit_in_turn(table, size, count, batch) if on_cpu() else fit_at_once(table, size, batch)
+
+
+def fit_at_once(table: Array, size: Array, batch: Any) -> Evidence:
     return jax.vmap(functools.partial(log_evidence, table, size))(*batch)
 
 

@@ -65,18 +65,19 @@ class Fine(NamedTuple):
         """The expected Fisher information."""
         skew, tail = predictors[2, 0], jnp.exp(predictors[3, 0])
         u = jnp.sinh(np.arcsinh(_NODES) / tail + skew)
-        nodes = (u - _NODE_WEIGHTS @ u) * tail / jnp.cosh(skew)
+        nodes = (u - matmul(_NODE_WEIGHTS, u)) * tail / jnp.cosh(skew)
         scores = _standard_fit(nodes, predictors[2:, 0]).scores
         return Curvature(
             self._slopes(predictors)[:, None], matmul(scores * _NODE_WEIGHTS, scores.T)
         )
 
     def first_log_scale(self, mean: Array, used: Array) -> Array:
-        return jnp.log(1.2 * jnp.abs(self.values - mean).clip(max=5) @ used / used.sum() + 1e-6)
+        sizes = 1.2 * jnp.abs(self.values - mean).clip(max=5)
+        return jnp.log(matmul(sizes, used) / used.sum() + 1e-6)
 
     def shape_bonus(self, residuals: Array, used: Array) -> Array:
         """The log Bayes factor for letting the noise be flat or lumpy too, at even prior odds."""
-        counts = _tents(residuals) @ used
+        counts = matmul(_tents(residuals), used)
         prior, gamma = _STRENGTHS * _normal_shares(), jax.scipy.special.gammaln
         cells = gamma(prior + counts) - gamma(prior) - counts * np.log(_normal_shares())
         total = gamma(_STRENGTHS[:, 0] + used.sum()) - gamma(_STRENGTHS[:, 0])
@@ -153,10 +154,8 @@ def _standard_fit(residuals: Array, shape: Array) -> Fit:
     skew, tail = shape[0], jnp.exp(shape[1])
     cosh, sinh = jnp.cosh(skew), jnp.sinh(skew)
     angles = np.arcsinh(_NODES) / tail
-    offset, offset_slope = (
-        _NODE_WEIGHTS @ jnp.cosh(angles),
-        _NODE_WEIGHTS @ (angles * jnp.sinh(angles)),
-    )
+    offset = matmul(_NODE_WEIGHTS, jnp.cosh(angles))
+    offset_slope = matmul(_NODE_WEIGHTS, angles * jnp.sinh(angles))
     stretched = residuals * (cosh / tail)
     u = stretched + sinh * offset
     root = jnp.sqrt(1 + u * u)

@@ -1,4 +1,4 @@
-"""Algorithm 1 of the poster, as two phases of the shared loop."""
+"""Algorithm 1 of Chikahara's poster, as two phases of the shared loop."""
 
 import functools
 from typing import Any, NamedTuple
@@ -20,15 +20,17 @@ _STEPS = {"mean": 30, "variance": 15}  # in a round
 _GRAPHS, _ROWS_A_GRAPH = 8, 16  # in a step
 _WARM_ROUNDS = 6  # in which the order stays as it started, while the networks learn
 _WINDOW = 10  # rounds that the stopping rule averages
+_TOLERANCE = 0.002  # the gain over a window, in nats a cell, at which training stops
+_GRAPH_RATE = 0.03  # Adam's step size for the edges and the order
 _LEAST_SCALE = 0.01
 
 
 class Problem(NamedTuple):
-    columns: Array  # [N, rows]  standardised
-    used: Array  # [N, rows]  1 where a row counts for that variable
+    columns: Any  # [N, rows]  standardised
+    used: Any  # [N, rows]  whether a row counts for that variable
     known: Constraints
-    first_scores: Array  # [N]  ψ
-    first_logits: Array  # [2, N, N]
+    first_scores: Any  # [N]  ψ
+    first_logits: Any  # [2, N, N]
 
 
 class _Data(NamedTuple):
@@ -65,23 +67,18 @@ class Variational(Options, kw_only=True):
     rounds: int = option(120, "the most rounds of the two phases", checks.whole)
     hidden: int = option(8, "tanh units in each network", checks.whole)
     learning_rate: float = option(0.01, "of the networks", checks.positive, traced=True)
-    edge_rate: float = option(0.03, "learning rate of the edges", checks.positive, traced=True)
-    order_rate: float = option(0.03, "learning rate of the order", checks.positive, traced=True)
     temperature: float = option(2.0, "of SoftSort and Gumbel-softmax", checks.positive, traced=True)
     kl_weight: float = option(2.0, "λ of the KL term", checks.not_negative, traced=True)
     weight_penalty: float = option(
         8.0, "λ of the squared weights", checks.not_negative, traced=True
     )
-    tolerance: float = option(
-        0.002, "stop at this gain, in nats a cell in ten rounds", checks.not_negative, traced=True
-    )
 
     def run(self, key: Array, problem: Problem) -> Trained:
         """One restart. Its history is the loss of each round."""
         data = _Data(problem, expand(problem.columns))
-        return train(key, self.learner(problem.known), Source.constant(data), self.rounds)
+        return train(key, self._learner(problem.known), Source.constant(data), self.rounds)
 
-    def learner(self, known: Constraints) -> Learner:
+    def _learner(self, known: Constraints) -> Learner:
         def project(group: Params) -> Params:
             scores = jax.lax.cond(
                 known.before.any(),
@@ -95,14 +92,9 @@ class Variational(Options, kw_only=True):
         def converged(losses: Array, done: Array) -> Array:
             age = (done - 1 - jnp.arange(len(losses))) // _WINDOW
             gain = jnp.sum(losses * (age == 1) - losses * (age == 0)) / _WINDOW
-            return (done >= _WARM_ROUNDS + 2 * _WINDOW) & (
-                gain < self.tolerance * len(known.before)
-            )
+            return (done >= _WARM_ROUNDS + 2 * _WINDOW) & (gain < _TOLERANCE * len(known.before))
 
-        phases = (
-            self._phase("mean", project=project),
-            self._phase("variance"),
-        )
+        phases = self._phase("mean", project=project), self._phase("variance")
         return Learner(
             self._init,
             phases,
@@ -118,7 +110,7 @@ class Variational(Options, kw_only=True):
         )
         return order * graphs.edges(logits, noise.logistic, known, self.temperature)
 
-    def loss(self, params: Params, data: _Data, drawn: tuple[Array, Noise], scaled: bool) -> Array:
+    def _loss(self, params: Params, data: _Data, drawn: tuple[Array, Noise], scaled: bool) -> Array:
         """The negative ELBO over the number of rows, on a batch.
 
         If `scaled`, each row's gradient by its mean is multiplied by its variance, the inverse of
@@ -157,16 +149,16 @@ class Variational(Options, kw_only=True):
         return params
 
     def _phase(self, group: str, **fields: Any) -> Phase:
-        def waiting(rate: float, rounds: float) -> optax.Schedule:
-            return lambda step: rate * (step >= rounds * _STEPS[group])
+        def waiting(rounds: float) -> optax.Schedule:
+            return lambda step: _GRAPH_RATE * (step >= rounds * _STEPS[group])
 
         optimizers = {
             "network": optax.adam(self.learning_rate),
-            "logits": optax.adam(waiting(self.edge_rate, _WARM_ROUNDS / 2)),
-            "scores": optax.adam(waiting(self.order_rate, _WARM_ROUNDS)),
+            "logits": optax.adam(waiting(_WARM_ROUNDS / 2)),
+            "scores": optax.adam(waiting(_WARM_ROUNDS)),
         }
         optimizer = optax.partition(optimizers, lambda params: {name: name for name in params})
-        loss = functools.partial(self.loss, scaled=group == "mean")
+        loss = functools.partial(self._loss, scaled=group == "mean")
         return Phase.from_loss(group, loss, optimizer, steps=_STEPS[group], draw=_draw, **fields)
 
 
