@@ -5,7 +5,6 @@ from unittest import mock
 
 import jax
 
-_BACKENDS = {"cuda": "gpu", "tpu": "tpu"}
 _HOST_CALL = re.compile(r'custom_call @"?\w*callback|stablehlo\.(send|recv|infeed|outfeed)\b')
 _PRODUCT = re.compile(r"stablehlo\.(dot_general|dot|convolution)\b")
 
@@ -13,15 +12,14 @@ _PRODUCT = re.compile(r"stablehlo\.(dot_general|dot|convolution)\b")
 def assert_portable(function, *arguments):
     """It exports for both, never calls the host, and multiplies matrices in full float32.
 
-    `function` may be jitted. While it is traced, `jax.default_backend()` names the accelerator;
-    but JAX reuses what an inner `jit` has traced before, so prefer `lax.platform_dependent`.
-    A Python callback already fails in the export. Returns the text of each platform's module.
+    `function` may be jitted. It is traced once for both, while `jax.default_backend()` says "gpu".
+    JAX reuses what an inner `jit` has traced before, so give that function shapes of its own.
+    Returns the text of each platform's module.
     """
     modules = {}
-    for platform, backend in _BACKENDS.items():
-        # A new function each time, or the second platform would get the first one's trace.
-        fresh = jax.jit(lambda *arguments: function(*arguments))
-        with mock.patch.object(jax, "default_backend", return_value=backend):
+    fresh = jax.jit(lambda *arguments: function(*arguments))  # with no trace from the CPU
+    for platform in ("cuda", "tpu"):
+        with mock.patch.object(jax, "default_backend", return_value="gpu"):
             exported = jax.export.export(fresh, platforms=[platform])(*arguments)
         modules[platform] = text = exported.mlir_module()
         assert not _HOST_CALL.search(text), f"the program for {platform} calls the host"

@@ -1,0 +1,84 @@
+"""Discovery's programs, as a GPU or a TPU would get them. They are exported, but not compiled."""
+
+import jax
+import numpy as np
+import pytest
+from portability import assert_portable
+
+from bcd_jax import simulate
+from bcd_jax.discovery.variational import Restarts, run_restarts
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.learners import GraphENCO
+from bcd_jax.learners.enco import masks, rows
+from bcd_jax.learners.enco.problem import Problem
+from bcd_jax.learners.order import basis, chains, exact, location_scale, noise
+from bcd_jax.learners.variational import learner
+from bcd_jax.simulate.mean_variance import MECHANISMS
+
+COLUMNS = np.random.default_rng(0).normal(size=(3, 60)).astype(np.float32)
+USED = np.ones(COLUMNS.shape, bool)
+KNOWN = Constraints.none(3)
+SEED = np.uint32(0)
+
+
+def test_the_check_refuses_rounded_products_and_callbacks_on_the_accelerators_path():
+    def off_the_cpu(function):
+        return lambda x: x if jax.default_backend() == "cpu" else function(x)
+
+    with pytest.raises(AssertionError, match="precision"):
+        assert_portable(off_the_cpu(lambda x: x @ x.T), COLUMNS)
+    with pytest.raises((AssertionError, ValueError, NotImplementedError)):
+        assert_portable(off_the_cpu(lambda x: jax.pure_callback(np.sin, x, x)), COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("column", "kind"),
+    [(COLUMNS[0], noise.Fine), (COLUMNS[0].round(), noise.Coarse)],
+    ids=["fine", "coarse"],
+)
+def test_families_are_fitted_side_by_side(column, kind, monkeypatch):
+    monkeypatch.delattr(location_scale, "fit_in_turn")
+    child = noise.describe(column, USED[0])
+    assert isinstance(child, kind)
+    one = child, np.float32(USED[0]), basis.family_terms([1], [2])
+    batch = jax.tree.map(lambda x: np.stack([x, x]), one)
+    assert_portable(location_scale.fit_batch, basis.build_basis(COLUMNS), 0, 2, batch)
+
+
+def test_the_exact_sum_over_orders():
+    assert_portable(exact.sum_over_orders, np.zeros((3, 8), np.float32))
+
+
+def test_the_chains_over_orders():
+    sets = chains.Sets(np.zeros((1, 3, 4), np.uint32), np.zeros((3, 4), np.float32))
+    assert_portable(chains.run_ladders, np.zeros(8, np.uint32), sets, np.zeros((8, 6, 3), np.int32))
+
+
+def test_the_variational_learner():
+    problem = learner.Problem(COLUMNS, USED, KNOWN, np.zeros(3), np.zeros((2, 3, 3)))
+    assert_portable(
+        lambda *arguments: run_restarts(Restarts(), *arguments), SEED, np.arange(4), problem
+    )
+
+
+def test_enco_on_a_table_scores_every_mask_at_once(monkeypatch):
+    monkeypatch.delattr(masks, "by_distinct_parents")
+    settings, targets = GraphENCO(confounders=True, orientation_steps=2), np.arange(60) % 3 - 1
+    problem = Problem.from_rows(
+        COLUMNS.T > 0, targets, targets < 0, KNOWN, np.random.default_rng(0)
+    )
+
+    def first_round(seed, problem):
+        return rows.advance(settings, rows.start(settings, seed, problem), problem).params
+
+    assert_portable(first_round, SEED, problem)
+
+
+def test_the_generators_of_tables():
+    def tables(seed):
+        key = jax.random.key(seed)
+        network = simulate.sample_network(key, simulate.sample_graph(key, "random", 3))
+        models = [simulate.sample_mean_variance_model(key, 3, mechanism=m) for m in MECHANISMS]
+        return simulate.sample_experiments(key, network)[0].observational, jax.tree.leaves(models)
+
+    assert_portable(tables, SEED)
