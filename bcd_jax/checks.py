@@ -2,7 +2,9 @@
 
 import math
 import operator
+import os
 from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from bcd_jax.errors import InputError
@@ -88,6 +90,15 @@ def each(name: str, values: Any, check: Callable[[Any], T]) -> tuple[T, ...]:
     if not checked:
         raise InputError(f"`{name}` needs at least one value")
     return checked
+
+
+def path(name: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
+        raise InputError(f"`{name}` must be the path of a file or folder, got {value!r}")
+    try:
+        return Path(value).expanduser()
+    except RuntimeError:  # no such user, as in a name like ~$table.xlsx
+        return Path(value)
 
 
 def epsilon(value: Any) -> float:

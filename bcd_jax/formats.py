@@ -1,11 +1,13 @@
 """What all stored results share. docs/formats.md describes the files."""
 
+import functools
 import importlib.metadata
 import os
 import platform
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bcd_jax import checks
 from bcd_jax._version import __version__
 from bcd_jax.errors import InputError
 
@@ -17,6 +19,11 @@ FORMAT_VERSION = 1
 
 
 def versions() -> dict[str, str]:
+    return dict(_versions())
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
     libraries = ("jax", "jaxlib", "optax", "flax", "numpy")
     return {
         "bcd_jax": __version__,
@@ -32,10 +39,8 @@ def stamp(what: str) -> dict[str, Any]:
 
 def file_at(path: str | os.PathLike[str], name: str) -> Path:
     """The path itself or, if it is a folder, the file with that name in it."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"`path` must be the path of a file or folder, got {path!r}")
-    file = Path(path).expanduser()
-    return file / name if file.is_dir() else file
+    file = checks.path("path", path)
+    return file / name if file.is_dir() or str(path).endswith(("/", os.sep)) else file
 
 
 def save_table(table: "pd.DataFrame", path: Path) -> None:
@@ -44,6 +49,14 @@ def save_table(table: "pd.DataFrame", path: Path) -> None:
 
 def save_dataset(dataset: "xr.Dataset", path: Path) -> None:
     dataset.to_netcdf(path, engine="scipy")
+
+
+def require_readable(file: Path, version: object) -> None:
+    if str(version) != str(FORMAT_VERSION):
+        raise InputError(
+            f"{file} has format version {version} and this release reads up to {FORMAT_VERSION}: "
+            "upgrade bcd_jax"
+        )
 
 
 def load_dataset(file: Path, what: str, variable: str) -> "xr.Dataset":
@@ -66,12 +79,7 @@ def load_dataset(file: Path, what: str, variable: str) -> "xr.Dataset":
     if found != stamp(what)["format"]:
         reason = f"it is a {found}" if found.startswith("bcd_jax.") else "bcd_jax did not write it"
         raise InputError(f"{file} is not a stored {what}: {reason}")
-    version = dataset.attrs.get("format_version")
-    if str(version) != str(FORMAT_VERSION):
-        raise InputError(
-            f"{file} has format version {version} and this release reads up to {FORMAT_VERSION}: "
-            "upgrade bcd_jax"
-        )
+    require_readable(file, dataset.attrs.get("format_version"))
     if variable not in dataset:
         raise InputError(f"{file} is damaged or cut short")
     return dataset.assign_attrs(format_version=FORMAT_VERSION)

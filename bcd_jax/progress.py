@@ -14,13 +14,19 @@ Advance = Callable[[int], None]
 _SECONDS_BETWEEN_LINES = 10
 
 
+def announce(line: str, enabled: bool) -> None:
+    if enabled:
+        print(line, file=sys.stderr, flush=True)
+
+
 @contextlib.contextmanager
 def show_progress(title: str, total: int, enabled: bool) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done.
 
     A terminal gets a bar. Logs and notebooks get a line now and then.
     """
-    if not enabled:
+    if not (enabled and total):
+        announce(title, enabled)
         yield lambda work: None
     elif sys.stderr.isatty():
         with _bar() as bar:

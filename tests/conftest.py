@@ -4,21 +4,16 @@ from pathlib import Path
 import hypothesis
 import jax
 import pytest
+from compiling import TUNED, optimise_only_the_product
 
 from bcd_jax import compilation
-from bcd_jax.sweeps import program
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
 )
 hypothesis.settings.load_profile("seeded")
 
-# Most of the suite's time is compilation. The tests' own small programs are compiled without
-# optimisation, and the product's as they are for users.
-jax.config.update("jax_disable_most_optimizations", True)
-TUNED = compilation.LARGE_KERNELS, compilation.SMALL_KERNELS, compilation.MATRIX_KERNELS
-for options in TUNED:
-    options.update(xla_backend_optimization_level=3, xla_llvm_disable_expensive_passes=False)
+optimise_only_the_product()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,7 +35,7 @@ def bounded_memory():
     """JAX would otherwise keep gigabytes of programs that no later module uses."""
     yield
     jax.clear_caches()
-    program._compile.cache_clear()
+    compilation._slot.cache_clear()
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ SWEEP = "sweep --learner cm"
 @pytest.fixture
 def no_work(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(program, "_compile", lambda *_: pytest.fail("work began"))
+    monkeypatch.setattr(program, "cached_program", lambda *_: pytest.fail("work began"))
 
 
 @pytest.mark.usefixtures("no_work")
@@ -62,6 +62,10 @@ def no_work(monkeypatch, tmp_path):
                 "--seed -1",
                 "--workers 0",
                 "--chunk-size 2000000000",
+                "--coordinator 127.0.0.1:1",
+                "--coordinator 127.0.0.1 --processes 2 --process-id 0",
+                "--process-id 2 --coordinator 127.0.0.1:1 --processes 2",
+                "--distributed --processes 2",
                 "--epsilom 1",
                 f"--out {__file__}",
                 f"--out {__file__}/below",

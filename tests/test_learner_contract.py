@@ -4,12 +4,14 @@ import chex
 import jax
 import numpy as np
 import pytest
-from helpers import key, keys
+from helpers import key
+from portability import assert_portable
 
 import bcd_jax
 from bcd_jax.learners import REGISTRY
 from bcd_jax.simulate import Scenario, sample_environments
-from bcd_jax.sweeps.program import run_key
+from bcd_jax.sweeps.plan import make_plan
+from bcd_jax.sweeps.program import chunk_arguments, chunk_function, run_key
 
 pytestmark = pytest.mark.usefixtures("short_runs")
 
@@ -53,12 +55,11 @@ def test_beliefs_are_probabilities_at_the_extremes(learner, categories):
     assert np.isfinite(result["entropy_asymmetry"]).all()
 
 
-def test_the_accelerator_path_lowers(learner):
-    run = jax.jit(jax.vmap(lambda key: learner.run(key, Scenario()).belief))
-    for platform in ("cuda", "tpu"):
-        text = run.trace(keys(2)).lower(lowering_platforms=(platform,)).as_text()
-        assert "stablehlo.while" in text
-        assert "callback" not in text
+def test_the_chunk_exports_for_accelerators_without_the_cpus_tricks(learner):
+    arguments = chunk_arguments(make_plan(learner, lam=0.5), width=4)(np.arange(4))
+    for module in assert_portable(chunk_function(tuple(jax.devices()[:1])), *arguments).values():
+        assert "stablehlo.while" in module
+        assert "optimization_barrier" not in module
 
 
 def test_the_defaults_pass_their_own_checks(learner):

@@ -41,7 +41,7 @@ def test_the_quick_study_writes_everything(tmp_path, capsys):
     claims = bcd_jax.reproduce(figures=12, quick=True, out=tmp_path, overwrite=True)
     assert set(claims["figure"]) == {12}
     expected = {"figure_12.png", "figure_12.pdf", "claims.csv", "biases.csv", "report.html"}
-    assert {file.name for file in tmp_path.iterdir()} == expected
+    assert {file.name for file in tmp_path.glob("[!.]*")} == expected
 
 
 def test_the_full_size_is_the_papers():

@@ -1,4 +1,5 @@
 import errno
+import json
 import tempfile
 from pathlib import Path
 
@@ -20,13 +21,19 @@ def test_a_stored_sweep_opens_as_it_was_returned(tmp_path, rate):
     folder = tmp_path / "résultats 1.0"
     result = bcd_jax.sweep("cm", epsilon=[0.316, 2], runs=3, out=folder, **rate, **SMALL)
     xr.testing.assert_identical(bcd_jax.load_sweep(folder), result)
-    names = {file.name for file in folder.iterdir()}
+    names = {file.name for file in folder.glob("[!.]*")}
     assert names == {"summary.csv", "sweep.nc", "sweep.pdf", "sweep.png"}
 
 
-def test_format_1_keeps_opening():
+def test_format_1_keeps_opening_whole():
     stored = bcd_jax.load_sweep(FIXTURE)
     assert dict(stored.sizes) == {"epsilon": 2, "lam": 2, "run": 3, "epoch": 6}
+    assert (stored["epsilon"].values.tolist(), stored["lam"].values.tolist()) == ([0.5, 2], [0, 1])
+    sums = {name: values.sum().item() for name, values in stored.items()}
+    expected = {"belief": 30.53756, "answer": 5.09574, "entropy_asymmetry": 0.11066}
+    assert sums == pytest.approx(expected, abs=1e-4)
+    assert json.loads(stored.attrs["config"])["batches_per_epoch"] == 4
+    assert json.loads(stored.attrs["versions"])["jax"] == "0.10.2"
     assert bcd_jax.summarize(stored)["mean"].tolist() == pytest.approx(
         [0.7240, 0.0558, 0.8480, 0.0707], abs=1e-4
     )

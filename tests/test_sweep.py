@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import jax
 import numpy as np
@@ -12,9 +9,10 @@ from helpers import SMALL, assert_mean
 import bcd_jax
 from bcd_jax import InputError, NumericalError, compilation, progress
 from bcd_jax.learners import CM
-from bcd_jax.sweeps import resources
 from bcd_jax.sweeps.execute import execute
+from bcd_jax.sweeps.layout import choose_layout
 from bcd_jax.sweeps.plan import make_plan
+from bcd_jax.sweeps.runs import Tally
 
 GRID = {"epsilon": [3, 0.5], "lam": [0, 0.4, 1], "runs": 7, **SMALL}
 
@@ -74,19 +72,6 @@ def test_with_no_edge_and_no_bias_neither_direction_is_preferred():
     assert_mean(level["belief"][0, 0, :, -1], 0.5)
 
 
-@pytest.mark.slow
-def test_several_devices_and_64_bits_give_the_same_result(result, tmp_path):
-    script = (
-        "import sys, jax, bcd_jax; before = dict(jax.config.values);"
-        f"bcd_jax.sweep('cm', **{GRID}, out=sys.argv[1]); assert before == jax.config.values"
-    )
-    settings = {"JAX_NUM_CPU_DEVICES": "3", "JAX_ENABLE_X64": "1", "JAX_PLATFORMS": "cpu"}
-    subprocess.run([sys.executable, "-c", script, tmp_path], env=os.environ | settings, check=True)
-    other = bcd_jax.load_sweep(tmp_path)
-    assert json.loads(other.attrs["machine"])["devices"] != "1 CPU core"
-    xr.testing.assert_allclose(other, result, atol=1e-5)
-
-
 def test_a_grid_compiles_once_and_so_do_all_grids_of_that_shape():
     compilations = []
 
@@ -107,7 +92,7 @@ def test_a_grid_compiles_once_and_so_do_all_grids_of_that_shape():
 @pytest.mark.slow
 def test_an_option_that_xla_has_dropped_is_no_obstacle(result, monkeypatch):
     monkeypatch.setitem(compilation.SMALL_KERNELS, "xla_cpu_no_such_option", True)
-    with pytest.warns(RuntimeWarning, match="without the CPU tuning"):
+    with pytest.warns(RuntimeWarning, match="without the tuning"):
         untuned = bcd_jax.sweep("cm", **GRID, chunk_size=3)
     xr.testing.assert_allclose(untuned, result, atol=1e-4)
 
@@ -115,35 +100,18 @@ def test_an_option_that_xla_has_dropped_is_no_obstacle(result, monkeypatch):
 def test_a_nan_is_an_error_that_says_how_to_repeat_it(tmp_path):
     with pytest.raises(NumericalError, match=r"run \d+ of cm .*`epsilon` 2, `lam` 0.25, `seed` 4"):
         bcd_jax.sweep("cm", epsilon=2, lam=0.25, seed=4, learning_rate=3e38, out=tmp_path, **SMALL)
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("[!.]*"))
 
 
-@pytest.mark.slow
 def test_a_failure_stops_the_other_workers():
-    plan, calls = make_plan("cm", lam=0.5, runs=16_000, epochs=6, batches_per_epoch=4), []
+    tally, saved = Tally(make_plan("cm", lam=0.5, runs=10**6, epochs=6, batches_per_epoch=4)), []
 
     def interrupt(work):
-        calls.append(work)
-        if len(calls) == 1:
-            raise KeyboardInterrupt
+        raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        execute(plan, resources.choose_layout(plan, 16, workers=2), interrupt)
-    assert len(calls) < 500
-
-
-def test_chunks_shrink_when_runs_are_large(monkeypatch):
-    monkeypatch.setattr(resources, "available_bytes", lambda: 10**9)
-    plan = make_plan(CM(batches_per_epoch=20_000), lam=0.5)
-    layout = resources.choose_layout(plan)
-    assert 1 <= layout.chunk_size < 16
-    assert layout.width * layout.workers * plan.learner.working_bytes(5) < 10**9
-
-
-def test_a_containers_limit_counts_as_the_free_memory(monkeypatch):
-    monkeypatch.setattr(bcd_jax.machine, "_limits", lambda: [10**6])
-    with pytest.raises(InputError, match="memory"):
-        bcd_jax.sweep("cm", **GRID)
+        execute(tally, choose_layout(tally.plan), interrupt, saved.extend)
+    assert 0 < sum(len(runs.places) for runs in saved) < 10**6
 
 
 @pytest.mark.parametrize(

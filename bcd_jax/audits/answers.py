@@ -11,7 +11,8 @@ from bcd_jax.errors import InputError
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.progress import show_progress
 from bcd_jax.sweeps.execute import execute
-from bcd_jax.sweeps.resources import choose_layout
+from bcd_jax.sweeps.layout import choose_layout
+from bcd_jax.sweeps.runs import Tally
 
 
 def beliefs(
@@ -57,19 +58,20 @@ def beliefs(
 def _train(
     name: str, plan: AuditPlan, where: Callable[[Point, int], str], progress: bool
 ) -> np.ndarray:
-    layout = choose_layout(plan)
+    layout, tally = choose_layout(plan), Tally(plan)
     points = [Point(*point) for point in zip(plan.epsilon, plan.lam or (), strict=True)]
     own = isinstance(plan.learner, methods.OnAuditData)
     title = f"Auditing {name}: {plan.total_runs:,} runs on {layout}"
-    with show_progress(title, plan.work, progress) as advance:
+    with show_progress(title, tally.work_left, progress) as advance:
         try:
-            answers = execute(plan, layout, advance, require_finite=not own)["answer"][:, 0]
+            execute(tally, layout, advance, require_finite=not own)
         except Exception as error:
             if not own:
                 raise
             # Tracing fails alike for every run, so the first one repeats it.
             message = f"the method raised {methods.describe(error)} {where(points[0], 0)}"
             raise InputError(message) from error
+    answers = tally.outcome()["answer"][:, 0]
     for place, run in np.argwhere(~((answers >= 0) & (answers <= 1)))[:1].tolist():
         raise methods.not_a_probability(answers[place, run], where(points[place], run))
     return answers

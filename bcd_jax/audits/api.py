@@ -14,7 +14,7 @@ from bcd_jax.audits.design import ENTROPY_AXIS, make_design
 from bcd_jax.audits.result import Audit
 from bcd_jax.errors import InputError
 from bcd_jax.learners.base import PairLearner
-from bcd_jax.machine import available_bytes, size
+from bcd_jax.machine import require_memory
 from bcd_jax.output import output_folder
 from bcd_jax.progress import show_progress
 from bcd_jax.report.page import embedded, write_page
@@ -99,12 +99,8 @@ def audit(
 
 def _require_memory(runs: int, shape: DataShape) -> None:
     one_run = 64 * (shape.interventions + 1) * (shape.rows + 2 * shape.categories**2)
-    needed, free = one_run + 10_000 * runs, available_bytes()
-    if needed > free:
-        raise InputError(
-            f"the audit needs {size(needed)} of memory and {size(free)} is free: "
-            "lower `runs`, `rows`, `interventions` or `categories`"
-        )
+    advice = "lower `runs`, `rows`, `interventions` or `categories`"
+    require_memory(one_run + 10_000 * runs, "the audit needs", advice)
 
 
 def _write(result: Audit, folder: Path, method: str | None) -> None:

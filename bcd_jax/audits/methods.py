@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bcd_jax import checks
 from bcd_jax.audits.data import DataShape, sample_data
 from bcd_jax.errors import InputError
 from bcd_jax.learners import REGISTRY
@@ -65,7 +66,7 @@ def resolve(method: Any, shape: DataShape) -> tuple[str, PairLearner | Function]
     name = None
     if isinstance(method, str) and ":" in method:
         file, _, name = method.rpartition(":")
-        method = _load(Path(file).expanduser(), name)
+        method = _load(checks.path("method", file), name)
     if isinstance(method, PairLearner):
         return name or method.name, method
     if isinstance(method, Learner):

@@ -1,10 +1,14 @@
 """The `bcd` command: flags in, one library call, messages out."""
 
+import contextlib
 import importlib
 import os
 import re
+import signal
 import sys
-from collections.abc import Collection, Sequence
+import threading
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 
 from bcd_jax._version import __version__
 from bcd_jax.cli.parser import Parser, flag
@@ -20,8 +24,12 @@ _COMMANDS = {
 }
 
 
+class _Terminated(BaseException):
+    """SIGTERM, with which a scheduler warns of a kill."""
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run `bcd`. Returns 0, 2 for bad input, 1 for a run that failed, or 130 after Ctrl-C."""
+    """Run `bcd`. Returns 0, 2 for bad input, 1 for a failure, or 128 plus a signal's number."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     for stream in (sys.stdout, sys.stderr):
         # A console without Greek letters should not end the command.
@@ -40,24 +48,63 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 command.set_defaults(run=module.run)
                 flags = command.flags
         given = vars(parser.parse_args(arguments or ["--help"]))
-        given.pop("run")(**given)
+        if "jax" in sys.modules:
+            importlib.import_module(f"{__name__}.cache").use_compilation_cache()
+        with _plain_warnings(flags), _stopping_on_sigterm():
+            given.pop("run")(**given)
         sys.stdout.flush()
     except InputError as error:
-        return _fail(str(error), flags, 2)
+        return _fail(error, "", flags, 2)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Keep Python from flushing to it at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (NumericalError, OSError, MemoryError) as error:
-        return _fail(str(error) or "out of memory", flags, 1)
-    except KeyboardInterrupt:
-        return _fail("interrupted", flags, 130)
+        return _fail(error, "out of memory", flags, 1)
+    except KeyboardInterrupt as error:
+        return _fail(error, "interrupted", flags, 128 + signal.SIGINT)
+    except _Terminated as error:
+        return _fail(error, "", flags, 128 + signal.SIGTERM)
     return 0
 
 
-def _fail(message: str, flags: Collection[str], code: int) -> int:
+def _fail(error: BaseException, otherwise: str, flags: Collection[str], code: int) -> int:
+    message = ". ".join([str(error) or otherwise, *getattr(error, "__notes__", ())])
+    _say("error", message, flags)
+    if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        importlib.import_module(f"{__name__}.cluster").leave_cluster(code)
+    return code
+
+
+def _say(kind: str, message: str, flags: Collection[str]) -> None:
     def as_flag(name: re.Match[str]) -> str:
         return flag(name[1]) if flag(name[1]) in flags else name[1]
 
     line = re.sub(r"`(\w+)`", as_flag, " ".join(message.splitlines()))
-    print(f"bcd: error: {line}", file=sys.stderr)
-    return code
+    print(f"bcd: {kind}: {line}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _plain_warnings(flags: Collection[str]) -> Iterator[None]:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        cache = sys.modules.get(f"{__name__}.cache")
+        if not (cache and cache.mend_cache(str(message))):
+            _say("warning", str(message), flags)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
+
+
+@contextlib.contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise _Terminated("terminated")
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import bcd_jax
+from bcd_jax.cli.cluster import add_cluster_flags, join_cluster
 from bcd_jax.cli.learner_flags import add_learner_flags
 from bcd_jax.cli.parser import Parser
 from bcd_jax.learners import REGISTRY
@@ -34,11 +35,16 @@ def add_flags(parser: Parser) -> None:
     add = parser.add_argument_group("machine").add_argument
     add("--chunk-size", type=int, metavar="N", help="runs that a device trains at once")
     add("--workers", type=int, metavar="N", help="chunks at once (default: one for each core)")
+    add_cluster_flags(parser)
     parser.add_common_flags(out="results/sweep")
 
 
 def run(**arguments: Any) -> None:
-    table = bcd_jax.summarize(bcd_jax.sweep(**arguments))
+    join_cluster(arguments)
+    result = bcd_jax.sweep(**arguments)
+    if not result:  # only process 0 has one
+        return
+    table = bcd_jax.summarize(result)
     shown = table[["learner", "epsilon", "lambda", "runs", "mean", "sem"]]
     short = dict.fromkeys(("epsilon", "lambda"), "{:g}".format)
     print(

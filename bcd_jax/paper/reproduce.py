@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -11,20 +11,21 @@ import xarray as xr
 
 from bcd_jax import checks, formats
 from bcd_jax.machine import cores_available
-from bcd_jax.output import output_folder
 from bcd_jax.paper import design
 from bcd_jax.paper.bias_samples import bias_table, sample_entropy, sample_shifts
 from bcd_jax.paper.claims import check_claims
 from bcd_jax.paper.figures import FIGURES
-from bcd_jax.progress import show_progress
+from bcd_jax.progress import announce, show_progress
 from bcd_jax.report.page import embedded, write_page
 from bcd_jax.report.style import save_figure
-from bcd_jax.sweeps import storage
-from bcd_jax.sweeps.execute import execute
+from bcd_jax.sweeps.checkpoint import Checkpoint
+from bcd_jax.sweeps.execute import to_do
+from bcd_jax.sweeps.folder import resumable_folder
+from bcd_jax.sweeps.layout import Layout, choose_layout
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.program import chunk_program
-from bcd_jax.sweeps.resources import Layout, choose_layout
-from bcd_jax.sweeps.results import label, summarize
+from bcd_jax.sweeps.results import summarize
+from bcd_jax.sweeps.storage import save_sweep
 
 _MOST_COMPILERS = 4  # each takes a few hundred megabytes
 
@@ -47,6 +48,7 @@ def reproduce(
         runs: Runs a point, in place of the paper's 100. More of them settle close verdicts.
         seed: From 0 to 2³² − 1.
         out: The folder for the figures, `claims.csv`, `report.html` and the stored sweeps.
+            Runs that it already holds are not trained again, so this resumes or redraws.
         overwrite: Replace an earlier result in `out`, all of its figures included.
         progress: Show progress on standard error.
 
@@ -64,21 +66,24 @@ def reproduce(
     seed, overwrite = checks.seed(seed), checks.switch("overwrite", overwrite)
     plans = _plans(chosen, size, seed)
     layouts = {name: choose_layout(plan) for name, plan in plans.items()}
-    for plan in plans.values():
-        storage.require_storable(plan)
-    needed = sum(plan.result_bytes for plan in plans.values())
+    files = _file_names(chosen, plans)
+    possible = _file_names(FIGURES, _plans(FIGURES, design.FULL, seed))
+    left_out = [name for name in possible if name not in files]
 
-    with output_folder(out, _file_names(), overwrite, needed) as folder:
+    with resumable_folder(out, files, plans, overwrite, left_out) as (folder, checkpoints):
+        unfinished = {name: plans[name] for name, one in checkpoints.items() if one.tally.left}
+        if unfinished:
+            announce(f"Devices: {layouts[next(iter(unfinished))]}", progress)
         # Drawing keeps one core busy at most, so what needs no learner is done during compilation.
         early = [number for number in chosen if not design.plans(number, size, seed)]
-        with _compiling(plans, layouts, progress):
+        with _compiling(unfinished, layouts, progress):
             results = design.Results(
                 size, {}, sample_entropy(size, seed), sample_shifts(size, seed)
             )
             formats.save_table(bias_table(results.entropy, results.shifts), folder / "biases.csv")
             sections = {number: _section(number, results, folder) for number in early}
         if plans:
-            results.sweeps.update(_train(plans, layouts, folder, progress))
+            results.sweeps.update(_train(checkpoints, layouts, folder, progress))
             with show_progress("Drawing", len(chosen) - len(early), progress) as advance:
                 for number in sorted(set(chosen) - set(early)):
                     sections[number] = _section(number, results, folder)
@@ -118,24 +123,23 @@ def _stem(figure: int) -> str:
     return f"figure_{figure:02}"
 
 
-def _file_names() -> list[str]:
-    """Everything that a result can consist of."""
-    pictures = [f"{_stem(figure)}.{kind}" for figure in FIGURES for kind in ("png", "pdf")]
-    sweeps = [f"{name}.nc" for name in _plans(FIGURES, design.FULL, seed=0)]
-    return ["claims.csv", "report.html", "summary.csv", "biases.csv", *pictures, *sweeps]
+def _file_names(figures: Iterable[int], sweeps: Collection[str]) -> list[str]:
+    pictures = [f"{_stem(figure)}.{kind}" for figure in figures for kind in ("png", "pdf")]
+    trained = ["summary.csv", *(f"{name}.nc" for name in sweeps)] if sweeps else []
+    return ["claims.csv", "report.html", "biases.csv", *pictures, *trained]
 
 
 def _train(
-    plans: dict[str, Plan], layouts: dict[str, Layout], folder: Path, progress: bool
+    checkpoints: dict[str, Checkpoint], layouts: dict[str, Layout], folder: Path, progress: bool
 ) -> dict[str, xr.Dataset]:
-    """Run and store the sweeps."""
+    """Complete and store the sweeps."""
     sweeps, summaries = {}, []
-    runs = sum(plan.total_runs for plan in plans.values())
-    title = f"Training {runs:,} runs on {next(iter(layouts.values()))}"
-    with show_progress(title, sum(plan.work for plan in plans.values()), progress) as advance:
-        for name, plan in plans.items():
-            dataset = label(plan, layouts[name], execute(plan, layouts[name], advance))
-            formats.save_dataset(dataset, folder / f"{name}.nc")
+    tallies = [checkpoint.tally for checkpoint in checkpoints.values()]
+    work = sum(tally.work_left for tally in tallies)
+    with show_progress(f"Training: {to_do(tallies)}", work, progress) as advance:
+        for name, checkpoint in checkpoints.items():
+            dataset = checkpoint.complete(layouts[name], advance)
+            save_sweep(dataset, folder / f"{name}.nc")
             summaries.append(summarize(dataset).assign(sweep=name))
             sweeps[name] = dataset.squeeze(drop=True).transpose("run", ...)
     formats.save_table(pd.concat(summaries), folder / "summary.csv")

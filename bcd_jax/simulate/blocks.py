@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bcd_jax.compilation import keep
 from bcd_jax.simulate.interventions import Scenario, first_environment, hits_effect
 from bcd_jax.simulate.pairs import Pair, log_flat_dirichlet
 
@@ -44,9 +45,7 @@ def _block(
     target_key, marginal_key = jax.random.split(key)
     step = jnp.arange(steps, dtype=jnp.int32)
     on_effect = hits_effect(target_key, scenario, done + step)
-    fresh = jax.lax.optimization_barrier(
-        log_flat_dirichlet(marginal_key, (start.cause.size, steps))
-    )
+    fresh = keep(log_flat_dirichlet(marginal_key, (start.cause.size, steps)))
 
     def table(hit: Array, lasting: bool, otherwise: Array) -> Array:
         """The fresh marginal where a step hits, and after that too if it is `lasting`."""
@@ -58,7 +57,7 @@ def _block(
     base, linked = original if scenario.restore else start, scenario.direction != "none"
     cause = table(~on_effect, not scenario.restore, base.cause)
     effect = table(on_effect, not (scenario.restore or linked), base.mechanism)
-    cause, effect = jax.lax.optimization_barrier((cause, effect))
+    cause, effect = keep((cause, effect))
     by_role, swapped = cause[:, None] + effect, start.direction < 0
     end = start.replace(
         cause=cause[:, -1],

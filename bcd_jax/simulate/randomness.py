@@ -2,7 +2,7 @@
 
 On a CPU, JAX runs Threefry's rounds as a loop over whole arrays. Written out, they fuse into one
 kernel that stays in registers. JAX's Philox keys would fuse too, but they do not compile on more
-than one device (JAX 0.10.2 and 0.11.2).
+than one device (JAX 0.10.2 and 0.11.2). Accelerators keep JAX's own generator.
 """
 
 import math
@@ -15,6 +15,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from bcd_jax.compilation import keep, on_cpu
+
 SMALLEST = 2.0**-24  # stands in for 0, whose logarithm would be infinite
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -23,14 +25,13 @@ _KEY_PARITY = np.uint32(0x1BD11BDA)
 
 def fast_key(seed: ArrayLike) -> Array:
     """A key that splits and draws as `jax.random.key(seed)` does."""
-    return jax.random.key(seed, impl=_UNROLLED)
+    return jax.random.key(seed, impl=_UNROLLED if on_cpu() else "threefry2x32")
 
 
 def open_uniform(key: Array, shape: tuple[int, ...]) -> Array:
     """Float32 numbers on (0, 1), in steps of 2⁻²³."""
     uniform = jnp.maximum(jax.random.uniform(key, (math.prod(shape),), jnp.float32), SMALLEST)
-    # Without the barrier, XLA reruns the generator in each kernel that reads the numbers.
-    return jax.lax.optimization_barrier(uniform).reshape(shape)
+    return keep(uniform).reshape(shape)
 
 
 @jax.jit

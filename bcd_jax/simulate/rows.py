@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bcd_jax.compilation import keep
 from bcd_jax.simulate.pairs import Pair
 from bcd_jax.simulate.randomness import open_uniform
 
@@ -14,7 +15,7 @@ _MOST_CELLS_TO_UNROLL = 256
 def sample_cells(key: Array, log_joint: Array, shape: tuple[int, ...]) -> Array:
     """Independent rows, each coded as `x1 * K + x2`."""
     cumulative = jnp.cumsum(jnp.exp(log_joint).ravel())
-    thresholds = jax.lax.optimization_barrier(cumulative[:-1] / cumulative[-1])
+    thresholds = keep(cumulative[:-1] / cumulative[-1])
     uniform = open_uniform(key, shape)
     if cumulative.size > _MOST_CELLS_TO_UNROLL:
         return jnp.searchsorted(thresholds, uniform, side="right").astype(jnp.int32)
@@ -40,12 +41,12 @@ def sample_counts(key: Array, log_joints: Array, rows: int) -> Array:
     before = jnp.matmul(
         jnp.tri(categories, k=-1, dtype=joints.dtype), within[:, -1], precision="highest"
     )
-    cumulative = jax.lax.optimization_barrier(before[:, None] + within).reshape(-1, tables)
+    cumulative = keep(before[:, None] + within).reshape(-1, tables)
     uniform = open_uniform(key, (rows, tables)) * cumulative[-1]
 
     def add_row(below: Array, row: Array) -> tuple[Array, None]:
         return below + (row <= cumulative), None
 
     below, _ = jax.lax.scan(add_row, jnp.zeros_like(cumulative), uniform, unroll=16)
-    below = jax.lax.optimization_barrier(below)
+    below = keep(below)
     return jnp.diff(below, axis=0, prepend=0).reshape(log_joints.shape)

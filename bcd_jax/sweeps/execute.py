@@ -1,66 +1,96 @@
-"""Runs all the chunks of a plan, on every worker."""
+"""Trains the runs that a plan lacks, in one process or in several."""
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import Any
+import collections
+import json
+import time
+from collections.abc import Callable, Collection
 
 import numpy as np
 
-from bcd_jax.errors import NumericalError
-from bcd_jax.sweeps.plan import Plan
-from bcd_jax.sweeps.program import Outcome, chunk_program
-from bcd_jax.sweeps.resources import Layout
+from bcd_jax.errors import InputError
+from bcd_jax.progress import Advance
+from bcd_jax.sweeps.hosts import Hosts
+from bcd_jax.sweeps.layout import Layout
+from bcd_jax.sweeps.plan import Plan, first_difference
+from bcd_jax.sweeps.runs import Runs, Tally
+from bcd_jax.sweeps.workers import Workers
+from bcd_jax.wording import counted
+
+_TICK_SECONDS = 0.5
+_MESSAGE_BYTES = 8 * 2**20  # the coordinator carries about 10 MB a second
+ALONE = Hosts()
 
 
 def execute(
-    plan: Plan, layout: Layout, advance: Callable[[int], None], require_finite: bool = True
-) -> Outcome:
-    """Train every run. Arrays are ε × λ × runs; `advance` hears of each chunk's work."""
-    run_chunk = chunk_program(plan, layout)
-    total = plan.total_runs
-    outcome: Outcome = {}
-    starts = iter(range(0, total, layout.width))
-    lock, stop = threading.Lock(), threading.Event()
+    tally: Tally,
+    layout: Layout,
+    advance: Advance,
+    save: Callable[[list[Runs]], None] = lambda batches: None,
+    hosts: Hosts = ALONE,
+    require_finite: bool = True,
+) -> None:
+    """Complete the tally. `save` gets each new run once, and is called at every tick."""
+    plan = tally.plan
+    hosts.send({"done": np.packbits(tally.done)})
+    workers = Workers(plan, layout, _share(tally.done, hosts), require_finite)
 
-    def work() -> None:
-        while not stop.is_set():
-            with lock:
-                start = next(starts, None)
-            if start is None:
-                return
-            chunk, count = run_chunk(start), min(layout.width, total - start)
-            if require_finite:
-                _require_finite(plan, start, chunk)
-            with lock:
-                for name, values in chunk.items():
-                    if name not in outcome:
-                        outcome[name] = np.empty((total, *values.shape[1:]), values.dtype)
-                    outcome[name][start : start + count] = values[:count]
-                advance(count * plan.learner.cost())
+    def take(batches: list[Runs]) -> None:
+        save(batches)
+        for runs in batches:
+            tally.add(runs)
+        if batches:
+            advance(sum(len(runs.places) for runs in batches) * plan.learner.cost())
 
-    # XLA releases the interpreter's lock, so threads fill the cores of a single CPU device.
-    with ThreadPoolExecutor(layout.workers) as pool:
+    with workers:
         try:
-            workers = [pool.submit(work) for _ in range(layout.workers)]
-            wait(workers, return_when=FIRST_EXCEPTION)
+            while tally.left:
+                due = time.monotonic() + _TICK_SECONDS
+                take(workers.collect(_TICK_SECONDS))
+                if hosts.peers and tally.left:
+                    time.sleep(max(due - time.monotonic(), 0))
+                    hosts.send({})
+                    for peer in hosts.peers:
+                        if message := hosts.receive(peer, promptly=True):
+                            take([Runs(message.pop("places"), message)])
         finally:
-            stop.set()
-    for worker in workers:
-        worker.result()
-    return {name: x.reshape(*plan.shape, *x.shape[1:]) for name, x in outcome.items()}
+            save(workers.drain())
 
 
-def _require_finite(plan: Plan, start: int, chunk: Outcome) -> None:
-    finite = np.all(
-        [np.isfinite(x).reshape(len(x), -1).all(axis=1) for x in chunk.values()], axis=0
+def to_do(tallies: Collection[Tally]) -> str:
+    total, left = sum(len(tally.done) for tally in tallies), sum(tally.left for tally in tallies)
+    if left == total:
+        return counted(total, "run")
+    return f"{total - left:,} of {total:,} runs are stored" + (f", {left:,} to go" if left else "")
+
+
+def greet(plan: Plan, layout: Layout, hosts: Hosts) -> str:
+    """On process 0, check that all processes mean the same sweep, and name their devices."""
+    devices = collections.Counter([str(layout)])
+    for peer in hosts.peers:
+        message = hosts.receive(peer)
+        if other := first_difference(json.loads(message["arguments"].item()), plan.arguments()):
+            raise InputError(f"process {peer} was given another sweep than process 0: {other}")
+        devices[message["devices"].item()] += 1
+    if not hosts.peers:
+        return str(layout)
+    return " and ".join(
+        f"{kind} in {'1 process' if count == 1 else f'each of {count} processes'}"
+        for kind, count in devices.items()
     )
-    if not finite.all():
-        at: Any
-        at, run = plan.scenario(np.array([start + np.argmin(finite)]))
-        rate = f"`lam` {at.lam[0]:g}" if plan.lam else "`observational`"
-        raise NumericalError(
-            f"run {run[0]} of {plan.learner.name} gave NaN or infinity at `epsilon` "
-            f"{at.epsilon[0]:g}, {rate}, `seed` {plan.seed}; "
-            "extreme options, such as a huge `learning_rate`, can cause this"
-        )
+
+
+def assist(plan: Plan, layout: Layout, hosts: Hosts) -> None:
+    """On any other process, train its share for process 0, until that has the whole result."""
+    hosts.send({"arguments": json.dumps(plan.arguments()), "devices": str(layout)})
+    done = np.unpackbits(hosts.receive(0)["done"], count=plan.total_runs).view(bool)
+    unsent: collections.deque[Runs] = collections.deque()
+    with Workers(plan, layout, _share(done, hosts)) as workers:
+        while "finished" not in hosts.receive(0):
+            if batches := workers.collect(0):
+                unsent.extend(Runs.joined(batches).pieces(_MESSAGE_BYTES))
+            runs = unsent.popleft() if unsent else None
+            hosts.send({"places": runs.places, **runs.outcome} if runs else {})
+
+
+def _share(done: np.ndarray, hosts: Hosts) -> np.ndarray:
+    return np.array_split(np.flatnonzero(~done), hosts.count)[hosts.index]

@@ -1,10 +1,13 @@
 """A checked description of a sweep: everything that its numbers depend on."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import functools
+import json
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bcd_jax import checks
 from bcd_jax.errors import InputError
@@ -38,13 +41,14 @@ class Plan:
         return self.shape[0] * self.shape[1] * self.runs
 
     @property
+    def variables(self) -> tuple[str, ...]:
+        """What is kept of each run."""
+        return "belief", "answer", "entropy_asymmetry", *self.learner.extras
+
+    @property
     def result_bytes(self) -> int:
         by_epoch = 1 + sum(extra.dimension == "epoch" for extra in self.learner.extras.values())
         return 4 * self.total_runs * (by_epoch * self.learner.epochs + 2)
-
-    @property
-    def work(self) -> int:
-        return self.total_runs * self.learner.cost()
 
     def scenario(self, places: np.ndarray) -> tuple[Scenario, np.ndarray]:
         """The scenarios, stacked, and the run numbers at these places in the flattened grid."""
@@ -61,10 +65,31 @@ class Plan:
         )
         return scenario, run.astype(np.uint32)
 
+    def coordinates(self, places: np.ndarray) -> dict[str, np.ndarray]:
+        """The ε, λ and run number at these places, which mean the same in any other grid."""
+        indices = np.unravel_index(places, self.shape)
+        return {name: axis[at] for (name, axis), at in zip(self.axes.items(), indices, strict=True)}
+
+    def places(self, coordinates: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The inverse of `coordinates`, with -1 for a run that this grid does not have."""
+        indices = np.stack(
+            [pd.Index(axis).get_indexer(coordinates[name]) for name, axis in self.axes.items()]
+        )
+        places = np.ravel_multi_index(tuple(indices.clip(0)), self.shape)
+        return np.where(indices.min(axis=0) < 0, -1, places)
+
+    @functools.cached_property
+    def axes(self) -> dict[str, np.ndarray]:
+        return {
+            "epsilon": np.array(self.epsilon),
+            "lam": np.array(self.lam or (0.0,)),
+            "run": np.arange(self.runs, dtype=np.int32),
+        }
+
     def arguments(self) -> dict[str, Any]:
         """The arguments of `bcd_jax.sweep` that repeat it, as plain values."""
         return {
-            **vars(self),
+            **{field.name: getattr(self, field.name) for field in dataclasses.fields(self)},
             "learner": self.learner.name,
             "lam": None if self.order else self.lam,
             "observational": self.lam is None,
@@ -117,6 +142,21 @@ def with_options(learner: str | PairLearner, options: Mapping[str, Any]) -> Pair
     if not isinstance(learner, PairLearner):
         learner = REGISTRY[checks.one_of("learner", learner, REGISTRY)]()  # type: ignore[call-arg]
     return learner.with_options(options, learner.name)
+
+
+def first_difference(
+    theirs: Mapping[str, Any], ours: Mapping[str, Any], ignore: Collection[str] = ()
+) -> str | None:
+    """Between two plans' arguments, of which the first have been through JSON.
+
+    >>> first_difference({"lam": [0.5], "seed": 3}, {"lam": (0.5,), "seed": 0})
+    '`seed` 3, not 0'
+    """
+    for name in {"learner": None, **theirs, **ours}:
+        one, other = (json.dumps(arguments.get(name)) for arguments in (theirs, ours))
+        if one != other and name not in ignore:
+            return f"`{name}` {one}, not {other}"
+    return None
 
 
 def _axis(name: str, values: Any, check: Callable[[Any], float]) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""The compiled program that trains one chunk of runs."""
+"""The compiled program that trains one chunk of runs, on all of this process's devices."""
 
 import functools
 from collections.abc import Callable
@@ -7,19 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, PartitionSpec
 from jax.typing import ArrayLike
 
-from bcd_jax.biases import entropy_asymmetry
-from bcd_jax.compilation import SMALL_KERNELS, compile_tuned
+from bcd_jax.biases.measures import entropy_asymmetry
+from bcd_jax.compilation import SMALL_KERNELS, cached_program
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.randomness import fast_key
+from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
-from bcd_jax.sweeps.resources import Layout
-
-# What is kept of runs, by name. The first axes are those of the runs.
-Outcome = dict[str, Any]
+from bcd_jax.sweeps.runs import Runs
 
 
 def run_key(seed: ArrayLike, run: ArrayLike) -> Array:
@@ -27,44 +25,47 @@ def run_key(seed: ArrayLike, run: ArrayLike) -> Array:
     return jax.random.fold_in(fast_key(seed), run)
 
 
-def chunk_program(plan: Plan, layout: Layout) -> Callable[[int], Outcome]:
-    """Compile, and return a function that trains the chunk starting at a place in the flat grid.
+def chunk_program(plan: Plan, layout: Layout) -> Callable[[np.ndarray], Runs]:
+    """Compile, and return a function that trains up to `layout.width` places of the flat grid.
 
     Only shapes and a learner's static options lead to a new compilation.
     """
-    learner = jax.tree.map(np.float32, plan.learner)
+    arguments = chunk_arguments(plan, layout.width)
+    function = chunk_function(layout.devices)
+    compiled = cached_program(function, SMALL_KERNELS, *arguments(np.arange(1)))
 
-    def arguments(start: int) -> tuple[PairLearner, np.uint32, Scenario, np.ndarray]:
-        # The last chunk repeats the last run, so that all chunks have one shape.
-        places = np.arange(start, start + layout.width).clip(max=plan.total_runs - 1)
-        return learner, np.uint32(plan.seed), *plan.scenario(places)
+    def train(places: np.ndarray) -> Runs:
+        outcome = jax.device_get(compiled(*arguments(places)))
+        return Runs(places, {name: x[: len(places)] for name, x in outcome.items()})
 
-    leaves, structure = jax.tree.flatten(arguments(0))
-    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-    compiled = _compile(structure, shapes, layout.devices)
-    return lambda start: jax.device_get(compiled(*arguments(start)))
+    return train
 
 
-def _one_run(learner: PairLearner, seed: Array, scenario: Scenario, run: Array) -> Outcome:
-    belief, answer, pair, extras = learner.run(run_key(seed, run), scenario)
+def chunk_arguments(plan: Plan, width: int) -> Callable[[np.ndarray], tuple[Any, ...]]:
+    shared = jax.tree.map(np.float32, plan.learner), np.uint32(plan.seed)
+    # A short chunk repeats its last run, so that all chunks have one shape.
+    return lambda places: (*shared, *plan.scenario(places.take(np.arange(width), mode="clip")))
+
+
+@functools.cache
+def chunk_function(devices: tuple[Any, ...]) -> Callable[..., dict[str, Array]]:
+    """Runs are independent, so each device trains its part without hearing from the others."""
+    chunk = jax.vmap(_one_run, in_axes=(None, None, 0, 0))
+    if len(devices) == 1:
+        return chunk
+    mesh = Mesh(np.array(devices), ("runs",), axis_types=(AxisType.Auto,))
+    shared, split = PartitionSpec(), PartitionSpec("runs")
+    specs = (shared, shared, split, split)
+    return jax.shard_map(chunk, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+
+
+def _one_run(learner: PairLearner, seed: Array, scenario: Scenario, run: Array) -> dict[str, Array]:
+    # Left alone, a GPU would multiply a user's matrices in TF32, and a TPU in bfloat16.
+    with jax.default_matmul_precision("highest"):
+        belief, answer, pair, extras = learner.run(run_key(seed, run), scenario)
     return {
         "belief": belief,
         "answer": answer,
         "entropy_asymmetry": entropy_asymmetry(pair),
         **extras,
     }
-
-
-@functools.lru_cache(maxsize=32)
-def _compile(structure: Any, shapes: tuple[Any, ...], devices: tuple[Any, ...]) -> Any:
-    mesh = Mesh(np.array(devices), ("runs",), axis_types=(AxisType.Auto,))
-    shared, split = PartitionSpec(), PartitionSpec("runs")
-    specs = (shared, shared, split, split)
-    chunk = jax.vmap(_one_run, in_axes=(None, None, 0, 0))
-    if len(devices) > 1:
-        chunk = jax.shard_map(chunk, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
-    program = jax.jit(chunk, in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs))
-    # Results must not depend on whether the caller has switched JAX to 64 bits.
-    with jax.enable_x64(False):
-        lowered = program.lower(*jax.tree.unflatten(structure, shapes))
-        return compile_tuned(lowered, SMALL_KERNELS)

@@ -9,9 +9,9 @@ import xarray as xr
 
 from bcd_jax.errors import InputError
 from bcd_jax.formats import stamp, versions
+from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
-from bcd_jax.sweeps.program import Outcome
-from bcd_jax.sweeps.resources import Layout
+from bcd_jax.sweeps.runs import Outcome
 
 
 def label(plan: Plan, layout: Layout, outcome: Outcome) -> xr.Dataset:

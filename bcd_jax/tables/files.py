@@ -8,9 +8,9 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO, cast
 
+from bcd_jax import checks
 from bcd_jax.errors import InputError
 from bcd_jax.tables import limits
 from bcd_jax.tables.sheet import Remarks
@@ -30,8 +30,7 @@ def opened(path: FilePath) -> Iterator[IO[bytes]]:
     """The file's bytes, unpacked if it is gzip. Errors raised meanwhile get the file's name."""
     try:
         with contextlib.ExitStack() as stack:
-            # Unlike Path's, this function leaves an unknown ~name alone instead of raising.
-            file = Path(os.path.expanduser(path))  # noqa: PTH111
+            file = checks.path("path", path)
             stream: IO[bytes] = stack.enter_context(file.open("rb"))
             if not stream.seekable():
                 stream = io.BytesIO(stream.read(limits.MAX_BYTES + 1))

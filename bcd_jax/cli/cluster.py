@@ -1,0 +1,83 @@
+"""The flags that make `bcd sweep` one of several processes."""
+
+import ipaddress
+import os
+import socket
+import sys
+import time
+from typing import Any, NoReturn
+
+import jax
+
+from bcd_jax import checks
+from bcd_jax.cli.parser import Parser
+from bcd_jax.errors import InputError
+
+_BY_HAND = "`coordinator`, `processes` and `process_id`"
+
+
+def add_cluster_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("hosts (give every process the same sweep)").add_argument
+    add("--distributed", action="store_true", help="join a job of Slurm, Open MPI or Cloud TPU")
+    add("--coordinator", metavar="HOST:PORT", help="or by hand: process 0's address, a free port")
+    add("--processes", type=int, metavar="N", help="how many processes there are")
+    add("--process-id", type=int, metavar="I", help="this one's number, from 0")
+
+
+def join_cluster(arguments: dict[str, Any]) -> None:
+    """Take these flags out of the arguments and, if any is given, wait for the other processes."""
+    detect = arguments.pop("distributed", False)
+    by_hand = [arguments.pop(name, None) for name in ("coordinator", "processes", "process_id")]
+    if by_hand.count(None) not in ((3,) if detect else (0, 3)):
+        raise InputError(f"give either `distributed` or all of {_BY_HAND}")
+    if not detect and None in by_hand:
+        return
+    settings = {} if detect else _settings(*by_hand)
+    # No program spans processes, so Gloo would open its ports for nothing. The preemption service
+    # would swallow the SIGTERM on which we save and stop.
+    jax.config.update("jax_cpu_collectives_implementation", None)
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(**settings)
+    except ValueError as error:
+        raise InputError(
+            f"`distributed` found no cluster ({error}): start it with srun or mpirun, or give "
+            f"{_BY_HAND}"
+        ) from error
+
+
+def leave_cluster(code: int) -> NoReturn:
+    """End a failed process at once. At a normal exit, JAX would wait for peers that are gone."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # The others read why we stopped from the coordinator, which is a thread of process 0.
+    time.sleep(2)
+    os._exit(code)
+
+
+def _settings(address: str, processes: int, index: int) -> dict[str, Any]:
+    processes = checks.whole("processes", processes)
+    index = checks.whole("process_id", index, least=0, most=processes - 1)
+    host, _, port = address.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 2**16):
+        raise InputError(f"`coordinator` must be HOST:PORT, got {address!r}")
+    settings = {
+        "coordinator_address": address,
+        "num_processes": processes,
+        "process_id": index,
+        "cluster_detection_method": "deactivate",
+    }
+    try:
+        number = ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return settings  # a host's name may mean its loopback to itself, so all interfaces listen
+    if index == 0:
+        family = socket.AF_INET6 if number.version == 6 else socket.AF_INET
+        try:
+            # JAX crashes where it cannot listen.
+            socket.create_server((str(number), int(port)), family=family).close()
+        except OSError as error:
+            raise InputError(
+                f"`coordinator` {address} cannot be listened on: {os.strerror(error.errno or 0)}"
+            ) from error
+    return {**settings, "coordinator_bind_address": address}

@@ -1,0 +1,88 @@
+"""How a sweep is spread over this process's devices and cores, and whether it fits."""
+
+import dataclasses
+from typing import Any
+
+import jax
+
+from bcd_jax import checks
+from bcd_jax.errors import InputError
+from bcd_jax.machine import available_bytes, cores_available, require_memory, size
+from bcd_jax.sweeps.plan import Plan
+from bcd_jax.wording import counted
+
+_CPU_CHUNK_BYTES = 256 * 2**20  # at most, unless a single run needs more
+# The rest is for what `working_bytes` cannot know, such as a TPU's padding.
+_ACCELERATOR_SHARE = 0.5
+_UNREPORTED_MEMORY = 4 * 2**30
+# Writing NetCDF holds up to two more copies of the results.
+_RESULT_COPIES = 3
+_LESS_IN_A_RUN = "lower `categories`, `batch_size`, or steps such as `batches_per_epoch`"
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """In each process, `workers` threads run `chunk_size` runs on each device at a time."""
+
+    devices: tuple[Any, ...]  # of this process
+    workers: int
+    chunk_size: int
+    processes: int = 1
+
+    @property
+    def width(self) -> int:
+        return self.chunk_size * len(self.devices)
+
+    def __str__(self) -> str:
+        first, count = self.devices[0], len(self.devices)
+        if first.platform != "cpu":
+            return f"{count} × {first.device_kind}"
+        return counted(count, "CPU device") if count > 1 else counted(self.workers, "CPU core")
+
+
+def choose_layout(
+    plan: Plan, chunk_size: int | None = None, workers: int | None = None, processes: int = 1
+) -> Layout:
+    """Use every local device, and every core of a CPU. Refuse what would not fit in memory."""
+    devices = tuple(jax.local_devices())
+    on_cpu = devices[0].platform == "cpu"
+    run_bytes, kept = (
+        plan.learner.working_bytes(plan.categories),
+        _RESULT_COPIES * plan.result_bytes,
+    )
+    require_memory(
+        kept,
+        f"{plan.total_runs:,} runs of {plan.learner.epochs:,} epochs need",
+        "lower `runs` or `epochs`, or give fewer values of `epsilon` or `lam`",
+    )
+    room = (available_bytes() - kept) // len(devices) if on_cpu else min(map(_memory, devices))
+    if (fit := room // run_bytes) < 1:
+        raise InputError(
+            f"one run needs {size(run_bytes)} of memory and {size(room)} is free: {_LESS_IN_A_RUN}"
+        )
+    if chunk_size is not None:
+        chunk_size = checks.whole("chunk_size", chunk_size)
+    elif on_cpu:
+        chunk_size = max(min(plan.learner.cpu_chunk, _CPU_CHUNK_BYTES // run_bytes, fit), 1)
+    else:
+        share = -(-plan.total_runs // (len(devices) * processes))
+        chunk_size = _equal_parts(share, max(int(_ACCELERATOR_SHARE * fit), 1))
+    if workers is None:
+        workers = max(min(cores_available() // len(devices), fit // chunk_size), 1) if on_cpu else 1
+    workers = checks.whole("workers", workers, most=4096)
+    if (at_once := chunk_size * workers) > fit:
+        raise InputError(
+            f"{at_once:,} runs at a time need {size(at_once * run_bytes)} of memory and "
+            f"{size(room)} is free: lower `chunk_size` or `workers`"
+        )
+    return Layout(devices, workers, chunk_size, processes)
+
+
+def _memory(accelerator: Any) -> int:
+    # The limit and not what is free now, so that a resumed sweep gets the same chunks.
+    return (accelerator.memory_stats() or {}).get("bytes_limit", _UNREPORTED_MEMORY)
+
+
+def _equal_parts(total: int, most: int) -> int:
+    """The size of the fewest parts of at most `most`, such that the last is hardly smaller."""
+    return -(-total // -(-total // most))
