@@ -22,10 +22,11 @@ def discover(table, **arguments):
     return bcd_jax.discover(table, progress=False, **arguments)
 
 
-def simulated(seed, **settings):
+def simulated(seed, noise="normal", **settings):
     model = simulate.sample_mean_variance_model(
         key(seed), 8, mean_edges=7, variance_edges=5, **settings
     )
+    model = model.replace(noise=noise)  # which saves compiling a pilot run with that noise
     table = pd.DataFrame(simulate.sample_table(key(seed + 100), model, ROWS), columns=NAMES)
     graphs = {"mean": model.mean_graph, "variance": model.variance_graph}
     return table.astype(float), {k: pd.DataFrame(g, NAMES, NAMES) for k, g in graphs.items()}
@@ -69,7 +70,6 @@ def test_units_and_the_order_of_rows_and_columns_hardly_matter(case):
         assert moved.abs().max().max() < 0.05
 
 
-@pytest.mark.usefixtures("case", "short_runs")  # so only the fit of coarse columns is unoptimised
 def test_independent_columns_give_at_most_one_edge():
     random, two = np.random.default_rng(0), (ROWS, 2)
     draws = random.normal(size=two), random.lognormal(size=two), random.standard_t(3, two)
@@ -206,7 +206,9 @@ def test_the_reported_command_repeats_the_run(file, ignore, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     commands = []
     monkeypatch.setattr(api, "write_report", lambda *_, command, truth: commands.append(command))
-    few(y=lambda x, e: x + e).assign(**dict.fromkeys(ignore, "text")).to_csv(file, index=False)
+    (few(y=lambda x, e: x + e) > 0).assign(**dict.fromkeys(ignore, "text")).to_csv(
+        file, index=False
+    )
     (tmp_path / "known.txt").write_text("y before x\n")
     first = discover(file, ignore=ignore, knowledge="known.txt", seed=5, out="first")
     assert main([*shlex.split(commands[0])[1:], "--out", "second"]) == 0

@@ -85,7 +85,7 @@ def without_padding(monkeypatch):
     monkeypatch.setattr(chains, "_MOST_SETS", 8)
 
 
-@pytest.mark.usefixtures("without_padding", "short_runs")
+@pytest.mark.usefixtures("without_padding")
 @pytest.mark.parametrize("variables", [3, 4])
 @pytest.mark.parametrize("knowledge", KNOWLEDGE, ids=["free", "known"])
 @pytest.mark.parametrize(("use_chains", "tolerance"), [(False, 1e-4), (True, 0.03)])

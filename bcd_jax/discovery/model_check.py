@@ -41,7 +41,7 @@ def check_model(task: Task, selected: Mapping[str, np.ndarray]) -> list[str]:
         # Only the mean of a coarse column's residuals is free of its parents.
         moments = 1 if isinstance(score.children[child], Coarse) else _MOMENTS
         signals = _signals(np.asarray(fit.residuals)[used], moments)
-        views: list[tuple[int, ...]] = [(i,) for i in np.flatnonzero(unaffected[child])]
+        views: list[tuple[int, ...]] = [(i,) for i in members(as_mask(unaffected[child]))]
         views += itertools.combinations(members(family.parents), 2)
         level = _FALSE_ALARMS / max(len(views) * len(names) * moments, 1)
         shares = [_explained(signals, ranks[list(view)][:, used], level) for view in views]

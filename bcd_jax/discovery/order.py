@@ -110,7 +110,7 @@ def _require_few_parents(names: Sequence[str], known: Constraints, score: Score)
         variance | (open_kind & ~known.allowed[0]),
     )
     for graph, most in zip(graphs, score.most_parents, strict=True):
-        for child in np.flatnonzero(graph.sum(axis=0) > most):
+        for child in np.flatnonzero(graph.sum(axis=0) > most).tolist():
             raise InputError(
                 f"the knowledge requires {graph[:, child].sum()} parents of one kind for "
                 f"{quoted(names[child])}, and this method allows {most}"
@@ -122,5 +122,5 @@ def _at_the_limit(
 ) -> str:
     most = np.array(score.most_parents)[:, None, None]
     limited = (samples.sum(axis=2) == most) & (known.allowed.sum(axis=1)[:, None] > most)
-    full = np.flatnonzero(limited.any(axis=0).mean(axis=0) > 0.5)
-    return listed(quoted(names[index]) for index in full) if len(full) else ""
+    full = np.flatnonzero(limited.any(axis=0).mean(axis=0) > 0.5).tolist()
+    return listed(quoted(names[index]) for index in full) if full else ""
