@@ -6,6 +6,7 @@ import chex
 import jax
 import numpy as np
 import pytest
+import threadpoolctl
 from hypothesis import given, strategies
 from scipy import special, stats
 
@@ -15,6 +16,13 @@ from bcd_jax.learners.order.families import Family
 ROWS = 1000
 shapes = strategies.tuples(strategies.floats(-1, 1), strategies.floats(-0.5, 0.7))
 fit = jax.jit(lambda child, predictors: child.fit(predictors))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_lapack_thread():
+    """As in `discover`. On busy cores, the others would spin for longer than the work takes."""
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        yield
 
 
 def predictors(rows, shape, mean=0.3, log_scale=-0.2):
