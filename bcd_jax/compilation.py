@@ -11,6 +11,8 @@ import numpy as np
 
 T = TypeVar("T")
 
+_SLOTS = threading.Lock()  # or two threads may each miss the cache, and each get a slot
+
 # JAX 0.10 drops optimisation barriers before fusion unless the first pass is off. The second
 # cannot take a loop that still has them.
 _PASSES_OFF = "cse_barrier_expander,small-while-loop-hoisting"
@@ -67,7 +69,8 @@ def cached_program(
     It works in 32 bits, whether or not the caller has switched JAX to 64.
     """
     leaves, structure = jax.tree.flatten(arguments)
-    lock, found = _slot(function, structure, tuple(map(np.shape, leaves)))
+    with _SLOTS:
+        lock, found = _slot(function, structure, tuple(map(np.shape, leaves)))
     with lock, jax.enable_x64(False):
         if not found:
             found.append(compile_tuned(jax.jit(function).lower(*arguments), cpu_options))

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -14,6 +15,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 optimise_only_the_product()
+gc.set_threshold(100_000)  # as the command line does
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,6 +11,7 @@ from scipy import stats
 
 from bcd_jax import InputError, biases, simulate
 from bcd_jax.simulate import Scenario
+from bcd_jax.simulate.pairs import log_gamma
 from bcd_jax.simulate.randomness import fast_key
 
 
@@ -173,3 +174,10 @@ def test_any_kind_of_key_will_do():
 def test_a_bad_scenario_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         simulate.sample_environments(key(), Scenario(**bad), 2)
+
+
+@pytest.mark.parametrize("concentration", [2e-7, 0.02, 0.2, 1, 5, 5e5])
+def test_gamma_numbers_have_their_law(concentration):
+    draw = jax.jit(log_gamma, static_argnums=2)
+    drawn = np.asarray(draw(key(), np.float32(concentration), (200_000,)), float)
+    assert stats.kstest(drawn, stats.loggamma(concentration).cdf).pvalue > 1e-3

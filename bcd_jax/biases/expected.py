@@ -11,8 +11,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy  # its parts load on first use, which a sweep never makes
 from jax import Array
-from scipy import linalg, optimize, special
 
 from bcd_jax import checks
 from bcd_jax.biases.measures import MEASURES, marginal_shifts
@@ -22,6 +22,7 @@ from bcd_jax.simulate.randomness import fast_key
 
 # Dirichlet entries drawn for the two shifts that have no closed form: 100,000 pairs at K = 5.
 _DRAWS = 2_500_000
+_BATCHES = 100
 
 
 def case_shares(lam: float) -> tuple[float, float, float, float]:
@@ -106,7 +107,7 @@ def _solve(
         raise InputError(
             f"`{name}` = {wanted:g} is out of reach: these settings give {least:.4f} to {most:.4f}"
         )
-    return float(optimize.brentq(lambda x: function(x) - wanted, low, high, xtol=1e-12))
+    return float(scipy.optimize.brentq(lambda x: function(x) - wanted, low, high, xtol=1e-12))
 
 
 @functools.lru_cache(maxsize=256)
@@ -123,7 +124,7 @@ def _effect_entropy(epsilon: float, categories: int) -> float:
     t = np.exp(log_t)
     damped = 1 / (1 + t[:, None] * m)
     tilted_mean = categories * (damped @ weights) ** (categories - 1) * (damped**2 @ (m * weights))
-    return float(special.digamma(categories + 1) - spacing * np.sum(np.exp(-t) - tilted_mean))
+    return float(scipy.special.digamma(categories + 1) - spacing * np.sum(np.exp(-t) - tilted_mean))
 
 
 def _beta_quadrature(a: float, b: float, nodes: int = 200) -> tuple[np.ndarray, np.ndarray]:
@@ -132,25 +133,26 @@ def _beta_quadrature(a: float, b: float, nodes: int = 200) -> tuple[np.ndarray, 
     # The continued fraction of the Beta law gives its three-term recurrence.
     odd = np.r_[a / (a + b), (n + a) * (n + a + b - 1) / ((2 * n + a + b - 1) * (2 * n + a + b))]
     even = n * (n - 1 + b) / ((2 * n - 2 + a + b) * (2 * n - 1 + a + b))
-    points, vectors = linalg.eigh_tridiagonal(odd + np.r_[0, even], np.sqrt(odd[:-1] * even))
+    points, vectors = scipy.linalg.eigh_tridiagonal(odd + np.r_[0, even], np.sqrt(odd[:-1] * even))
     return points.clip(0, 1), vectors[0] ** 2
 
 
 @functools.lru_cache(maxsize=256)
 def _shift_asymmetry_by_case(epsilon: float, categories: int) -> tuple[float, ...]:
     """E[ΔS] by KL in cases 1 to 4. None of them depends on λ."""
-    keys = jax.random.split(fast_key(0), max(_DRAWS // categories**2, 10))
-    shifts = np.asarray(_effect_shifts(keys, epsilon, categories), np.float64)
+    shifts = np.asarray(_effect_shifts(epsilon, categories), np.float64)
     through_mechanism, from_coupled = shifts.mean(axis=0)
     between_flat = 1 - 1 / categories
     # KL from an independent flat Dirichlet u is −H − E[log u].
-    from_flat = special.digamma(categories) + np.euler_gamma - _effect_entropy(epsilon, categories)
+    from_flat = (
+        scipy.special.digamma(categories) + np.euler_gamma - _effect_entropy(epsilon, categories)
+    )
     return between_flat - through_mechanism, between_flat - from_flat, -from_coupled, -between_flat
 
 
 @functools.partial(jax.jit, static_argnames="categories")
-def _effect_shifts(keys: Array, epsilon: float, categories: int) -> Array:
-    """The effect's shift in cases 1 and 3, for a fresh pair from each key."""
+def _effect_shifts(epsilon: float, categories: int) -> Array:
+    """The effect's shift in cases 1 and 3, for each of many fresh pairs."""
 
     def one(key: Array) -> Array:
         pair_key, marginal_key = jax.random.split(key)
@@ -158,4 +160,7 @@ def _effect_shifts(keys: Array, epsilon: float, categories: int) -> Array:
         changed = intervene_on_cause(marginal_key, pair), intervene_on_effect(marginal_key, pair)
         return jnp.stack([marginal_shifts(pair, after)[1] for after in changed])
 
-    return jax.lax.map(one, keys, batch_size=max(25_000 // categories**2, 1))
+    # Whole batches, since a remainder would be compiled as a second program.
+    batch = max(_DRAWS // _BATCHES // categories**2, 1)
+    keys = jax.random.split(fast_key(0), (_BATCHES, batch))
+    return jax.lax.map(jax.vmap(one), keys).reshape(-1, 2)

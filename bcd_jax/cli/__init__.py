@@ -1,6 +1,7 @@
 """The `bcd` command: flags in, one library call, messages out."""
 
 import contextlib
+import gc
 import importlib
 import os
 import re
@@ -35,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # A console without Greek letters should not end the command.
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    # Imports and tracing make millions of lasting objects, which the default keeps going through.
+    gc.set_threshold(100_000)
     parser = Parser(prog="bcd", description="Causal discovery that people can check.")
     parser.add_argument("--version", action="version", version=f"bcd {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -1,7 +1,6 @@
 """The biases in simulated data, for the figures that involve no learner."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -22,7 +21,7 @@ def sample_entropy(size: Size, seed: int) -> xr.DataArray:
         return biases.entropy_asymmetry(sample_pair(key, CATEGORIES, epsilon))
 
     at = jax.jit(jax.vmap(one, in_axes=(0, None)))
-    values = [at(jnp.arange(size.pairs), epsilon) for epsilon in size.epsilon]
+    values = [at(np.arange(size.pairs), epsilon) for epsilon in size.epsilon]
     return xr.DataArray(
         np.stack(values, axis=1, dtype=float), {"epsilon": size.epsilon}, ("run", "epsilon")
     )
@@ -53,7 +52,7 @@ def sample_shifts(size: Size, seed: int) -> xr.Dataset:
         return jax.vmap(measure)(jax.tree.map(lambda x: x[2:], environments))
 
     at = jax.jit(jax.vmap(chain, in_axes=(0, None)))
-    values = [jax.device_get(at(jnp.arange(size.chains), lam)) for lam in size.lam]
+    values = [jax.device_get(at(np.arange(size.chains), lam)) for lam in size.lam]
     stacked = jax.tree.map(lambda *x: (("run", "lam", "step"), np.stack(x, axis=1)), *values)
     return xr.Dataset(stacked, {"lam": size.lam})
 

@@ -12,9 +12,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bcd_jax import checks
-from bcd_jax.simulate.randomness import open_uniform
+from bcd_jax.simulate.randomness import SMALLEST, open_uniform
 
 DIRECTIONS = {"forward": 1, "reverse": -1, "none": 0}
+# Each is accepted with a chance above 0.95. That all fail is rarer than a float32 uniform can say.
+_PROPOSALS = 6
 
 
 class Pair(flax.struct.PyTreeNode):
@@ -49,6 +51,25 @@ def log_flat_dirichlet(key: Array, shape: tuple[int, ...]) -> Array:
     return jnp.log(weights / weights.sum(axis=0))
 
 
+def log_gamma(key: Array, concentration: Array, shape: tuple[int, ...]) -> Array:
+    """Logarithms of Gamma(α) numbers: Marsaglia and Tsang's Gamma(α + 1), times U^(1/α).
+
+    All proposals are drawn at once. `jax.random.loggamma` loops until one is accepted, which
+    would be a third of a sweep's compilation.
+    """
+    uniform = open_uniform(key, (2 * _PROPOSALS + 1, *shape))
+    normal = 2**0.5 * jax.lax.erf_inv(2 * uniform[:_PROPOSALS] - 1)
+    scale = concentration + 2 / 3
+    step = normal / jnp.sqrt(9 * scale)
+    log_cube = 3 * jnp.log1p(jnp.maximum(step, SMALLEST - 1))
+    log_chance = normal**2 / 2 + scale * (log_cube - jnp.expm1(log_cube))
+    accepted = (step > -1) & (jnp.log(uniform[_PROPOSALS:-1]) < log_chance)
+    chosen = jnp.zeros(shape, jnp.float32)
+    for proposal in range(_PROPOSALS):
+        chosen = jnp.where(accepted[proposal], log_cube[proposal], chosen)
+    return jnp.log(scale) + chosen + jnp.log(uniform[-1]) / concentration
+
+
 def sample_pair(
     key: Array, categories: int = 5, epsilon: ArrayLike = 1.0, direction: str = "forward"
 ) -> Pair:
@@ -74,9 +95,7 @@ def sample_pair(
     cause = log_flat_dirichlet(cause_key, (categories,))
     concentration = 1 / (jnp.asarray(epsilon, jnp.float32) * categories)
     shape = (categories, categories)
-    mechanism = jax.nn.log_softmax(
-        jax.random.loggamma(mechanism_key, concentration, shape, jnp.float32)
-    )
+    mechanism = jax.nn.log_softmax(log_gamma(mechanism_key, concentration, shape))
     if sign == 0:
         mechanism = jnp.broadcast_to(jax.nn.logsumexp(cause[:, None] + mechanism, axis=0), shape)
     return Pair(cause, mechanism, mechanism, jnp.bool_(sign != 0), jnp.int32(sign))

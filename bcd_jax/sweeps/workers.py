@@ -51,7 +51,8 @@ class Workers:
         return [self._finished.popleft() for _ in range(len(self._finished))]
 
     def _work(self) -> None:
-        train = chunk_program(self._plan, self._layout)
+        with self._lock:
+            train = chunk_program(self._plan, self._layout)
         while not self._stop.is_set():
             with self._lock:
                 start = next(self._starts, None)
