@@ -1,26 +1,30 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock --editable
+# pip would compile on one core, and the libraries' own tests too.
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: study install test test-all lint bench lock
 
-study: .venv/.base  ## the paper's figures; ARGS goes to `bcd reproduce`
+study: $(VENV)/.base  ## the paper's figures; ARGS goes to `bcd reproduce`
 	$(BIN)/bcd reproduce $(ARGS)
 
-install: .venv/.base
+install: $(VENV)/.base
 
-test: lint  ## ruff, mypy, the tests, the notebooks and the examples in the docs
-	$(BIN)/python -m pytest --numprocesses 2 -m "not slow" $(ARGS)
+test: lint  ## ruff, mypy, the tests, the wheel, the notebooks and the examples in the docs
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-all: lint  ## with the slow tests too
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(PYTEST) $(ARGS)
 
-lint: .venv/.dev
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.bench  ## the product beside plain JAX and plain PyTorch
+bench: $(VENV)/.bench  ## the product beside plain JAX and plain PyTorch
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lock:  ## needs uv
@@ -30,13 +34,15 @@ lock:  ## needs uv
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Python 3.11 or newer is needed; name it with: make PYTHON=python3.12"; exit 1; }
-	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
-.venv/.base: pyproject.toml requirements.lock | $(BIN)/python
-	@echo "Installing into .venv (about a minute, once)"
+$(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/python
+	@echo "Installing into $(VENV) (about a minute, once)"
 	$(INSTALL) .
+	@$(COMPILE)
 	@touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml requirements.lock | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) '.[$*]'
-	@touch $@ .venv/.base
+	@$(COMPILE)
+	@touch $@ $(VENV)/.base

@@ -55,8 +55,9 @@ def product_on_table() -> Work:
     from bcd_jax.learners import GraphENCO
 
     enco = GraphENCO(epochs=1)
-    train = enco._compiled(_table())
-    return lambda: [float(enco._read(train(0)).existence.sum() / (25 * 24))]
+    data = _table()
+    enco.fit(data)
+    return lambda: [float(enco.fit(data).existence.sum() / (25 * 24))]
 
 
 def _table() -> Any:
@@ -87,7 +88,7 @@ def main() -> None:
     parser.add_argument("--learners", nargs="+", choices=[*RUNS, TABLE], default=[*RUNS, TABLE])
     parser.add_argument("--rounds", type=int, default=3, help="turns that each version takes")
     arguments = parser.parse_args()
-    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ.update(JAX_PLATFORMS="cpu", JAX_ENABLE_COMPILATION_CACHE="false")
     has_torch = importlib.util.find_spec("torch") is not None
     if not has_torch:
         print("PyTorch is not installed, so its rows are left out. `make bench` installs it.")

@@ -1,10 +1,14 @@
+import functools
 import gc
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import hypothesis
 import jax
 import pytest
+import threadpoolctl
 from compiling import TUNED, optimise_only_the_product
 
 from bcd_jax import compilation
@@ -15,6 +19,9 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 optimise_only_the_product()
+# LAPACK's threads would spin on cores that the other worker needs.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+threadpoolctl.threadpool_limits(1, "blas")
 gc.set_threshold(100_000)  # as the command line does
 
 
@@ -72,3 +79,23 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("no tables with known graphs: set BCD_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def installed_bcd(tmp_path_factory):
+    """Runs `bcd` from a wheel that is installed outside the checkout, and returns its output."""
+    folder = tmp_path_factory.mktemp("installed")
+    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "wheel", *offline, "-w", folder, Path(__file__).parents[1]], check=True)
+    (wheel,) = folder.glob("*.whl")
+    subprocess.run([*pip, "install", *offline, "--target", folder, wheel], check=True)
+
+    def run(*command):
+        environment = os.environ | {"PYTHONPATH": str(folder)}
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert str(folder) in run(sys.executable, "-Pc", "import bcd_jax; print(bcd_jax.__file__)")
+    return functools.partial(run, sys.executable, folder / "bin" / "bcd")

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +14,8 @@ from bcd_jax.paper.evidence import Estimate, crossing, estimate
 from bcd_jax.paper.figures import FIGURES
 
 
-def test_the_quick_study_writes_everything(tmp_path, capsys):
-    assert main(["reproduce", "--quick", "--out", str(tmp_path)]) == 0
-    assert "statements reproduced" in capsys.readouterr().out
+def test_the_installed_quick_study_writes_everything_and_redraws(installed_bcd, tmp_path, capsys):
+    assert "statements reproduced" in installed_bcd("reproduce", "--quick", "--out", tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.count("data:image/png") == len(FIGURES)
     assert "bcd reproduce --seed 0 --quick" in page
@@ -36,6 +37,18 @@ def test_the_quick_study_writes_everything(tmp_path, capsys):
     summary = pd.read_csv(tmp_path / "summary.csv").query("sweep == 'cm_interventional'")
     stored = bcd_jax.load_sweep(tmp_path / "cm_interventional.nc")
     np.testing.assert_allclose(summary["mean"], bcd_jax.summarize(stored)["mean"])
+
+    for other, named in [("--figures 9", "--overwrite"), ("--seed 1", "--seed 0, not 1")]:
+        assert main(["reproduce", "--quick", *other.split(), "--out", str(tmp_path)]) == 2
+        assert named in capsys.readouterr().err
+
+    part = tmp_path / "part"
+    part.mkdir()
+    shutil.copy(tmp_path / "enco_shift.nc", part)
+    assert main(["reproduce", "--quick", "--figures", "9", "--out", str(part)]) == 0
+    assert "192 of 192 runs are stored" in capsys.readouterr().err
+    assert (part / "figure_09.png").read_bytes() == (tmp_path / "figure_09.png").read_bytes()
+    shutil.rmtree(part)
 
     # A smaller result in its place leaves no figure of the earlier one.
     claims = bcd_jax.reproduce(figures=12, quick=True, out=tmp_path, overwrite=True)

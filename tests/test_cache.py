@@ -1,0 +1,77 @@
+"""The commands' compilation cache."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import pytest
+
+from bcd_jax.cli import cache
+
+# `bcd`, with a small program in place of a sweep.
+COMMAND = """
+import sys, jax, bcd_jax.cli.score
+def run(**_):
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.monitoring.register_event_listener(lambda event, **_: print(event.rpartition("/")[2]))
+    jax.jit(jax.lax.cumsum)(jax.device_put(jax.numpy.arange(3))).block_until_ready()
+bcd_jax.cli.score.run = run
+sys.exit(bcd_jax.cli.main(["score", "a", "b"]))
+"""
+
+
+@pytest.fixture
+def settings(monkeypatch, tmp_path):
+    """What the command sets in JAX, which here has no cache of its own."""
+    changed = {}
+    values = {"jax_compilation_cache_dir": None, "jax_enable_compilation_cache": True}
+    monkeypatch.setattr(type(jax.config), "values", property(lambda _: values | changed))
+    monkeypatch.setattr(jax.config, "update", changed.__setitem__)
+    monkeypatch.setattr(cache.platformdirs, "user_cache_path", lambda name: tmp_path / name)
+    return changed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cache's place is set as on Linux")
+def test_a_later_command_finds_the_program_and_a_cut_entry_is_replaced(tmp_path):
+    environment = {k: v for k, v in os.environ.items() if "CACHE" not in k}
+    environment["XDG_CACHE_HOME"] = str(tmp_path)
+
+    def events():
+        command = [sys.executable, "-c", COMMAND]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        assert not done.stderr
+        return done.stdout.split()
+
+    assert "cache_hits" not in events()
+    for entry in tmp_path.glob("bcd_jax/*/*-cache"):
+        entry.write_bytes(entry.read_bytes()[:50])
+    assert "cache_hits" not in events()
+    assert "cache_misses" not in events()
+
+
+@pytest.mark.parametrize(
+    "own", [{"jax_compilation_cache_dir": "mine"}, {"jax_enable_compilation_cache": False}], ids=str
+)
+def test_the_users_own_settings_stand(settings, tmp_path, own):
+    settings.update(own)
+    cache.use_compilation_cache()
+    assert settings == own
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cache_folder_that_cannot_be_made_is_no_obstacle(settings, tmp_path):
+    (tmp_path / "bcd_jax").write_text("a file")
+    cache.use_compilation_cache()
+    assert not settings
+
+
+def test_the_oldest_entries_go_when_the_cache_is_too_large(settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_BYTES", 25)
+    (folder := tmp_path / "bcd_jax" / "another-processor").mkdir(parents=True)
+    for age in range(4):
+        (folder / f"{age}-cache").write_bytes(bytes(10))
+        os.utime(folder / f"{age}-cache", (0, 1000 - age))
+    cache.use_compilation_cache()
+    assert sorted(file.name for file in folder.iterdir()) == ["0-cache", "1-cache"]
+    assert settings["jax_compilation_cache_dir"].startswith(str(tmp_path))
