@@ -50,7 +50,7 @@ def keep(arrays: T) -> T:
     return jax.lax.optimization_barrier(arrays) if on_cpu() else arrays
 
 
-def compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> jax.stages.Compiled:
+def _compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> jax.stages.Compiled:
     if options := {"cpu": cpu_options, "gpu": GPU_OPTIONS}.get(jax.default_backend()):
         # Any release of XLA may drop one of the options. That should cost only speed.
         try:
@@ -73,7 +73,7 @@ def cached_program(
         lock, found = _slot(function, structure, tuple(map(np.shape, leaves)))
     with lock, jax.enable_x64(False):
         if not found:
-            found.append(compile_tuned(jax.jit(function).lower(*arguments), cpu_options))
+            found.append(_compile_tuned(jax.jit(function).lower(*arguments), cpu_options))
     return found[0]
 
 

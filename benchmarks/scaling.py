@@ -16,7 +16,7 @@ from typing import NamedTuple
 # The learner's flags, and the smallest number of runs.
 CASES = {
     "short": (["--epochs", "10", "--batches-per-epoch", "4"], 10_000),
-    "paper": ([], 200),
+    "paper": ([], 128),
 }
 
 

@@ -1,8 +1,10 @@
 import shlex
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pandas as pd
 import pytest
 from helpers import SMALL, SMALL_FLAGS
@@ -135,3 +137,22 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "argparse" in imported
     assert not imported & {"jax", "numpy", "pandas", "matplotlib"}
+
+
+@pytest.mark.usefixtures("no_work")
+def test_a_port_in_use_is_named(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        flags = f"--coordinator 127.0.0.1:{taken.getsockname()[1]} --processes 2 --process-id 0"
+        assert main(f"{SWEEP} --lam 0 {flags}".split()) == 2
+    assert "already in use" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("no_work")
+def test_distributed_leaves_it_to_jax_to_find_the_cluster(monkeypatch, capsys):
+    def no_cluster():
+        raise ValueError("coordinator_address should be defined.")
+
+    monkeypatch.setattr(jax.distributed, "initialize", no_cluster)
+    monkeypatch.setattr(jax.config, "update", lambda name, value: None)
+    assert main(f"{SWEEP} --lam 0 --distributed".split()) == 2
+    assert "--distributed found no cluster" in capsys.readouterr().err

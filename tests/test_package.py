@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pandas as pd
+from public_api import public_api
 
 import bcd_jax
 
@@ -35,3 +36,9 @@ def test_every_import_is_a_declared_dependency():
     libraries = {name.split(".")[0] for name in imported} - {*sys.stdlib_module_names, "bcd_jax"}
     owners = importlib.metadata.packages_distributions()
     assert {name for name in libraries if not declared & set(map(str.lower, owners[name]))} == set()
+
+
+def test_the_public_api_is_the_one_that_we_promised():
+    """A line may be added to the list, on purpose, but never changed or taken out."""
+    promised = (ROOT / "tests" / "fixtures" / "public_api.txt").read_text("utf-8").splitlines()
+    assert set(public_api()) == set(promised)

@@ -121,7 +121,7 @@ def test_two_processes_outlive_a_kill_and_match_one(launch_two, unbroken, tmp_pa
     assert "the same command resumes" in error
 
     (code, out, error), other = map(end_of, launch_two())
-    assert (code, other) == (0, (0, "", "")), error
+    assert (code, other[:2]) == (0, (0, "")), error + other[2]
     assert "Devices: 1 CPU core in each of 2 processes" in error
     assert "of 3,003 runs are stored" in error
     assert "Wrote summary.csv" in out

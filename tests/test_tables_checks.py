@@ -56,7 +56,7 @@ def test_arrays_and_other_tables_are_accepted():
     values = frame.to_numpy()
     for source in (values, values.astype(">f8"), values.tolist(), pa.table(frame)):
         assert_same(prepare(source), prepare(frame))
-    assert prepare(pd.DataFrame(values), ignore=[1]).names == ("0", "2")
+    assert prepare(pd.DataFrame(values), ignore=["1"]).names == ("0", "2")
     assert "'x1' (row 0)" in refusal(np.ma.masked_equal(values, values[0, 1]))
     binned = frame.apply(pd.cut, bins=[-999, 0, 999])
     assert prepare(binned).levels[0] == ("(-999, 0]", "(0, 999]")
@@ -148,7 +148,7 @@ def test_an_ignored_column_may_hold_anything():
 
 def test_a_name_cannot_pass_for_a_flag_or_break_the_line():
     frame = measured().assign(**{"`kind`\n": 1})
-    for options in ({}, {"ignore": "kind"}):
+    for options in ({}, {"ignore": ["kind"]}):
         assert re.findall("`(.*?)`", refusal(frame, **options)) == ["ignore"]
 
 

@@ -384,7 +384,7 @@ def test_the_public_tables_with_text_are_explained(shared_data):
     pooled = shared_data / "sachs/all_conditions.csv"
     assert "`target_column`" in refusal(pooled, drop_missing=True)
     assert "column 'condition' holds text" in refusal(pooled, target_column="target")
-    assert prepare(pooled, target_column="target", ignore="condition").values.shape == (7466, 11)
+    assert prepare(pooled, target_column="target", ignore=["condition"]).values.shape == (7466, 11)
     table = prepare(shared_data / "sachs/discrete_interventional.csv", target_column="target")
     assert table.levels == (("1", "2", "3"),) * 11
     assert (table.targets == table.names.index("PKC")).sum() == 1200

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from bcd_jax.learners.base import PairLearner
 from bcd_jax.machine import require_memory
 from bcd_jax.output import output_folder
 from bcd_jax.progress import show_progress
+from bcd_jax.report.command import python_line, shell_line
 from bcd_jax.report.page import embedded, write_page
 from bcd_jax.report.style import save_figure
 from bcd_jax.sweeps.plan import with_options
@@ -109,12 +109,10 @@ def _write(result: Audit, folder: Path, method: str | None) -> None:
     (folder / "verdict.json").write_text(text + "\n", encoding="utf-8")
     formats.save_table(result.summary, folder / "summary.csv")
     save_figure(result.plot(), folder / "audit")
-    config = verdict["config"].items()
-    if method:
-        flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in config)
-        command = f"bcd audit {shlex.quote(method)} {flags}"
-    else:
-        command = f"bcd_jax.audit(method, {', '.join(f'{key}={value!r}' for key, value in config)})"
+    config = verdict["config"]
+    command = (
+        shell_line("audit", method, config) if method else python_line("audit", "method", config)
+    )
     write_page(
         folder / "report.html",
         "audit.html",

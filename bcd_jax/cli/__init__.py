@@ -7,12 +7,12 @@ import os
 import re
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 
 from bcd_jax._version import __version__
 from bcd_jax.cli.parser import Parser, flag
+from bcd_jax.cli.signals import Terminated, handling, terminate
 from bcd_jax.errors import InputError, NumericalError
 
 # Each is a module beside this one, with `add_flags` and `run`, imported only when it is chosen.
@@ -23,10 +23,6 @@ _COMMANDS = {
     "score": "compare a learned graph with the true one",
     "sweep": "train a learner on a grid of ε × λ × runs",
 }
-
-
-class _Terminated(BaseException):
-    """SIGTERM, with which a scheduler warns of a kill."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -53,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         given = vars(parser.parse_args(arguments or ["--help"]))
         if "jax" in sys.modules:
             importlib.import_module(f"{__name__}.cache").use_compilation_cache()
-        with _plain_warnings(flags), _stopping_on_sigterm():
+        with _plain_warnings(flags), handling(signal.SIGTERM, terminate):
             given.pop("run")(**given)
         sys.stdout.flush()
     except InputError as error:
@@ -65,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(error, "out of memory", flags, 1)
     except KeyboardInterrupt as error:
         return _fail(error, "interrupted", flags, 128 + signal.SIGINT)
-    except _Terminated as error:
+    except Terminated as error:
         return _fail(error, "", flags, 128 + signal.SIGTERM)
     return 0
 
@@ -96,18 +92,3 @@ def _plain_warnings(flags: Collection[str]) -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = show
         yield
-
-
-@contextlib.contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
-    def stop(*_: object) -> None:
-        raise _Terminated("terminated")
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 import socket
 import sys
 import time
@@ -11,7 +12,9 @@ import jax
 
 from bcd_jax import checks
 from bcd_jax.cli.parser import Parser
+from bcd_jax.cli.signals import handling
 from bcd_jax.errors import InputError
+from bcd_jax.progress import announce
 
 _BY_HAND = "`coordinator`, `processes` and `process_id`"
 
@@ -37,8 +40,13 @@ def join_cluster(arguments: dict[str, Any]) -> None:
     # would swallow the SIGTERM on which we save and stop.
     jax.config.update("jax_cpu_collectives_implementation", None)
     jax.config.update("jax_enable_preemption_service", False)
+    if not detect:
+        waiting = f"Waiting for {by_hand[1]} processes to meet at {by_hand[0]}"
+        announce(waiting, arguments.get("progress", True))
     try:
-        jax.distributed.initialize(**settings)
+        # Python's handlers could not run during the wait, which may last five minutes.
+        with handling(signal.SIGINT, signal.SIG_DFL), handling(signal.SIGTERM, signal.SIG_DFL):
+            jax.distributed.initialize(**settings)
     except ValueError as error:
         raise InputError(
             f"`distributed` found no cluster ({error}): start it with srun or mpirun, or give "

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints, Knowledge
 from bcd_jax.graphs.posterior import Posterior, from_samples
 from bcd_jax.learners.order.location_scale import working_bytes
-from bcd_jax.machine import cores_available, require_memory
+from bcd_jax.machine import cores_available, require_memory, threads
 from bcd_jax.output import output_folder
 from bcd_jax.progress import show_status
 from bcd_jax.report.discovery import write_report
@@ -178,9 +178,5 @@ def _run(
 def _cores() -> Iterator[Executor]:
     # Each core has small matrices of its own. LAPACK's threads would only spin, at five times
     # the cost.
-    with threadpoolctl.threadpool_limits(1, "blas"):
-        pool = ThreadPoolExecutor(cores_available())
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with threadpoolctl.threadpool_limits(1, "blas"), threads(cores_available()) as pool:
+        yield pool

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable
 import pandas as pd
 
 from bcd_jax import checks, formats
+from bcd_jax.machine import require_memory
 from bcd_jax.paper import design
 from bcd_jax.paper.figures import FIGURES
 from bcd_jax.paper.study import run_study, stem
+from bcd_jax.report.command import shell_line
 from bcd_jax.report.page import write_page
 from bcd_jax.sweeps.folder import resumable_folder
 from bcd_jax.sweeps.layout import choose_layout
@@ -51,6 +53,8 @@ def reproduce(
     seed, overwrite = checks.seed(seed), checks.switch("overwrite", overwrite)
     plans = _plans(chosen, size, seed)
     layouts = {name: choose_layout(plan) for name, plan in plans.items()}
+    held = sum(plan.result_bytes for plan in plans.values())
+    require_memory(2 * held, "the study needs", "lower `runs`, or choose fewer `figures`")
     files = _file_names(chosen, plans)
     possible = _file_names(FIGURES, _plans(FIGURES, design.FULL, seed))
     left_out = [name for name in possible if name not in files]
@@ -59,10 +63,8 @@ def reproduce(
         sections, claims = run_study(chosen, size, seed, checkpoints, layouts, folder, progress)
         spelled = claims["reproduced"].map({True: "true", False: "false"})
         formats.save_table(claims.assign(reproduced=spelled), folder / "claims.csv")
-        command = ["bcd reproduce", f"--seed {seed}"]
-        command += ["--quick"] if quick else []
-        command += [f"--runs {runs}"] if runs else []
-        command += [f"--figures {' '.join(map(str, chosen))}"] if figures is not None else []
+        named = None if figures is None else chosen
+        given = {"seed": seed, "quick": bool(quick), "runs": runs, "figures": named}
         write_page(
             folder / "report.html",
             "paper.html",
@@ -70,7 +72,7 @@ def reproduce(
             claims=claims.to_dict("records"),
             size=size,
             quick=quick,
-            command=" ".join(command),
+            command=shell_line("reproduce", None, given),
             versions=formats.versions(),
         )
     return claims

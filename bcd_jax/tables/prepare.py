@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ def prepare(
     *,
     kind: str = "auto",
     target_column: str | None = None,
-    ignore: Iterable[str] = (),
+    ignore: Collection[str] = (),
     drop_missing: bool = False,
 ) -> Table:
     """Read and check a table, or raise InputError with the cause and the way out.

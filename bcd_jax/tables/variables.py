@@ -2,8 +2,7 @@
 
 import collections
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -20,14 +19,11 @@ _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|\r(?!\n)")
 
 
 def choose_variables(
-    sheet: Sheet, target_column: object, ignore: Any, remarks: Remarks
+    sheet: Sheet, target_column: object, ignored: Collection[str], remarks: Remarks
 ) -> tuple[dict[str, pa.ChunkedArray], np.ndarray]:
     """The cells of the columns to learn from, and each row's target among them."""
     named = _named_columns(sheet, remarks)
     cells = dict(named)
-    several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
-    given = ignore if several else [] if ignore is None else [ignore]
-    ignored = list(map(str, given))
     require_known(ignored, cells, "`ignore` names a column that the table lacks")
     target = None if target_column is None else str(target_column)
     if target is not None:
