@@ -9,6 +9,7 @@ from bcd_jax.cli.parser import Parser
 from bcd_jax.learners.base import Options
 
 MODULES = "biases", "learners", "simulate", "training"
+ONLY_RETURNED = "Posterior", "MeanVarianceModel", "Network"  # their constructors are not public
 
 
 def public_api():
@@ -27,17 +28,16 @@ def described(name, thing):
     if inspect.isroutine(thing):
         yield from arguments(name, thing)
     elif inspect.isclass(thing) and not issubclass(thing, Exception):
-        if thing is not bcd_jax.Posterior:
+        if thing.__name__ not in ONLY_RETURNED:
             yield from arguments(name, thing)
         if issubclass(thing, Options):
             members = {"run", "fit"} & set(dir(thing))
         else:
             members = {*vars(thing), *getattr(thing, "__dataclass_fields__", ())}
         for member in sorted(members):
-            if not member.startswith("_"):
+            if not member.startswith("_") and member != "replace":  # which flax adds
                 value = getattr(thing, member, None)
-                own = inspect.isroutine(value) and member != "replace"
-                yield from described(f"{name}.{member}", value if own else None)
+                yield from described(f"{name}.{member}", inspect.isroutine(value) and value)
 
 
 def arguments(name, function):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -21,6 +22,7 @@ GRID = {"epsilon": [0.5, 2.0, 3.0], "lam": 0.3, "runs": 1001}
 SWEEP = ["sweep", "--learner", "cm", "--epsilon", "0.5", "2", "3", "--lam", "0.3", "--runs", "1001"]
 SWEEP += [*SMALL_FLAGS, "--workers", "1"]
 PAUSE = 1.0  # for each of the 94 chunks
+LAUNCH = Path(__file__).with_name("launch.py")
 slow = pytest.mark.slow
 
 
@@ -34,7 +36,7 @@ def launch():
     started = []
 
     def launch(out, *flags, pause=0.0):
-        command = [sys.executable, Path(__file__).with_name("launch.py"), str(pause), *SWEEP]
+        command = [sys.executable, LAUNCH, str(pause), *SWEEP]
         environment = {k: v for k, v in os.environ.items() if "_proxy" not in k.lower()}
         started.append(
             subprocess.Popen(
@@ -177,3 +179,21 @@ def test_1_2_and_8_devices_agree_even_with_64_bits_on(learner, tmp_path):
         several = bcd_jax.load_sweep(tmp_path / f"{count}.nc")
         assert json.loads(several.attrs["machine"])["devices"] == f"{count} CPU devices"
         xr.testing.assert_allclose(several, one, atol=1e-4)
+
+
+SHARDED = """
+import jax, numpy as np
+from portability import assert_portable
+from bcd_jax.sweeps.plan import make_plan
+from bcd_jax.sweeps.program import chunk_arguments, chunk_function
+arguments = chunk_arguments(make_plan("cm", lam=0.5), width=8)(np.arange(8))
+print(*assert_portable(chunk_function(tuple(jax.devices())), *arguments).values())
+"""
+
+
+def test_a_sharded_chunk_exports_for_accelerators_and_its_devices_never_talk():
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    command = [sys.executable, "-c", SHARDED]
+    modules = subprocess.check_output(command, env=environment, cwd=LAUNCH.parent, text=True)
+    assert modules.count("mhlo.num_partitions = 4") == 2
+    assert not re.search(r"stablehlo\.(all_|collective_|reduce_scatter)", modules)
