@@ -9,15 +9,16 @@ import pytest
 
 from bcd_jax.cli import cache
 
-# `bcd`, with a small program in place of a sweep.
+# `bcd`, with a small program in place of the study. Its flags are read before JAX is imported.
 COMMAND = """
-import sys, jax, bcd_jax.cli.score
+import sys, bcd_jax.cli.reproduce
 def run(**_):
+    import jax
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.monitoring.register_event_listener(lambda event, **_: print(event.rpartition("/")[2]))
     jax.jit(jax.lax.cumsum)(jax.device_put(jax.numpy.arange(3))).block_until_ready()
-bcd_jax.cli.score.run = run
-sys.exit(bcd_jax.cli.main(["score", "a", "b"]))
+bcd_jax.cli.reproduce.run = run
+sys.exit(bcd_jax.cli.main(["reproduce"]))
 """
 
 
@@ -47,7 +48,9 @@ def test_a_later_command_finds_the_program_and_a_cut_entry_is_replaced(tmp_path)
     for entry in tmp_path.glob("bcd_jax/*/*-cache"):
         entry.write_bytes(entry.read_bytes()[:50])
     assert "cache_hits" not in events()
-    assert "cache_misses" not in events()
+    last = events()
+    assert "cache_hits" in last
+    assert "cache_misses" not in last
 
 
 @pytest.mark.parametrize(

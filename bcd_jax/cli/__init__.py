@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 command.set_defaults(run=module.run)
                 flags = command.flags
         given = vars(parser.parse_args(arguments or ["--help"]))
-        if "jax" in sys.modules:
+        if arguments[0] != "score":  # which has no need of JAX, and is quicker without it
             importlib.import_module(f"{__name__}.cache").use_compilation_cache()
         with _plain_warnings(flags), handling(signal.SIGTERM, terminate):
             given.pop("run")(**given)
