@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import jax
 import numpy as np
@@ -9,8 +10,9 @@ from helpers import SMALL, assert_mean
 import bcd_jax
 from bcd_jax import InputError, NumericalError, compilation, progress
 from bcd_jax.learners import CM
+from bcd_jax.sweeps import api
 from bcd_jax.sweeps.execute import execute
-from bcd_jax.sweeps.layout import choose_layout
+from bcd_jax.sweeps.layout import _RESULT_COPIES, choose_layout
 from bcd_jax.sweeps.plan import make_plan
 from bcd_jax.sweeps.runs import Tally
 
@@ -166,3 +168,25 @@ def test_every_shape_of_grid_gets_a_labelled_figure(result, selection):
     figure = bcd_jax.plot_sweep(result.sel(selection))
     assert all(axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes[:2])
     assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("selection", [{}, {"lam": 0}], ids=str)
+def test_a_figure_is_the_same_in_whatever_order_the_grid_was_given(result, selection):
+    def curves(dataset):
+        figure = bcd_jax.plot_sweep(dataset.sel(selection))
+        return [line.get_xydata().tolist() for axes in figure.axes for line in axes.lines]
+
+    assert curves(result.isel(lam=[1, 2, 0])) == curves(result.sortby("epsilon"))
+
+
+def test_writing_a_result_takes_no_more_memory_than_was_checked_for(result, tmp_path):
+    point = result.isel(epsilon=[0], lam=[0], run=np.zeros(10_000, int), epoch=np.zeros(300, int))
+    large = point.assign_coords(run=np.arange(10_000), epoch=np.arange(300))
+    api._write(result, tmp_path)  # which loads the fonts and the writers
+    tracemalloc.start()
+    try:
+        api._write(large, tmp_path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert large.nbytes + peak < _RESULT_COPIES * large.nbytes

@@ -38,10 +38,10 @@ def label_belief(axes: Axes, label: str) -> None:
 
 def draw_mean(axes: Axes, values: xr.DataArray, x: str, colour: Any, **line: Any) -> None:
     """The mean over runs, in a band of 1.96 standard errors."""
-    values = values.sortby(x)
-    mean, margin = values.mean("run"), 1.96 * standard_error(values)
-    axes.fill_between(values[x], mean - margin, mean + margin, color=colour, alpha=0.25, lw=0)
-    axes.plot(values[x], mean, color=colour, **line)
+    # Sorting copies, so it comes last: the runs may fill much of the memory.
+    mean, margin = values.mean("run").sortby(x), 1.96 * standard_error(values).sortby(x)
+    axes.fill_between(mean[x], mean - margin, mean + margin, color=colour, alpha=0.25, lw=0)
+    axes.plot(mean[x], mean, color=colour, **line)
 
 
 def draw_runs(axes: Axes, values: xr.DataArray, x: str, colour: Any) -> None:
@@ -64,8 +64,8 @@ def plot_sweep(dataset: xr.Dataset) -> Figure:
     varied = [name for name in _SYMBOLS if dataset.sizes.get(name, 1) > 1]
     x = varied[0] if varied else "lam" if "lam" in dataset.dims else "epsilon"
     fixed = [name for name in _SYMBOLS if name in dataset.dims and name not in (*varied, x)]
-    dataset = dataset.squeeze(fixed).sortby(varied or x)
-    final, symbol = final_belief(dataset), dataset["belief"].attrs["long_name"]
+    dataset = dataset.squeeze(fixed)
+    final, symbol = final_belief(dataset).sortby(varied or x), dataset["belief"].attrs["long_name"]
     with new_figure(7.6, 3.3) as figure:
         left, right = figure.subplots(1, 2)
         if len(varied) == 2:
@@ -93,7 +93,8 @@ def plot_sweep(dataset: xr.Dataset) -> Figure:
 def draw_series(axes: Axes, values: xr.DataArray, x: str, series: str, **line: Any) -> None:
     """A mean curve for each value of `series`, or for some of them if they are many."""
     count = values.sizes[series]
-    shown = np.linspace(0, count - 1, min(count, _MOST_LINES)).round().astype(int)
+    ranks = np.linspace(0, count - 1, min(count, _MOST_LINES)).round().astype(int)
+    shown = np.argsort(values[series].values)[ranks]
     for index, colour in zip(shown, ordered_colours(len(shown)), strict=True):
         one = values.isel({series: index})
         draw_mean(axes, one, x, colour, label=f"{float(one[series]):.3g}", **line)
