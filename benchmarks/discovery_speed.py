@@ -65,7 +65,9 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
     sizes = ["10x1000", "10x10000", "20x1000", "50x1000"]
     parser.add_argument("--sizes", nargs="+", default=sizes, metavar="COLUMNSxROWS")
+    parser.add_argument("--cache", action="store_true", help="use the compilation cache")
     arguments = parser.parse_args()
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = str(arguments.cache)
     if not importlib.util.find_spec("causallearn"):
         print("causal-learn is not installed, so its rows are left out. `make bench` installs it.")
         arguments.methods = [method for method in arguments.methods if method not in PEERS]
