@@ -116,6 +116,7 @@ def test_a_shared_outlier_is_not_a_linear_relation():
         (surveyed(rows=202).assign(d=numbered(101) * 2), {}, "101 levels and the limit is 100"),
         (measured(names=["a", "b\x1b"]), {}, r"'b\x1b' has a control character"),
         (measured(names=["a", "b\rc"]), {}, r"'b\rc' has a control character"),
+        (measured().set_axis(pd.Index([*"ab", "\udc80"], object), axis=1), {}, "in its name"),
         (measured(rows=19), {}, "too few rows: the table has 19"),
         (measured(rows=0), {}, "too few rows: the table has 0"),
         (measured(), {"ignore": ["a", "b"]}, "only the column 'c'"),
@@ -125,6 +126,7 @@ def test_a_shared_outlier_is_not_a_linear_relation():
         (surveyed(), {"kind": "discrete"}, "`kind` must be one of"),
         (np.ones((3, 3, 3)), {}, "shape (3, 3, 3)"),
         ([[1, 2], [3]], {}, "the same length"),
+        ({"a": [1, 2]}, {}, "is a dict"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -16,6 +16,8 @@ def from_memory(source: Any, remarks: Remarks) -> Sheet:
     if hasattr(source, "to_pandas"):
         # Polars, Arrow and xarray tables would lose their names as arrays.
         source = source.to_pandas()
+    if isinstance(source, dict):
+        raise InputError("the table is a dict: make it a DataFrame, with pandas.DataFrame(table)")
     if not isinstance(source, pd.DataFrame):
         try:
             array = source if isinstance(source, np.ndarray) else np.asarray(source)

@@ -15,7 +15,7 @@ from bcd_jax.tables.targets import read_targets
 from bcd_jax.wording import listed, quoted, require_known
 
 # What GraphML cannot hold, and a lone carriage return, which CSV writers leave unquoted.
-_UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|\r(?!\n)")
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|\r(?!\n)")
 
 
 def choose_variables(
