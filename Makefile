@@ -6,14 +6,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requir
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: study install test test-all lint bench lock
+.PHONY: study install test test-all pytest lint bench lock
 
 study: $(VENV)/.base  ## the paper's figures; ARGS goes to `bcd reproduce`
 	$(BIN)/bcd reproduce $(ARGS)
 
 install: $(VENV)/.base
 
-test: lint  ## ruff, mypy, the tests, the wheel, the notebooks and the examples in the docs
+test: $(VENV)/.dev  ## ruff, mypy, the tests, the wheel and the examples in the docs
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest  # together, since mypy uses one core
+
+pytest: $(VENV)/.dev
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-all: lint  ## with the slow tests too

@@ -14,19 +14,38 @@ import bcd_jax
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(path.stem for path in ROOT.glob("notebooks/*.ipynb"))
 
 
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
-def test_the_notebook_runs_and_draws(path, tmp_path):
-    notebook = nbformat.read(path, as_version=4)
+def read_notebook(name):
+    return nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
+
+
+def has_a_figure(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    return any("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_the_notebook_opens_with_its_outputs_in_place(name):
+    notebook = read_notebook(name)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    assert has_a_figure(notebook)
+
+
+@pytest.mark.parametrize(
+    "name", [n if n == "two_biases" else pytest.param(n, marks=pytest.mark.slow) for n in NOTEBOOKS]
+)
+def test_the_notebook_runs_and_draws(name, tmp_path):
+    notebook = read_notebook(name)
     client = nbclient.NotebookClient(notebook, timeout=600, extra_arguments=["--ip=127.0.0.1"])
     client.execute(cwd=tmp_path)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert has_a_figure(notebook)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda page: page.name)

@@ -179,6 +179,7 @@ def test_a_figure_is_the_same_in_whatever_order_the_grid_was_given(result, selec
     assert curves(result.isel(lam=[1, 2, 0])) == curves(result.sortby("epsilon"))
 
 
+@pytest.mark.slow
 def test_writing_a_result_takes_no_more_memory_than_was_checked_for(result, tmp_path):
     point = result.isel(epsilon=[0], lam=[0], run=np.zeros(10_000, int), epoch=np.zeros(300, int))
     large = point.assign_coords(run=np.arange(10_000), epoch=np.arange(300))
