@@ -13,7 +13,7 @@ study: $(VENV)/.base  ## the paper's figures; ARGS goes to `bcd reproduce`
 
 install: $(VENV)/.base
 
-test: $(VENV)/.dev  ## ruff, mypy, the tests, the wheel and the examples in the docs
+test: $(VENV)/.dev  ## ruff, import-linter, mypy, the tests, the wheel and the examples in the docs
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest  # together, since mypy uses one core
 
 pytest: $(VENV)/.dev
@@ -25,6 +25,7 @@ test-all: lint  ## with the slow tests too
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: $(VENV)/.bench  ## the product beside plain JAX and plain PyTorch

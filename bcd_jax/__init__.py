@@ -7,24 +7,23 @@ The public API is what this module, `bcd_jax.simulate`, `bcd_jax.biases`, `bcd_j
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._version import __version__
-from bcd_jax.errors import InputError, NumericalError
 
 if TYPE_CHECKING:
     from bcd_jax import biases, learners, simulate, training
-    from bcd_jax.audits.api import audit
+    from bcd_jax.api.audit import audit
+    from bcd_jax.api.discover import discover
+    from bcd_jax.api.estimator import CausalDiscovery
+    from bcd_jax.api.posterior import Posterior, load_posterior
+    from bcd_jax.api.reproduce import reproduce
+    from bcd_jax.api.score import score
+    from bcd_jax.api.sweep import sweep
     from bcd_jax.audits.data import audit_data
-    from bcd_jax.discovery.api import discover
-    from bcd_jax.discovery.estimator import CausalDiscovery
+    from bcd_jax.files.sweeps.storage import load_sweep
     from bcd_jax.graphs.knowledge import Knowledge
-    from bcd_jax.graphs.posterior import Posterior
-    from bcd_jax.graphs.score import score
-    from bcd_jax.graphs.storage import load_posterior
-    from bcd_jax.paper.reproduce import reproduce
     from bcd_jax.report.curves import plot_sweep
-    from bcd_jax.sweeps.api import sweep
     from bcd_jax.sweeps.results import summarize
-    from bcd_jax.sweeps.storage import load_sweep
 
 __all__ = [
     "CausalDiscovery",
@@ -51,19 +50,19 @@ __all__ = [
 
 # Imported on first use, so that `bcd --help` waits for neither JAX nor matplotlib.
 _MODULE_OF = {
-    "CausalDiscovery": "discovery.estimator",
+    "CausalDiscovery": "api.estimator",
     "Knowledge": "graphs.knowledge",
-    "Posterior": "graphs.posterior",
-    "audit": "audits.api",
+    "Posterior": "api.posterior",
+    "audit": "api.audit",
     "audit_data": "audits.data",
-    "discover": "discovery.api",
-    "load_posterior": "graphs.storage",
-    "load_sweep": "sweeps.storage",
+    "discover": "api.discover",
+    "load_posterior": "api.posterior",
+    "load_sweep": "files.sweeps.storage",
     "plot_sweep": "report.curves",
-    "reproduce": "paper.reproduce",
-    "score": "graphs.score",
+    "reproduce": "api.reproduce",
+    "score": "api.score",
     "summarize": "sweeps.results",
-    "sweep": "sweeps.api",
+    "sweep": "api.sweep",
 }
 
 

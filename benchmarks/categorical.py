@@ -106,7 +106,7 @@ def main() -> None:
         parser.error(f"{arguments.data} has no sachs/graph.csv")
     methods = [method for method in METHODS if method in arguments.methods]
     # Importing is not part of any method's time. Compiling is.
-    for module in ("bcd_jax.discovery.api", "pgmpy.causal_discovery"):
+    for module in ("bcd_jax.api.discover", "pgmpy.causal_discovery"):
         importlib.import_module(module)
     print(f"{'table':28}{'method':14}{'SHD':>4}{'F1':>6}{'CPU s':>8}{'wall s':>8}")
     for name in arguments.networks:

@@ -41,8 +41,8 @@ def measure(flags: list[str], runs: int) -> Cost:
 def child(flags: list[str]) -> None:
     """Run the command, and print the seconds of training and the peak memory."""
     from bcd_jax.cli import main
+    from bcd_jax.files.sweeps.checkpoint import Checkpoint
     from bcd_jax.sweeps import workers
-    from bcd_jax.sweeps.checkpoint import Checkpoint
 
     returned: dict[str, float] = {}
 

@@ -53,7 +53,7 @@ def usable_cores() -> list[int]:
 def _serve(prepare: Prepare, cores: int, pipe: Any) -> None:
     os.sched_setaffinity(0, usable_cores()[:cores])
     # Importing is not compiling.
-    import bcd_jax.sweeps.api  # noqa: F401
+    import bcd_jax.api.sweep  # noqa: F401
 
     start = time.perf_counter()
     work = prepare()

@@ -2,7 +2,7 @@
 
 import jax
 
-from bcd_jax import compilation
+from bcd_jax._base import compilation
 
 TUNED = compilation.LARGE_KERNELS, compilation.SMALL_KERNELS, compilation.MATRIX_KERNELS
 

@@ -11,7 +11,7 @@ import pytest
 import threadpoolctl
 from compiling import TUNED, optimise_only_the_product
 
-from bcd_jax import compilation
+from bcd_jax._base import compilation
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25

@@ -3,7 +3,10 @@
 import numpy as np
 from hypothesis import strategies
 
-from bcd_jax.graphs.posterior import from_samples
+from bcd_jax import Posterior
+from bcd_jax._base.findings import Finding
+from bcd_jax.discovery.result import Result
+from bcd_jax.graphs.distribution import GraphDistribution
 
 ODD_NAMES = ["=1+1", "<b>x</b>", 'a"b', "$x_1$", "a,b", "温度", "'=x", "a\\", "&amp;", "NA"]
 
@@ -28,10 +31,12 @@ def random_samples(random, size, count=12):
     return {"mean": (unions & (kinds != 0))[rows], "variance": (unions & (kinds != 1))[rows]}
 
 
-def posterior_of(samples, names=None, **more):
-    size = next(iter(samples.values())).shape[-1]
-    arguments = {"method": "order", "config": {"seed": 0}, **more}
-    return from_samples(names or names_for(size), samples, **arguments)
+def posterior_of(samples, names=None, probabilities=None, before=None, warnings=(), **more):
+    names = names or names_for(next(iter(samples.values())).shape[-1])
+    graphs = GraphDistribution.from_samples(names, samples, probabilities, before)
+    findings = tuple(Finding("poor_fit", (), sentence) for sentence in warnings)
+    more = {"method": "order", "config": {"seed": 0}, **more, "notes": tuple(more.get("notes", ()))}
+    return Posterior(Result(graphs=graphs, findings=findings, **more))
 
 
 def random_posterior(random, names, **more):

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bcd_jax.errors import InputError
-from bcd_jax.tables.prepare import prepare
+from bcd_jax._base.errors import InputError
+from bcd_jax.files.tables.read import read_table
 
 ODD_NAMES = ["=1+1", "<b>x</b>", 'a"b', "$x_1$", "a,b", "温度"]
 
@@ -24,7 +24,7 @@ def surveyed(seed=0, rows=60):
 def refusal(source, **options):
     """The message with which a table is refused, which is always one line."""
     with pytest.raises(InputError) as caught:
-        prepare(source, **options)
+        read_table(source, **options)
     (line,) = str(caught.value).splitlines()
     return line
 

@@ -11,8 +11,9 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners import GraphENCO
 from bcd_jax.learners.enco import masks, rows
 from bcd_jax.learners.enco.problem import Problem
-from bcd_jax.learners.order import basis, chains, exact, location_scale, noise
 from bcd_jax.learners.variational import learner
+from bcd_jax.mechanisms import basis, location_scale, noise
+from bcd_jax.orders import chains, exact
 from bcd_jax.simulate.mean_variance import MECHANISMS
 
 COLUMNS = np.random.default_rng(0).normal(size=(3, 60)).astype(np.float32)

@@ -12,9 +12,11 @@ from helpers import seeds
 from hypothesis import given, strategies
 
 import bcd_jax
-from bcd_jax import InputError, Knowledge, machine, progress
+from bcd_jax import InputError, Knowledge
+from bcd_jax._base import machine, progress
 from bcd_jax.discovery import enco
 from bcd_jax.discovery.method import Task
+from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.learners import GraphENCO
@@ -22,11 +24,10 @@ from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.networks import Conditional, with_levels
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.structure import CERTAIN
-from bcd_jax.learners.order import chains
-from bcd_jax.learners.order.bdeu import BDeu
-from bcd_jax.learners.order.catalogue import Shelf
-from bcd_jax.learners.order.families import Family, as_mask
-from bcd_jax.tables.prepare import prepare
+from bcd_jax.mechanisms.bdeu import BDeu
+from bcd_jax.mechanisms.families import Family, as_mask
+from bcd_jax.orders import chains
+from bcd_jax.orders.catalogue import Shelf
 
 POOL = ThreadPoolExecutor(1)
 CHAIN = {"a": (2, ""), "b": (4, "a"), "c": (3, "b"), "d": (2, "c")}
@@ -186,7 +187,7 @@ def test_ctrl_c_ends_every_restart_of_enco():
             raise KeyboardInterrupt
 
     frame = experiment(CHAIN, {"b": 8000, "c": 2000})
-    table, pool = prepare(frame, target_column="target"), Interrupted(2)
+    table, pool = read_table(frame, target_column="target"), Interrupted(2)
     task = Task(table, Constraints.none(4), 0, pool, lambda words: next(epochs))
     with pool, pytest.raises(KeyboardInterrupt):
         enco.PooledENCO(restarts=2, epochs=100).find(task)

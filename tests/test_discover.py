@@ -10,9 +10,11 @@ import pytest
 from jax.random import key
 
 import bcd_jax
-from bcd_jax import InputError, Knowledge, machine, simulate
+from bcd_jax import InputError, Knowledge, simulate
+from bcd_jax._base import machine
+from bcd_jax.api import discover as api
 from bcd_jax.cli import main
-from bcd_jax.discovery import api, method
+from bcd_jax.discovery import method
 
 ROWS, NAMES = 1000, list("ABCDEFGH")
 BRIEF = {"method": "variational", "restarts": 2, "rounds": 10}

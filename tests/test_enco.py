@@ -14,7 +14,8 @@ from jax.random import key
 from scipy.sparse import csgraph
 
 import bcd_jax
-from bcd_jax import InputError, machine, simulate
+from bcd_jax import InputError, simulate
+from bcd_jax._base import machine
 from bcd_jax.learners import ENCO, GraphENCO
 from bcd_jax.learners.enco import acyclic, pair, structure
 from bcd_jax.learners.enco.adam import entrywise_adam

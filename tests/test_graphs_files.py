@@ -13,8 +13,8 @@ from posteriors import ODD_NAMES, posterior_of, random_dag, random_posterior, ra
 
 import bcd_jax
 from bcd_jax import InputError
-from bcd_jax.graphs.cells import as_name, as_text
-from bcd_jax.graphs.export import RESULT_FILES, write_result
+from bcd_jax.files.graphs.cells import as_name, as_text
+from bcd_jax.files.graphs.export import RESULT_FILES, write_result
 
 FIXTURES = Path(__file__).parent / "fixtures"
 STORED = FIXTURES / "posterior_format_1.nc"
@@ -30,7 +30,7 @@ def odd():
 @pytest.fixture(scope="module")
 def result(odd, tmp_path_factory):
     folder = tmp_path_factory.mktemp("result")
-    write_result(odd, folder)
+    write_result(odd._result, folder)
     return folder
 
 
@@ -46,7 +46,11 @@ def test_a_stored_posterior_opens_as_it_was(tmp_path_factory, random, names):
         diagnostics={"fit": np.float32([0.5, 2]), names[0]: (1, None)},
     )
     saved.save(folder)
-    np.testing.assert_equal(vars(bcd_jax.load_posterior(folder)), vars(saved))
+    opened = bcd_jax.load_posterior(folder)
+    np.testing.assert_equal(
+        vars(opened._result) | {"findings": opened.warnings},
+        vars(saved._result) | {"findings": saved.warnings},
+    )
 
 
 def test_format_1_keeps_opening_whole():

@@ -8,9 +8,9 @@ from hypothesis import given
 from posteriors import graph_of, names_for, random_dag, randoms, sizes
 
 from bcd_jax import InputError, Knowledge
+from bcd_jax._base.wording import unknown
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import shortest_cycle
-from bcd_jax.wording import unknown
 
 NAMES = ["a", "b", "c", "d"]
 

@@ -14,7 +14,7 @@ from scipy import stats
 import bcd_jax
 from bcd_jax import InputError
 from bcd_jax.cli import main
-from bcd_jax.graphs.export import write_result
+from bcd_jax.files.graphs.export import write_result
 from bcd_jax.graphs.metrics import measure, shd
 
 NAMES = ["a", "b", "c"]
@@ -239,7 +239,7 @@ def test_unusable_arguments_are_refused(edges, truth, message):
 def test_the_command_scores_three_graphs_from_two_matrices(shared_data, tmp_path, capsys):
     files = {k: shared_data / f"mean_variance/d10_add_0.{k}.csv" for k in ("mean", "variance")}
     graphs = {kind: pd.read_csv(file).to_numpy(bool)[None] for kind, file in files.items()}
-    write_result(posterior_of(graphs), tmp_path)
+    write_result(posterior_of(graphs)._result, tmp_path)
     assert main(["score", str(tmp_path / "edges.csv"), *map(str, files.values())]) == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["Graph", "mean", "variance", "any"] in lines
@@ -266,7 +266,7 @@ def test_the_command_writes_only_when_asked(written, tmp_path, monkeypatch, caps
 def test_scoring_files_and_importing_the_readers_and_the_page_load_no_heavy_library(written):
     code = (
         "import sys, bcd_jax.cli; assert bcd_jax.cli.main(sys.argv[1:]) == 0; "
-        "import bcd_jax.tables.knowledge_file, bcd_jax.graphs.export, bcd_jax.report.discovery; "
+        "import bcd_jax.files.knowledge, bcd_jax.files.graphs.export, bcd_jax.report.discovery; "
         "print(*sys.modules)"
     )
     file = written("cause,effect\na,b\n")

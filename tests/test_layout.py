@@ -8,7 +8,8 @@ import pytest
 from helpers import key
 
 import bcd_jax
-from bcd_jax import InputError, compilation, machine
+from bcd_jax import InputError
+from bcd_jax._base import compilation, machine
 from bcd_jax.learners import CM
 from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.sweeps import layout, workers

@@ -10,8 +10,8 @@ import threadpoolctl
 from hypothesis import given, strategies
 from scipy import special, stats
 
-from bcd_jax.learners.order import basis, laplace, location_scale, noise
-from bcd_jax.learners.order.families import Family
+from bcd_jax.mechanisms import basis, laplace, location_scale, noise
+from bcd_jax.mechanisms.families import Family
 
 ROWS = 1000
 shapes = strategies.tuples(strategies.floats(-1, 1), strategies.floats(-0.5, 0.7))

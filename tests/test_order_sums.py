@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from bcd_jax import Knowledge
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
-from bcd_jax.learners.order import chains
-from bcd_jax.learners.order.families import Family, as_flags
-from bcd_jax.learners.order.infer import infer
+from bcd_jax.mechanisms.families import Family, as_flags
+from bcd_jax.orders import chains
+from bcd_jax.orders.infer import infer
 
 POOL = ThreadPoolExecutor(2)
 

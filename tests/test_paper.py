@@ -11,7 +11,7 @@ from bcd_jax.cli import main
 from bcd_jax.paper import design
 from bcd_jax.paper.claims import check_claims
 from bcd_jax.paper.evidence import Estimate, crossing, estimate
-from bcd_jax.paper.figures import FIGURES
+from bcd_jax.report.paper_figures import FIGURES
 
 
 def test_the_installed_quick_study_writes_everything_and_redraws(installed_bcd, tmp_path, capsys):

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from posteriors import ODD_NAMES, graph_of, names_for, posterior_of, random_dag, random_posterior
 
+from bcd_jax import score
 from bcd_jax.graphs.edges import selected_edges
-from bcd_jax.report.discovery import write_report
+from bcd_jax.graphs.kinds import with_union
+from bcd_jax.report.discovery import Truth, write_report
 from bcd_jax.report.frequencies import frequencies
 from bcd_jax.report.strongest import strongest
 from bcd_jax.report.trends import trend
@@ -51,8 +53,10 @@ def noise(columns, rows=ROWS):
 
 @pytest.fixture
 def report(tmp_path):
-    def write(posterior, table, **more):
-        write_report(tmp_path / "report.html", posterior, table, command="bcd 'a<b'.csv", **more)
+    def write(posterior, table, truth=None):
+        truth = truth and Truth(with_union(truth), score(posterior, truth))
+        file = tmp_path / "report.html"
+        write_report(file, posterior._result, table, command="bcd 'a<b'.csv", truth=truth)
         return Page((tmp_path / "report.html").read_text("utf-8"))
 
     return write
@@ -81,10 +85,8 @@ def test_the_page_says_what_each_edge_does(report, chain):
 
 def test_warnings_come_first_and_once(report, chain):
     samples, table = chain
-    table = dataclasses.replace(table, warnings=("Looks like time.",), notes=("Read as UTF-16.",))
-    posterior = posterior_of(
-        samples, ABC, warnings=["Bad fit.", *table.warnings], notes=table.notes
-    )
+    warnings = ["Bad fit.", "Looks like time."]
+    posterior = posterior_of(samples, ABC, warnings=warnings, notes=["Read as UTF-16."])
     text = report(posterior, table).text
     assert "3 variables Warning. Bad fit. Warning. Looks like time. From 600 rows" in text
     assert text.count("Read as UTF-16.") == 1
@@ -166,7 +168,7 @@ def test_awkward_columns_give_finite_drawings(report, values):
 
 def test_of_two_certain_edges_the_closer_dependence_comes_first():
     table = table_of(ABC, noise(3) @ [[1, 0.2, 0], [0, 1, 3], [0, 0, 1]])
-    edges = selected_edges(posterior_of({"any": graph_of(ABC, "ab", "bc")[None]}, ABC))
+    edges = selected_edges(posterior_of({"any": graph_of(ABC, "ab", "bc")[None]}, ABC)._graphs)
     assert [edge.cause for edge in strongest(edges, table)] == ["b", "a"]
 
 

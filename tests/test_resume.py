@@ -12,10 +12,12 @@ import xarray as xr
 from helpers import SMALL, SMALL_FLAGS
 
 import bcd_jax
-from bcd_jax import InputError, formats
+from bcd_jax import InputError
+from bcd_jax.api import sweep as api
 from bcd_jax.cli import main
-from bcd_jax.sweeps import api, program, workers
-from bcd_jax.sweeps.chunks import read_chunk
+from bcd_jax.files import formats
+from bcd_jax.files.sweeps.chunks import read_chunk
+from bcd_jax.sweeps import program, workers
 from bcd_jax.sweeps.plan import make_plan
 
 GRID = {"epsilon": [0.316, 2], "lam": [0.1, 1], "runs": 40, "workers": 1, **SMALL}

@@ -9,9 +9,9 @@ from helpers import SMALL
 
 import bcd_jax
 from bcd_jax import InputError
-from bcd_jax.output import output_folder
+from bcd_jax.files.output import output_folder
+from bcd_jax.files.sweeps.storage import require_storable
 from bcd_jax.sweeps.plan import make_plan
-from bcd_jax.sweeps.storage import require_storable
 
 FIXTURE = Path(__file__).parent / "fixtures" / "sweep_format_1.nc"
 

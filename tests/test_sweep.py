@@ -8,9 +8,10 @@ import xarray as xr
 from helpers import SMALL, assert_mean
 
 import bcd_jax
-from bcd_jax import InputError, NumericalError, compilation, progress
+from bcd_jax import InputError, NumericalError
+from bcd_jax._base import compilation, progress
+from bcd_jax.api import sweep as api
 from bcd_jax.learners import CM
-from bcd_jax.sweeps import api
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.layout import _RESULT_COPIES, choose_layout
 from bcd_jax.sweeps.plan import make_plan

@@ -1,4 +1,4 @@
-"""What `prepare` decides about columns, and what it refuses."""
+"""What `read_table` decides about columns, and what it refuses."""
 
 import re
 
@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from table_helpers import assert_same, measured, refusal, surveyed
 
-from bcd_jax.tables.prepare import prepare
+from bcd_jax.files.tables.read import read_table
 
 seeds = st.integers(0, 999)
 units = st.sampled_from([(1, 0), (1e-200, 0), (-1e200, 0), (1, 1e9), (1.8, 32), (1e305, 0)])
@@ -19,12 +19,12 @@ units = st.sampled_from([(1, 0), (1e-200, 0), (-1e200, 0), (1, 1e9), (1.8, 32), 
 @given(seeds)
 def test_codes_spell_the_cells_and_do_not_depend_on_row_order(seed):
     frame = surveyed(seed)
-    table = prepare(frame)
+    table = read_table(frame)
     assert table.levels == (("None", "a bit", "très fort"), ("Köln", "Paris, TX"), ("2", "10"))
     assert table.values.dtype == table.targets.dtype == np.int32
     for name, codes, levels in zip(table.names, table.values.T, table.levels, strict=True):
         assert [levels[code] for code in codes] == frame[name].astype(str).tolist()
-    np.testing.assert_array_equal(prepare(frame[::-1]).values, table.values[::-1])
+    np.testing.assert_array_equal(read_table(frame[::-1]).values, table.values[::-1])
 
 
 @pytest.mark.parametrize(
@@ -39,34 +39,34 @@ def test_codes_spell_the_cells_and_do_not_depend_on_row_order(seed):
 )
 def test_the_kind_follows_the_columns_unless_it_is_given(column, kind):
     frame = pd.DataFrame({"x": column, "y": np.arange(60) % 5})
-    table = prepare(frame)
+    table = read_table(frame)
     assert table.kind == kind
     assert f"treated as {kind} because" in table.notes[0]
-    assert prepare(frame, kind="categorical").values.dtype == np.int32
-    np.testing.assert_array_equal(prepare(frame, kind="continuous").values, frame.astype(float))
+    assert read_table(frame, kind="categorical").values.dtype == np.int32
+    np.testing.assert_array_equal(read_table(frame, kind="continuous").values, frame.astype(float))
 
 
 @pytest.mark.parametrize("dtype", ["Int64", "float32", "category", "object", "str", "Sparse[int]"])
 def test_a_columns_dtype_does_not_matter(dtype):
-    assert_same(prepare(surveyed().astype({"n": dtype})), prepare(surveyed()))
+    assert_same(read_table(surveyed().astype({"n": dtype})), read_table(surveyed()))
 
 
 def test_arrays_and_other_tables_are_accepted():
     frame = measured(names=["x0", "x1", "x2"])
     values = frame.to_numpy()
     for source in (values, values.astype(">f8"), values.tolist(), pa.table(frame)):
-        assert_same(prepare(source), prepare(frame))
-    assert prepare(pd.DataFrame(values), ignore=["1"]).names == ("0", "2")
+        assert_same(read_table(source), read_table(frame))
+    assert read_table(pd.DataFrame(values), ignore=["1"]).names == ("0", "2")
     assert "'x1' (row 0)" in refusal(np.ma.masked_equal(values, values[0, 1]))
     binned = frame.apply(pd.cut, bins=[-999, 0, 999])
-    assert prepare(binned).levels[0] == ("(-999, 0]", "(0, 999]")
+    assert read_table(binned).levels[0] == ("(-999, 0]", "(0, 999]")
 
 
 @given(seeds, units, units)
 def test_units_never_make_a_table_invalid(seed, first, second):
     frame = measured(seed)
     frame["a"], frame["b"] = frame.a * first[0] + first[1], frame.b * second[0] + second[1]
-    table = prepare(frame)
+    table = read_table(frame)
     np.testing.assert_array_equal(table.values, frame)
     assert table.warnings == ()
 
@@ -84,7 +84,7 @@ def test_a_computed_column_is_refused_in_any_units(seed, unit):
 def test_a_copy_is_found_in_tables_that_are_wide_or_long():
     for rows, columns in ((20, 40), (50_000, 3)):
         frame = measured(rows=rows, names=numbered(columns))
-        assert prepare(frame).warnings == ()
+        assert read_table(frame).warnings == ()
         assert "'z' is a rescaled copy of 'v2'" in refusal(frame.assign(z=3 * frame.v2))
 
 
@@ -95,7 +95,7 @@ def numbered(count):
 def test_a_shared_outlier_is_not_a_linear_relation():
     frame = measured()
     frame.iloc[0] = 1e15
-    assert prepare(frame).warnings == ()
+    assert read_table(frame).warnings == ()
 
 
 @pytest.mark.parametrize(
@@ -138,14 +138,14 @@ def test_an_unusable_table_is_refused_with_its_cause(source, options, cause):
 def test_a_word_in_a_dropped_row_leaves_no_trace(frame):
     gappy = frame.astype(object)
     gappy.iloc[0, [0, 2]] = [None, "absent"]
-    table = prepare(gappy, drop_missing=True)
-    assert_same(table, prepare(frame[1:]))
-    assert table.notes[1:] == prepare(frame[1:]).notes
+    table = read_table(gappy, drop_missing=True)
+    assert_same(table, read_table(frame[1:]))
+    assert table.notes[1:] == read_table(frame[1:]).notes
 
 
 def test_an_ignored_column_may_hold_anything():
     frame = measured().assign(d=[[1], None] * 15, e=np.inf, f="x")
-    assert_same(prepare(frame, ignore=["d", "e", "f"]), prepare(measured()))
+    assert_same(read_table(frame, ignore=["d", "e", "f"]), read_table(measured()))
 
 
 def test_a_name_cannot_pass_for_a_flag_or_break_the_line():
@@ -174,7 +174,7 @@ def test_a_name_cannot_pass_for_a_flag_or_break_the_line():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_suspect_column_is_kept_and_pointed_out(frame, warning):
-    table = prepare(frame)
+    table = read_table(frame)
     assert table.values.shape == frame.shape
     assert [warning in said for said in table.warnings] == [True]
 
@@ -186,7 +186,7 @@ def test_targets_by_name_and_by_number_agree_wherever_their_column_stands(some, 
     for column in (names, targets + 1, targets + 1.0):
         frame = surveyed()
         frame.insert(position, "do", column)
-        table = prepare(frame, target_column="do")
+        table = read_table(frame, target_column="do")
         assert table.names == ("pain", "city", "n")
         np.testing.assert_array_equal(table.targets, targets)
 
@@ -194,14 +194,14 @@ def test_targets_by_name_and_by_number_agree_wherever_their_column_stands(some, 
 def test_targets_follow_ignored_columns_and_dropped_rows():
     frame = measured(rows=60).assign(do=[0, 1, 2, 3] * 15)
     frame.loc[0, "c"] = np.nan
-    table = prepare(frame, target_column="do", ignore=["a"], drop_missing=True)
+    table = read_table(frame, target_column="do", ignore=["a"], drop_missing=True)
     assert table.targets.tolist() == ([-1, -1, 0, 1] * 15)[1:]
     assert "target is left out ('a')" in table.warnings[0]
 
 
 def test_numbers_that_are_names_are_targets_only_beside_empty_cells():
     frame = measured(rows=60, names=range(3))
-    table = prepare(frame.assign(do=[0, 2, None] * 20), target_column="do")
+    table = read_table(frame.assign(do=[0, 2, None] * 20), target_column="do")
     assert table.targets.tolist() == [0, 2, -1] * 20
     assert "names or their numbers" in refusal(frame.assign(do=[0, 2] * 30), target_column="do")
 

@@ -18,11 +18,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from table_helpers import ODD_NAMES, assert_same, measured, refusal, surveyed
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
+from bcd_jax.files.tables.read import read_table
+from bcd_jax.files.text import text_rows
 from bcd_jax.tables import limits
-from bcd_jax.tables.prepare import prepare
 from bcd_jax.tables.sheet import Remarks
-from bcd_jax.tables.text import text_rows
 
 frames = st.builds(
     lambda make, seed: make(seed), st.sampled_from([measured, surveyed]), st.integers(0, 999)
@@ -94,8 +94,8 @@ def test_text_gives_the_clean_table_however_it_was_saved(
         lines = [line + separator for line in lines]
     if gap:
         lines.insert(gap, separator * 2)
-    table = prepare(save(line_end.join(title + lines).encode(encoding)))
-    assert_same(table, prepare(frame), names=layout != "no header")
+    table = read_table(save(line_end.join(title + lines).encode(encoding)))
+    assert_same(table, read_table(frame), names=layout != "no header")
     said = " ".join(table.notes + table.warnings)
     assert ("Skipped" in said) == bool(title)
     assert ("index" in said) == layout.endswith("index")
@@ -110,16 +110,16 @@ def test_all_formats_give_the_same_table_and_names(save, frame):
             book = openpyxl.load_workbook(io.BytesIO(content))
             book.active["A1"].data_type = "s"
             content = as_bytes(book.save)
-        table = prepare(save(content))
+        table = read_table(save(content))
         assert table.names == tuple(frame)
-        assert_same(table, prepare(frame))
+        assert_same(table, read_table(frame))
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=10))
 def test_text_keeps_every_bit_of_a_number(save, numbers):
     frame = measured()
     frame.loc[: len(numbers) - 1, "b"] = numbers
-    np.testing.assert_array_equal(prepare(save(frame.to_csv(index=False))).values, frame)
+    np.testing.assert_array_equal(read_table(save(frame.to_csv(index=False))).values, frame)
 
 
 @pytest.mark.parametrize(
@@ -138,13 +138,13 @@ def test_text_keeps_every_bit_of_a_number(save, numbers):
     ids=range(9),
 )
 def test_layouts_that_people_and_programs_make_are_read(save, text):
-    assert_same(prepare(save(text)), prepare(measured()))
+    assert_same(read_table(save(text)), read_table(measured()))
 
 
 @pytest.mark.parametrize("index", [False, True])
 @pytest.mark.parametrize("values", [measured().to_numpy(), np.sign(measured().to_numpy()) + 6])
 def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(save, values, index):
-    table = prepare(save(pd.DataFrame(values).to_csv(index=index, float_format="%g")))
+    table = read_table(save(pd.DataFrame(values).to_csv(index=index, float_format="%g")))
     assert (table.names, len(table.values)) == (("0", "1", "2"), 30)
     assert "holds numbers" in table.warnings[0]
 
@@ -152,12 +152,12 @@ def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(save, values, i
 @pytest.mark.parametrize("frame", [measured(names="ab"), surveyed()[["pain", "city"]]])
 @pytest.mark.parametrize("title", ["Survey, wave 2", "Exported,today\nRows,60"])
 def test_a_title_as_wide_as_the_table_ends_at_an_empty_row(save, frame, title):
-    assert_same(prepare(save(f"{title}\n\n{frame.to_csv(index=False)}")), prepare(frame))
+    assert_same(read_table(save(f"{title}\n\n{frame.to_csv(index=False)}")), read_table(frame))
 
 
 def test_years_can_name_columns(save):
     frame = measured(names=["price", "2019", "2020"])
-    assert_same(prepare(save(frame.to_csv(index=False))), prepare(frame))
+    assert_same(read_table(save(frame.to_csv(index=False))), read_table(frame))
 
 
 def test_a_first_row_with_gaps_is_not_taken_for_a_title(save):
@@ -167,7 +167,7 @@ def test_a_first_row_with_gaps_is_not_taken_for_a_title(save):
 
 def test_a_first_row_of_a_common_word_among_numbers_is_data(save):
     rows = ["a,b", "None,None", "None,1", "2,None", *["1,1", "1,2", "2,2"] * 9]
-    assert prepare(save("\n".join(rows))).levels == (("1", "2", "None"),) * 2
+    assert read_table(save("\n".join(rows))).levels == (("1", "2", "None"),) * 2
 
 
 @pytest.mark.parametrize(
@@ -200,8 +200,8 @@ def test_missing_marks_are_reported_by_line_or_dropped(save, frame, mark):
     gappy.iloc[[3, 7], 1] = mark
     path = save("Title\n\n" + gappy.to_csv(index=False))
     assert f"'{frame.columns[1]}' (lines 7 and 11)" in refusal(path)
-    table = prepare(path, drop_missing=True)
-    assert_same(table, prepare(frame.drop([3, 7])))
+    table = read_table(path, drop_missing=True)
+    assert_same(table, read_table(frame.drop([3, 7])))
     assert any("Dropped 2 rows" in note for note in table.notes)
 
 
@@ -211,9 +211,9 @@ def test_a_mark_that_could_separate_thousands_is_never_guessed_silently(save):
 
     assert "decimals or thousands" in refusal(table(str, "1,{:03}".format))
     assert "decimals or thousands" in refusal(table("{},5".format, "1.{:03}".format))
-    assert prepare(table("{},5".format, "1,{:03}".format)).values[2].tolist() == [2.5, 1.004]
+    assert read_table(table("{},5".format, "1,{:03}".format)).values[2].tolist() == [2.5, 1.004]
     mixed = table(str, lambda n: f"{100 * n:,}".replace(",", "."))
-    assert "may separate thousands" in prepare(mixed).warnings[0]
+    assert "may separate thousands" in read_table(mixed).warnings[0]
 
 
 def test_a_workbook_is_found_behind_a_cover_sheet_a_title_and_a_margin(save):
@@ -223,14 +223,14 @@ def test_a_workbook_is_found_behind_a_cover_sheet_a_title_and_a_margin(save):
             measured().to_excel(book, sheet_name="Data", startrow=3, startcol=2)
             book.sheets["Data"]["A1"] = "Results"
 
-    table = prepare(save(as_bytes(write)))
-    assert_same(table, prepare(measured()))
+    table = read_table(save(as_bytes(write)))
+    assert_same(table, read_table(measured()))
     assert table.warnings == ("Only the sheet 'Data' was read, not 'Cover'.",)
 
 
 def test_the_index_in_a_parquet_file_is_left_out(save):
     shuffled = measured().sample(frac=1, random_state=0)
-    assert_same(prepare(save(as_bytes(shuffled.to_parquet))), prepare(shuffled))
+    assert_same(read_table(save(as_bytes(shuffled.to_parquet))), read_table(shuffled))
 
 
 @pytest.mark.parametrize(
@@ -243,12 +243,12 @@ def test_encos_arrays_become_rows_with_targets(save, dtype, kind):
     intervened = random.integers(15, size=(3, 10, 3)).astype(dtype)
     intervened[1] = 0
     path = save(as_bytes(lambda file: np.savez(file, data_obs=observed, data_int=intervened)))
-    table = prepare(path)
+    table = read_table(path)
     assert table.kind == kind
     assert table.targets.tolist() == [-1] * 40 + [0] * 10 + [2] * 10
-    expected = prepare(np.concatenate([observed, *intervened[::2]]), kind=kind)
+    expected = read_table(np.concatenate([observed, *intervened[::2]]), kind=kind)
     np.testing.assert_array_equal(table.values, expected.values)
-    assert prepare(path, ignore=["x1"]).targets.max() == 1
+    assert read_table(path, ignore=["x1"]).targets.max() == 1
 
 
 @pytest.mark.parametrize(
@@ -283,7 +283,7 @@ def test_a_pipe_is_read_like_a_file():
     with os.fdopen(reading), os.fdopen(writing, "wb") as pipe:
         pipe.write(FORMATS["gzip"])
         pipe.close()
-        assert_same(prepare(f"/dev/fd/{reading}"), prepare(measured()))
+        assert_same(read_table(f"/dev/fd/{reading}"), read_table(measured()))
 
 
 @given(st.floats(0, 0.99))
@@ -295,7 +295,7 @@ def test_a_packed_file_that_is_cut_short_is_refused(save, share):
 
 def assert_read_or_refused_in_one_line(path):
     try:
-        outcome = np.isfinite(prepare(path).values).all()
+        outcome = np.isfinite(read_table(path).values).all()
     except InputError as error:
         outcome = len(str(error).splitlines()) == 1
     assert outcome
@@ -374,7 +374,7 @@ def test_the_public_tables_are_read_as_pandas_reads_them(shared_data):
     for path in paths + [shared_data / name for name in others.split()]:
         separator = "\t" if path.suffix == ".txt" else ","
         frame = pd.read_csv(path, sep=separator)
-        table = prepare(path)
+        table = read_table(path)
         assert (table.names, table.kind, table.warnings) == (tuple(frame), "continuous", ())
         np.testing.assert_allclose(table.values, frame, rtol=1e-14)
 
@@ -384,7 +384,10 @@ def test_the_public_tables_with_text_are_explained(shared_data):
     pooled = shared_data / "sachs/all_conditions.csv"
     assert "`target_column`" in refusal(pooled, drop_missing=True)
     assert "column 'condition' holds text" in refusal(pooled, target_column="target")
-    assert prepare(pooled, target_column="target", ignore=["condition"]).values.shape == (7466, 11)
-    table = prepare(shared_data / "sachs/discrete_interventional.csv", target_column="target")
+    assert read_table(pooled, target_column="target", ignore=["condition"]).values.shape == (
+        7466,
+        11,
+    )
+    table = read_table(shared_data / "sachs/discrete_interventional.csv", target_column="target")
     assert table.levels == (("1", "2", "3"),) * 11
     assert (table.targets == table.names.index("PKC")).sum() == 1200

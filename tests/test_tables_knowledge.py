@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from table_helpers import ODD_NAMES
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
+from bcd_jax.files.knowledge import read_knowledge
+from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.knowledge import Constraints, Knowledge
-from bcd_jax.tables.knowledge_file import read_knowledge
-from bcd_jax.tables.prepare import prepare
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +128,7 @@ def test_jumbled_statements_never_give_a_traceback(read, words):
 
 def test_the_public_knowledge_files_fit_their_tables_or_name_what_does_not(shared_data):
     def constraints(name, **options):
-        table = prepare(shared_data / f"uci/{name}.txt", **options)
+        table = read_table(shared_data / f"uci/{name}.txt", **options)
         return Constraints.of(
             read_knowledge(shared_data / f"uci/{name}.knowledge.txt"), table.names
         )

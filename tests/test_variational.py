@@ -44,11 +44,11 @@ def noise():
 
 
 def test_orders_follow_plackett_luce_with_the_smallest_score_first(noise):
-    scores = np.array([0.0, 1.0, -0.5, 2.0], np.float32)
-    draw = jax.jit(jax.vmap(lambda gumbel: graphs.precedence(scores, gumbel, FREE, 1.0)))
+    positions = np.array([0.0, 1.0, -0.5, 2.0], np.float32)
+    draw = jax.jit(jax.vmap(lambda gumbel: graphs.precedence(positions, gumbel, FREE, 1.0)))
     orders = np.asarray(draw(noise.gumbel))
     np.testing.assert_array_equal(orders + orders.mT, np.broadcast_to(1 - np.eye(4), orders.shape))
-    expected = special.expit(scores - scores[:, None]) * (1 - np.eye(4))
+    expected = special.expit(positions - positions[:, None]) * (1 - np.eye(4))
     np.testing.assert_allclose(orders.mean(axis=0), expected, atol=0.015)
 
 
@@ -90,11 +90,13 @@ def test_the_divergence_is_that_of_independent_coins():
 @given(seeds)
 def test_the_projection_finds_the_nearest_feasible_scores(seed):
     random = np.random.default_rng(seed)
-    scores, before = 2 * random.normal(size=6), closure(np.triu(random.random((6, 6)) < 0.3, 1))
+    positions, before = 2 * random.normal(size=6), closure(np.triu(random.random((6, 6)) < 0.3, 1))
     earlier, later = np.nonzero(before)
     gaps = {"type": "ineq", "fun": lambda x: x[later] - x[earlier] - graphs.MARGIN}
-    nearest = optimize.minimize(lambda x: np.sum((x - scores) ** 2), scores, constraints=gaps).x
-    np.testing.assert_allclose(project(scores, before), nearest, atol=0.02)
+    nearest = optimize.minimize(
+        lambda x: np.sum((x - positions) ** 2), positions, constraints=gaps
+    ).x
+    np.testing.assert_allclose(project(positions, before), nearest, atol=0.02)
 
 
 def test_the_scaled_gradient_of_a_normal_loss_is_the_residual():
@@ -128,7 +130,7 @@ def test_training_stops_by_itself_with_each_edge_in_its_graph(run):
     ):
         assert mean[0, 1] > 0 > mean[0, 2]
         assert variance[0, 2] > 0
-    assert (trained.params["mean"]["scores"].argmin(axis=1) == 0).all()
+    assert (trained.params["mean"]["positions"].argmin(axis=1) == 0).all()
 
 
 @pytest.mark.slow
@@ -140,5 +142,5 @@ def test_a_restart_does_not_depend_on_those_beside_it(run):
 @pytest.mark.slow
 def test_order_knowledge_holds_against_the_data(run):
     known = Constraints.of(Knowledge(before=[("b", "a")]), "abc")
-    scores = run(keys(2), problem(known)).params["mean"]["scores"]
-    assert (scores[:, 1] + graphs.MARGIN <= scores[:, 0] + 1e-3).all()
+    positions = run(keys(2), problem(known)).params["mean"]["positions"]
+    assert (positions[:, 1] + graphs.MARGIN <= positions[:, 0] + 1e-3).all()

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.progress import show_progress
 from bcd_jax.audits import methods, references
 from bcd_jax.audits.data import DataShape, data_of_run
 from bcd_jax.audits.design import AuditPlan, Design, Point, is_swapped
-from bcd_jax.errors import InputError
 from bcd_jax.learners.base import PairLearner
-from bcd_jax.progress import show_progress
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.layout import choose_layout
 from bcd_jax.sweeps.runs import Tally

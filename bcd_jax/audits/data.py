@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 from bcd_jax.audits.design import is_swapped
 from bcd_jax.simulate import Pair, Scenario, sample_environments, sample_rows
 from bcd_jax.sweeps.program import run_key

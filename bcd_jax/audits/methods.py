@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
 from bcd_jax.audits.data import DataShape, sample_data
-from bcd_jax.errors import InputError
 from bcd_jax.learners import REGISTRY
 from bcd_jax.learners.base import PairLearner, Run
 from bcd_jax.simulate import Scenario

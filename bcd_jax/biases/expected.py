@@ -14,9 +14,9 @@ import numpy as np
 import scipy  # its parts load on first use, which a sweep never makes
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
 from bcd_jax.biases.measures import MEASURES, marginal_shifts
-from bcd_jax.errors import InputError
 from bcd_jax.simulate import intervene_on_cause, intervene_on_effect, sample_pair
 from bcd_jax.simulate.randomness import fast_key
 

@@ -10,10 +10,10 @@ import sys
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 
+from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._version import __version__
 from bcd_jax.cli.parser import Parser, flag
 from bcd_jax.cli.signals import Terminated, handling, terminate
-from bcd_jax.errors import InputError, NumericalError
 
 # Each is a module beside this one, with `add_flags` and `run`, imported only when it is chosen.
 _COMMANDS = {

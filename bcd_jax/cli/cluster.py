@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 
 import jax
 
-from bcd_jax import checks
+from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.progress import announce
 from bcd_jax.cli.parser import Parser
 from bcd_jax.cli.signals import handling
-from bcd_jax.errors import InputError
-from bcd_jax.progress import announce
 
 _BY_HAND = "`coordinator`, `processes` and `process_id`"
 

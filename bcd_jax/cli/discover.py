@@ -9,7 +9,7 @@ import pandas as pd
 import bcd_jax
 from bcd_jax.cli.learner_flags import add_option_flags
 from bcd_jax.cli.parser import Parser
-from bcd_jax.discovery.api import METHODS
+from bcd_jax.discovery.run import METHODS
 from bcd_jax.tables.prepare import KINDS
 
 

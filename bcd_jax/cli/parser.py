@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
 
 
 def flag(name: str) -> str:

@@ -1,1 +1,1 @@
-"""From a table to a posterior over graphs, with warnings and files."""
+"""From a table to a distribution over graphs, with findings."""

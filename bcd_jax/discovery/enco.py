@@ -5,18 +5,18 @@ import threading
 
 import numpy as np
 
-from bcd_jax import checks
-from bcd_jax.compilation import MATRIX_KERNELS
+from bcd_jax._base import checks
+from bcd_jax._base.compilation import MATRIX_KERNELS
+from bcd_jax._base.errors import InputError, NumericalError
+from bcd_jax._base.machine import cores_available, require_memory
+from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement, restarts_option
-from bcd_jax.errors import InputError, NumericalError
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.rows import OnRows, train_rounds, working_bytes
 from bcd_jax.learners.enco.structure import Structure
-from bcd_jax.machine import cores_available, require_memory
 from bcd_jax.tables.prepare import Table
-from bcd_jax.wording import counted, listed, quoted
 
 # The smallest categorical tables of ENCO's authors have these sizes.
 _ROWS_TO_FIT, _ROWS_OF_A_TARGET = 5000, 200

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from bcd_jax import checks
+from bcd_jax._base import checks
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import option
-from bcd_jax.learners.order.location_scale import LocationScale
+from bcd_jax.mechanisms.location_scale import LocationScale
 from bcd_jax.tables.prepare import Table
-from bcd_jax.wording import listed, quoted
 
 SAMPLES = 2000  # graphs that a posterior keeps
 _DISAGREEMENT = 0.3  # the spread of an edge's probability over runs that gets a warning

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from scipy import special
 
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.discovery.method import Task
 from bcd_jax.graphs.paths import closure
-from bcd_jax.learners.order.basis import quantile_ranks
-from bcd_jax.learners.order.families import Family, as_mask, members
-from bcd_jax.learners.order.noise import Coarse
-from bcd_jax.wording import listed, quoted
+from bcd_jax.mechanisms.basis import quantile_ranks
+from bcd_jax.mechanisms.families import Family, as_mask, members
+from bcd_jax.mechanisms.noise import Coarse
 
 _FALSE_ALARMS = 0.01  # the chance of a warning about fit when the model is right
 _LEAST_MISFIT = 0.03  # share of the residuals' variation. With many rows, any model is wrong

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bcd_jax import checks
+from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
-from bcd_jax.errors import InputError
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import Options, option
-from bcd_jax.learners.order import exact
-from bcd_jax.learners.order.bdeu import BDeu
-from bcd_jax.learners.order.families import Score
-from bcd_jax.learners.order.infer import infer
+from bcd_jax.mechanisms.bdeu import BDeu
+from bcd_jax.mechanisms.families import Score
+from bcd_jax.orders import exact
+from bcd_jax.orders.infer import infer
 from bcd_jax.tables.limits import MIN_ROWS
-from bcd_jax.wording import listed, quoted
 
 _PRIOR_ROWS = 1.0
 

@@ -5,18 +5,18 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from bcd_jax import checks
-from bcd_jax.compilation import SMALL_KERNELS, cached_program, on_cpu
+from bcd_jax._base import checks
+from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, on_cpu
+from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement, restarts_option
 from bcd_jax.discovery.order import Order
-from bcd_jax.errors import InputError, NumericalError
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.paths import causal_order
 from bcd_jax.graphs.selection import select
 from bcd_jax.learners.base import option
-from bcd_jax.learners.order.basis import standardise
 from bcd_jax.learners.variational.graphs import MARGIN
 from bcd_jax.learners.variational.learner import Problem, Variational, draw_noise
+from bcd_jax.mechanisms.basis import standardise
 from bcd_jax.simulate.randomness import fast_key
 
 _SIDE_BY_SIDE_ON_A_CPU = 2
@@ -70,14 +70,14 @@ class Restarts(Variational, kw_only=True):
 
     def _problem(self, task: Task) -> Problem:
         columns = np.stack([standardise(column) for column in task.table.values.T])
-        columns, scores, logits = (
+        columns, positions, logits = (
             part.astype(np.float32)
             for part in (columns.clip(-_FARTHEST, _FARTHEST), *self._first(task))
         )
-        return Problem(columns, task.used, task.known, scores, logits)
+        return Problem(columns, task.used, task.known, positions, logits)
 
     def _first(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
-        """The order's scores and the edges' logits."""
+        """The order's positions and the edges' logits."""
         names = task.table.names
         if self.start == "cold":
             return np.zeros(len(names)), np.zeros((2, len(names), len(names)))

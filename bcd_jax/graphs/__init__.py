@@ -1,1 +1,1 @@
-"""Posteriors over graphs, prior knowledge, metrics and export. Matrices are row = cause."""
+"""Graphs as checked arrays: knowledge, paths, selection and metrics."""

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bcd_jax._base.wording import counted
+from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.kinds import MOMENTS
-from bcd_jax.wording import counted
 
 if TYPE_CHECKING:
-    from bcd_jax.graphs.posterior import Posterior
+    import networkx as nx
+    import pandas as pd
 
 _MOST_IN_SUMMARY = 15
 
@@ -25,16 +27,8 @@ class Edge(NamedTuple):
         return self.probabilities["any"]
 
 
-def matrices(posterior: "Posterior") -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The selected graphs and the probabilities, by kind."""
-    return (
-        {kind: posterior.selected(kind).to_numpy() for kind in posterior.kinds},
-        {kind: posterior.probabilities(kind).to_numpy() for kind in posterior.kinds},
-    )
-
-
-def selected_edges(posterior: "Posterior") -> list[Edge]:
-    return edges_of(posterior.names, *matrices(posterior))
+def selected_edges(graphs: GraphDistribution) -> list[Edge]:
+    return edges_of(graphs.names, graphs.selected, graphs.probabilities)
 
 
 def edges_of(
@@ -50,14 +44,24 @@ def edges_of(
     return sorted(edges, key=lambda edge: (-edge.probability, edge.cause, edge.effect))
 
 
-def summary(posterior: "Posterior") -> str:
-    """A few lines for a terminal. Names come last on each, so that any width lines up."""
-    edges = selected_edges(posterior)
+def summary(graphs: GraphDistribution, method: str) -> str:
+    """A few lines for a terminal. Names come last on each, so that any width lines up.
+
+    >>> mean, variance = np.zeros((2, 4, 3, 3), bool)
+    >>> mean[:, 0, 1] = variance[:3, 1, 2] = True
+    >>> graphs = GraphDistribution.from_samples("abc", {"mean": mean, "variance": variance})
+    >>> print(summary(graphs, "mine"))
+    Method mine selected 2 edges among 3 variables.
+      P(edge)      P(mean)  P(variance)  moves     edge
+         1.00         1.00         0.00  mean      a → b
+         0.75         0.00         0.75  variance  b → c
+    """
+    edges = selected_edges(graphs)
     lines = [
-        f"Method {posterior.method} selected {counted(len(edges), 'edge')} among "
-        f"{counted(len(posterior.names), 'variable')}."
+        f"Method {method} selected {counted(len(edges), 'edge')} among "
+        f"{counted(len(graphs.names), 'variable')}."
     ]
-    moments = [kind for kind in posterior.kinds if kind != "any"]
+    moments = [kind for kind in graphs.kinds if kind != "any"]
 
     def line(cells: list[str], moves: str, edge: str) -> str:
         numbers = "".join(f"{cell:>13}" for cell in cells)[4:]
@@ -71,3 +75,34 @@ def summary(posterior: "Posterior") -> str:
     if len(edges) > _MOST_IN_SUMMARY:
         lines.append(f"  and {len(edges) - _MOST_IN_SUMMARY} more")
     return "\n".join(lines)
+
+
+def edge_table(graphs: GraphDistribution) -> "pd.DataFrame":
+    """Every ordered pair and kind, the likeliest pairs first."""
+    import pandas as pd
+
+    rows, columns = np.nonzero(~np.eye(len(graphs.names), dtype=bool))
+    order = np.argsort(-graphs.probabilities["any"][rows, columns], kind="stable")
+    table = [
+        (
+            graphs.names[row],
+            graphs.names[column],
+            kind,
+            graphs.probabilities[kind][row, column],
+            graphs.selected[kind][row, column],
+        )
+        for row, column in zip(rows[order], columns[order], strict=True)
+        for kind in graphs.kinds
+    ]
+    return pd.DataFrame(table, columns=["cause", "effect", "kind", "probability", "selected"])
+
+
+def as_networkx(graphs: GraphDistribution) -> "nx.DiGraph":
+    import networkx as nx
+
+    graph = nx.DiGraph()
+    graph.add_nodes_from(graphs.names)
+    for cause, effect, kind, chances in selected_edges(graphs):
+        split = {f"{key}_probability": chances[key] for key in MOMENTS if key in chances}
+        graph.add_edge(cause, effect, kind=kind, probability=chances["any"], **split)
+    return graph

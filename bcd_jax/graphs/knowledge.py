@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import arrows, listed, quoted, require_known
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.paths import closure, shortest_cycle
-from bcd_jax.wording import arrows, listed, quoted, require_known
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

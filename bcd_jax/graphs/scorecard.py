@@ -20,7 +20,7 @@ _LABELS = {
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Score(Mapping[str, Metrics]):
+class Scorecard(Mapping[str, Metrics]):
     """What `bcd_jax.score` returns: metrics by kind, as in `score["any"].f1`."""
 
     names: tuple[str, ...]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import flax.struct
 from jax import Array
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
 from bcd_jax.simulate import Pair, Scenario
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 from bcd_jax.learners.base import Extra, PairLearner, Run, option
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bcd_jax._base.wording import counted
 from bcd_jax.discovery import bias_check
+from bcd_jax.discovery.result import Result
 from bcd_jax.graphs import scorecard
-from bcd_jax.graphs.edges import Edge, edges_of, matrices, selected_edges
-from bcd_jax.graphs.kinds import with_union
-from bcd_jax.graphs.posterior import Posterior
-from bcd_jax.graphs.score import score
+from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.edges import Edge, edges_of, selected_edges
 from bcd_jax.report.axes import Axis
 from bcd_jax.report.drawing import draw
 from bcd_jax.report.frequencies import Frequencies, frequencies
@@ -21,57 +21,56 @@ from bcd_jax.report.page import write_page
 from bcd_jax.report.strongest import strongest
 from bcd_jax.report.trends import Trend, trend
 from bcd_jax.tables.prepare import Table
-from bcd_jax.wording import counted
 
 _RUNNER_UP = 0.2
 
 
+class Truth(NamedTuple):
+    graphs: Mapping[str, np.ndarray]  # boolean [d, d] for each known kind of edge, "any" included
+    scorecard: scorecard.Scorecard
+
+
 def write_report(
     path: Path,
-    posterior: Posterior,
+    result: Result,
     table: Table,
     *,
     command: str,
-    truth: Mapping[str, np.ndarray] | None = None,
+    truth: Truth | None = None,
 ) -> None:
-    """Write one HTML file about a posterior and the table it came from.
-
-    `truth` has a boolean [d, d] for each kind of edge that is known.
-    """
-    edges = selected_edges(posterior)
-    true = with_union({kind: np.asarray(graph, bool) for kind, graph in (truth or {}).items()})
+    """Write one HTML file about a posterior and the table it came from."""
+    graphs, edges = result.graphs, selected_edges(result.graphs)
+    true = truth.graphs["any"] if truth else None
     write_page(
         path,
         "discover.html",
-        posterior=posterior,
+        result=result,
+        graphs=graphs,
         table=table,
-        warnings=list(dict.fromkeys([*posterior.warnings, *table.warnings])),
-        notes=list(dict.fromkeys([*table.notes, *posterior.notes])),
+        warnings=result.warnings,
+        notes=result.notes,
         edges=edges,
-        **_graphs(posterior, edges, true),
+        **_graphs(graphs.names, edges, truth),
         plots=[(edge, _evidence(table, edge, edges)) for edge in strongest(edges, table)],
-        runners_up=_runners_up(posterior),
-        maps=probability_maps(posterior),
-        biases=_biases(table, posterior.selected().to_numpy(), true.get("any")) if edges else [],
+        runners_up=_runners_up(graphs),
+        maps=probability_maps(graphs),
+        biases=_biases(table, graphs.selected["any"], true) if edges else [],
         runner_up=_RUNNER_UP,
         counted=counted,
         shortened=shortened,
         command=command,
-        versions=posterior.versions,
+        versions=result.versions,
     )
 
 
-def _graphs(
-    posterior: Posterior, edges: Sequence[Edge], truth: Mapping[str, np.ndarray]
-) -> dict[str, Any]:
+def _graphs(names: Sequence[str], edges: Sequence[Edge], truth: Truth | None) -> dict[str, Any]:
     """The selected graph and any true one, each with a mark on the edges that the other lacks."""
-    names = posterior.names
-    if "any" not in truth:
+    if truth is None:
         return {"drawing": draw(names, edges), "truth": None}
-    true_edges = edges_of(names, truth, truth)
+    true_edges = edges_of(names, truth.graphs, truth.graphs)
     common = {edge[:2] for edge in edges} & {edge[:2] for edge in true_edges}
     extra, missed = ([e for e in side if e[:2] not in common] for side in (edges, true_edges))
-    scores = score(posterior, truth)
+    scores = truth.scorecard
     return {
         "drawing": draw(names, edges, extra),
         "truth": {
@@ -91,10 +90,10 @@ def _evidence(table: Table, edge: Edge, edges: Sequence[Edge]) -> Trend | Freque
     return trend(table, cause, effect, [table.names.index(other.cause) for other in others])
 
 
-def _runners_up(posterior: Posterior) -> list[Edge]:
-    selected, chances = matrices(posterior)
+def _runners_up(graphs: GraphDistribution) -> list[Edge]:
+    selected, chances = graphs.selected, graphs.probabilities
     left_out = (chances["any"] >= _RUNNER_UP) & ~selected["any"]
-    return edges_of(posterior.names, {"any": left_out}, chances)
+    return edges_of(graphs.names, {"any": left_out}, chances)
 
 
 def _biases(table: Table, graph: np.ndarray, truth: np.ndarray | None) -> list[dict[str, Any]]:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.paths import causal_order
-from bcd_jax.graphs.posterior import Posterior
 from bcd_jax.report.labels import shortened, text_width
 
 _FONT_SIZE = 11
@@ -28,16 +28,17 @@ class Map(NamedTuple):
     cells: list[Cell]
 
 
-def probability_maps(posterior: Posterior) -> list[Map]:
+def probability_maps(graphs: GraphDistribution) -> list[Map]:
     """A map of each kind, causes first, which puts the selected edges above the diagonal."""
-    names = [posterior.names[node] for node in causal_order(posterior.selected().to_numpy())]
+    order = causal_order(graphs.selected["any"])
+    names = [graphs.names[node] for node in order]
     labels = [shortened(name, 20) for name in names]
     margin = max(text_width(label, _FONT_SIZE) for label in labels) + 26
     side = int(np.clip(360 // len(names), 15, 36))
     maps = []
-    for kind in posterior.kinds:
-        chances = posterior.probabilities(kind).loc[names, names].to_numpy()
-        selected = posterior.selected(kind).loc[names, names].to_numpy()
+    for kind in graphs.kinds:
+        chances = graphs.probabilities[kind][np.ix_(order, order)]
+        selected = graphs.selected[kind][np.ix_(order, order)]
         shown = np.argwhere((chances >= _FAINTEST) | selected).tolist()
         cells = [Cell(i, j, chances[i, j], selected[i, j]) for i, j in shown]
         maps.append(Map(kind, names, labels, margin, side, cells))

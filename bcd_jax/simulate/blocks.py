@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bcd_jax.compilation import keep
+from bcd_jax._base.compilation import keep
 from bcd_jax.simulate.interventions import Scenario, first_environment, hits_effect
 from bcd_jax.simulate.pairs import Pair, log_flat_dirichlet
 

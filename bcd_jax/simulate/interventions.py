@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 from bcd_jax.simulate.pairs import Pair, log_flat_dirichlet, sample_pair
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 
 MECHANISMS = ("additive", "interacting", "linear")
 NOISES = ("normal", "student", "skewed", "uniform")

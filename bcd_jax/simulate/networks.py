@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from bcd_jax import checks
-from bcd_jax.errors import InputError
+from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
 
 FAMILIES = ("bidiag", "chain", "collider", "full", "jungle", "random")
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 from bcd_jax.simulate.randomness import SMALLEST, open_uniform
 
 DIRECTIONS = {"forward": 1, "reverse": -1, "none": 0}

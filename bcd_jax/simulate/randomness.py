@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from bcd_jax.compilation import keep, on_cpu
+from bcd_jax._base.compilation import keep, on_cpu
 
 SMALLEST = 2.0**-24  # stands in for 0, whose logarithm would be infinite
 

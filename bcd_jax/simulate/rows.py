@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bcd_jax.compilation import keep
+from bcd_jax._base.compilation import keep
 from bcd_jax.simulate.pairs import Pair
 from bcd_jax.simulate.randomness import open_uniform
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from bcd_jax.errors import InputError
-from bcd_jax.progress import Advance
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.progress import Advance
+from bcd_jax._base.wording import counted
 from bcd_jax.sweeps.hosts import Hosts
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan, first_difference
 from bcd_jax.sweeps.runs import Runs, Tally
 from bcd_jax.sweeps.workers import Workers
-from bcd_jax.wording import counted
 
 _TICK_SECONDS = 0.5
 _MESSAGE_BYTES = 8 * 2**20  # the coordinator carries about 10 MB a second

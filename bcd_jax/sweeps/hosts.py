@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bcd_jax.errors import InputError, NumericalError
+from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax.sweeps.runs import pack, unpack
 
 # Under the 50 to 100 seconds after which JAX aborts the survivors, with nothing saved or explained.

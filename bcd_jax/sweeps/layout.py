@@ -5,11 +5,11 @@ from typing import Any
 
 import jax
 
-from bcd_jax import checks
-from bcd_jax.errors import InputError
-from bcd_jax.machine import available_bytes, cores_available, require_memory, size
+from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.machine import available_bytes, cores_available, require_memory, size
+from bcd_jax._base.wording import counted
 from bcd_jax.sweeps.plan import Plan
-from bcd_jax.wording import counted
 
 _CPU_CHUNK_BYTES = 256 * 2**20  # at most, unless a single run needs more
 # The rest is for what `working_bytes` cannot know, such as a TPU's padding.

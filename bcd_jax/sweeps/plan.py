@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bcd_jax import checks
-from bcd_jax.errors import InputError
+from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
 from bcd_jax.learners import REGISTRY
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.simulate.interventions import Scenario, checked_order

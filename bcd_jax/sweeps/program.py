@@ -10,8 +10,8 @@ from jax import Array
 from jax.sharding import AxisType, Mesh, PartitionSpec
 from jax.typing import ArrayLike
 
+from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
 from bcd_jax.biases.measures import entropy_asymmetry
-from bcd_jax.compilation import SMALL_KERNELS, cached_program
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.randomness import fast_key

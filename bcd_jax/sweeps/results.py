@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bcd_jax.errors import InputError
-from bcd_jax.formats import stamp, versions
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.versions import stamp, versions
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.runs import Outcome

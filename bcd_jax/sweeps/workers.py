@@ -8,7 +8,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from bcd_jax.errors import NumericalError
+from bcd_jax._base.errors import NumericalError
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.program import chunk_program

@@ -1,1 +1,1 @@
-"""Users' files in, checked arrays out. docs/tables.md describes what is accepted."""
+"""From named columns of cells to a checked table."""

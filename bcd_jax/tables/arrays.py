@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
 from bcd_jax.tables import limits
 from bcd_jax.tables.sheet import Places, Remarks, Sheet, default_names
 

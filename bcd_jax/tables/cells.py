@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import escaped, quoted
 from bcd_jax.tables.sheet import Places, Remarks
-from bcd_jax.wording import escaped, quoted
 
 ABSENT = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL"})
 _SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import Column, has_thousands
 from bcd_jax.tables.sheet import Places, Remarks
-from bcd_jax.wording import listed, quoted
 
 FEW_VALUES = 12
 _DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b|\d{1,2}:\d\d")

@@ -1,6 +1,6 @@
 """How small and how large a table may be."""
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
 
 MIN_ROWS = 20
 MAX_ROWS = 5_000_000

@@ -1,22 +1,18 @@
-"""From a user's file, DataFrame or array to a table that the learners can trust."""
+"""From a sheet of cells to a table that the learners can trust."""
 
 import dataclasses
-import os
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from bcd_jax import checks
-from bcd_jax.errors import InputError
+from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.tables import kinds, limits, redundancy, suspects
-from bcd_jax.tables.arrays import from_memory
 from bcd_jax.tables.cells import Column, interpret
-from bcd_jax.tables.formats import read_sheet
-from bcd_jax.tables.sheet import Places, Remarks
+from bcd_jax.tables.sheet import Places, Remarks, Sheet
 from bcd_jax.tables.variables import choose_variables
-from bcd_jax.wording import counted, listed, quoted
 
 KINDS = ("auto", "continuous", "categorical")
 
@@ -35,32 +31,25 @@ class Table:
 
 
 def prepare(
-    source: Any,
+    sheet: Sheet,
+    remarks: Remarks,
     *,
     kind: str = "auto",
     target_column: str | None = None,
     ignore: Collection[str] = (),
     drop_missing: bool = False,
 ) -> Table:
-    """Read and check a table, or raise InputError with the cause and the way out.
+    """Check a sheet, or raise InputError with the cause and the way out.
 
     Args:
-        source: A file, a DataFrame, or an array of rows × columns.
         kind: "continuous", "categorical", or "auto" to choose from the columns.
         target_column: The column that gives each row's intervened variable, by name (empty for
             none) or by number from 1 (0 for none).
         ignore: Columns to leave out.
         drop_missing: Leave out the rows with missing values instead of refusing them.
-
-    >>> table = prepare([["low", 1], ["high", 2], ["high", 1]] * 10)
-    >>> table.kind, table.names, table.levels
-    ('categorical', ('x0', 'x1'), (('high', 'low'), ('1', '2')))
     """
     kind = checks.one_of("kind", kind, KINDS)
     drop_missing = checks.switch("drop_missing", drop_missing)
-    remarks = Remarks()
-    read = read_sheet if isinstance(source, str | os.PathLike) else from_memory
-    sheet = read(source, remarks)
     cells, targets = choose_variables(sheet, target_column, ignore, remarks)
     places, stated = sheet.places, sheet.kind
     _require_rows(len(targets))

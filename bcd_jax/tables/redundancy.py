@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.sheet import Remarks
-from bcd_jax.wording import counted, listed, quoted
 
 # The share of a column's spread that the others leave unexplained. Rounding to single precision
 # stays under the first, and rounding to a few decimals under the second.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bcd_jax.wording import listed
+from bcd_jax._base.wording import listed
 
 
 class Row(NamedTuple):

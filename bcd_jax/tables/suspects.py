@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables.cells import Column, is_number
 from bcd_jax.tables.kinds import has_dates
 from bcd_jax.tables.sheet import Places
-from bcd_jax.wording import listed, quoted
 
 _TARGET_NAMES = {"int", "intervention", "target"}
 # The years 2001 to 2033 in Unix time.

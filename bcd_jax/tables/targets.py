@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import quoted, unknown
 from bcd_jax.tables.cells import ABSENT, as_strings
 from bcd_jax.tables.sheet import Places, Remarks
-from bcd_jax.wording import quoted, unknown
 
 
 def read_targets(

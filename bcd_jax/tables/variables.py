@@ -7,12 +7,12 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
-from bcd_jax.errors import InputError
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import listed, quoted, require_known
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import is_blank
 from bcd_jax.tables.sheet import Remarks, Sheet
 from bcd_jax.tables.targets import read_targets
-from bcd_jax.wording import listed, quoted, require_known
 
 # What GraphML cannot hold, and a lone carriage return, which CSV writers leave unquoted.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|\r(?!\n)")

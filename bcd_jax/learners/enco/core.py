@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.adam import entrywise_adam
 from bcd_jax.learners.enco.networks import Conditional

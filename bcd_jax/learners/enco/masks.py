@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bcd_jax.compilation import on_cpu
+from bcd_jax._base.compilation import on_cpu
 from bcd_jax.learners.enco.networks import Conditional, einsum
 
 _MASKS_AT_ONCE = 4  # on a CPU, so that they stay in its cache

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 from bcd_jax.learners.base import Extra, PairLearner, Run, option, with_default
 from bcd_jax.learners.enco.core import Core, Examples, Trial
 from bcd_jax.learners.enco.networks import Conditional, einsum

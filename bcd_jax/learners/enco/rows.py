@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax import checks
-from bcd_jax.compilation import cached_program, keep
+from bcd_jax._base import checks
+from bcd_jax._base.compilation import cached_program, keep
 from bcd_jax.learners.base import option
 from bcd_jax.learners.enco.core import Core, Examples, Trial
 from bcd_jax.learners.enco.masks import masked_losses

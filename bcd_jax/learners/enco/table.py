@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bcd_jax import checks
-from bcd_jax.compilation import LARGE_KERNELS
-from bcd_jax.errors import InputError, NumericalError
+from bcd_jax._base import checks
+from bcd_jax._base.compilation import LARGE_KERNELS
+from bcd_jax._base.errors import InputError, NumericalError
+from bcd_jax._base.machine import require_memory
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import option
 from bcd_jax.learners.enco.acyclic import make_acyclic
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.rows import OnRows, train_rounds, working_bytes
 from bcd_jax.learners.enco.structure import Structure
-from bcd_jax.machine import require_memory
 from bcd_jax.simulate import Experiments
 
 

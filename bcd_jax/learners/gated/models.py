@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 from bcd_jax.learners.base import PairLearner, Run, option
 from bcd_jax.learners.gated import kernel
 from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss

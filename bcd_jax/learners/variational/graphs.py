@@ -8,7 +8,7 @@ from jax import Array
 
 from bcd_jax.graphs.knowledge import Constraints
 
-MARGIN = 2.0  # c: how far apart the projection keeps the scores of a known pair
+MARGIN = 2.0  # c: how far apart the projection keeps the positions of a known pair
 _PROJECTION_STEPS = 120
 
 
@@ -25,12 +25,12 @@ def soft_sort(keys: Array, temperature: Array | float) -> Array:
     return straight_through(hard, jax.nn.softmax(-jnp.abs(ordered - keys) / temperature))
 
 
-def precedence(scores: Array, gumbel: Array, before: Any, temperature: Array | float) -> Array:
+def precedence(positions: Array, gumbel: Array, before: Any, temperature: Array | float) -> Array:
     """[N, N], 1 where the row comes before the column in an order drawn by Gumbel top-k.
 
-    A smaller score ψ is earlier, so the noise is subtracted.
+    A smaller position ψ is earlier, so the noise is subtracted.
     """
-    keys = scores - gumbel
+    keys = positions - gumbel
     # The projection makes a known order likely. Waiting for one's predecessors makes it certain.
     waited = jnp.where(before, keys[:, None] + 1e-3 * before.sum(axis=0), -jnp.inf).max(axis=0)
     waited = jnp.maximum(waited, keys + 1e-3 * before.sum(axis=0))
@@ -58,8 +58,8 @@ def divergence(logits: Array, prior_logit: Array | float, allowed: Array) -> Arr
     return jnp.sum((on + off) * allowed)
 
 
-def project(scores: Array, before: Array) -> Array:
-    """The nearest scores with ψ_i + MARGIN ≤ ψ_j wherever i is before j.
+def project(positions: Array, before: Array) -> Array:
+    """The nearest positions with ψ_i + MARGIN ≤ ψ_j wherever i is before j.
 
     Accelerated ascent on the dual, which has a multiplier for each pair.
     """
@@ -67,7 +67,7 @@ def project(scores: Array, before: Array) -> Array:
     rates = before / (degrees[:, None] + degrees).clip(1)
 
     def moved(multipliers: Array) -> Array:
-        return scores + multipliers.sum(axis=0) - multipliers.sum(axis=1)
+        return positions + multipliers.sum(axis=0) - multipliers.sum(axis=1)
 
     def ascend(step: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         now, last = carry
@@ -75,5 +75,5 @@ def project(scores: Array, before: Array) -> Array:
         current = moved(ahead)
         return (ahead + rates * (current[:, None] + MARGIN - current)).clip(0), now
 
-    zeros = jnp.zeros(before.shape, scores.dtype)
+    zeros = jnp.zeros(before.shape, positions.dtype)
     return moved(jax.lax.fori_loop(0, _PROJECTION_STEPS, ascend, (zeros, zeros))[0])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from bcd_jax import checks
+from bcd_jax._base import checks
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.variational import graphs
@@ -29,7 +29,7 @@ class Problem(NamedTuple):
     columns: Any  # [N, rows]  standardised
     used: Any  # [N, rows]  whether a row counts for that variable
     known: Constraints
-    first_scores: Any  # [N]  ψ
+    first_positions: Any  # [N]  ψ
     first_logits: Any  # [2, N, N]
 
 
@@ -80,14 +80,14 @@ class Variational(Options, kw_only=True):
 
     def _learner(self, known: Constraints) -> Learner:
         def project(group: Params) -> Params:
-            scores = jax.lax.cond(
+            positions = jax.lax.cond(
                 known.before.any(),
                 graphs.project,
-                lambda scores, _: scores,
-                group["scores"],
+                lambda positions, _: positions,
+                group["positions"],
                 known.before,
             )
-            return {**group, "scores": scores}
+            return {**group, "positions": positions}
 
         def converged(losses: Array, done: Array) -> Array:
             age = (done - 1 - jnp.arange(len(losses))) // _WINDOW
@@ -106,7 +106,7 @@ class Variational(Options, kw_only=True):
         """The adjacency matrices [2, N, N] for one draw of the noise."""
         logits = jnp.stack([params[group]["logits"] for group in _STEPS])
         order = graphs.precedence(
-            params["mean"]["scores"], noise.gumbel, known.before, self.temperature
+            params["mean"]["positions"], noise.gumbel, known.before, self.temperature
         )
         return order * graphs.edges(logits, noise.logistic, known, self.temperature)
 
@@ -145,7 +145,7 @@ class Variational(Options, kw_only=True):
                 _STEPS, jax.random.split(key), problem.first_logits, strict=True
             )
         }
-        params["mean"]["scores"] = problem.first_scores
+        params["mean"]["positions"] = problem.first_positions
         return params
 
     def _phase(self, group: str, **fields: Any) -> Phase:
@@ -155,7 +155,7 @@ class Variational(Options, kw_only=True):
         optimizers = {
             "network": optax.adam(self.learning_rate),
             "logits": optax.adam(waiting(_WARM_ROUNDS / 2)),
-            "scores": optax.adam(waiting(_WARM_ROUNDS)),
+            "positions": optax.adam(waiting(_WARM_ROUNDS)),
         }
         optimizer = optax.partition(optimizers, lambda params: {name: name for name in params})
         loss = functools.partial(self._loss, scaled=group == "mean")

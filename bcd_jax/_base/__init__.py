@@ -1,0 +1,1 @@
+"""Errors, checks, wording, the machine and compilation: what every layer may use."""

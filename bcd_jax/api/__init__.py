@@ -1,0 +1,1 @@
+"""One function a command. Only here are computing, files and pages joined."""

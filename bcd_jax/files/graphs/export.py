@@ -1,0 +1,56 @@
+"""The files of a result, for people and for other programs. docs/formats.md describes them."""
+
+from pathlib import Path
+
+from bcd_jax._base.versions import FORMAT_VERSION
+from bcd_jax.discovery.result import Result
+from bcd_jax.files import formats
+from bcd_jax.files.graphs.cells import as_text
+from bcd_jax.files.posterior import POSTERIOR_FILE, as_dataset
+from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.edges import as_networkx, edge_table, selected_edges
+
+RESULT_FILES = ("edges.csv", POSTERIOR_FILE, "graph.graphml", "graph.dot")
+
+_DOT_STYLES = {
+    "mean": 'color="#0072B2"',
+    "variance": 'color="#D55E00", style=dashed, arrowhead=empty',
+    "both": 'color="#0072B2:invis:#D55E00"',
+    "any": 'color="#333333"',
+}
+
+
+def write_result(result: Result, folder: Path) -> None:
+    """Write RESULT_FILES into a folder that `output_folder` has provided."""
+    import networkx as nx
+
+    table, stored, graphml, dot = (folder / name for name in RESULT_FILES)
+    edges = edge_table(result.graphs)
+    spelled = edges.assign(
+        cause=edges["cause"].map(as_text),
+        effect=edges["effect"].map(as_text),
+        selected=edges["selected"].map({True: "true", False: "false"}),
+    )
+    formats.save_table(spelled, table)
+    formats.save_dataset(as_dataset(result), stored)
+    graph = as_networkx(result.graphs)
+    graph.graph["format_version"] = FORMAT_VERSION
+    nx.write_graphml(graph, graphml, named_key_ids=True)
+    dot.write_text(_dot(result.graphs), encoding="utf-8")
+
+
+def _dot(graphs: GraphDistribution) -> str:
+    lines = [f"format_version={FORMAT_VERSION}", "node [shape=box, style=rounded]"]
+    for name in graphs.names:
+        # Graphviz reads HTML entities even in a plain label.
+        lines.append(f"{_quoted(name)} [label={_quoted(name.replace('&', '&amp;'))}]")
+    for edge in selected_edges(graphs):
+        lines.append(
+            f"{_quoted(edge.cause)} -> {_quoted(edge.effect)} "
+            f'[kind={edge.kind}, label=" {edge.probability:.2f}", {_DOT_STYLES[edge.kind]}]'
+        )
+    return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

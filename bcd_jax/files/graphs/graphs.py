@@ -1,0 +1,73 @@
+"""What one source of graphs holds, and how several line up."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import require_known
+
+
+@dataclasses.dataclass(frozen=True)
+class Graphs:
+    source: str  # what messages call it
+    names: tuple[str, ...]
+    selected: dict[str, np.ndarray]  # kind → bool [d, d]
+    probabilities: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    named: bool = True  # a bare matrix only numbers its variables
+    ordered: bool = True  # an edge list does not keep the order of the table's columns
+    complete: bool = True  # nor, unless it has every pair, the variables without edges
+    notes: tuple[str, ...] = ()  # what had to be assumed
+
+    def __post_init__(self) -> None:
+        if len(set(self.names)) < len(self.names) or not all(self.names):
+            raise InputError(f"{self.source} needs a different name for each variable")
+
+    def only(self, kind: str) -> Self:
+        if kind not in self.selected:
+            raise InputError(f"{self.source} has no {kind} graph, only: {', '.join(self.selected)}")
+        chances = {key: matrix for key, matrix in self.probabilities.items() if key == kind}
+        return dataclasses.replace(
+            self, selected={kind: self.selected[kind]}, probabilities=chances
+        )
+
+    def over(self, names: Sequence[str]) -> Self:
+        """The same graphs with a row and a column for each of `names`."""
+        places = np.array([names.index(name) for name in self.names if self.named], int)
+
+        def spread(matrices: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+            wide = {kind: np.zeros((len(names),) * 2, m.dtype) for kind, m in matrices.items()}
+            for kind, matrix in matrices.items():
+                wide[kind][np.ix_(places, places) if self.named else ...] = matrix
+            return wide
+
+        return dataclasses.replace(
+            self,
+            names=tuple(names),
+            selected=spread(self.selected),
+            probabilities=spread(self.probabilities),
+        )
+
+
+def common_names(sources: Sequence[Graphs]) -> tuple[str, ...]:
+    """The variables that the sources are about. Those that list them all have to agree."""
+    named = [graphs for graphs in sources if graphs.named]
+    for whole in (graphs for graphs in named if graphs.complete):
+        for other in named:
+            problem = f"{other.source} names variables that {whole.source} lacks"
+            require_known(other.names, whole.names, problem)
+    leader = next((graphs for graphs in named or sources if graphs.ordered), None)
+    for bare in (graphs for graphs in sources if not graphs.named):
+        if leader is None:
+            raise InputError(
+                f"{bare.source} has no names, and {named[0].source} does not give their order: "
+                "add a header of names to the matrix"
+            )
+        if len(bare.names) != len(leader.names):
+            raise InputError(
+                f"{bare.source} has {len(bare.names)} variables and {leader.source} has "
+                f"{len(leader.names)}"
+            )
+    return leader.names if leader else tuple(dict.fromkeys(n for g in named for n in g.names))

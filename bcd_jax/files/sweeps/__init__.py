@@ -1,0 +1,1 @@
+"""Sweeps on disk, finished or not."""

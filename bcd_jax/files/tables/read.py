@@ -1,0 +1,21 @@
+"""A file, a DataFrame or an array as a checked table."""
+
+import os
+from typing import Any
+
+from bcd_jax.files.tables.sheets import read_sheet
+from bcd_jax.tables.arrays import from_memory
+from bcd_jax.tables.prepare import Table, prepare
+from bcd_jax.tables.sheet import Remarks
+
+
+def read_table(source: Any, **choices: Any) -> Table:
+    """The `choices` are those of `prepare`.
+
+    >>> table = read_table([["low", 1], ["high", 2], ["high", 1]] * 10)
+    >>> table.kind, table.names, table.levels
+    ('categorical', ('x0', 'x1'), (('high', 'low'), ('1', '2')))
+    """
+    remarks = Remarks()
+    read = read_sheet if isinstance(source, str | os.PathLike) else from_memory
+    return prepare(read(source, remarks), remarks, **choices)

@@ -1,0 +1,56 @@
+"""A distribution over graphs: equally weighted samples, edge probabilities and one selection."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bcd_jax._base.errors import NumericalError
+from bcd_jax.graphs.kinds import with_union
+from bcd_jax.graphs.selection import select
+
+# How far outside [0, 1] a sum of probabilities in float32 may land.
+_ROUNDING = 1e-3
+
+
+class GraphDistribution(NamedTuple):
+    """Each dict has the kinds of edge as its keys, and in every matrix the row is the cause."""
+
+    names: tuple[str, ...]
+    samples: dict[str, np.ndarray]  # bool [S, d, d]
+    probabilities: dict[str, np.ndarray]  # [d, d]
+    selected: dict[str, np.ndarray]  # bool [d, d]
+
+    @classmethod
+    def from_samples(
+        cls,
+        names: Sequence[str],
+        samples: Mapping[str, np.ndarray],
+        probabilities: Mapping[str, np.ndarray] | None = None,
+        before: np.ndarray | None = None,
+    ) -> Self:
+        """From equally weighted graphs.
+
+        Args:
+            samples: Boolean [S, d, d] under "mean" and "variance", or under "any" alone.
+            probabilities: [d, d] for each kind, "any" included, if the method knows them better
+                than the samples do.
+            before: A known order, boolean [d, d], that the selected graphs must keep.
+        """
+        graphs = with_union({kind: np.array(graph, bool) for kind, graph in samples.items()})
+        if probabilities is None:
+            probabilities = {kind: graph.mean(axis=0) for kind, graph in graphs.items()}
+        chances = {kind: _without_rounding(probabilities[kind]) for kind in graphs}
+        return cls(tuple(names), graphs, chances, select(names, chances, before))
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(self.samples)
+
+
+def _without_rounding(probability: np.ndarray) -> np.ndarray:
+    """The matrix within [0, 1], and 0 on its diagonal."""
+    clipped = np.asarray(probability, float).clip(0, 1 - np.eye(len(probability)))
+    if not (abs(clipped - probability) <= _ROUNDING).all():
+        raise NumericalError("the method gave edge probabilities that are NaN or outside [0, 1]")
+    return clipped

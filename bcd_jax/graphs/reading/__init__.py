@@ -1,1 +1,0 @@
-"""Users' graphs in any form, from files or from memory."""

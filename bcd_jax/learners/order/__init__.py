@@ -1,1 +1,0 @@
-"""The posterior over graphs from local evidence and a sum over orders."""

@@ -1,0 +1,1 @@
+"""One column given its parents: its evidence, its fit, and predictions from it."""
