@@ -7,7 +7,7 @@ from scipy import stats
 
 from bcd_jax.discovery import bias_check
 from bcd_jax.discovery.bias_check import Agreement, Cue, agreement, cues
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 CHAIN = np.eye(8, k=1, dtype=bool)
 

@@ -13,7 +13,7 @@ from bcd_jax.report.discovery import Truth, write_report
 from bcd_jax.report.frequencies import frequencies
 from bcd_jax.report.strongest import strongest
 from bcd_jax.report.trends import trend
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 ABC = ["a", "b", "c"]
 ROWS = 600

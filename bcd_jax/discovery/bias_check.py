@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 _SIGNIFICANCE = 0.05
 # With fewer, even a unanimous vote could be chance.

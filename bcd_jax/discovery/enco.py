@@ -16,7 +16,7 @@ from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.rows import OnRows, train_rounds, working_bytes
 from bcd_jax.learners.enco.structure import Structure
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 # The smallest categorical tables of ENCO's authors have these sizes.
 _ROWS_TO_FIT, _ROWS_OF_A_TARGET = 5000, 200

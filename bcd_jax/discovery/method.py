@@ -13,7 +13,7 @@ from bcd_jax._base.wording import listed, quoted
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import option
 from bcd_jax.mechanisms.location_scale import LocationScale
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 SAMPLES = 2000  # graphs that a posterior keeps
 _DISAGREEMENT = 0.3  # the spread of an edge's probability over runs that gets a warning
@@ -30,7 +30,7 @@ class Task:
     @functools.cached_property
     def used(self) -> np.ndarray:
         """[N, rows]. A variable does not follow its parents in the rows where it is the target."""
-        return self.table.targets != np.arange(len(self.table.names))[:, None]
+        return ~self.table.intervened.T
 
     @functools.cached_property
     def location_scale(self) -> LocationScale:

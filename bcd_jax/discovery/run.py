@@ -20,7 +20,7 @@ from bcd_jax.discovery.variational import Restarts
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms.location_scale import working_bytes
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 METHODS: dict[str, Any] = {"order": Order, "variational": Restarts, "enco": PooledENCO}
 
@@ -49,7 +49,7 @@ def run(
             for kind, graph in truth.items()
             for cause, effect in np.argwhere(graph)
         ]
-    warnings = [*table.warnings, *found.warnings, *misfits]
+    warnings = [*(finding.message for finding in table.findings), *found.warnings, *misfits]
     return Result(
         graphs=graphs,
         method=config["method"],

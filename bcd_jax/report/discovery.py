@@ -20,7 +20,7 @@ from bcd_jax.report.maps import probability_maps
 from bcd_jax.report.page import write_page
 from bcd_jax.report.strongest import strongest
 from bcd_jax.report.trends import Trend, trend
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 _RUNNER_UP = 0.2
 

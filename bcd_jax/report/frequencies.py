@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 _MOST_LEVELS = 6
 _FEWEST_ROWS = 20  # for a share to be quoted, where there is a choice

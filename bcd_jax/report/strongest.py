@@ -6,7 +6,7 @@ import numpy as np
 
 from bcd_jax.discovery.bias_check import entropies
 from bcd_jax.graphs.edges import Edge
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 _MOST_EDGES = 12
 _MOST_ROWS = 5000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.report.axes import Axis
-from bcd_jax.tables.prepare import Table
+from bcd_jax.tables.table import Table
 
 _MOST_ROWS = 20_000
 _MOST_POINTS = 350

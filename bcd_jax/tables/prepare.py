@@ -1,6 +1,5 @@
 """From a sheet of cells to a table that the learners can trust."""
 
-import dataclasses
 from collections.abc import Collection
 
 import numpy as np
@@ -8,26 +7,15 @@ import pyarrow.compute as pc
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted, listed, quoted
-from bcd_jax.tables import kinds, limits, redundancy, suspects
+from bcd_jax.tables import kinds, limits, redundancy, suspects, table
 from bcd_jax.tables.cells import Column, interpret
 from bcd_jax.tables.sheet import Places, Remarks, Sheet
+from bcd_jax.tables.table import Table
 from bcd_jax.tables.variables import choose_variables
 
 KINDS = ("auto", "continuous", "categorical")
-
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    """Complete, finite data in which every column varies and none repeats another."""
-
-    names: tuple[str, ...]
-    values: np.ndarray  # [rows, columns] float64, or int32 codes from 0 if categorical
-    kind: str  # "continuous" or "categorical"
-    levels: tuple[tuple[str, ...], ...] | None  # if categorical, each column's, sorted
-    targets: np.ndarray  # [rows] int32, the intervened column or -1
-    notes: tuple[str, ...]  # what was decided or done
-    warnings: tuple[str, ...]  # what the user should look into
 
 
 def prepare(
@@ -81,8 +69,16 @@ def prepare(
         redundancy.check_categorical(names, values, levels, remarks)
         remarks.warnings.extend(suspects.odd_levels(names, values, levels, places))
     remarks.warnings.extend(suspects.bookkeeping(columns))
-    return Table(
-        names, values, kind, levels, targets, tuple(remarks.notes), tuple(remarks.warnings)
+    described = tuple(
+        table.Column(name, table.NOMINAL, levels[index]) if levels else table.Column(name)
+        for index, name in enumerate(names)
+    )
+    return Table.of(
+        described,
+        values,
+        intervened=targets[:, None] == np.arange(len(names)),
+        notes=tuple(remarks.notes),
+        findings=tuple(Finding("suspect_column", (), sentence) for sentence in remarks.warnings),
     )
 
 

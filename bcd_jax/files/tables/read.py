@@ -5,8 +5,9 @@ from typing import Any
 
 from bcd_jax.files.tables.sheets import read_sheet
 from bcd_jax.tables.arrays import from_memory
-from bcd_jax.tables.prepare import Table, prepare
+from bcd_jax.tables.prepare import prepare
 from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.table import Table
 
 
 def read_table(source: Any, **choices: Any) -> Table:

@@ -1,0 +1,90 @@
+"""The one form in which every method gets its data."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.findings import Finding
+from bcd_jax.tables.limits import MAX_CELLS, MAX_ROWS
+
+CONTINUOUS, ORDINAL, NOMINAL = COLUMN_KINDS = "continuous", "ordinal", "nominal"
+
+
+class Column(NamedTuple):
+    """What a variable is. One with levels has two or more, and its values are codes from 0."""
+
+    name: str
+    kind: str = CONTINUOUS
+    levels: tuple[str, ...] = ()  # an ordinal column's from the lowest to the highest
+    amounts: tuple[float, ...] = ()  # of an ordinal column's levels, if they are numbers
+
+    def as_numbers(self, values: np.ndarray) -> np.ndarray:
+        """Its values on their own scale. Levels that are not numbers keep their codes."""
+        if not self.amounts:
+            return values
+        return np.interp(values, np.arange(len(self.amounts)), self.amounts)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """Finite data in which every column varies, none repeats another, and every row has a value."""
+
+    columns: tuple[Column, ...]
+    values: np.ndarray  # [rows, N] float64, NaN in the cells that are missing
+    intervened: np.ndarray  # [rows, N] bool, the cells that an experimenter set
+    weights: np.ndarray  # [rows] int64, how many times each row was seen; at least 1
+    context: tuple[str, ...] = ()  # columns that were set from outside, and so have no causes
+    notes: tuple[str, ...] = ()  # what was decided or done
+    findings: tuple[Finding, ...] = ()  # what the user should look into
+
+    @classmethod
+    def of(cls, columns: tuple[Column, ...], values: np.ndarray, **fields: Any) -> Self:
+        """Unless `fields` say otherwise, each row was seen once and has no intervention."""
+        plain = {"intervened": np.zeros(values.shape, bool), "weights": np.ones(len(values), int)}
+        return cls(columns, np.asarray(values, float), **plain | fields)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def kind(self) -> str:
+        """Categorical without continuous columns, continuous without nominal ones, or mixed."""
+        kinds = {column.kind for column in self.columns}
+        if CONTINUOUS not in kinds:
+            return "categorical"
+        return "mixed" if NOMINAL in kinds else "continuous"
+
+    @functools.cached_property
+    def observed(self) -> np.ndarray:
+        """[rows, N] bool, the cells that are not missing."""
+        return ~np.isnan(self.values)
+
+    @property
+    def observations(self) -> int:
+        """The number of rows, each counted as often as it was seen."""
+        return int(self.weights.sum())
+
+    def numbers(self) -> np.ndarray:
+        """The values [rows, N], with each ordinal column's amounts in place of its codes."""
+        return np.column_stack(list(map(Column.as_numbers, self.columns, self.values.T)))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows that these indices or this mask pick."""
+        picked = {name: getattr(self, name)[rows] for name in ("values", "intervened", "weights")}
+        return dataclasses.replace(self, **picked)
+
+    def written_out(self) -> Self:
+        """With each row repeated as often as it was seen."""
+        if self.observations == len(self.weights):
+            return self
+        if self.observations > min(MAX_ROWS, MAX_CELLS // len(self.columns)):
+            raise InputError(
+                f"the counts add up to {self.observations:,} rows, which are too many to write "
+                "out as this table and method need: use the counts of a sample"
+            )
+        repeated = self.take(np.arange(len(self.weights)).repeat(self.weights))
+        return dataclasses.replace(repeated, weights=np.ones(self.observations, int))
