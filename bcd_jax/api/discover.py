@@ -12,7 +12,7 @@ from bcd_jax._base.errors import InputError
 from bcd_jax.api.posterior import Posterior
 from bcd_jax.api.score import score
 from bcd_jax.discovery.example import example_table
-from bcd_jax.discovery.run import METHODS, require_memory_for, run
+from bcd_jax.discovery.run import METHODS, run
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
 from bcd_jax.files.knowledge import read_knowledge
 from bcd_jax.files.output import output_folder
@@ -72,7 +72,6 @@ def discover(
     data = read_table(
         source, kind=kind, target_column=target_column, ignore=ignore, drop_missing=drop_missing
     )
-    require_memory_for(data)
     prior = _as_knowledge(knowledge)
     known = Constraints.of(prior, data.names, MOMENTS if data.kind == "continuous" else ("any",))
     if truth is not None:

@@ -1,16 +1,26 @@
 """`--method enco`."""
 
+import dataclasses
 import itertools
 import threading
+from collections.abc import Iterator
 
 import numpy as np
 
 from bcd_jax._base import checks
 from bcd_jax._base.compilation import MATRIX_KERNELS
 from bcd_jax._base.errors import InputError, NumericalError
+from bcd_jax._base.findings import Finding
 from bcd_jax._base.machine import cores_available, require_memory
 from bcd_jax._base.wording import counted, listed, quoted
-from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement, restarts_option
+from bcd_jax.discovery.method import (
+    SAMPLES,
+    Found,
+    Task,
+    disagreement,
+    require_complete,
+    restarts_option,
+)
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
@@ -32,6 +42,7 @@ class PooledENCO(Options, kw_only=True):
     sparsity: float = option(0.002, "an edge's price, in nats a row", checks.not_negative)
 
     def find(self, task: Task) -> Found:
+        task = dataclasses.replace(task, table=task.table.written_out())
         table = task.table
         _require_experiments(table)
         random = np.random.default_rng(task.seed)
@@ -42,15 +53,17 @@ class PooledENCO(Options, kw_only=True):
             graphs.append([draw_dag(random, gamma, theta, task.known.before) for _ in draws])
         each = np.mean(graphs, axis=1)
         advice = "more epochs, more rows or prior knowledge may settle them"
-        spread, warnings = disagreement(table.names, each, "restarts", advice)
+        spread, findings = disagreement(table.names, each, "restarts", advice)
         notes = _about_the_rows(table)
         if self.restarts > 1:
             notes.append(
                 f"The {self.restarts} restarts differ by at most {spread:.2f} on the probability "
                 "of an edge."
             )
-        warnings += _doubts_about_the_rows(table)
-        return Found({"any": np.concatenate(graphs)}, None, warnings, notes, {"spread": spread})
+        findings += _doubts_about_the_rows(table)
+        return Found(
+            task.graphs({"any": np.concatenate(graphs)}), findings, notes, {"spread": spread}
+        )
 
     def _train(self, task: Task, seeds: np.ndarray) -> list[Structure]:
         first = _problem(task, seeds[0])
@@ -95,22 +108,31 @@ class PooledENCO(Options, kw_only=True):
         )
 
 
+def _targets(table: Table) -> np.ndarray:
+    """Each row's intervened column, or -1."""
+    return np.where(table.intervened.any(axis=1), table.intervened.argmax(axis=1), -1)
+
+
 def _require_experiments(table: Table) -> None:
     if table.kind != "categorical":
         raise InputError(
             "ENCO needs categorical columns: use `method` order, or set `kind` to categorical "
             "if the numbers are labels"
         )
-    if table.targets.max() < 0:
+    require_complete(table, "ENCO")
+    if table.intervened.sum(axis=1).max() > 1:
+        raise InputError("ENCO takes one target a row, and some rows have more: use `method` order")
+    targets = _targets(table)
+    if targets.max() < 0:
         raise InputError(
             "ENCO needs interventions, and no row has a target: name the column of targets with "
             "`target_column`, or use `method` order"
         )
-    if len(np.unique(table.targets)) == len(table.targets):
+    if len(np.unique(targets)) == len(targets):
         raise InputError("no two rows have the same target: add rows, or use `method` order")
-    if np.ptp(table.targets) == 0:
+    if np.ptp(targets) == 0:
         raise InputError(
-            f"every row has the target {quoted(table.names[table.targets[0]])}, so ENCO has "
+            f"every row has the target {quoted(table.names[targets[0]])}, so ENCO has "
             "nothing to compare: add rows without it, or use `method` order"
         )
 
@@ -118,8 +140,8 @@ def _require_experiments(table: Table) -> None:
 def _problem(task: Task, seed: int) -> Problem:
     """Each restart shares the rows out in its own way."""
     random, table = np.random.default_rng(seed), task.table
-    fitted = _rows_to_fit(table.targets, random)
-    return Problem.from_rows(table.values, table.targets, fitted, task.known, random)
+    fitted = _rows_to_fit(_targets(table), random)
+    return Problem.from_rows(table.values, _targets(table), fitted, task.known, random)
 
 
 def _lent_share(targets: np.ndarray) -> float:
@@ -142,23 +164,27 @@ def _rows_to_fit(targets: np.ndarray, random: np.random.Generator) -> np.ndarray
 
 
 def _about_the_rows(table: Table) -> list[str]:
-    if not (share := _lent_share(table.targets)):
+    if not (share := _lent_share(_targets(table))):
         return []
-    observed = counted(int(np.sum(table.targets < 0)), "observational row")
+    observed = counted(int(np.sum(_targets(table) < 0)), "observational row")
     return [f"With {observed}, the networks also learned from {share:.0%} of each experiment."]
 
 
-def _doubts_about_the_rows(table: Table) -> list[str]:
-    counts = np.bincount(table.targets + 1, minlength=len(table.names) + 1)[1:]
-    names, warnings = np.array([quoted(name) for name in table.names]), []
-    if len(few := names[(counts > 0) & (counts < _ROWS_OF_A_TARGET)]):
-        warnings.append(
-            f"ENCO has fewer than {_ROWS_OF_A_TARGET} rows for the experiments on {listed(few)}, "
-            "and may take their noise for edges. The method order allows for small samples."
+def _doubts_about_the_rows(table: Table) -> Iterator[Finding]:
+    counts = dict(zip(table.names, table.intervened.sum(axis=0), strict=True))
+    if few := tuple(name for name, count in counts.items() if 0 < count < _ROWS_OF_A_TARGET):
+        yield Finding(
+            "few_rows",
+            few,
+            f"ENCO has fewer than {_ROWS_OF_A_TARGET} rows for the experiments on "
+            f"{listed(map(quoted, few))}, and may take their noise for edges. The method order "
+            "allows for small samples.",
         )
-    if len(never := names[counts == 0]) > 1:
-        warnings.append(
-            f"There is no experiment on {listed(never)}, so ENCO may give edges between them the "
-            "wrong direction, however sure it looks."
+    never = tuple(name for name, count in counts.items() if not count and name not in table.context)
+    if len(never) > 1:
+        yield Finding(
+            "unsure_direction",
+            never,
+            f"There is no experiment on {listed(map(quoted, never))}, so ENCO may give edges "
+            "between them the wrong direction, however sure it looks.",
         )
-    return warnings

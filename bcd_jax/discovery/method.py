@@ -9,10 +9,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bcd_jax._base import checks
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.findings import Finding
+from bcd_jax._base.machine import cores_available, require_memory
 from bcd_jax._base.wording import listed, quoted
+from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import option
-from bcd_jax.mechanisms.location_scale import LocationScale
+from bcd_jax.mechanisms.mechanism import FittedModel
+from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
+from bcd_jax.tables.limits import MAX_ROWS
 from bcd_jax.tables.table import Table
 
 SAMPLES = 2000  # graphs that a posterior keeps
@@ -28,24 +34,37 @@ class Task:
     say: Callable[[str], None]  # shows how far the work is
 
     @functools.cached_property
-    def used(self) -> np.ndarray:
-        """[N, rows]. A variable does not follow its parents in the rows where it is the target."""
-        return ~self.table.intervened.T
+    def regression(self) -> RegressionEvidence:
+        """The evidence of regressions on this table, built once however many steps ask."""
+        rows, columns = self.table.values.shape
+        require_memory(
+            working_bytes(self.table, cores_available()),
+            f"{rows:,} rows of {columns} columns need about",
+            "use a random sample of the rows, or `ignore` some columns",
+        )
+        if self.table.observations > MAX_ROWS:
+            # Their log-likelihood is summed in float32, whose error would then pass for edges.
+            raise InputError(
+                f"the counts add up to {self.table.observations:,} rows, and the limit is "
+                f"{MAX_ROWS:,} unless all columns are nominal: use the counts of a sample"
+            )
+        return RegressionEvidence(self.table, self.pool)
 
-    @functools.cached_property
-    def location_scale(self) -> LocationScale:
-        """The evidence for a continuous table, which the method and the model's check share."""
-        return LocationScale(self.table.values, self.used, self.pool)
+    def graphs(
+        self,
+        samples: Mapping[str, np.ndarray],
+        probabilities: Mapping[str, np.ndarray] | None = None,
+    ) -> GraphDistribution:
+        names, before = self.table.names, self.known.before
+        return GraphDistribution.from_samples(names, samples, probabilities, before)
 
 
 class Found(NamedTuple):
-    """As `posterior.from_samples` takes them, by kind of edge."""
-
-    samples: Mapping[str, np.ndarray]
-    probabilities: Mapping[str, np.ndarray] | None
-    warnings: Sequence[str]
+    graphs: GraphDistribution
+    findings: Sequence[Finding]
     notes: Sequence[str]
     diagnostics: Mapping[str, Any]
+    model: FittedModel | None = None
 
 
 class Method(Protocol):
@@ -62,14 +81,26 @@ def restarts_option() -> Any:
 
 def disagreement(
     names: Sequence[str], each: np.ndarray, runs: str, advice: str
-) -> tuple[float, list[str]]:
-    """The largest spread over independent runs [runs, N, N], and a warning if it is too large."""
+) -> tuple[float, list[Finding]]:
+    """The largest spread over independent runs [runs, N, N], and a finding if it is too large."""
     spread = np.ptp(each, axis=0)
     pairs = np.argwhere(np.triu(np.maximum(spread, spread.T) > _DISAGREEMENT))
     if not len(pairs):
         return float(spread.max()), []
     which = listed(f"{quoted(names[i])} – {quoted(names[j])}" for i, j in pairs)
-    return float(spread.max()), [
+    message = (
         f"The {len(each)} {runs} disagree, by up to {spread.max():.2f}, on the edges between "
         f"{which}. Treat those probabilities as rough; {advice}."
-    ]
+    )
+    columns = tuple(names[index] for index in np.unique(pairs))
+    return float(spread.max()), [Finding("not_converged", columns, message, float(spread.max()))]
+
+
+def require_complete(table: Table, method: str) -> None:
+    """For a method that cannot use incomplete rows."""
+    if len(gappy := np.flatnonzero(table.gappy)):
+        raise InputError(
+            f"{method} needs complete rows, and {listed(quoted(table.names[i]) for i in gappy)} "
+            f"{'have' if len(gappy) > 1 else 'has'} missing values: use `method` order, which "
+            "takes them, or leave out those rows with `drop_missing`"
+        )

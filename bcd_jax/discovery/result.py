@@ -3,12 +3,15 @@
 import dataclasses
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bcd_jax._base import versions as libraries
 from bcd_jax._base.errors import NumericalError
 from bcd_jax._base.findings import Finding
 from bcd_jax.graphs.distribution import GraphDistribution
+
+if TYPE_CHECKING:  # `bcd score` reads results, and is quicker without JAX
+    from bcd_jax.mechanisms.mechanism import FittedModel
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
@@ -20,6 +23,7 @@ class Result:
     notes: tuple[str, ...] = ()
     diagnostics: dict[str, Any] = dataclasses.field(default_factory=dict)
     versions: dict[str, str] = dataclasses.field(default_factory=libraries.versions)
+    model: "FittedModel | None" = None  # only the method `order` keeps one
 
     def __post_init__(self) -> None:
         self.config = _as_json("config", self.config)

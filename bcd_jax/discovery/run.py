@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
-from bcd_jax._base.findings import Finding
-from bcd_jax._base.machine import cores_available, require_memory, threads
+from bcd_jax._base.machine import cores_available, threads
 from bcd_jax._base.progress import show_status
 from bcd_jax.discovery.enco import PooledENCO
 from bcd_jax.discovery.method import Method, Task
-from bcd_jax.discovery.model_check import check_model
 from bcd_jax.discovery.order import Order
 from bcd_jax.discovery.result import Result
 from bcd_jax.discovery.variational import Restarts
-from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.mechanisms.location_scale import working_bytes
 from bcd_jax.tables.table import Table
 
 METHODS: dict[str, Any] = {"order": Order, "variational": Restarts, "enco": PooledENCO}
@@ -33,15 +29,10 @@ def run(
     config: dict[str, Any],
     progress: bool,
 ) -> Result:
-    rows, columns = table.values.shape
+    rows, columns = table.observations, len(table.columns)
     title = f"{columns} {table.kind} columns, {rows:,} rows, method {config['method']}"
     with show_status(title, progress) as say, _cores() as pool:
-        task = Task(table, known, config["seed"], pool, say)
-        found = method.find(task)
-        graphs = GraphDistribution.from_samples(
-            table.names, found.samples, found.probabilities, known.before
-        )
-        misfits = check_model(task, graphs.selected) if table.kind == "continuous" else []
+        found = method.find(Task(table, known, config["seed"], pool, say))
     diagnostics = dict(found.diagnostics)
     if truth is not None:
         diagnostics["truth"] = [
@@ -49,25 +40,15 @@ def run(
             for kind, graph in truth.items()
             for cause, effect in np.argwhere(graph)
         ]
-    warnings = [*(finding.message for finding in table.findings), *found.warnings, *misfits]
     return Result(
-        graphs=graphs,
+        graphs=found.graphs,
         method=config["method"],
         config=config,
-        findings=tuple(Finding("uncoded", (), sentence) for sentence in warnings),
+        findings=(*table.findings, *found.findings),
         notes=(*table.notes, *found.notes),
         diagnostics=diagnostics,
+        model=found.model,
     )
-
-
-def require_memory_for(table: Table) -> None:
-    if table.kind == "continuous":
-        rows, columns = table.values.shape
-        require_memory(
-            working_bytes(rows, columns, cores_available()),
-            f"{rows:,} rows of {columns} columns need about",
-            "use a random sample of the rows, or `ignore` some columns",
-        )
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """`--method variational`."""
 
+import dataclasses
+
 import jax
 import numpy as np
 from jax import Array
@@ -8,16 +10,26 @@ from scipy import special
 from bcd_jax._base import checks
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, on_cpu
 from bcd_jax._base.errors import InputError, NumericalError
-from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement, restarts_option
+from bcd_jax._base.findings import Finding
+from bcd_jax._base.wording import listed, quoted
+from bcd_jax.discovery.method import (
+    SAMPLES,
+    Found,
+    Task,
+    disagreement,
+    require_complete,
+    restarts_option,
+)
+from bcd_jax.discovery.model_check import check_model
 from bcd_jax.discovery.order import Order
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.paths import causal_order
-from bcd_jax.graphs.selection import select
 from bcd_jax.learners.base import option
 from bcd_jax.learners.variational.graphs import MARGIN
 from bcd_jax.learners.variational.learner import Problem, Variational, draw_noise
-from bcd_jax.mechanisms.basis import standardise
+from bcd_jax.mechanisms.marginal import standardise
 from bcd_jax.simulate.randomness import fast_key
+from bcd_jax.tables.table import NOMINAL, Table
 
 _SIDE_BY_SIDE_ON_A_CPU = 2
 _FARTHEST = 4  # standard deviations. A normal likelihood would spend edges on a few outliers
@@ -34,11 +46,11 @@ class Restarts(Variational, kw_only=True):
     )
 
     def find(self, task: Task) -> Found:
-        if task.table.kind != "continuous":
-            raise InputError(
-                "the variational method needs continuous columns: use `method` order, or set "
-                "`kind` to continuous if the levels are amounts"
-            )
+        _require_numbers(task.table)
+        task = dataclasses.replace(task, table=task.table.written_out())
+        evidence = (
+            task.regression
+        )  # now, so that a table too large for it is refused before training
         settings, problem = jax.tree.map(np.float32, self), self._problem(task)
         width = _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else self.restarts
         # A last batch that is not full is padded, since another shape would compile again.
@@ -61,30 +73,52 @@ class Restarts(Variational, kw_only=True):
             )
         each = graphs.any(axis=2).mean(axis=1)
         advice = "the method order usually finds a better graph"
-        spread, warnings = disagreement(task.table.names, each, "restarts", advice)
+        spread, findings = disagreement(task.table.names, each, "restarts", advice)
         if rounds.max() == self.rounds:
-            warnings.append(f"Training had not settled after {self.rounds} rounds: allow more.")
-        samples = dict(zip(MOMENTS, np.concatenate(graphs).swapaxes(0, 1), strict=True))
+            message = f"Training had not settled after {self.rounds} rounds: allow more."
+            findings.append(Finding("not_converged", (), message))
+        found = task.graphs(dict(zip(MOMENTS, np.concatenate(graphs).swapaxes(0, 1), strict=True)))
+        findings += check_model(task.table, evidence, found.selected)
         diagnostics = {"spread": spread, "losses": losses.tolist(), "rounds": rounds.tolist()}
-        return Found(samples, None, warnings, [], diagnostics)
+        return Found(found, findings, [], diagnostics)
 
     def _problem(self, task: Task) -> Problem:
-        columns = np.stack([standardise(column) for column in task.table.values.T])
+        columns = np.stack([standardise(column) for column in task.table.numbers().T])
         columns, positions, logits = (
             part.astype(np.float32)
             for part in (columns.clip(-_FARTHEST, _FARTHEST), *self._first(task))
         )
-        return Problem(columns, task.used, task.known, positions, logits)
+        return Problem(columns, ~task.table.intervened.T, task.known, positions, logits)
 
     def _first(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         """The order's positions and the edges' logits."""
         names = task.table.names
         if self.start == "cold":
             return np.zeros(len(names)), np.zeros((2, len(names), len(names)))
-        chances = Order().find(task).probabilities or {}
-        order = causal_order(select(names, chances, task.known.before)["any"] | task.known.before)
+        graphs = Order().find(task).graphs
+        chances, order = (
+            graphs.probabilities,
+            causal_order(graphs.selected["any"] | task.known.before),
+        )
         logits = special.logit(np.clip([chances[kind] for kind in MOMENTS], 0.05, 0.95))
         return 2 * MARGIN * (np.argsort(order) - len(names) / 2), logits
+
+
+def _require_numbers(table: Table) -> None:
+    """Ordinal columns and those with two levels pass as numbers, beside a continuous one."""
+    unordered = [c.name for c in table.columns if c.kind == NOMINAL and len(c.levels) > 2]
+    if table.kind == "categorical":
+        raise InputError(
+            "the variational method needs continuous columns: use `method` order, or set "
+            "`kind` to continuous if the levels are amounts"
+        )
+    if unordered:
+        raise InputError(
+            f"the variational method cannot use the unordered levels of "
+            f"{listed(map(quoted, unordered))}: use `method` order, which takes every kind of "
+            "column, or leave them out with `ignore`"
+        )
+    require_complete(table, "the variational method")
 
 
 def run_restarts(

@@ -1,7 +1,7 @@
-"""A variable with its parents: the unit that gets a score."""
+"""A variable with its parents: the unit that has an evidence."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,17 +17,9 @@ class Family(NamedTuple):
     def parents(self) -> int:
         return self.mean | self.variance
 
-
-class Score(Protocol):
-    """A model of one variable given its parents."""
-
-    most_parents: tuple[int, int]  # of the mean and of the variance
-
-    def __call__(self, families: Sequence[Family]) -> np.ndarray:
-        """The log evidence of each family, or -inf to rule it out."""
-
-    def promising(self, families: Sequence[Family]) -> list[list[int]]:
-        """For each family, the variables that may be worth adding to it, the best first."""
+    @property
+    def columns(self) -> int:
+        return self.parents | 1 << self.child
 
 
 def members(mask: int) -> list[int]:

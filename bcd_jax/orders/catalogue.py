@@ -1,44 +1,58 @@
-"""The families that have been scored. The posterior is the one over graphs made of these."""
+"""The families whose evidence is known. The posterior is the one over graphs made of these."""
 
+import copy
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.mechanisms.families import Family, Score, as_flags, as_mask, contains, members
+from bcd_jax.mechanisms.families import Family, as_flags, as_mask, contains, members
+from bcd_jax.mechanisms.mechanism import Evidence
+from bcd_jax.orders.score import log_scores
 
 
-class Shelf(NamedTuple):
+class LocalScores(NamedTuple):
     """One child's families."""
 
     families: list[Family]
     needs: np.ndarray  # [families, N]  what has to come before the child
-    log_weights: np.ndarray  # [families]  evidence and prior, less the largest
+    log_scores: np.ndarray  # [families]  less the largest
 
-    def given(self, earlier: np.ndarray) -> np.ndarray:
+    def given(self, predecessors: np.ndarray) -> np.ndarray:
         """The probability of each family [sets, families] when these [sets, N] come first."""
-        log_weights = np.where(contains(earlier, self.needs), self.log_weights, -np.inf)
-        weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
-        return weights / weights.sum(axis=1, keepdims=True)
+        logs = np.where(contains(predecessors, self.needs), self.log_scores, -np.inf)
+        scores = np.exp(logs - logs.max(axis=1, keepdims=True))
+        return scores / scores.sum(axis=1, keepdims=True)
+
+    def best(self, predecessors: np.ndarray) -> list[Family]:
+        """The likeliest family for each of these sets [sets, N]."""
+        return [self.families[index] for index in self.given(predecessors).argmax(axis=1)]
 
 
 class Catalogue:
-    """Scores each family once, and only those that the prior knowledge allows.
+    """Asks for each family's evidence once, and only if the prior knowledge allows the family."""
 
-    Each edge of each graph has prior odds of 1 to N, given an order that permits it.
-    """
-
-    def __init__(self, score: Score, constraints: Constraints) -> None:
-        self.score = score
+    def __init__(self, evidence: Evidence, constraints: Constraints) -> None:
+        self.evidence = evidence
         self.variables = len(constraints.before)
         self.before = constraints.before
         self._allowed = [list(map(as_mask, graph.T)) for graph in constraints.allowed]
         self._required = [list(map(as_mask, graph.T)) for graph in constraints.required]
-        self.log_weights: list[dict[Family, float]] = [{} for _ in range(self.variables)]
+        self._log_evidence: list[dict[Family, float]] = [{} for _ in range(self.variables)]
 
     def __len__(self) -> int:
-        return sum(map(len, self.log_weights))
+        return sum(map(len, self._log_evidence))
+
+    def renewed(self, evidence: Evidence, changed: int) -> Self:
+        """For a table that differs in the `changed` columns. Families without those are kept."""
+        other = copy.copy(self)
+        other.evidence = evidence
+        other._log_evidence = [
+            {family: log for family, log in known.items() if not family.columns & changed}
+            for known in self._log_evidence
+        ]
+        return other
 
     def smallest(self, child: int) -> Family:
         """The family with the required edges alone."""
@@ -55,27 +69,28 @@ class Catalogue:
         ) and all(
             not parents & ~allowed[child] and parents.bit_count() <= most
             for allowed, parents, most in zip(
-                self._allowed, graphs, self.score.most_parents, strict=True
+                self._allowed, graphs, self.evidence.most_parents, strict=True
             )
         )
 
     def add(self, families: Iterable[Family]) -> int:
-        """Score those that are new and allowed, and return how many they were."""
-        new = sorted({f for f in families if f not in self.log_weights[f.child] and self.allows(f)})
-        for family, evidence in zip(new, self.score(new) if new else (), strict=True):
-            edges = family.mean.bit_count() + family.variance.bit_count()
-            self.log_weights[family.child][family] = evidence - edges * np.log(self.variables)
+        """Add those that are new and allowed, and return how many they were."""
+        new = sorted(
+            {f for f in families if f not in self._log_evidence[f.child] and self.allows(f)}
+        )
+        for family, log in zip(new, self.evidence.log_evidence(new) if new else (), strict=True):
+            self._log_evidence[family.child][family] = log
         return len(new)
 
-    def shelves(self) -> list[Shelf]:
-        shelves = []
-        for child, found in enumerate(self.log_weights):
-            needs = as_flags((family.parents for family in found), self.variables)
-            weights = np.fromiter(found.values(), float)
-            shelves.append(
-                Shelf(list(found), needs | self.before[:, child], weights - weights.max())
-            )
-        return shelves
+    def local_scores(self) -> list[LocalScores]:
+        """Of each child."""
+        each = []
+        for child, known in enumerate(self._log_evidence):
+            families = list(known)
+            needs = as_flags((family.parents for family in families), self.variables)
+            logs = log_scores(families, np.fromiter(known.values(), float), self.variables)
+            each.append(LocalScores(families, needs | self.before[:, child], logs - logs.max()))
+        return each
 
 
 def neighbours(family: Family, candidates: int) -> list[Family]:

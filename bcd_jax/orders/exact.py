@@ -9,9 +9,10 @@ from jax import Array
 from scipy import special
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
-from bcd_jax.orders.catalogue import Shelf
+from bcd_jax.orders.catalogue import LocalScores
 
-MOST_VARIABLES = 14
+MOST_VARIABLES = 14  # each one more doubles the time and the memory
+_FLAT = 20  # what the log scores are divided by, for orders that explore
 
 
 class Sums(NamedTuple):
@@ -23,7 +24,7 @@ class Sums(NamedTuple):
 
 
 def sum_over_orders(exactly: Array) -> Sums:
-    """From the log weight [N, sets] of each child's families that need exactly that set."""
+    """From the log score [N, sets] of each child's families that need exactly that set."""
     variables, count = exactly.shape
     sets, bits = jnp.arange(count), 1 << jnp.arange(variables)[:, None]
 
@@ -49,22 +50,22 @@ def sum_over_orders(exactly: Array) -> Sums:
 
 
 class Exact:
-    """Orders drawn from the exact sums."""
+    """An `OrderSampler` that draws from the exact sums."""
 
     def __init__(self, random: np.random.Generator) -> None:
         self._random = random
 
-    def explore(self, shelves: list[Shelf], count: int) -> tuple[np.ndarray, np.ndarray]:
+    def explore(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, np.ndarray]:
         """Orders [count, N] from the posterior, and from a much flatter one."""
-        cold, hot = (self._draw(_sums(shelves, heat), count) for heat in (1, 20))
+        cold, hot = (self._draw(_sums(scores, heat), count) for heat in (1, _FLAT))
         return cold, hot
 
-    def finish(self, shelves: list[Shelf], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    def finish(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """Orders [count, N], and the probability of each child's families as [1, families]."""
-        sums = _sums(shelves, 1)
+        sums = _sums(scores, 1)
         shares = [
-            special.softmax(shelf.log_weights + around[_sets(shelf)])[None]
-            for shelf, around in zip(shelves, sums.around, strict=True)
+            special.softmax(local.log_scores + around[_sets(local)])[None]
+            for local, around in zip(scores, sums.around, strict=True)
         ]
         return self._draw(sums, count), shares
 
@@ -80,13 +81,13 @@ class Exact:
         return orders
 
 
-def _sets(shelf: Shelf) -> np.ndarray:
-    return shelf.needs @ (1 << np.arange(shelf.needs.shape[1]))
+def _sets(local: LocalScores) -> np.ndarray:
+    return local.needs @ (1 << np.arange(local.needs.shape[1]))
 
 
-def _sums(shelves: list[Shelf], heat: float) -> Sums:
-    exactly = np.full((len(shelves), 2 ** len(shelves)), -np.inf, np.float32)
-    for row, shelf in zip(exactly, shelves, strict=True):
-        np.logaddexp.at(row, _sets(shelf), shelf.log_weights.astype(np.float32))
+def _sums(scores: list[LocalScores], heat: float) -> Sums:
+    exactly = np.full((len(scores), 2 ** len(scores)), -np.inf, np.float32)
+    for row, local in zip(exactly, scores, strict=True):
+        np.logaddexp.at(row, _sets(local), local.log_scores.astype(np.float32))
     exactly /= heat
     return jax.device_get(cached_program(sum_over_orders, SMALL_KERNELS, exactly)(exactly))

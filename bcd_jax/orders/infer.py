@@ -1,4 +1,4 @@
-"""From a score to edge probabilities and graph samples."""
+"""From the evidence of families to edge probabilities and sampled graphs."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.mechanisms.families import Score, as_flags
+from bcd_jax.mechanisms.families import as_flags
+from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders import exact
-from bcd_jax.orders.catalogue import Catalogue, Shelf
+from bcd_jax.orders.catalogue import Catalogue, LocalScores
 from bcd_jax.orders.chains import Chains
-from bcd_jax.orders.search import Orders, search
+from bcd_jax.orders.equivalence import even_out
+from bcd_jax.orders.sampler import OrderSampler, predecessors
+from bcd_jax.orders.search import search
 
 
 class Inferred(NamedTuple):
@@ -20,46 +23,63 @@ class Inferred(NamedTuple):
     probabilities: np.ndarray  # [3, N, N]  of the mean, variance and union graphs
     samples: np.ndarray  # [2, samples, N, N]
     chains: np.ndarray | None  # [chains, N, N]  each one's union graph; None if the sum is exact
-    families: int  # how many were scored
-    settled: bool  # whether the search for families came to an end by itself
+    families: int  # how many were weighed
+    settled: bool = True  # whether the search for families came to an end by itself
 
 
 def infer(
-    score: Score,
-    constraints: Constraints,
-    seed: int,
-    pool: Executor,
-    samples: int = 1000,
-    sweeps: int = 200,
+    evidence: Evidence,
+    known: Constraints,
+    random: np.random.Generator,
+    orders: OrderSampler,
+    samples: int,
     say: Callable[[str], None] = lambda words: None,
-    use_chains: bool = False,
 ) -> Inferred:
     """The posterior with a uniform prior over the allowed orders."""
-    random = np.random.default_rng(seed)
-    catalogue = Catalogue(score, constraints)
-    use_chains |= catalogue.variables > exact.MOST_VARIABLES
-    orders: Orders = (
-        Chains(random, constraints.before, sweeps, pool) if use_chains else exact.Exact(random)
-    )
+    catalogue = Catalogue(evidence, known)
     settled = search(catalogue, orders, say)
     say("summing over orders")
-    shelves = catalogue.shelves()
-    drawn, shares = orders.finish(shelves, samples)
-    places = np.argsort(drawn)
+    return summarise(catalogue, known, random, orders, samples)._replace(settled=settled)
+
+
+def order_sampler(
+    random: np.random.Generator, known: Constraints, sweeps: int, pool: Executor
+) -> OrderSampler:
+    if len(known.before) <= exact.MOST_VARIABLES:
+        return exact.Exact(random)
+    return Chains(random, known.before, sweeps, pool)
+
+
+def summarise(
+    catalogue: Catalogue,
+    known: Constraints,
+    random: np.random.Generator,
+    orders: OrderSampler,
+    samples: int,
+) -> Inferred:
+    """The posterior over the graphs that the catalogue's families make."""
+    scores = catalogue.local_scores()
+    drawn, chances = orders.finish(scores, samples)
+    earlier = predecessors(drawn)
     columns, sampled = [], []
-    for child, shelf in enumerate(shelves):
-        graphs = _parents(shelf)
-        columns.append(np.einsum("cf,kfn->ckn", shares[child], graphs))
-        cumulative = shelf.given(places < places[:, child, None]).cumsum(axis=1)
+    for child, local in enumerate(scores):
+        parents = _parents(local)
+        columns.append(np.einsum("cf,kfn->ckn", chances[child], parents))
+        cumulative = local.given(earlier[:, child]).cumsum(axis=1)
         chosen = np.argmax(cumulative > random.random((samples, 1)) * cumulative[:, -1:], axis=1)
-        sampled.append(graphs[:2, chosen])
-    each = np.stack(columns, axis=-1).clip(0, 1)
-    chains = each[:, 2] if use_chains else None
-    return Inferred(each.mean(axis=0), np.stack(sampled, axis=-1), chains, len(catalogue), settled)
+        sampled.append(parents[:2, chosen])
+    of_chains = np.stack(columns, axis=-1).clip(0, 1)
+    probabilities, graphs = of_chains.mean(axis=0), np.stack(sampled, axis=-1)
+    if (reversible := catalogue.evidence.reversible).any():
+        graphs[0], probabilities[::2] = even_out(
+            random, graphs[0], probabilities[0], reversible, known
+        )
+    chains = of_chains[:, 2] if len(of_chains) > 1 else None
+    return Inferred(probabilities, graphs, chains, len(catalogue))
 
 
-def _parents(shelf: Shelf) -> np.ndarray:
+def _parents(local: LocalScores) -> np.ndarray:
     """[3, families, N], in the mean, variance and union graphs."""
-    _, *masks = zip(*shelf.families, strict=True)
-    mean, variance = (as_flags(graph, shelf.needs.shape[1]) for graph in masks)
+    _, *masks = zip(*local.families, strict=True)
+    mean, variance = (as_flags(graph, local.needs.shape[1]) for graph in masks)
     return np.stack([mean, variance, mean | variance])

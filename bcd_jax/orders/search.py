@@ -1,29 +1,42 @@
-"""Which families to score: those near the ones that likely orders choose."""
+"""Which families to weigh, when there are too many to weigh them all.
+
+A family matters only if it is near the best one that its child can have in a likely order. But
+which orders are likely depends on the families. So the search alternates:
+
+1. Draw orders from the posterior over the families so far.
+2. List the sets of predecessors that each child has in them, and would have if one edge were
+   turned around. The best family within such a set is a *leader*.
+3. Weigh each leader's neighbours: one parent dropped or given another role, or one added that the
+   leader's residuals make promising.
+
+While it *explores*, it also follows orders from a flatter distribution, to escape a poor start.
+When that finds little, it *completes* the likely families with all of their neighbours, promising
+or not, since those carry the probabilities of the weak edges.
+
+The constants below trade time against the chance of a missed family, and were set on simulated
+tables. None of them changes the score of a family.
+"""
 
 import itertools
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 
 from bcd_jax.mechanisms.families import Family, as_flags, as_mask
-from bcd_jax.orders.catalogue import Catalogue, Shelf, neighbours
+from bcd_jax.orders.catalogue import Catalogue, LocalScores, neighbours
+from bcd_jax.orders.sampler import OrderSampler, predecessors
 
-MOST_FOR_ALL_FAMILIES = 4
-_ORDERS, _HOT_ORDERS = 4, 2  # in a round
-_SUPPORT = 0.05  # the probability from which all of a family's neighbours are scored
+MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
+_LIKELY_ORDERS, _FLAT_ORDERS = 4, 2  # in a round
+_LIKELY_FAMILY = 0.05  # its probability in an order, from which all of its neighbours are weighed
 _MOST_JOINING = 3  # with many rows, every relative of a missing parent looks promising
-_MOST_ROUNDS = 200
-_QUIET_ROUNDS = 3
+_QUIET_ROUNDS = 3  # in a row, which end a stage
+_MOST_ROUNDS = 200  # a safeguard. A search that reaches it says so
+# Another filling of a table's gaps moves a difference of log scores by a few nats.
+_CONTENDING = 8.0
 
 
-class Orders(Protocol):
-    def explore(self, shelves: list[Shelf], count: int) -> tuple[np.ndarray, np.ndarray]: ...
-
-    def finish(self, shelves: list[Shelf], count: int) -> tuple[np.ndarray, list[np.ndarray]]: ...
-
-
-def search(catalogue: Catalogue, orders: Orders, say: Callable[[str], None]) -> bool:
+def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None]) -> bool:
     """Grow the catalogue, and say whether it stopped growing before the rounds ran out."""
     variables = catalogue.variables
     if variables <= MOST_FOR_ALL_FAMILIES:
@@ -31,80 +44,92 @@ def search(catalogue: Catalogue, orders: Orders, say: Callable[[str], None]) -> 
         catalogue.add(itertools.starmap(Family, every))
         return True
     catalogue.add(map(catalogue.smallest, range(variables)))
-    promising: dict[Family, list[int]] = {}
-    thorough, quiet = False, 0
-    for _ in range(_MOST_ROUNDS):
-        shelves = catalogue.shelves()
-        cold, hot = (_earlier(found) for found in orders.explore(shelves, _ORDERS))
-        leaders = _leaders(shelves, cold, hot[: 0 if thorough else _HOT_ORDERS], catalogue.before)
-        unseen = [family for family in leaders if family not in promising]
-        promising.update(
-            zip(unseen, catalogue.score.promising(unseen) if unseen else (), strict=True)
-        )
-        wanted = []
-        for family, sets in leaders.items():
-            wanted += _extensions(family, promising[family], sets)
-        if thorough:
-            wanted += _around_the_likely(shelves, cold)
-        added = catalogue.add(wanted)
-        say(f"{len(catalogue):,} sets of parents scored")
-        quiet = quiet + 1 if added <= (variables if thorough else 2 * variables) // 2 else 0
-        if quiet == _QUIET_ROUNDS:
-            if thorough:
-                return True
-            thorough, quiet = True, 0
-    return False
+    hints: dict[Family, list[int]] = {}
+    rounds = iter(range(_MOST_ROUNDS))
+    for exploring, few in ((True, variables), (False, variables // 2)):
+        quiet = 0
+        while quiet < _QUIET_ROUNDS:
+            if next(rounds, None) is None:
+                return False
+            added = catalogue.add(_wanted(catalogue, orders, hints, exploring))
+            say(f"{len(catalogue):,} sets of parents weighed")
+            quiet = quiet + 1 if added <= few else 0
+    return True
 
 
-def _earlier(orders: np.ndarray) -> np.ndarray:
-    """[orders, child, N]: what comes before each child."""
-    places = np.argsort(orders)
-    return places[:, None, :] < places[:, :, None]
+def contenders(catalogue: Catalogue, orders: OrderSampler) -> set[Family]:
+    """The families that could lead if the table changed a little, and each child's smallest."""
+    scores = catalogue.local_scores()
+    likely = predecessors(orders.explore(scores, 2 * _LIKELY_ORDERS)[0])
+    found = set(map(catalogue.smallest, range(catalogue.variables)))
+    for local, sets in zip(
+        scores, _predecessor_sets(scores, likely, likely[:0], catalogue.before), strict=True
+    ):
+        chances = local.given(sets)
+        close = chances > np.exp(-_CONTENDING) * chances.max(axis=1, keepdims=True)
+        found.update(itertools.compress(local.families, close.any(axis=0)))
+    return found
 
 
-def _best(shelf: Shelf, earlier: np.ndarray) -> list[Family]:
-    return [shelf.families[index] for index in shelf.given(earlier).argmax(axis=1)]
+def _wanted(
+    catalogue: Catalogue, orders: OrderSampler, hints: dict[Family, list[int]], exploring: bool
+) -> list[Family]:
+    """One round's families. `hints` remembers each leader's promising parents."""
+    scores = catalogue.local_scores()
+    likely, flat = map(predecessors, orders.explore(scores, _LIKELY_ORDERS))
+    flat = flat[: _FLAT_ORDERS if exploring else 0]
+    leaders = _leaders(scores, _predecessor_sets(scores, likely, flat, catalogue.before))
+    if new := [family for family in leaders if family not in hints]:
+        hints.update(zip(new, catalogue.evidence.promising(new), strict=True))
+    wanted = [] if exploring else _around_the_likely(scores, likely)
+    for family, sets in leaders.items():
+        wanted += _extensions(family, hints[family], sets)
+    return wanted
 
 
-def _leaders(
-    shelves: list[Shelf], cold: np.ndarray, hot: np.ndarray, before: np.ndarray
-) -> dict[Family, list[int]]:
-    """The best families in these orders, and after turning any one edge of a cold order around.
-
-    Each comes with the sets of variables that were free to join it.
-    """
-    variables = len(shelves)
-    free = [[*cold[:, child], *hot[:, child]] for child in range(variables)]
-    best = [_best(shelf, cold[:, child]) for child, shelf in enumerate(shelves)]
-    single = np.eye(variables, dtype=bool)
-    for earlier, graph in zip(cold, zip(*best, strict=True), strict=True):
+def _predecessor_sets(
+    scores: list[LocalScores], likely: np.ndarray, flat: np.ndarray, before: np.ndarray
+) -> list[np.ndarray]:
+    """Each child's [sets, N]: in these orders, and with one edge of a likely graph turned."""
+    variables = len(scores)
+    sets = [[*likely[:, child], *flat[:, child]] for child in range(variables)]
+    best = [local.best(likely[:, child]) for child, local in enumerate(scores)]
+    only = np.eye(variables, dtype=bool)
+    for earlier, graph in zip(likely, zip(*best, strict=True), strict=True):
         edges = as_flags((family.parents for family in graph), variables).T
         for cause, effect in np.argwhere(edges & ~before):
-            rest = earlier[effect] & ~single[cause]
-            free[effect].append(rest)
-            free[cause].append(rest & ~edges[cause] | single[effect])
+            # The effect loses the cause. The cause gains the effect, and the effect's
+            # predecessors other than its own children.
+            without_cause = earlier[effect] & ~only[cause]
+            sets[effect].append(without_cause)
+            sets[cause].append(without_cause & ~edges[cause] | only[effect])
+    return list(map(np.array, sets))
+
+
+def _leaders(scores: list[LocalScores], sets: list[np.ndarray]) -> dict[Family, list[int]]:
+    """The best family within each set, with the sets in which it leads, as masks."""
     leaders: dict[Family, list[int]] = {}
-    for shelf, sets in zip(shelves, free, strict=True):
-        for family, flags in zip(_best(shelf, np.array(sets)), sets, strict=True):
+    for local, own in zip(scores, sets, strict=True):
+        for family, flags in zip(local.best(own), own, strict=True):
             leaders.setdefault(family, []).append(as_mask(flags))
     return leaders
 
 
-def _extensions(family: Family, promising: list[int], sets: list[int]) -> list[Family]:
-    """Its neighbours with the best candidates overall, and with the best in each set."""
-    bits = [1 << index for index in promising if not family.parents >> index & 1]
-    joining = [bit for bit in bits if any(bit & free for free in sets)]
-    best_in_each = {next((bit for bit in bits if bit & free), 0) for free in sets}
+def _extensions(leader: Family, promising: list[int], sets: list[int]) -> list[Family]:
+    """Its neighbours with the most promising newcomers overall, and with the best in each set."""
+    newcomers = [1 << index for index in promising if not leader.parents >> index & 1]
+    available = [bit for bit in newcomers if any(bit & earlier for earlier in sets)]
+    best_in_each = {next((bit for bit in newcomers if bit & earlier), 0) for earlier in sets}
     # Two parents may help only together.
-    together = family._replace(mean=family.mean | sum(joining[:2]))
-    return [*neighbours(family, sum({*joining[:_MOST_JOINING], *best_in_each})), together]
+    together = leader._replace(mean=leader.mean | sum(available[:2]))
+    return [*neighbours(leader, sum({*available[:_MOST_JOINING], *best_in_each})), together]
 
 
-def _around_the_likely(shelves: list[Shelf], cold: np.ndarray) -> list[Family]:
+def _around_the_likely(scores: list[LocalScores], likely: np.ndarray) -> list[Family]:
     wanted = []
-    for child, shelf in enumerate(shelves):
-        likely = shelf.given(cold[:, child]) > _SUPPORT
-        for index in np.flatnonzero(likely.any(axis=0)):
-            free = as_mask(cold[likely[:, index], child].max(axis=0))
-            wanted += neighbours(shelf.families[index], free)
+    for child, local in enumerate(scores):
+        is_likely = local.given(likely[:, child]) > _LIKELY_FAMILY  # [orders, families]
+        for index in np.flatnonzero(is_likely.any(axis=0)):
+            earlier = as_mask(likely[is_likely[:, index], child].max(axis=0))
+            wanted += neighbours(local.families[index], earlier)
     return wanted

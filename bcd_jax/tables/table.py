@@ -43,7 +43,10 @@ class Table:
     @classmethod
     def of(cls, columns: tuple[Column, ...], values: np.ndarray, **fields: Any) -> Self:
         """Unless `fields` say otherwise, each row was seen once and has no intervention."""
-        plain = {"intervened": np.zeros(values.shape, bool), "weights": np.ones(len(values), int)}
+        plain: dict[str, Any] = {
+            "intervened": np.zeros(values.shape, bool),
+            "weights": np.ones(len(values), int),
+        }
         return cls(columns, np.asarray(values, float), **plain | fields)
 
     @property
@@ -62,6 +65,11 @@ class Table:
     def observed(self) -> np.ndarray:
         """[rows, N] bool, the cells that are not missing."""
         return ~np.isnan(self.values)
+
+    @property
+    def gappy(self) -> np.ndarray:
+        """[N] bool, the columns with a missing cell."""
+        return ~np.asarray(self.observed.all(axis=0))
 
     @property
     def observations(self) -> int:

@@ -1,5 +1,6 @@
-"""Scores of families in a categorical table, from counts."""
+"""The evidence of families in a table of nominal columns, from counts."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple, Self
@@ -8,8 +9,10 @@ import numpy as np
 from scipy import special
 
 from bcd_jax.mechanisms.families import Family, members
+from bcd_jax.mechanisms.frequencies import Frequencies
+from bcd_jax.tables.table import Table
 
-# Hints may come from a sample of the rows, since the search scores what it takes on all of them.
+# Hints may come from a sample of the rows, since the search weighs what it takes on all of them.
 _ROWS_FOR_HINTS, _ROWS_FOR_PAIRS = 20_000, 2000
 _LEVELS_FOR_PAIRS = 3  # of each column, the most frequent
 _PAIRS_TRIED = 3
@@ -40,16 +43,19 @@ class Tally(NamedTuple):
     """The distinct rows of a table, sorted."""
 
     columns: np.ndarray  # [N, rows]
-    targets: np.ndarray  # [rows]
+    intervened: np.ndarray  # [N, rows]
     counts: np.ndarray  # [rows]
 
     @classmethod
-    def of(cls, values: np.ndarray, targets: np.ndarray) -> Self:
-        rows = np.empty((len(values), values.shape[1] + 1), np.uint8)
-        rows[:, 0], rows[:, 1:] = targets + 1, values
-        distinct, counts = np.unique(rows.view(f"V{rows.shape[1]}"), return_counts=True)
-        columns = distinct.view(np.uint8).reshape(len(counts), -1).T.copy()
-        return cls(columns[1:], columns[0].astype(np.int16) - 1, counts.astype(float))
+    def of(cls, values: np.ndarray, intervened: np.ndarray, weights: np.ndarray) -> Self:
+        """From codes below 256."""
+        variables = values.shape[1]
+        rows = np.hstack([np.packbits(intervened, axis=1), values.astype(np.uint8)])
+        keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
+        distinct, places = np.unique(keys, return_inverse=True)
+        columns = distinct.view(np.uint8).reshape(len(distinct), -1).T.copy()
+        flags = np.unpackbits(columns[:-variables], axis=0, count=variables).view(bool)
+        return cls(columns[-variables:], flags, np.bincount(places, weights))
 
     def thinned(self, most: int) -> "Tally":
         """An evenly spaced sample, if there are more distinct rows than this."""
@@ -58,57 +64,84 @@ class Tally(NamedTuple):
         ends = self.counts.cumsum()
         picks = np.searchsorted(ends, (np.arange(most) + 0.5) * ends[-1] / most)
         rows, counts = np.unique(picks, return_counts=True)
-        return Tally(self.columns.take(rows, axis=1), self.targets[rows], counts.astype(float))
+        return Tally(
+            self.columns.take(rows, axis=1),
+            self.intervened.take(rows, axis=1),
+            counts.astype(float),
+        )
 
     def weights(self, child: int) -> np.ndarray:
         """A variable does not follow its parents in the rows where it is the target."""
-        return self.counts * (self.targets != child)
+        return self.counts * ~self.intervened[child]
 
 
-class BDeu:
-    """The evidence for a child's table of probabilities, with a Dirichlet prior spread evenly.
+class CountEvidence:
+    """`Evidence` by BDeu: a table of probabilities, with a Dirichlet prior spread evenly over it.
 
     With q combinations of the parents' levels, r levels of the child and a prior worth α rows:
 
         Σⱼ [log Γ(α/q) − log Γ(α/q + nⱼ) + Σₖ (log Γ(α/qr + nⱼₖ) − log Γ(α/qr))]
 
-    Args:
-        values: [rows, N], codes from 0. Both the codes and N are below 256.
-        targets: [rows], the intervened variable or -1.
-        prior_rows: α, the equivalent sample size.
-        pool: Runs the families.
+    α is `prior_rows`, the equivalent sample size. Graphs with the same independences have the same
+    evidence (Heckerman, Geiger and Chickering 1995), unless an intervention tells them apart. A
+    table with gaps has to be `completed` before it is used.
     """
 
-    most_parents = (10, 0)
+    most_parents = (10, 0)  # 2¹⁰ combinations already outnumber the rows of most tables
 
-    def __init__(
-        self, values: np.ndarray, targets: np.ndarray, prior_rows: float, pool: Executor
-    ) -> None:
-        self._levels = (values.max(axis=0) + 1).tolist()
-        self._prior_rows, self._pool = prior_rows, pool
-        self._all = Tally.of(values, targets)
-        self._some = self._all.thinned(_ROWS_FOR_HINTS)
-        self._few = self._all.thinned(_ROWS_FOR_PAIRS)
-        self._owners, self._indicators = _indicators(self._few)
+    def __init__(self, table: Table, prior_rows: float, pool: Executor) -> None:
+        self._levels = [len(column.levels) for column in table.columns]
+        self._table, self._prior_rows, self._pool = table, prior_rows, pool
+        self.has_spread = np.zeros(len(self._levels), bool)
+        never_set = ~table.intervened.any(axis=0)
+        self.reversible = np.outer(never_set, never_set)
+        if table.observed.all():
+            self._take(table.values)
 
-    def __call__(self, families: Sequence[Family]) -> np.ndarray:
-        def score(family: Family) -> float:
-            return self._scores(self._all, family, [()])[0]
+    def completed(self, values: np.ndarray) -> Self:
+        other = copy.copy(self)
+        other._take(values)
+        return other
 
-        return np.fromiter(self._pool.map(score, families), float)
+    def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
+        def of_one(family: Family) -> float:
+            return self._log_evidence(self._all, family, [()])[0]
+
+        return np.fromiter(self._pool.map(of_one, families), float)
+
+    def mechanisms(self, families: Sequence[Family]) -> list[Frequencies]:
+        return list(self._pool.map(self._mechanism, families))
 
     def promising(self, families: Sequence[Family]) -> list[list[int]]:
         """Those that help on their own, and then two that help only together."""
         return list(self._pool.map(self._promising, families))
 
+    def _take(self, values: np.ndarray) -> None:
+        self._all = Tally.of(values, self._table.intervened, self._table.weights)
+        self._some = self._all.thinned(_ROWS_FOR_HINTS)
+        self._few = self._all.thinned(_ROWS_FOR_PAIRS)
+        self._owners, self._indicators = _indicators(self._few)
+
+    def _mechanism(self, family: Family) -> Frequencies:
+        tally, parents, levels = self._all, members(family.parents), self._levels[family.child]
+        cells = self._split(tally, parents)
+        joint = cells.codes * levels + tally.columns[family.child]
+        counts = np.bincount(joint, tally.weights(family.child), cells.span * levels)
+        example = np.full(cells.span, -1)
+        example[cells.codes] = np.arange(len(cells.codes))
+        seen = example >= 0
+        combinations = tally.columns[parents][:, example[seen]].T.astype(np.int32)
+        each = self._prior_rows / (cells.possible * levels)
+        return Frequencies(family, combinations, counts.reshape(-1, levels)[seen] + each)
+
     def _promising(self, family: Family) -> list[int]:
         taken = [family.child, *members(family.parents)]
         others = np.delete(np.arange(len(self._levels)), taken)
-        now, *scores = self._scores(self._some, family, [(), *others[:, None]])
-        helpful = others[np.argsort(scores)[::-1][: np.sum(np.array(scores) > now)]].tolist()
+        now, *logs = self._log_evidence(self._some, family, [(), *others[:, None]])
+        helpful = others[np.argsort(logs)[::-1][: np.sum(np.array(logs) > now)]].tolist()
         pairs = self._interacting(family, without=taken + helpful)
-        scores = self._scores(self._some, family, pairs)
-        return helpful + (pairs[np.argmax(scores)] if max(scores, default=now) > now else [])
+        logs = self._log_evidence(self._some, family, pairs)
+        return helpful + (pairs[np.argmax(logs)] if max(logs, default=now) > now else [])
 
     def _interacting(self, family: Family, without: list[int]) -> list[list[int]]:
         """The pairs whose product covaries most with what the family leaves unexplained."""
@@ -126,18 +159,18 @@ class BDeu:
         best = np.argpartition(of_pairs, -_PAIRS_TRIED)[-_PAIRS_TRIED:]
         return [list(divmod(int(index), variables)) for index in best if of_pairs[index] > 0]
 
-    def _scores(
+    def _log_evidence(
         self, tally: Tally, family: Family, additions: Iterable[Iterable[int]]
     ) -> list[float]:
         """Of the family with each of these groups of further parents."""
         weights, parents = tally.weights(family.child), self._split(tally, members(family.parents))
-        scores = []
+        logs = []
         for added in additions:
             given = self._split(tally, added, parents)
             joint = self._split(tally, [family.child], given)
             whole, part = (cells.log_rising(weights, self._prior_rows) for cells in (joint, given))
-            scores.append(whole - part)
-        return scores
+            logs.append(whole - part)
+        return logs
 
     def _split(self, tally: Tally, variables: Iterable[int], cells: Cells | None = None) -> Cells:
         cells = cells or Cells(np.zeros(len(tally.counts), np.intp), 1, 1.0)

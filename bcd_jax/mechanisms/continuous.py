@@ -1,0 +1,177 @@
+"""A finely measured number as an effect: mean + scale × noise, with the noise's shape learnt."""
+
+import functools
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import gammaln
+
+from bcd_jax.mechanisms.likelihood import (
+    NOISE_KNOTS,
+    NoiseShape,
+    Rows,
+    coupled_information,
+    matmul,
+    weighted,
+)
+from bcd_jax.mechanisms.marginal import Marginal, Units
+from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, SKEW, TAIL
+
+# Gauss-Hermite quadrature, for means over standard normal noise.
+_NODES, _NODE_WEIGHTS = np.array(np.polynomial.hermite_e.hermegauss(24), np.float32)
+_NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
+_FINE_GRID = np.linspace(-8, 8, 3201)
+
+_MISTAKES = 1e-3  # their share of the values: about one in a table of the usual size
+_LEAST_SCALE = 1e-3  # below it, float32 would no longer resolve a fit
+# The rows that a Dirichlet prior around the normal histogram is worth: a loose, a middling and a
+# firm one, which are equally likely.
+_STRENGTHS = np.array([[30], [150], [750]], np.float32)
+
+
+class SinhArcsinh(NamedTuple):
+    """Sinh-arcsinh noise (Jones and Pewsey 2009), moved to mean zero.
+
+    With skew κ and tail δ, z = sinh(δ (asinh u − κ)) is standard normal, where u is the scaled
+    residual. κ = log δ = 0 is the normal distribution, and both are the same in every row. A few
+    values are taken to be mistakes, which follow a Cauchy distribution whatever the parents.
+    """
+
+    values: Array  # [rows]  in standard units
+    least_scale: Array  # []  rounding hides any noise smaller than this
+
+    @property
+    def predictors(self) -> int:
+        return 4
+
+    @property
+    def has_scale(self) -> bool:
+        return True
+
+    def rows(self, predictors: Array) -> Rows:
+        scale = self.least_scale + jnp.exp(predictors[LOG_SCALE])
+        standard = _standard_rows((self.values - predictors[MEAN]) / scale, predictors[SKEW:, 0])
+        regular = standard.log_likelihood - jnp.log(scale)
+        mistaken = np.log(_MISTAKES / np.pi) - jnp.log1p(self.values**2)
+        either = jnp.logaddexp(regular, mistaken)
+        share = jnp.exp(regular - either)
+        slopes = jnp.where(share > 0, standard.slopes * self._chain_rule(predictors) * share, 0)
+        return Rows(either, slopes, standard.residuals)
+
+    def curvature(self, predictors: Array, weights: Array) -> tuple[Array, Array]:
+        """The expected information, which is the same in every row but for the scale."""
+        skew, tail = predictors[SKEW, 0], jnp.exp(predictors[TAIL, 0])
+        u = jnp.sinh(np.arcsinh(_NODES) / tail + skew)
+        nodes = (u - matmul(_NODE_WEIGHTS, u)) * tail / jnp.cosh(skew)
+        slopes = _standard_rows(nodes, predictors[SKEW:, 0]).slopes
+        roots = weighted(self._chain_rule(predictors), jnp.sqrt(weights))
+        return roots[:, None], matmul(slopes * _NODE_WEIGHTS, slopes.T)
+
+    def information(self, curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:
+        return coupled_information(curvature, design, predictor)
+
+    def first_log_scale(self, predictors: Array, weights: Array) -> Array:
+        # For normal noise, the standard deviation is about 1.2 times the mean distance.
+        sizes = 1.2 * jnp.abs(self.values - predictors[MEAN]).clip(max=5)
+        return jnp.log(matmul(sizes, weights) / weights.sum().clip(1) + 1e-6)
+
+    def noise_shape(self, residuals: Array, weights: Array) -> NoiseShape:
+        """Lets the noise be flat or lumpy too, at even prior odds.
+
+        The histogram has a tent on each knot, and its evidence is the Dirichlet-multinomial one.
+        """
+        counts, normal = matmul(_tents(residuals[0]), weights), _normal_shares()
+        prior, strengths = _STRENGTHS * normal, _STRENGTHS[:, 0]
+        cells = gammaln(prior + counts) - gammaln(prior) - counts * np.log(normal)
+        lumpy = cells.sum(axis=1) - gammaln(strengths + weights.sum()) + gammaln(strengths)
+        log_weights = jnp.append(lumpy - np.log(len(strengths)), 0) - np.log(2)
+        shares = jnp.vstack([(prior + counts) / (_STRENGTHS + weights.sum()), normal])
+        ratios = matmul(jax.nn.softmax(log_weights), shares) / normal
+        return NoiseShape(jax.nn.logsumexp(log_weights), ratios)
+
+    def _chain_rule(self, predictors: Array) -> Array:
+        """The derivatives [4, rows] of the standard noise's four parameters by the predictors."""
+        spread = jnp.exp(predictors[LOG_SCALE])
+        inverse = 1 / (self.least_scale + spread)
+        return jnp.stack([inverse, spread * inverse, *jnp.ones((2, len(spread)))])
+
+
+class ContinuousEffect(NamedTuple):
+    units: Units
+    least_scale: float
+
+    @classmethod
+    def of(cls, marginal: Marginal, units: Units) -> Self:
+        rounded = 2 * len(marginal.values) < marginal.counts.sum()
+        # Rounding to steps of h adds uniform noise, whose standard deviation is h / √12.
+        step = np.median(np.diff(units.standard(marginal.values))) if rounded else 0
+        return cls(units, max(float(step) / 12**0.5, _LEAST_SCALE))
+
+    @property
+    def classes(self) -> int:
+        return 0
+
+    def likelihood(self, values: np.ndarray) -> SinhArcsinh:
+        standard = self.units.standard(values).clip(-1e6, 1e6)
+        return SinhArcsinh(np.float32(standard), np.float32(self.least_scale))  # type: ignore[arg-type]
+
+    def log_constant(self, values: np.ndarray) -> np.ndarray:
+        return np.full(len(values), -np.log(self.units.magnitude) - np.log(self.units.spread))
+
+    def sample(
+        self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
+    ) -> np.ndarray:
+        """Mistakes are not drawn."""
+        density = np.exp(-(_FINE_GRID**2) / 2) * np.interp(_FINE_GRID, NOISE_KNOTS, ratios)
+        below = (density.cumsum() - density / 2) / density.sum()
+        z = np.interp(random.random(predictors.shape[1]), below, _FINE_GRID)
+        skew, tail = predictors[SKEW, 0], np.exp(predictors[TAIL, 0])
+        u, u_at_nodes = (np.sinh(np.arcsinh(x) / tail + skew) for x in (z, _NODES))
+        noise = (u - _NODE_WEIGHTS @ u_at_nodes) * tail / np.cosh(skew)
+        scale = self.least_scale + np.exp(predictors[LOG_SCALE])
+        return self.units.original(predictors[MEAN] + scale * noise)
+
+
+def _standard_rows(residuals: Array, shape: Array) -> Rows:
+    """At mean 0 and scale 1. The derivatives are written out, and a test holds them to autodiff."""
+    skew, tail = shape[0], jnp.exp(shape[1])
+    cosh, sinh = jnp.cosh(skew), jnp.sinh(skew)
+
+    # The mean of u is sinh κ × offset, and dividing by cosh κ / δ keeps its spread near 1.
+    angles = np.arcsinh(_NODES) / tail
+    offset = matmul(_NODE_WEIGHTS, jnp.cosh(angles))
+    offset_slope = matmul(_NODE_WEIGHTS, angles * jnp.sinh(angles))
+    stretched = residuals * (cosh / tail)
+    u = stretched + sinh * offset
+
+    # w = δ (asinh u − κ) and z = sinh w. The density is that of z, times dz / du.
+    root = jnp.sqrt(1 + u * u)
+    w = tail * (jnp.sign(u) * jnp.log(jnp.abs(u) + root) - skew)
+    rising = jnp.exp(w.clip(-20, 20))
+    z, z_slope = (rising - 1 / rising) / 2, (rising + 1 / rising) / 2
+    log_density = jnp.log(z_slope * cosh / root) - z * z / 2 - np.log(2 * np.pi) / 2
+
+    by_w = z / z_slope - z * z_slope
+    by_u = (by_w * tail - u / root) / root
+    slopes = [
+        -by_u * (cosh / tail),
+        -by_u * stretched - 1,
+        by_u * (stretched * (sinh / cosh) + cosh * offset) - by_w * tail + sinh / cosh,
+        by_w * w - by_u * (stretched + sinh * offset_slope),
+    ]
+    return Rows(log_density, jnp.stack(slopes), z[None])
+
+
+def _tents(z: Array) -> Array:
+    distance = jnp.abs(z.clip(NOISE_KNOTS[0], NOISE_KNOTS[-1]) - NOISE_KNOTS[:, None])
+    return (1 - distance / (NOISE_KNOTS[1] - NOISE_KNOTS[0])).clip(0)
+
+
+@functools.cache
+def _normal_shares() -> np.ndarray:
+    density = np.exp(-(_FINE_GRID**2) / 2)
+    tents = [np.interp(_FINE_GRID, NOISE_KNOTS, peak) for peak in np.eye(len(NOISE_KNOTS))]
+    return (np.array(tents) @ density / density.sum()).astype(np.float32)

@@ -1,0 +1,60 @@
+"""What a fitted model is made of, and what a search asks of a table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from bcd_jax.mechanisms.families import Family
+from bcd_jax.tables.table import Column
+
+
+class Mechanism(Protocol):
+    """One column given its parents. `values` are whole rows [rows, N], as in a `Table`."""
+
+    @property
+    def family(self) -> Family: ...
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        """The parameters [parameters, rows] of the child's distribution in each row."""
+
+    def log_density(self, values: np.ndarray) -> np.ndarray:
+        """Of the child's value in each row."""
+
+    def sample(self, random: np.random.Generator, values: np.ndarray) -> np.ndarray:
+        """A new value of the child for each row."""
+
+    def drawn(self, random: np.random.Generator) -> Self:
+        """With parameters drawn from their posterior, in place of the best ones."""
+
+
+class Evidence(Protocol):
+    """How well each set of parents explains a column of one table."""
+
+    most_parents: tuple[int, int]  # of the mean and of the variance
+    has_spread: np.ndarray  # [N] bool, the columns that can have variance parents
+    # [N, N] bool, the edges that can be turned with no change in the evidence when both of their
+    # ends have the same other parents.
+    reversible: np.ndarray
+
+    def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
+        """log p(child | parents) of each family, or -inf to rule it out."""
+
+    def promising(self, families: Sequence[Family]) -> list[list[int]]:
+        """For each family, the variables that may be worth adding to it, the best first."""
+
+    def mechanisms(self, families: Sequence[Family]) -> Sequence[Mechanism]: ...
+
+    def completed(self, values: np.ndarray) -> Self:
+        """The same model for the table with its gaps filled in, which these values are."""
+
+
+class FittedModel(NamedTuple):
+    """Every sampled graph's mechanisms."""
+
+    columns: tuple[Column, ...]
+    mechanisms: tuple[Mechanism, ...]
+    of_samples: np.ndarray  # [samples, N]  the place in `mechanisms` of each column's
+
+    def of_sample(self, index: int) -> list[Mechanism]:
+        return [self.mechanisms[place] for place in self.of_samples[index]]

@@ -1,0 +1,122 @@
+"""Ordered levels as an effect: each is an interval of a hidden number with nearly normal noise."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import special
+
+from bcd_jax.mechanisms.likelihood import (
+    NoiseShape,
+    Rows,
+    coupled_information,
+    normal_shape,
+    weighted,
+)
+from bcd_jax.mechanisms.marginal import Marginal
+
+# The noise has the distribution function σ(t √(1 + 0.04 t²)). That is close to a normal one, and
+# unlike it has logarithms that are cheap and exact far out.
+_PROBIT = 0.04
+_UNBOUNDED = 1e3  # stands for the open end of the lowest and the highest level
+
+
+class OrderedProbit(NamedTuple):
+    """P(level) = F(upper end) − F(lower end), where an end is (cut − mean) / scale.
+
+    The cuts start where they fit the column's own shares, and skew and tail bend them. With the
+    mean and the scale, that frees every cut of up to five levels.
+    """
+
+    cuts: Array  # [2, rows]  below and above each row's level
+
+    @property
+    def predictors(self) -> int:
+        return 4
+
+    @property
+    def has_scale(self) -> bool:
+        return True
+
+    def rows(self, predictors: Array) -> Rows:
+        def log_likelihood(predictors: Array) -> tuple[Array, Array]:
+            # σ(b) − σ(a) = σ(b) σ(−a) (1 − exp(a − b)), with no difference of near-equal numbers.
+            low, high = self._log_odds(predictors)
+            width = jnp.log(-jnp.expm1(low - high))
+            rows = jax.nn.log_sigmoid(high) + jax.nn.log_sigmoid(-low) + width
+            return rows.sum(), rows
+
+        slopes, rows = jax.grad(log_likelihood, has_aux=True)(predictors)
+        middle = jax.nn.sigmoid(self._log_odds(predictors)).mean(axis=0)
+        return Rows(rows, slopes, jax.scipy.special.ndtri(middle.clip(1e-6, 1 - 1e-6))[None])
+
+    def curvature(self, predictors: Array, weights: Array) -> tuple[Array, Array]:
+        """The Gauss-Newton matrix, with a part for each of the three concave factors above."""
+        ends, linear = jax.linearize(self._log_odds, predictors)
+        low, high = jax.vmap(linear, out_axes=1)(jnp.eye(4)[..., None] * jnp.ones_like(predictors))
+        halves = jnp.stack([*ends, ends[1] - ends[0]]).clip(-60, 60) / 2
+        parts = (
+            low / jnp.cosh(halves[0]),
+            high / jnp.cosh(halves[1]),
+            (high - low) / jnp.sinh(halves[2]),
+        )
+        return weighted(jnp.stack(parts, axis=1) / 2, jnp.sqrt(weights)), jnp.ones((4, 4))
+
+    def information(self, curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:
+        return coupled_information(curvature, design, predictor)
+
+    def first_log_scale(self, predictors: Array, weights: Array) -> Array:
+        return jnp.zeros(())
+
+    def noise_shape(self, residuals: Array, weights: Array) -> NoiseShape:
+        return normal_shape()
+
+    def _log_odds(self, predictors: Array) -> Array:
+        """[2, rows], of the hidden number lying below each row's two cuts."""
+        mean, log_scale, skew, log_tail = predictors
+        bounded, tail = jnp.abs(self.cuts) < _UNBOUNDED, jnp.exp(log_tail)
+        # Halving takes the cuts from the logistic distribution's spread to about standard units.
+        cuts = jnp.where(bounded, self.cuts, 0) / 2
+        bent = jnp.sinh(tail * (jnp.arcsinh(cuts / tail) - skew)) + jnp.sinh(tail * skew)
+        ends = (bent - mean) * 2 * jnp.exp(-log_scale)
+        return jnp.where(bounded, ends * jnp.sqrt(1 + _PROBIT * ends**2), self.cuts)
+
+
+class OrdinalEffect(NamedTuple):
+    levels: np.ndarray  # the values that occur, rising
+    cuts: np.ndarray  # [levels + 1]
+
+    @classmethod
+    def of(cls, marginal: Marginal) -> Self:
+        below = np.cumsum([0, *marginal.counts]) / marginal.counts.sum()
+        return cls(marginal.values, _end_with(special.logit(below)).clip(-_UNBOUNDED, _UNBOUNDED))
+
+    @property
+    def classes(self) -> int:
+        return 0
+
+    def likelihood(self, values: np.ndarray) -> OrderedProbit:
+        """A value that occurs only under an intervention counts as the next level."""
+        level = self.levels.searchsorted(values).clip(max=len(self.levels) - 1)
+        return OrderedProbit(np.float32(self.cuts[[level, level + 1]]))  # type: ignore[arg-type]
+
+    def log_constant(self, values: np.ndarray) -> np.ndarray:
+        return np.zeros(len(values))
+
+    def sample(
+        self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
+    ) -> np.ndarray:
+        """Draws the hidden number, and undoes the bending to find its place among the cuts."""
+        mean, log_scale, skew, log_tail = predictors
+        bent = mean + _end_with(random.logistic(size=len(mean))) * np.exp(log_scale) / 2
+        tail = np.exp(log_tail)
+        place = 2 * tail * np.sinh(np.arcsinh(bent - np.sinh(tail * skew)) / tail + skew)
+        return self.levels[self.cuts[1:-1].searchsorted(place)]
+
+
+def _end_with(log_odds: np.ndarray) -> np.ndarray:
+    """The t at which t √(1 + 0.04 t²) has this value."""
+    squares = (np.sqrt(1 + 4 * _PROBIT * log_odds**2) - 1) / (2 * _PROBIT)
+    return np.sign(log_odds) * np.sqrt(squares)

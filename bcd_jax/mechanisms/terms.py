@@ -1,0 +1,220 @@
+"""The terms of a family's regression, and the prior of each one's coefficient.
+
+A term is a product of up to three functions of the parents, and adds to one *predictor*: the
+mean, log-scale, skew or tail of a number, or one level's log-odds. Its coefficient is normal
+around 0, with a variance that is stated here times its group's *amplitude*, which is learnt.
+
+The variances are in standard units of cause and effect. Each says how large such an effect
+typically is, and they were set on simulated tables only. The evidence depends on them weakly: by
+half the logarithm of the variance for each coefficient that the data determine.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bcd_jax.mechanisms.basis import (
+    BOUNDED_LINE,
+    FIRST_CURVE,
+    LINE,
+    ONES,
+    REMOTENESS,
+    ZEROS,
+    Shape,
+)
+
+MEAN, LOG_SCALE, SKEW, TAIL = range(4)  # a number's predictors, and the places of their constants
+# The first group's amplitude stays 1.
+GROUPS = _FIXED, _MEAN_CURVES, _INTERACTIONS, _SCALE_TERMS, _NOISE_SHAPE, _DETAIL, _LEVELS = range(
+    7
+)
+
+USUAL_TERMS = 112  # interactions and fine curves are added while a family stays within these
+MOST_TERMS = 16 * USUAL_TERMS  # which only parents or effects with very many levels can pass
+MOST_PARENTS = (8, 5)  # of the mean and of the variance: so many numbers nearly fill USUAL_TERMS
+
+_SMOOTH_CURVES, _SCALE_CURVES, _ODDS_CURVES = (
+    7,
+    4,
+    4,
+)  # of a parent. A level says less than a number
+
+_CONSTANTS = (
+    (MEAN, _FIXED, 1.0),  # within the column's range
+    (LOG_SCALE, _FIXED, 4.0),  # noise down to a fiftieth of the column's spread, at 2 sd
+    (SKEW, _NOISE_SHAPE, 0.04),  # near the normal distribution, unless the data insist
+    (TAIL, _NOISE_SHAPE, 0.02),
+)
+_SLOPE = 0.25  # a correlation of about a half
+_CURVE = 0.3  # as much again beyond the line, since the curves are smaller than 1
+_LEVEL = 0.5  # two levels differ by one standard deviation, as with a two-valued number
+_REMOTE_SPREAD = 2.0  # a mean that is poor far from the data must not pass for a variance edge
+_SCALE_SLOPE = 0.06  # the spread changes by about a quarter for each standard deviation
+_SCALE_CURVE = 0.2
+_SCALE_LEVEL = 0.12  # again as with a two-valued number
+_SCALE_PRODUCT = 0.005
+# Log-odds have noise of variance π²/3 where a standardised effect has about 0.4.
+_ODDS = 8.0
+
+# Products of one function from each of several parents, with their prior variances. A family gets
+# as many of these classes, whole, as fit. 0 stands for a parent's line or each of its contrasts,
+# and 1 and 2 for its first two curves.
+_PRODUCTS = (
+    ((0, 0), 0.02),
+    ((0, 1), 0.05),
+    ((0, 0, 0), 0.003),
+    ((1, 1), 0.1),
+    ((0, 2), 0.05),
+    ((0, 0, 1), 0.007),
+)
+
+
+class Terms(NamedTuple):
+    """A family's terms, padded to a capacity so that families share a compilation."""
+
+    factors: np.ndarray  # [terms, 3]  rows of the basis, whose product is the term
+    predictor: np.ndarray  # [terms]  that it adds to
+    group: np.ndarray  # [terms]
+    variance: np.ndarray  # [terms]  of the prior, at amplitude 1
+    real: np.int32  # how many are not padding
+
+
+class Parent(NamedTuple):
+    first_row: int  # of its functions in the basis
+    shape: Shape
+
+
+class _Term(NamedTuple):
+    factors: tuple[tuple[int, int], ...]  # each a parent's place in the family, and a function
+    predictor: int
+    group: int
+    variance: float
+
+
+def family_terms(
+    mean: Sequence[Parent], variance: Sequence[Parent], classes: int = 0, curved: bool = True
+) -> Terms:
+    """The terms for these parents.
+
+    Args:
+        classes: The number of log-odds for a nominal effect, or 0 for a number.
+        curved: Whether the mean is more than linear.
+    """
+    # Parents of one shape are interchangeable, so sorting lets more families share a template.
+    mean, variance = (sorted(some, key=lambda parent: parent.shape) for some in (mean, variance))
+    shapes = (tuple(parent.shape for parent in some) for some in (mean, variance))
+    places, terms = _template(*shapes, classes, curved)
+    starts = np.array([parent.first_row for parent in (*mean, *variance)] + [0], np.int32)
+    return terms._replace(factors=starts[places] + terms.factors)
+
+
+@functools.lru_cache(maxsize=4096)
+def _template(
+    means: tuple[Shape, ...], variances: tuple[Shape, ...], classes: int, curved: bool
+) -> tuple[np.ndarray, Terms]:
+    """Each factor's parent (-1 for none), and the terms with the factors' rows within it."""
+    terms = _odds_terms(means, classes) if classes else _number_terms(means, variances, curved)
+    real, capacity = len(terms), USUAL_TERMS
+    while capacity < real:
+        capacity *= 2
+    terms += [_Term(((-1, ZEROS),), MEAN, _FIXED, 1.0)] * (capacity - real)
+    factors, predictor, group, variance = zip(*terms, strict=True)
+    padded = np.array([[*term, *[(-1, ONES)] * (3 - len(term))] for term in factors], np.int32)
+    rest = np.array(predictor, np.int32), np.array(group, np.int32), np.array(variance, np.float32)
+    return padded[..., 0], Terms(padded[..., 1], *rest, np.int32(real))
+
+
+def _number_terms(means: Sequence[Shape], variances: Sequence[Shape], curved: bool) -> list[_Term]:
+    terms = [_Term((), *constant) for constant in _CONSTANTS]
+    for place, shape in enumerate(means):
+        terms += _own_mean_terms(place, shape, _SMOOTH_CURVES if curved else 0)
+        if not shape.contrasts:
+            terms.append(_Term(((place, REMOTENESS),), LOG_SCALE, _FIXED, _REMOTE_SPREAD))
+    terms += _scale_terms(variances, len(means), room=USUAL_TERMS - len(terms))
+    if curved:
+        terms += _interactions(means, room=USUAL_TERMS - len(terms))
+        detail = [
+            _Term(((place, FIRST_CURVE + curve),), MEAN, _DETAIL, _CURVE)
+            for place, shape in enumerate(means)
+            for curve in range(_SMOOTH_CURVES, shape.curves)
+        ]
+        terms += detail if len(terms) + len(detail) <= USUAL_TERMS else []
+    return terms
+
+
+def _odds_terms(parents: Sequence[Shape], classes: int) -> list[_Term]:
+    """A mean's terms for every class. None is a reference, so the classes' order cannot matter."""
+    shared = [_Term((), MEAN, _FIXED, 1.0)]
+    for place, shape in enumerate(parents):
+        own = _own_mean_terms(place, shape, _ODDS_CURVES)
+        # There is no scale to shrink when an effect is sharp, so the slopes' size is learnt too.
+        shared += [term._replace(group=_LEVELS) if term.group == _FIXED else term for term in own]
+    shared += _interactions(parents, room=USUAL_TERMS // classes - len(shared))
+    return [
+        term._replace(predictor=index, variance=_ODDS * term.variance)
+        for term in shared
+        for index in range(classes)
+    ]
+
+
+def _own_mean_terms(place: int, shape: Shape, most_curves: int) -> list[_Term]:
+    if shape.contrasts:
+        return [_Term(((place, row),), MEAN, _LEVELS, _LEVEL) for row in range(shape.contrasts)]
+    curves = range(FIRST_CURVE, FIRST_CURVE + min(shape.curves, most_curves))
+    line = _Term(((place, LINE),), MEAN, _FIXED, _SLOPE)
+    return [line, *(_Term(((place, row),), MEAN, _MEAN_CURVES, _CURVE) for row in curves)]
+
+
+def _scale_terms(parents: Sequence[Shape], first_place: int, room: int) -> list[_Term]:
+    terms, straight = [], []
+    for place, shape in enumerate(parents, first_place):
+        if shape.contrasts:
+            factors = [(place, row) for row in range(shape.contrasts)]
+            terms += [_Term((one,), LOG_SCALE, _SCALE_TERMS, _SCALE_LEVEL) for one in factors]
+        else:
+            factors = [(place, BOUNDED_LINE)]
+            terms.append(_Term((factors[0],), LOG_SCALE, _FIXED, _SCALE_SLOPE))
+            terms += [
+                _Term(((place, FIRST_CURVE + curve),), LOG_SCALE, _SCALE_TERMS, _SCALE_CURVE)
+                for curve in range(min(shape.curves, _SCALE_CURVES))
+            ]
+        straight.append(factors)
+    products = [
+        _Term(pair, LOG_SCALE, _SCALE_TERMS, _SCALE_PRODUCT)
+        for two in itertools.combinations(straight, 2)
+        for pair in itertools.product(*two)
+    ]
+    return terms + products if len(terms) + len(products) <= room else terms
+
+
+def _interactions(parents: Sequence[Shape], room: int) -> list[_Term]:
+    terms: list[_Term] = []
+    for degrees, variance in _PRODUCTS:
+        products: set[tuple[tuple[int, int], ...]] = set()
+        for product in _products(parents, degrees):
+            products.add(product)
+            if len(terms) + len(products) > room:
+                return terms
+        for product in sorted(products):
+            # A contrast has half the prior size of a line with the same difference between levels.
+            contrasts = sum(parents[place].contrasts > 0 for place, _ in product)
+            size = variance * (_LEVEL / _SLOPE) ** contrasts
+            terms.append(_Term(product, MEAN, _INTERACTIONS, size))
+    return terms
+
+
+def _products(
+    parents: Sequence[Shape], degrees: Sequence[int]
+) -> Iterator[tuple[tuple[int, int], ...]]:
+    def rows(shape: Shape, degree: int) -> Sequence[int]:
+        if degree == 0:
+            return range(shape.contrasts) if shape.contrasts else [LINE]
+        return [FIRST_CURVE + degree - 1] if degree <= shape.curves else []
+
+    for places in itertools.permutations(range(len(parents)), len(degrees)):
+        offered = (rows(parents[place], d) for place, d in zip(places, degrees, strict=True))
+        for chosen in itertools.product(*offered):
+            yield tuple(sorted(zip(places, chosen, strict=True)))
