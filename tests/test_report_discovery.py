@@ -1,19 +1,19 @@
 import dataclasses
 import html.parser
+import itertools
 import re
 
 import numpy as np
 import pytest
 from posteriors import ODD_NAMES, graph_of, names_for, posterior_of, random_dag, random_posterior
+from report_tables import KINDS, columns_of, mixed_table, table_of
 
 from bcd_jax import score
 from bcd_jax.graphs.edges import selected_edges
 from bcd_jax.graphs.kinds import with_union
 from bcd_jax.report.discovery import Truth, write_report
-from bcd_jax.report.frequencies import frequencies
 from bcd_jax.report.strongest import strongest
-from bcd_jax.report.trends import trend
-from bcd_jax.tables.table import Table
+from bcd_jax.tables.table import NOMINAL, ORDINAL, Column
 
 ABC = ["a", "b", "c"]
 ROWS = 600
@@ -41,10 +41,21 @@ class Page(html.parser.HTMLParser):
         return sum(name in found.get("class", "").split() for _, found in self.elements)
 
 
-def table_of(names, values, levels=None, targets=None):
-    kind = "categorical" if levels else "continuous"
-    targets = np.full(len(values), -1) if targets is None else targets
-    return Table(tuple(names), np.asarray(values), kind, levels, targets, (), ())
+def numbers(names, values):
+    return table_of(map(Column, names), values)
+
+
+def certain(table, mean=(), variance=()):
+    """A posterior of one graph, with the kinds of edge that a discovery gives this table."""
+    names = list(table.names)
+    graphs = {"mean": graph_of(names, *mean)[None], "variance": graph_of(names, *variance)[None]}
+    if table.kind == "categorical":
+        graphs = {"any": graphs["mean"] | graphs["variance"]}
+    return posterior_of(graphs, names)
+
+
+def assert_finite(page):
+    assert not re.search(r"(?<![a-z])(nan|inf)(?![a-z])", page.source)
 
 
 def noise(columns, rows=ROWS):
@@ -68,7 +79,7 @@ def chain():
     a, b, c = noise(3).T
     b = (2 * a + b) / 3
     samples = {"mean": graph_of(ABC, "ab")[None], "variance": graph_of(ABC, "bc")[None]}
-    return samples, table_of(ABC, np.column_stack([a, b, np.exp(b) * c]))
+    return samples, numbers(ABC, np.column_stack([a, b, np.exp(b) * c]))
 
 
 def test_the_page_says_what_each_edge_does(report, chain):
@@ -88,7 +99,7 @@ def test_warnings_come_first_and_once(report, chain):
     warnings = ["Bad fit.", "Looks like time."]
     posterior = posterior_of(samples, ABC, warnings=warnings, notes=["Read as UTF-16."])
     text = report(posterior, table).text
-    assert "3 variables Warning. Bad fit. Warning. Looks like time. From 600 rows" in text
+    assert "3 variables Warning. Bad fit. Warning. Looks like time. From 600 observations" in text
     assert text.count("Read as UTF-16.") == 1
 
 
@@ -111,13 +122,17 @@ def test_the_truth_is_drawn_and_scored_with_the_differences_marked(report, chain
     assert "true graph:" in page.text
 
 
-@pytest.mark.parametrize("kind", ["continuous", "categorical"])
+@pytest.mark.parametrize("kind", ["continuous", "mixed", "categorical"])
 def test_odd_names_stay_text_and_the_page_needs_no_other_file(report, kind):
     posterior = random_posterior(np.random.default_rng(0), ODD_NAMES, warnings=["<script>"])
-    table = table_of(ODD_NAMES, noise(10))
+    columns, values = list(map(Column, ODD_NAMES)), noise(10)
+    for index in {"continuous": [], "mixed": range(0, 10, 2), "categorical": range(10)}[kind]:
+        levels_kind = ORDINAL if index % 4 else NOMINAL
+        columns[index] = Column(ODD_NAMES[index], levels_kind, ('"><img>', "<u>"))
+        values[:, index] = values[:, index] > 0
+    table = table_of(columns, values)
     if kind == "categorical":
         posterior = posterior_of({"any": posterior.sample()["any"]}, ODD_NAMES)
-        table = table_of(ODD_NAMES, (noise(10) > 0).astype(int), (('"><img>', "<u>"),) * 10)
     for page in report(posterior, table), Page(posterior._repr_html_()):
         assert set(ODD_NAMES) <= page.within("text")
         assert not {"<b>x</b>", "<u>", "<img>", "<script>"} & set(
@@ -130,7 +145,7 @@ def test_odd_names_stay_text_and_the_page_needs_no_other_file(report, kind):
 def test_a_page_without_edges_says_so(report):
     empty = np.zeros((3, 3), bool)
     posterior = posterior_of({"mean": empty[None], "variance": empty[None]}, ABC)
-    page = report(posterior, table_of(ABC, noise(3)), truth={"mean": empty, "variance": empty})
+    page = report(posterior, numbers(ABC, noise(3)), truth={"mean": empty, "variance": empty})
     assert "no direction to check" in page.text
     assert (page.count("box"), page.count("arrow")) == (6, 0)
 
@@ -140,7 +155,7 @@ def test_fifty_variables_get_every_edge_drawn_and_the_rarer_kind_plotted(report)
     cause, effect = np.argwhere(mean)[-1]
     mean[cause, effect], variance[cause, effect] = False, True
     posterior = posterior_of({"mean": mean[None], "variance": variance[None]})
-    page = report(posterior, table_of(names_for(50), noise(50)))
+    page = report(posterior, numbers(names_for(50), noise(50)))
     assert (page.count("box"), page.count("arrow")) == (50, mean.sum() + 1)
     assert f"x{cause} moves the variance of x{effect}" in page.text
     assert len(page.source) < 400_000
@@ -161,60 +176,141 @@ def test_fifty_variables_get_every_edge_drawn_and_the_rarer_kind_plotted(report)
 @pytest.mark.filterwarnings("error")
 def test_awkward_columns_give_finite_drawings(report, values):
     graph = graph_of(ABC, "ab", "ac", "bc")[None]
-    page = report(posterior_of({"mean": graph, "variance": graph}, ABC), table_of(ABC, values))
+    page = report(posterior_of({"mean": graph, "variance": graph}, ABC), numbers(ABC, values))
     assert page.count("chart") >= 3
-    assert not re.search(r"(?<![a-z])(nan|inf)(?![a-z])", page.source)
+    assert_finite(page)
 
 
 def test_of_two_certain_edges_the_closer_dependence_comes_first():
-    table = table_of(ABC, noise(3) @ [[1, 0.2, 0], [0, 1, 3], [0, 0, 1]])
+    table = numbers(ABC, noise(3) @ [[1, 0.2, 0], [0, 1, 3], [0, 0, 1]])
     edges = selected_edges(posterior_of({"any": graph_of(ABC, "ab", "bc")[None]}, ABC)._graphs)
     assert [edge.cause for edge in strongest(edges, table)] == ["b", "a"]
 
 
 def test_an_effect_that_is_always_intervened_on_has_no_plot(report, chain):
     samples, table = chain
-    table = dataclasses.replace(table, targets=np.full(ROWS, 1))
+    table = dataclasses.replace(table, intervened=np.tile([False, True, False], (ROWS, 1)))
     assert "Every row intervenes on b" in report(posterior_of(samples, ABC), table).text
 
 
-@pytest.mark.parametrize(
-    ("mean", "word"),
-    [
-        (np.negative, "falls"),
-        (np.square, "dips"),
-        (np.cos, "peaks"),
-        (lambda x: np.sin(4 * x), "varies"),
-        (np.zeros_like, "flat"),
-    ],
-)
-def test_a_trend_shows_through_a_stronger_cause(mean, word):
-    cause, other, error = noise(3, rows=3000).T
-    effect = mean(cause) + 5 * other + 0.5 * error
-    assert trend(table_of(ABC, np.column_stack([cause, effect, other])), 0, 1, [2]).centre == word
-
-
-def test_a_steep_trend_does_not_pass_for_spread():
-    values = noise(2, rows=3000) @ [[1, 10], [0, 1]]
-    found = trend(table_of("ab", values), 0, 1, [])
-    assert (found.centre, found.spread) == ("rises", "flat")
+def test_many_levels_or_few_rows_do_not_pass_for_a_close_dependence():
+    random, values = np.random.default_rng(0), noise(5)
+    values[:, 1] += 0.7 * values[:, 0]
+    values[:, 2] = random.integers(100, size=ROWS)
+    values[25:, 3], values[:25, 4] = np.nan, np.nan
+    columns = columns_of(["continuous", "continuous", "nominal", "continuous", "continuous"], 100)
+    table = table_of(columns, values)
+    edges = selected_edges(certain(table, ["ab", "cb", "db", "de"])._graphs)
+    ranked = [edge.cause + edge.effect for edge in strongest(edges, table)]
+    assert (ranked[0], ranked[-1]) == ("ab", "de")
 
 
 def test_frequencies_leave_out_interventions_on_the_effect(report):
-    codes = np.repeat([[0, 0], [0, 1], [1, 1], [1, 0]], [30, 10, 40, 500], axis=0)
-    targets = np.repeat([-1, 0, -1, 1], [30, 10, 40, 500])
-    table = table_of("ab", codes, (("off", "on"), ("low", "high")), targets)
-    assert frequencies(table, 0, 1).shares.tolist() == [[0.75, 0.25], [0, 1]]
-    text = report(posterior_of({"any": graph_of(["a", "b"], "ab")[None]}, ["a", "b"]), table).text
+    columns = Column("a", NOMINAL, ("off", "on")), Column("b", NOMINAL, ("low", "high"))
+    table = table_of(
+        columns,
+        [[0, 0], [0, 1], [1, 1], [1, 0]],
+        intervened=np.array([[0, 0], [1, 0], [0, 0], [1, 1]], bool),
+        weights=np.array([30, 10, 40, 500]),
+    )
+    text = report(certain(table, ["ab"]), table).text
     assert "b is “low” in 75% of the rows where a is “off”, and in 0% where it is “on”." in text
+    assert (
+        "580 observations in 4 patterns of 2 nominal columns, with an intervention in 510" in text
+    )
     assert "Entropy asymmetry" in text
     assert "Shift asymmetry" in text
 
 
-def test_rare_levels_are_pooled_and_no_row_is_lost():
-    codes = np.repeat(np.arange(9), np.arange(1, 10))
-    found = frequencies(
-        table_of("ab", np.column_stack([codes] * 2), (tuple("ABCDEFGHI"),) * 2), 0, 1
+@pytest.mark.parametrize(
+    ("kind", "levels", "variance", "moved"),
+    [
+        ("nominal", 4, [], "shares of the levels"),
+        ("ordinal", 2, [], "shares of the levels"),
+        ("ordinal", 4, [], "level"),
+        ("amounts", 4, ["ab"], "level and the spread"),
+    ],
+)
+def test_an_edge_into_levels_is_not_said_to_move_a_mean(report, kind, levels, variance, moved):
+    table = mixed_table(["continuous", kind], levels=levels)
+    text = report(certain(table, ["ab"], variance), table).text
+    assert f"a moves the {moved} of b (probability above 0.99)." in text
+    assert "mean of b" not in text
+
+
+def test_the_caption_names_the_levels_that_shift_and_widen_a_number(report):
+    codes = np.arange(ROWS) % 3
+    effect = np.array([0, 10, 5])[codes] + np.array([1, 2, 4])[codes] * noise(1)[:, 0]
+    table = table_of(columns_of(["nominal", "continuous"], 3), np.column_stack([codes, effect]))
+    text = report(certain(table, ["ab"], ["ab"]), table).text
+    assert re.search(r"median of b is \S+ where a is “L1”, and \S+ where it is “L0”\.", text)
+    assert re.search(r"80% of b spans \S+ where a is “L2”, and \S+ where it is “L0”\.", text)
+
+
+def test_the_caption_says_where_ordered_levels_spread(report):
+    cause, error = noise(2).T
+    effect = np.digitize(np.exp(cause) * error, [-1.5, -0.5, 0.5, 1.5])
+    table = table_of(columns_of(["continuous", "ordinal"], 5), np.column_stack([cause, effect]))
+    text = report(certain(table, variance=["ab"]), table).text
+    assert re.search(r"most spread out where a is \S+ or more, and least where it is below", text)
+
+
+def test_the_page_counts_the_gaps_and_states_what_it_assumes_of_them(report):
+    table = mixed_table(["continuous", "continuous", "ordinal", "nominal"], context=("d",))
+    assert "missing at random" not in report(certain(table, ["ab"]), table).text
+    values = table.values.copy()
+    values[:60, 0] = np.nan
+    table = dataclasses.replace(table, values=values)
+    text = report(certain(table, ["ab", "dc"]), table).text
+    assert "4 columns (2 continuous, 1 nominal, 1 ordinal), with 2.5% of the cells missing" in text
+    assert "cells are missing at random" in text
+    assert text.count("the rest have gaps") == text.count("From 540 of 600 rows") == 1
+    assert re.search(r"a continuous \S+ to \S+ 60 \(10.0%\) – –", text)
+    assert "c ordinal L0 < L1 < L2 < L3 – – – d nominal L0, L1, L2, L3 – – yes" in text
+
+
+def test_the_bias_check_says_how_many_edges_each_rule_covers(report):
+    table = mixed_table(["continuous", "continuous", "nominal", "nominal"])
+    text = report(certain(table, ["ab", "bc"]), table).text
+    assert text.count("It covers 1 of 2 selected edges") == 2
+    assert "Entropy asymmetry covers none" in text
+    assert "No rule covers a selected edge" in report(certain(table, ["bc"]), table).text
+
+
+def test_columns_that_are_never_seen_together_have_no_plot(report):
+    values = np.where(np.arange(ROWS)[:, None] % 2 == [0, 1], np.nan, noise(2))
+    table = numbers("ab", values)
+    page = report(certain(table, ["ab"]), table)
+    assert "No row has both a and b" in page.text
+    assert_finite(page)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"levels": 100},
+        {"levels": 100, "rows": 20},
+        {"rows": 12, "gaps": 0.6, "targets": 0.3},
+        {"rows": 30, "gaps": 0.1, "heaviest": 60_000_000},
+    ],
+    ids=["100 levels", "tiny groups", "hardly a row", "a billion rows"],
+)
+@pytest.mark.filterwarnings("error")
+def test_every_pair_of_kinds_gives_a_finite_page(report, options):
+    for kinds in itertools.combinations_with_replacement(KINDS, 2):
+        table = mixed_table([*kinds, kinds[0]], **options)
+        edges = ["ab", "bc", "ac"]
+        page = report(certain(table, edges, edges), table)
+        assert_finite(page)
+        assert len(page.source) < 80_000
+
+
+def test_weights_give_the_plots_of_the_rows_written_out(report):
+    kinds = ["nominal", "continuous", "continuous", "amounts", "nominal"]
+    table = mixed_table(kinds, levels=9, gaps=0.1, targets=0.05, heaviest=99)
+    posterior = certain(table, ["ab", "ac", "bc", "cd", "de"], ["bd"])
+    weighted, written = (
+        report(posterior, one).source.split('<div class="cards">')[1]
+        for one in (table, table.written_out())
     )
-    assert found.cause_levels == [*"EFGHI", "(4 others)"]
-    assert found.rows.tolist() == [5, 6, 7, 8, 9, 10]
+    assert weighted == written

@@ -13,13 +13,13 @@ from bcd_jax.graphs import scorecard
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.edges import Edge, edges_of, selected_edges
 from bcd_jax.report.axes import Axis
+from bcd_jax.report.columns import summaries
 from bcd_jax.report.drawing import draw
-from bcd_jax.report.frequencies import Frequencies, frequencies
+from bcd_jax.report.evidence import evidence, what_moves
 from bcd_jax.report.labels import shortened
 from bcd_jax.report.maps import probability_maps
 from bcd_jax.report.page import write_page
 from bcd_jax.report.strongest import strongest
-from bcd_jax.report.trends import Trend, trend
 from bcd_jax.tables.table import Table
 
 _RUNNER_UP = 0.2
@@ -46,12 +46,16 @@ def write_report(
         "discover.html",
         result=result,
         graphs=graphs,
-        table=table,
+        observations=table.observations,
+        patterns=len(table.weights),
+        interventions=int(table.weights @ table.intervened.any(axis=1)),
+        columns=summaries(table),
+        moves={column.name: what_moves(column) for column in table.columns},
         warnings=result.warnings,
         notes=result.notes,
         edges=edges,
         **_graphs(graphs.names, edges, truth),
-        plots=[(edge, _evidence(table, edge, edges)) for edge in strongest(edges, table)],
+        cards=[evidence(table, edge, edges) for edge in strongest(edges, table)],
         runners_up=_runners_up(graphs),
         maps=probability_maps(graphs),
         biases=_biases(table, graphs.selected["any"], true) if edges else [],
@@ -82,14 +86,6 @@ def _graphs(names: Sequence[str], edges: Sequence[Edge], truth: Truth | None) ->
     }
 
 
-def _evidence(table: Table, edge: Edge, edges: Sequence[Edge]) -> Trend | Frequencies | None:
-    cause, effect = table.names.index(edge.cause), table.names.index(edge.effect)
-    if table.kind == "categorical":
-        return frequencies(table, cause, effect)
-    others = [e for e in edges if e.effect == edge.effect and e != edge and e.kind != "variance"]
-    return trend(table, cause, effect, [table.names.index(other.cause) for other in others])
-
-
 def _runners_up(graphs: GraphDistribution) -> list[Edge]:
     selected, chances = graphs.selected, graphs.probabilities
     left_out = (chances["any"] >= _RUNNER_UP) & ~selected["any"]
@@ -97,18 +93,16 @@ def _runners_up(graphs: GraphDistribution) -> list[Edge]:
 
 
 def _biases(table: Table, graph: np.ndarray, truth: np.ndarray | None) -> list[dict[str, Any]]:
-    if truth is not None and not truth.any():
-        truth = None
     found = []
     for cue in bias_check.cues(table):
-        axis = Axis.around(cue.values)
+        axis = Axis.around(cue.values[cue.covers])
         found.append(
             {
                 "cue": cue,
                 "learned": bias_check.agreement(cue, graph),
                 "true": None if truth is None else bias_check.agreement(cue, truth),
                 "axis": axis,
-                "points": axis.place(cue.values)[np.argwhere(graph)],
+                "points": axis.place(cue.values)[np.argwhere(cue.edges(graph))],
             }
         )
     return found

@@ -1,56 +1,60 @@
-"""The data behind an edge of a categorical table: the effect's levels at each of the cause's."""
+"""The data behind an edge into a column with levels: their shares in each group of the cause."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.tables.table import Table
-
-_MOST_LEVELS = 6
-_FEWEST_ROWS = 20  # for a share to be quoted, where there is a choice
+from bcd_jax.report.groups import Group, extremes, grouped, quotable
+from bcd_jax.report.rows import EdgeRows
+from bcd_jax.tables.table import ORDINAL
 
 
 class Contrast(NamedTuple):
-    """Indices of the effect's level whose share differs most, and of the cause's two levels."""
+    """The outcome whose share differs most, and the cause's groups with its highest and lowest."""
 
-    level: int
+    outcome: str
+    shares: np.ndarray  # [cause group]
     highest: int
     lowest: int
 
 
 class Frequencies(NamedTuple):
-    cause_levels: list[str]
-    effect_levels: list[str]
-    rows: np.ndarray  # [cause level]
-    shares: np.ndarray  # [cause level, effect level]
+    causes: list[Group]
+    effects: list[Group]
+    ordered: bool  # the effect's levels
+    rows: np.ndarray  # [cause group]
+    shares: np.ndarray  # [cause group, effect group]
     contrast: Contrast
+    spread: tuple[int, int] | None  # where ordered levels vary most and least, if that differs
 
 
-def frequencies(table: Table, cause: int, effect: int) -> Frequencies | None:
-    """Rows in which the effect was intervened on are left out. None if no others remain."""
-    codes = table.values[table.targets != effect]
-    if table.levels is None or not len(codes):
-        return None
-    x, cause_levels = _commonest(codes[:, cause], table.levels[cause])
-    y, effect_levels = _commonest(codes[:, effect], table.levels[effect])
-    counts = np.zeros((len(cause_levels), len(effect_levels)), int)
-    np.add.at(counts, (x, y), 1)
+def frequencies(data: EdgeRows) -> Frequencies:
+    cause, effect = data.columns
+    x, causes = grouped(cause, data.values[:, 0], data.weights)
+    y, effects = grouped(effect, data.values[:, 1], data.weights)
+    counts = np.zeros((len(causes), len(effects)), np.int64)
+    np.add.at(counts, (x, y), data.weights)
     rows = counts.sum(axis=1)
     shares = counts / rows[:, None]
-    quotable = np.flatnonzero(rows >= min(_FEWEST_ROWS, np.sort(rows)[-2:][0]))
-    level = int(np.ptp(shares[quotable], axis=0).argmax())
-    lowest, highest = quotable[shares[quotable, level].argsort()[[0, -1]]]
-    return Frequencies(cause_levels, effect_levels, rows, shares, Contrast(level, highest, lowest))
+    ordered = effect.kind == ORDINAL
+    if ordered and len(effects) > 1:
+        onward = counts[:, ::-1].cumsum(axis=1)[:, ::-1] / rows[:, None]
+        contrast = _contrast([group.onward for group in effects[1:]], onward[:, 1:], rows)
+    else:
+        contrast = _contrast([group.phrase for group in effects], shares, rows)
+    spread = _spread(shares, rows) if ordered else None
+    return Frequencies(causes, effects, ordered, rows, shares, contrast, spread)
 
 
-def _commonest(codes: np.ndarray, levels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """New codes and labels for the levels that occur, with the rarest pooled if there are many."""
-    present, counts = np.unique_counts(codes)
-    kept = present
-    if len(present) > _MOST_LEVELS:
-        kept = np.sort(present[np.argsort(-counts, kind="stable")[: _MOST_LEVELS - 1]])
-    recoded = np.full(len(levels), len(kept))
-    recoded[kept] = np.arange(len(kept))
-    pooled = [f"({len(present) - len(kept)} others)"] if len(kept) < len(present) else []
-    return recoded[codes], [*(levels[code] for code in kept), *pooled]
+def _contrast(outcomes: list[str], shares: np.ndarray, rows: np.ndarray) -> Contrast:
+    # Two levels differ equally, and rounding should not choose between them.
+    outcome = int(np.ptp(shares[quotable(rows)], axis=0).round(9).argmax())
+    return Contrast(outcomes[outcome], shares[:, outcome], *extremes(shares[:, outcome], rows))
+
+
+def _spread(shares: np.ndarray, rows: np.ndarray) -> tuple[int, int] | None:
+    """By the standard deviation of the levels as drawn. Under a tenth apart is no difference."""
+    places = np.arange(shares.shape[1])
+    deviations = np.sqrt((shares * (places - (shares @ places)[:, None]) ** 2).sum(axis=1))
+    widest, narrowest = extremes(deviations, rows)
+    return (widest, narrowest) if deviations[widest] > 1.1 * deviations[narrowest] else None

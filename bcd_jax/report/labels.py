@@ -1,7 +1,9 @@
-"""Names inside drawings, where no browser wraps or measures them."""
+"""Names and numbers inside drawings, where no browser wraps or measures them."""
 
 import re
 import unicodedata
+
+import numpy as np
 
 
 def text_width(text: str, font_size: float) -> float:
@@ -22,6 +24,31 @@ def shortened(name: str, most: int) -> str:
     'concentr…2_hours'
     """
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
+def fitted(name: str, width: float, font_size: float) -> str:
+    """The name, shortened until it is at most so many pixels wide."""
+    most = len(name)
+    while most > 4 and text_width(shortened(name, most), font_size) > width:
+        most -= 1
+    return shortened(name, most)
+
+
+def numerals(values: np.ndarray, digits: int = 3) -> list[str]:
+    """The numbers to so many digits, or to as many more as keep them well apart.
+
+    >>> numerals(np.array([0.12345, 3751.2, 2e-9])), numerals(np.array([100.012, 100.034]))
+    (['0.123', '3751', '2e-09'], ['100.012', '100.034'])
+    """
+    gaps = abs(values - values[:, None])
+    errors = np.where(gaps > 0, gaps, np.inf).min(axis=1) / 20
+    return [_numeral(value, digits, error) for value, error in zip(values, errors, strict=True)]
+
+
+def _numeral(value: float, digits: int, error: float) -> str:
+    whole = 10**digits - 1 <= abs(value) < 1e9  # where "g" would turn to an exponent
+    text = f"{value:.0f}" if whole else f"{value:z.{digits}g}"
+    return text if abs(float(text) - value) <= error else _numeral(value, digits + 1, error)
 
 
 def wrapped(name: str) -> list[str]:

@@ -1,12 +1,14 @@
 """Which edges get a sentence and a plot."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
-from bcd_jax.discovery.bias_check import entropies
+from bcd_jax.discovery.bias_check import entropy_of
 from bcd_jax.graphs.edges import Edge
-from bcd_jax.tables.table import Table
+from bcd_jax.report.rows import edge_rows, sample
+from bcd_jax.tables.table import CONTINUOUS, Column, Table
 
 _MOST_EDGES = 12
 _MOST_ROWS = 5000
@@ -18,14 +20,15 @@ def strongest(edges: Sequence[Edge], table: Table) -> list[Edge]:
 
     Many edges are often all but certain. Among those, a closer dependence comes first.
     """
-    rows = table.values[:: 1 + len(table.values) // _MOST_ROWS]
-    codes = dict(zip(table.names, rows.T, strict=True))
-    if table.kind == "continuous":
-        cuts = np.arange(1, _BINS) / _BINS
-        codes = {name: np.quantile(x, cuts).searchsorted(x) for name, x in codes.items()}
+    rows = sample(table.weights, _MOST_ROWS)
+    sampled = dataclasses.replace(table.take(rows), weights=np.ones_like(rows))
 
     def strength(edge: Edge) -> tuple[float, float]:
-        return round(edge.probability, 2), _information(codes[edge.cause], codes[edge.effect])
+        data = edge_rows(sampled, table.names.index(edge.cause), table.names.index(edge.effect))
+        closeness = (
+            _information(*map(_codes, data.columns, data.values.T)) if data.used else -np.inf
+        )
+        return round(edge.probability, 2), closeness
 
     ranked = sorted(edges, key=strength, reverse=True)
     kinds = [edge.kind for edge in ranked]
@@ -33,8 +36,19 @@ def strongest(edges: Sequence[Edge], table: Table) -> list[Edge]:
     return [ranked[index] for index in sorted(np.argsort(turns, kind="stable")[:_MOST_EDGES])]
 
 
+def _codes(column: Column, values: np.ndarray) -> np.ndarray:
+    if column.kind == CONTINUOUS:
+        return np.quantile(values, np.arange(1, _BINS) / _BINS).searchsorted(values)
+    return values.astype(np.int64)
+
+
 def _information(first: np.ndarray, second: np.ndarray) -> float:
-    """The mutual information of two columns of codes."""
-    pairs = first.astype(np.int64) * (second.max() + 1) + second
-    one, other, joint = entropies(np.column_stack([first, second, pairs]))
-    return one + other - joint
+    """The mutual information of two columns of codes, less what shuffled rows show.
+
+    Many levels, or the few rows that gaps leave, would otherwise pass for a close dependence.
+    """
+
+    def joint_entropy(codes: np.ndarray) -> float:
+        return entropy_of(np.bincount(first * (second.max() + 1) + codes))
+
+    return joint_entropy(np.random.default_rng(0).permutation(second)) - joint_entropy(second)

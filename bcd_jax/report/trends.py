@@ -1,19 +1,18 @@
-"""The data behind an edge of a continuous table: its trend and its spread."""
+"""The data behind an edge between continuous columns: its trend and its spread."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from bcd_jax.report.adjusting import adjusted
 from bcd_jax.report.axes import Axis
-from bcd_jax.tables.table import Table
+from bcd_jax.report.rows import EdgeRows, sample
 
 _MOST_ROWS = 20_000
 _MOST_POINTS = 350
 _MOST_BINS = 10
 _ROWS_IN_BIN = 40
 _OUTLIERS = 0.005
-_KNOTS = 6
 
 
 class Trend(NamedTuple):
@@ -22,7 +21,6 @@ class Trend(NamedTuple):
     x: Axis
     y: Axis
     logarithmic: bool  # x is log10 of the cause
-    adjusted_for: list[str]
     points: np.ndarray  # [n, 2]
     median: np.ndarray  # [bins, 2]
     band: np.ndarray  # [2 × bins, 2], the outline from the 10th to the 90th percentile
@@ -30,17 +28,9 @@ class Trend(NamedTuple):
     spread: str  # the same
 
 
-def trend(table: Table, cause: int, effect: int, others: Sequence[int]) -> Trend | None:
-    """The effect against the cause, less what the `others` add to its mean and would hide it by.
-
-    Rows in which the effect was set by an intervention are left out. None if no others remain.
-    """
-    usable = np.random.default_rng(0).permutation(np.flatnonzero(table.targets != effect))
-    rows = table.values[usable[:_MOST_ROWS]]
-    if not len(rows):
-        return None
-    others = others if len(rows) >= _ROWS_IN_BIN * (len(others) + 1) else []
-    x, y = rows[:, cause], _adjusted(rows[:, effect], rows[:, [cause, *others]])
+def trend(data: EdgeRows) -> Trend:
+    rows = data.values[sample(data.weights, _MOST_ROWS)]
+    x, y = rows[:, 0], adjusted(data.columns, rows)
     low, middle, high = np.quantile(x, [_OUTLIERS, 0.5, 1 - _OUTLIERS])
     logarithmic = bool(x.min() > 0 and high - middle > 5 * (middle - low) > 0 and high > 10 * low)
     x = np.log10(x) if logarithmic else x
@@ -55,33 +45,12 @@ def trend(table: Table, cause: int, effect: int, others: Sequence[int]) -> Trend
         horizontal,
         vertical,
         logarithmic,
-        adjusted_for=[table.names[other] for other in others],
         points=points[:_MOST_POINTS],
         median=np.column_stack([at, median.clip(0, 1)]),
         band=np.column_stack([[*at, *at[::-1]], np.clip([*lower, *upper[::-1]], 0, 1)]),
         centre=_course(median, noise=widths.mean() / 4),
         spread=_course(widths, noise=widths.mean() / 2.5),
     )
-
-
-def _adjusted(effect: np.ndarray, causes: np.ndarray) -> np.ndarray:
-    """The effect less the terms of all causes but the first, in an additive fit."""
-    if causes.shape[1] == 1:
-        return effect
-    bases = [_broken_lines(column) for column in causes.T]
-    design = np.hstack(bases)
-    # Far outliers would bend the fit, and with it the plot of all other rows.
-    tamed = effect.clip(*np.quantile(effect, [_OUTLIERS, 1 - _OUTLIERS]))
-    weights = np.linalg.lstsq(design, tamed - tamed.mean())[0]
-    own = bases[0].shape[1]
-    return effect - design[:, own:] @ weights[own:]
-
-
-def _broken_lines(column: np.ndarray) -> np.ndarray:
-    """Centred hat functions between quantiles of the column."""
-    knots = np.unique(np.quantile(column, np.linspace(0, 1, _KNOTS + 2)))
-    hats = np.column_stack([np.interp(column, knots, peak) for peak in np.eye(len(knots))])
-    return hats - hats.mean(axis=0)
 
 
 def _percentiles(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+from hypothesis import given, strategies
+from posteriors import randoms
+from report_tables import columns_of, table_of
+
+from bcd_jax.report.frequencies import frequencies
+from bcd_jax.report.groups import grouped
+from bcd_jax.report.labels import numerals
+from bcd_jax.report.rows import edge_rows, sample
+from bcd_jax.report.strips import strips
+from bcd_jax.report.trends import trend
+
+ROWS = 3000
+NUMBER = "continuous"
+
+
+def noise(columns):
+    return np.random.default_rng(0).normal(size=(columns, ROWS))
+
+
+def rows_of(kinds, *columns, levels=4, **fields):
+    """Of the edge from the first column to the second, whose other causes are the rest."""
+    table = table_of(columns_of(kinds, levels), np.column_stack(columns), **fields)
+    return edge_rows(table, 0, 1, range(2, len(kinds)))
+
+
+def groups_of(kind, values, weights):
+    places, groups = grouped(columns_of([kind], 100)[0], np.array(values), np.array(weights))
+    return [group.label for group in groups], np.bincount(places, weights).tolist()
+
+
+@pytest.mark.parametrize(
+    ("mean", "word"),
+    [
+        (np.negative, "falls"),
+        (np.square, "dips"),
+        (np.cos, "peaks"),
+        (lambda x: np.sin(4 * x), "varies"),
+        (np.zeros_like, "flat"),
+    ],
+)
+def test_a_trend_shows_through_a_stronger_cause(mean, word):
+    cause, other, error = noise(3)
+    effect = mean(cause) + 5 * other + 0.5 * error
+    assert trend(rows_of([NUMBER] * 3, cause, effect, other)).centre == word
+
+
+def test_a_steep_trend_does_not_pass_for_spread():
+    cause, error = noise(2)
+    found = trend(rows_of([NUMBER] * 2, cause, 10 * cause + error))
+    assert (found.centre, found.spread) == ("rises", "flat")
+
+
+def test_adjusting_for_a_nominal_cause_with_gaps_undoes_a_reversal():
+    cause, error = noise(2)
+    other = np.arange(ROWS) % 20
+    offsets = np.random.default_rng(1).normal(size=20)[other]
+    effect = 10 * offsets - cause + error
+    gappy = np.where(np.arange(ROWS) < 500, np.nan, other)
+    assert trend(rows_of([NUMBER] * 2, cause + 2 * offsets, effect)).centre == "rises"
+    data = rows_of([NUMBER, NUMBER, "nominal"], cause + 2 * offsets, effect, gappy, levels=20)
+    assert (trend(data).centre, data.used, data.lost) == ("falls", 2500, 500)
+
+
+def test_a_cause_that_is_mostly_missing_is_not_adjusted_for():
+    values = noise(4)
+    values[2, 200:] = np.nan
+    data = rows_of([NUMBER] * 4, *values)
+    assert (data.adjusted_for, data.lost) == (["d"], 0)
+
+
+def test_a_cause_with_a_level_for_every_few_rows_is_not_adjusted_for():
+    cause, effect = noise(2)[:, :200]
+    data = rows_of([NUMBER, NUMBER, "nominal"], cause, effect, np.arange(200) // 2, levels=100)
+    assert data.adjusted_for == []
+
+
+def test_strips_show_a_shift_and_no_spread_through_a_stronger_cause():
+    other, error = noise(2)
+    cause = other > 0
+    found = strips(
+        rows_of(["nominal", NUMBER, NUMBER], cause, 9 * other - 2 * cause + error, other)
+    )
+    highest, lowest = found.centre
+    assert (highest.group.label, lowest.group.label, found.spread) == ("L0", "L1", [])
+    assert float(highest.amount) - float(lowest.amount) == pytest.approx(2, abs=0.5)
+
+
+def test_a_rare_level_among_a_billion_rows_keeps_its_strip_but_is_not_quoted():
+    weights = np.array([500_000_000, 499_999_998, 2])
+    found = strips(rows_of(["nominal", NUMBER], [0, 1, 2], [1, 2, 50], weights=weights))
+    rare = found.strips[2]
+    assert (rare.rows, len(rare.points), rare.band) == (2, 2, None)
+    assert 0 < rare.median < 1
+    assert [extreme.amount for extreme in found.centre] == ["2", "1"]
+
+
+def test_ordered_levels_are_compared_from_one_level_upwards():
+    found = frequencies(rows_of(["nominal", "ordinal"], [0, 0, 1, 1], [0, 1, 2, 3]))
+    assert (found.contrast.outcome, found.contrast.shares.tolist()) == ("“L2” or higher", [0, 1])
+
+
+def test_rare_nominal_levels_are_pooled_and_no_row_is_lost():
+    labels, rows = groups_of("nominal", range(9), range(1, 10))
+    assert labels == ["L4", "L5", "L6", "L7", "L8", "(4 others)"]
+    assert rows == [5, 6, 7, 8, 9, 10]
+
+
+def test_ordinal_levels_keep_their_order_and_neighbours_are_pooled():
+    labels, rows = groups_of("ordinal", range(9), [1, 1, 1, 3, 3, 3, 3, 2, 1])
+    assert labels == ["L0 to L2", "L3", "L4", "L5", "L6", "L7 to L8"]
+    assert rows == [3] * 6
+
+
+@given(randoms, strategies.sampled_from([1e-9, 1, 1e9]), strategies.sampled_from([0, 1e6]))
+def test_a_range_holds_exactly_the_rows_that_its_label_names(random, scale, offset):
+    values = scale * (offset + random.normal(size=300))
+    labels, rows = groups_of(NUMBER, values, np.ones(300))
+    limits = [float(label.split()[0]) for label in labels[1:]]
+    assert rows == np.bincount(np.digitize(values, limits)).tolist()
+    assert min(rows) > 35
+
+
+def test_a_common_value_does_not_swallow_the_other_ranges():
+    labels, rows = groups_of(NUMBER, range(11), [900] + [10] * 10)
+    assert (labels[0], labels[-1], rows) == ("below 1", "9 or more", [900] + [20] * 5)
+
+
+def test_a_sample_follows_the_weights():
+    shares = np.bincount(sample(np.array([900_000_000, 100_000_000]), 10_000)) / 10_000
+    np.testing.assert_allclose(shares, [0.9, 0.1], atol=0.01)
+
+
+def test_close_numbers_get_the_digits_that_tell_them_apart():
+    assert numerals(np.array([0.12345, 3751.2])) == ["0.123", "3751"]
+    assert numerals(np.array([100.012, 100.034])) == ["100.012", "100.034"]
