@@ -48,16 +48,15 @@ def _continuous(column: Column, everywhere: Marginal, free: Marginal) -> ColumnM
 
 def _ordinal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
     curves = Curves.of(everywhere, column.amounts)
-    return ColumnModel(curves, OrdinalEffect.of(free), has_spread=len(everywhere.values) > 2)
+    if len(everywhere.values) == 2:  # whose order says nothing
+        return ColumnModel(curves, NominalEffect.of(everywhere), has_spread=False)
+    return ColumnModel(curves, OrdinalEffect.of(free), has_spread=True)
 
 
 def _nominal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
     levels = len(column.levels)
-    if levels == 2:  # which are in order either way round
-        return _ordinal(column, everywhere, free)
-    return ColumnModel(
-        Contrasts.of(everywhere, levels), NominalEffect.of(free, levels), has_spread=False
-    )
+    cause = Curves.of(everywhere) if levels == 2 else Contrasts.of(everywhere, levels)
+    return ColumnModel(cause, NominalEffect.of(everywhere), has_spread=False)
 
 
 _MODELS = {CONTINUOUS: _continuous, ORDINAL: _ordinal, NOMINAL: _nominal}

@@ -13,7 +13,6 @@ from bcd_jax.mechanisms.marginal import Marginal
 # Each class multiplies a family's terms, and the time grows with their square. The rarest levels
 # of a column with more share the last class.
 MOST_CLASSES = 12
-_UNSEEN = 0.5  # rows, for a level that occurs only under an intervention (Jeffreys' prior)
 
 
 class Softmax(NamedTuple):
@@ -58,29 +57,30 @@ class Softmax(NamedTuple):
 
 
 class NominalEffect(NamedTuple):
+    levels: np.ndarray  # the values that occur, rising
     class_of: np.ndarray  # [levels]
     share_of_class: np.ndarray  # [levels]  1, but for levels that share a class
 
     @classmethod
-    def of(cls, marginal: Marginal, levels: int) -> Self:
-        counts = np.bincount(marginal.values.astype(int), marginal.counts, levels).clip(_UNSEEN)
-        commonest_first = np.argsort(np.argsort(-counts, kind="stable"))
+    def of(cls, marginal: Marginal) -> Self:
+        commonest_first = np.argsort(np.argsort(-marginal.counts, kind="stable"))
         class_of = commonest_first.clip(max=MOST_CLASSES - 1)
-        return cls(class_of, counts / np.bincount(class_of, counts)[class_of])
+        class_counts = np.bincount(class_of, marginal.counts)
+        return cls(marginal.values, class_of, marginal.counts / class_counts[class_of])
 
     @property
     def classes(self) -> int:
         return int(self.class_of.max()) + 1
 
     def likelihood(self, values: np.ndarray) -> Softmax:
-        classes = self.class_of[values.astype(int)].astype(np.int32)
+        classes = self.class_of[self.levels.searchsorted(values)].astype(np.int32)
         return Softmax(classes, np.arange(MOST_CLASSES) < self.classes)  # type: ignore[arg-type]
 
     def log_constant(self, values: np.ndarray) -> np.ndarray:
-        return np.log(self.share_of_class)[values.astype(int)]
+        return np.log(self.share_of_class)[self.levels.searchsorted(values)]
 
     def sample(
         self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
     ) -> np.ndarray:
         log_odds = predictors[self.class_of] + np.log(self.share_of_class)[:, None]
-        return np.argmax(log_odds + random.gumbel(size=log_odds.shape), axis=0).astype(float)
+        return self.levels[np.argmax(log_odds + random.gumbel(size=log_odds.shape), axis=0)]

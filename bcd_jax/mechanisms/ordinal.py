@@ -53,16 +53,18 @@ class OrderedProbit(NamedTuple):
         return Rows(rows, slopes, jax.scipy.special.ndtri(middle.clip(1e-6, 1 - 1e-6))[None])
 
     def curvature(self, predictors: Array, weights: Array) -> tuple[Array, Array]:
-        """The Gauss-Newton matrix, with a part for each of the three concave factors above."""
+        """The Gauss-Newton matrix, since the log-likelihood is concave in the two log-odds.
+
+        The three factors above curve by a in the lower one, b in the upper and c in their
+        difference. The two parts are the Cholesky factor of that 2 × 2 matrix.
+        """
         ends, linear = jax.linearize(self._log_odds, predictors)
         low, high = jax.vmap(linear, out_axes=1)(jnp.eye(4)[..., None] * jnp.ones_like(predictors))
-        halves = jnp.stack([*ends, ends[1] - ends[0]]).clip(-60, 60) / 2
-        parts = (
-            low / jnp.cosh(halves[0]),
-            high / jnp.cosh(halves[1]),
-            (high - low) / jnp.sinh(halves[2]),
-        )
-        return weighted(jnp.stack(parts, axis=1) / 2, jnp.sqrt(weights)), jnp.ones((4, 4))
+        halves = jnp.stack([*ends, ends[1] - ends[0]]).clip(-30, 30) / 2
+        a, b = 1 / (2 * jnp.cosh(halves[:2])) ** 2
+        c = 1 / (2 * jnp.sinh(halves[2])) ** 2
+        parts = (a * low - c * (high - low)) / jnp.sqrt(a + c), high * jnp.sqrt(b + a * c / (a + c))
+        return weighted(jnp.stack(parts, axis=1), jnp.sqrt(weights)), jnp.ones((4, 4))
 
     def information(self, curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:
         return coupled_information(curvature, design, predictor)

@@ -56,8 +56,13 @@ _SCALE_SLOPE = 0.06  # the spread changes by about a quarter for each standard d
 _SCALE_CURVE = 0.2
 _SCALE_LEVEL = 0.12  # again as with a two-valued number
 _SCALE_PRODUCT = 0.005
-# Log-odds have noise of variance π²/3 where a standardised effect has about 0.4.
-_ODDS = 8.0
+# By Bayes' rule, levels whose means differ by δ have log-odds with the slope δ. With this factor on
+# a mean's variances, a weak link between levels and a number has the same prior either way round.
+_ODDS = _LEVEL / _SLOPE
+# Levels have no curves as a cause. If a number's were dear, every link that shows none would
+# point away from the levels. So they start small, and their amplitude grows if the data ask.
+_ODDS_CURVE = 0.05
+_ODDS_CONSTANT = 4.0  # shares down to a few in a thousand, at 2 sd
 
 # Products of one function from each of several parents, with their prior variances. A family gets
 # as many of these classes, whole, as fit. 0 stands for a parent's line or each of its contrasts,
@@ -147,17 +152,16 @@ def _number_terms(means: Sequence[Shape], variances: Sequence[Shape], curved: bo
 
 def _odds_terms(parents: Sequence[Shape], classes: int) -> list[_Term]:
     """A mean's terms for every class. None is a reference, so the classes' order cannot matter."""
-    shared = [_Term((), MEAN, _FIXED, 1.0)]
+    shared = [_Term((), MEAN, _FIXED, _ODDS_CONSTANT)]
     for place, shape in enumerate(parents):
-        own = _own_mean_terms(place, shape, _ODDS_CURVES)
-        # There is no scale to shrink when an effect is sharp, so the slopes' size is learnt too.
-        shared += [term._replace(group=_LEVELS) if term.group == _FIXED else term for term in own]
-    shared += _interactions(parents, room=USUAL_TERMS // classes - len(shared))
-    return [
-        term._replace(predictor=index, variance=_ODDS * term.variance)
-        for term in shared
-        for index in range(classes)
-    ]
+        for term in _own_mean_terms(place, shape, _SMOOTH_CURVES if classes == 2 else _ODDS_CURVES):
+            if term.group == _MEAN_CURVES:
+                shared.append(term._replace(variance=_ODDS_CURVE))
+            else:  # No scale shrinks when an effect is sharp, so the slopes' size is learnt too.
+                shared.append(term._replace(group=_LEVELS, variance=_ODDS * term.variance))
+    for term in _interactions(parents, room=USUAL_TERMS // classes - len(shared)):
+        shared.append(term._replace(variance=_ODDS * term.variance))
+    return [term._replace(predictor=index) for term in shared for index in range(classes)]
 
 
 def _own_mean_terms(place: int, shape: Shape, most_curves: int) -> list[_Term]:
