@@ -31,7 +31,9 @@ def with_gaps(table: pd.DataFrame, seed: int, share: float = 0.2) -> pd.DataFram
     return table.mask(gaps.assign(**{complete: False}))
 
 
-def _column(random: np.random.Generator, kind: str, parents: list[np.ndarray], rows: int) -> np.ndarray:
+def _column(
+    random: np.random.Generator, kind: str, parents: list[np.ndarray], rows: int
+) -> np.ndarray:
     def signal(some: list[np.ndarray]) -> np.ndarray:
         return sum((_influence(random, parent) for parent in some), np.zeros(rows))
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from bcd_jax._version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of every stored result but those below
+_LATER_VERSIONS = {"posterior": 2}
 
 
 def versions() -> dict[str, str]:
@@ -24,6 +25,11 @@ def _versions() -> dict[str, str]:
     }
 
 
+def format_version(what: str) -> int:
+    """The one that is written. All earlier ones are read too."""
+    return _LATER_VERSIONS.get(what, FORMAT_VERSION)
+
+
 def stamp(what: str) -> dict[str, Any]:
     """The attributes by which `load_dataset` knows a file."""
-    return {"format": f"bcd_jax.{what}", "format_version": FORMAT_VERSION}
+    return {"format": f"bcd_jax.{what}", "format_version": format_version(what)}

@@ -27,7 +27,8 @@ class Posterior:
     `discover` and `load_posterior` make one; the constructor is not public.
 
     A "mean" edge moves its effect's mean and a "variance" edge its variance; "any" is either.
-    Categorical methods give only "any". In every matrix the row is the cause.
+    An edge that moves the shares of a nominal or two-valued column counts as a mean edge. A table
+    without continuous columns gives only "any". In every matrix the row is the cause.
 
     Attributes:
         names: The variables, in the order of the rows and columns.
@@ -134,7 +135,7 @@ class Posterior:
         save_result(self._result, path, checks.switch("overwrite", overwrite))
 
     def __str__(self) -> str:
-        return summary(self._graphs, self.method)
+        return summary(self._graphs, self.method, self._with_only_shares())
 
     def __repr__(self) -> str:
         return (
@@ -150,7 +151,14 @@ class Posterior:
 
         drawing = draw(self.names, selected_edges(self._graphs))
         headline = str(self).splitlines()[0]
-        return render("posterior.html", posterior=self, drawing=drawing, headline=headline)
+        reworded = {"mean": "moves the mean or the shares"} if self._with_only_shares() else {}
+        return render(
+            "posterior.html", posterior=self, drawing=drawing, headline=headline, reworded=reworded
+        )
+
+    def _with_only_shares(self) -> list[str]:
+        columns = self._result.model.columns if self._result.model else ()
+        return [column.name for column in columns if column.has_only_shares]
 
     def _kind(self, kind: str) -> str:
         if checks.one_of("kind", kind, KINDS) not in self.kinds:

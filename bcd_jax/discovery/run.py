@@ -33,7 +33,11 @@ def run(
     title = f"{columns} {table.kind} columns, {rows:,} rows, method {config['method']}"
     with show_status(title, progress) as say, _cores() as pool:
         found = method.find(Task(table, known, config["seed"], pool, say))
-    diagnostics = dict(found.diagnostics)
+    diagnostics = {
+        **found.diagnostics,
+        "column_kinds": {column.name: column.kind for column in table.columns},
+        "missing_cells": int(np.sum(table.weights @ ~table.observed)),
+    }
     if truth is not None:
         diagnostics["truth"] = [
             [table.names[cause], table.names[effect], kind]

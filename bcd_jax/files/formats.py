@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.versions import FORMAT_VERSION, stamp
+from bcd_jax._base.versions import FORMAT_VERSION, format_version, stamp
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,12 +27,14 @@ def save_dataset(dataset: "xr.Dataset", path: Path) -> None:
     dataset.to_netcdf(path, engine="scipy")
 
 
-def require_readable(file: Path, version: object) -> None:
-    if str(version) != str(FORMAT_VERSION):
+def require_readable(file: Path, what: str, version: object) -> int:
+    latest = format_version(what)
+    if str(version) not in map(str, range(1, latest + 1)):
         raise InputError(
-            f"{file} has format version {version} and this release reads up to {FORMAT_VERSION}: "
+            f"{file} has format version {version} and this release reads up to {latest}: "
             "upgrade bcd_jax"
         )
+    return int(str(version))
 
 
 def load_dataset(file: Path, what: str, variable: str) -> "xr.Dataset":
@@ -55,7 +57,7 @@ def load_dataset(file: Path, what: str, variable: str) -> "xr.Dataset":
     if found != stamp(what)["format"]:
         reason = f"it is a {found}" if found.startswith("bcd_jax.") else "bcd_jax did not write it"
         raise InputError(f"{file} is not a stored {what}: {reason}")
-    require_readable(file, dataset.attrs.get("format_version"))
+    version = require_readable(file, what, dataset.attrs.get("format_version"))
     if variable not in dataset:
         raise InputError(f"{file} is damaged or cut short")
-    return dataset.assign_attrs(format_version=FORMAT_VERSION)
+    return dataset.assign_attrs(format_version=version)

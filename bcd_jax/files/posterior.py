@@ -2,6 +2,7 @@
 
 import json
 import os
+import zipfile
 import zlib
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 POSTERIOR_FILE = "posterior.nc"
 _JSON_ATTRIBUTES = ("config", "warnings", "notes", "diagnostics", "versions")
+_SINCE_FORMAT_2 = ("findings",)
 
 
 def save_result(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
@@ -30,13 +32,13 @@ def save_result(result: Result, path: str | os.PathLike[str], overwrite: bool) -
         formats.save_dataset(as_dataset(result), scratch / file.name)
 
 
-def load_result(path: str | os.PathLike[str]) -> Result:
-    """Open a stored posterior, from a result's folder or from its `.nc` file."""
+def load_result(path: str | os.PathLike[str], with_model: bool = True) -> Result:
+    """From a result's folder or its `.nc` file. Only the fitted model needs JAX."""
     file = formats.file_at(path, POSTERIOR_FILE)
     dataset = formats.load_dataset(file, "posterior", "samples")
     try:
-        return _from_dataset(dataset)
-    except (LookupError, TypeError, ValueError) as error:
+        return _from_dataset(dataset, with_model)
+    except (LookupError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"{file} is damaged or cut short") from error
 
 
@@ -60,22 +62,30 @@ def as_dataset(result: Result) -> "xr.Dataset":
             **stamp("posterior"),
             "method": result.method,
             **{name: json.dumps(getattr(result, name)) for name in _JSON_ATTRIBUTES},
+            "findings": json.dumps([finding._asdict() for finding in result.findings]),
         },
     )
+    if result.model is not None:
+        from bcd_jax.files.model import pack_model
+
+        dataset["model"] = "model_byte", np.frombuffer(pack_model(result.model), np.int8)
     return dataset.assign_attrs(checksum=_checksum(dataset))
 
 
 def _checksum(dataset: "xr.Dataset") -> str:
     """NetCDF 3 has none of its own, and a changed bit would pass for another edge."""
     labels = [dataset[name].values.tolist() for name in ("kind", "cause")]
-    texts = [dataset.attrs[name] for name in ("method", *_JSON_ATTRIBUTES)]
+    later = _SINCE_FORMAT_2 if dataset.attrs["format_version"] > 1 else ()
+    texts = [dataset.attrs[name] for name in ("method", *_JSON_ATTRIBUTES, *later)]
     total = zlib.crc32(json.dumps([labels, texts]).encode())
     for name, dtype in {"probability": ">f8", "selected": "i1", "samples": "i1"}.items():
         total = zlib.crc32(dataset[name].values.astype(dtype).tobytes(), total)
+    if "model" in dataset:
+        total = zlib.crc32(dataset["model"].values.tobytes(), total)
     return f"{total:08x}"
 
 
-def _from_dataset(dataset: "xr.Dataset") -> Result:
+def _from_dataset(dataset: "xr.Dataset", with_model: bool) -> Result:
     if dataset.attrs["checksum"] != _checksum(dataset):
         raise ValueError("the checksum differs")
     names, kinds = dataset["cause"].values.tolist(), dataset["kind"].values.tolist()
@@ -90,12 +100,25 @@ def _from_dataset(dataset: "xr.Dataset") -> Result:
         # The stored selection stands: it kept the knowledge, and later releases may choose anew.
         dict(zip(kinds, dataset["selected"].values.astype(bool), strict=True)),
     )
+    model = None
+    if with_model and "model" in dataset:
+        from bcd_jax.files.model import unpack_model
+
+        model = unpack_model(dataset["model"].values.tobytes())
     return Result(
         graphs=graphs,
         method=dataset.attrs["method"],
         config=about["config"],
-        findings=tuple(Finding("uncoded", (), sentence) for sentence in about["warnings"]),
+        findings=_findings(dataset),
         notes=tuple(about["notes"]),
         diagnostics=about["diagnostics"],
         versions=about["versions"],
+        model=model,
     )
+
+
+def _findings(dataset: "xr.Dataset") -> tuple[Finding, ...]:
+    if dataset.attrs["format_version"] == 1:  # which kept only the sentences
+        return tuple(Finding("uncoded", (), one) for one in json.loads(dataset.attrs["warnings"]))
+    stored = json.loads(dataset.attrs["findings"])
+    return tuple(Finding(**one | {"columns": tuple(one["columns"])}) for one in stored)

@@ -1,6 +1,6 @@
 """A posterior's selected edges, strongest first, as summaries, exports and pages list them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -44,8 +44,10 @@ def edges_of(
     return sorted(edges, key=lambda edge: (-edge.probability, edge.cause, edge.effect))
 
 
-def summary(graphs: GraphDistribution, method: str) -> str:
+def summary(graphs: GraphDistribution, method: str, shares: Collection[str] = ()) -> str:
     """A few lines for a terminal. Names come last on each, so that any width lines up.
+
+    Edges into the columns that `shares` names move the shares of their levels.
 
     >>> mean, variance = np.zeros((2, 4, 3, 3), bool)
     >>> mean[:, 0, 1] = variance[:3, 1, 2] = True
@@ -71,7 +73,8 @@ def summary(graphs: GraphDistribution, method: str) -> str:
         lines.append(line([f"P({kind})" for kind in ("edge", *moments)], "moves", "edge"))
     for edge in edges[:_MOST_IN_SUMMARY]:
         cells = [f"{edge.probabilities[kind]:.2f}" for kind in ("any", *moments)]
-        lines.append(line(cells, edge.kind, f"{edge.cause} → {edge.effect}"))
+        moves = "shares" if edge.effect in shares else edge.kind
+        lines.append(line(cells, moves, f"{edge.cause} → {edge.effect}"))
     if len(edges) > _MOST_IN_SUMMARY:
         lines.append(f"  and {len(edges) - _MOST_IN_SUMMARY} more")
     return "\n".join(lines)

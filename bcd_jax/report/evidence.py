@@ -8,7 +8,7 @@ from bcd_jax.report.frequencies import Frequencies, frequencies
 from bcd_jax.report.rows import EdgeRows, edge_rows
 from bcd_jax.report.strips import Strips, strips
 from bcd_jax.report.trends import Trend, trend
-from bcd_jax.tables.table import CONTINUOUS, NOMINAL, Column, Table
+from bcd_jax.tables.table import CONTINUOUS, Column, Table
 
 
 class Evidence(NamedTuple):
@@ -49,7 +49,7 @@ def what_moves(effect: Column) -> dict[str, str]:
     """
     if effect.kind == CONTINUOUS:
         mean, variance, either = "mean", "variance", "distribution"
-    elif effect.kind == NOMINAL or len(effect.levels) == 2:
+    elif effect.has_only_shares:
         return dict.fromkeys(["mean", "variance", "both", "any"], "shares")
     else:
         mean, variance, either = "level", "spread", "shares"

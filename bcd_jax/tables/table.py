@@ -21,6 +21,11 @@ class Column(NamedTuple):
     levels: tuple[str, ...] = ()  # an ordinal column's from the lowest to the highest
     amounts: tuple[float, ...] = ()  # of an ordinal column's levels, if they are numbers
 
+    @property
+    def has_only_shares(self) -> bool:
+        """Unordered levels, or two, have no mean and no spread apart from their shares."""
+        return self.kind == NOMINAL or len(self.levels) == 2
+
     def as_numbers(self, values: np.ndarray) -> np.ndarray:
         """Its values on their own scale. Levels that are not numbers keep their codes."""
         if not self.amounts:

@@ -78,7 +78,7 @@ def _from_file(file: Path, kind: str) -> Graphs:
         stored = opening.peek(stream, 4) in _NETCDF
         rows = [] if stored else [row.cells for row in text_rows(stream, Remarks())]
     if stored:
-        return _from_result(load_result(file), str(file))
+        return _from_result(load_result(file, with_model=False), str(file))
     return _from_rows(rows, str(file), kind)
 
 

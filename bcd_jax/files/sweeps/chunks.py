@@ -51,7 +51,7 @@ def read_chunk(file: Path, plan: Plan) -> Stored | None:
         return None
     if found != _FORMAT:
         return None
-    formats.require_readable(file, version)
+    formats.require_readable(file, "chunk", version)
     # The list of a zip's members has no checksum, so one may be missing or misnamed.
     same_learner = about["config"]["learner"] == plan.learner.name
     if not set(plan.axes) < set(arrays) or (
