@@ -48,6 +48,12 @@ def test_a_kind_binds_only_its_own_graph():
     assert required[:, 2, 3].tolist() == [False, True, True]
 
 
+def test_no_causes_and_no_effects_forbid_edges_and_give_no_order():
+    before, allowed, _ = Constraints.of(Knowledge(no_causes="a", no_effects=["c", "d"]), NAMES)
+    assert not before.any()
+    np.testing.assert_array_equal(allowed, [graph_of(NAMES, "ab", "ac", "ad", "bc", "bd")] * 2)
+
+
 def test_a_categorical_method_has_one_graph():
     _, allowed, required = Constraints.of(Knowledge(required=[("a", "b")]), NAMES, ("any",))
     assert (allowed[0].sum(), allowed[1].sum(), required[2].sum()) == (11, 0, 1)
@@ -73,6 +79,10 @@ def test_a_categorical_method_has_one_graph():
         ({"before": ("ab", "cd")}, "each entry of `before` must be a pair"),
         ({"before": [{"a", "b"}]}, "each entry of `before`"),
         ({"before": [("a", None)]}, "each entry of `before`"),
+        ({"no_causes": "b", "required": [("a", "b")]}, "'b' has no causes"),
+        ({"no_effects": "a", "required": [("a", "b")]}, "'a' has no effects"),
+        ({"no_effects": ["e"]}, "the table lacks: 'e'"),
+        ({"no_causes": [("a", "b")]}, "`no_causes` must be a list of names"),
         ({"before": None}, "`before` must be a list"),
         ({"tiers": ["a", "b"]}, "each entry of `tiers` must be a list of names"),
         ({"forbidden": {"a": "b"}}, "`forbidden` must be a list"),
@@ -87,7 +97,9 @@ def test_unusable_knowledge_is_refused_with_the_reason(arguments, message):
 
 
 def test_knowledge_survives_json():
-    knowledge = Knowledge(before=[(0, np.int64(1))], tiers=[["温度"]], required=[["a", "b"]])
+    knowledge = Knowledge(
+        before=[(0, np.int64(1))], tiers=[["温度"]], required=[["a", "b"]], no_causes=[2]
+    )
     assert Knowledge(**json.loads(json.dumps(dataclasses.asdict(knowledge)))) == knowledge
 
 

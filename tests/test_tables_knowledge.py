@@ -41,6 +41,21 @@ def test_our_format_states_every_kind_of_knowledge(read, encoding):
     )
 
 
+def test_the_short_forms_say_what_has_no_causes_or_no_effects(read):
+    text = """
+        age, sex has no causes
+        forbid * -> site, "*"
+        death, has no effects Have  No Effects
+        forbid cost->*
+        forbid "*" -> age
+    """
+    assert read(text) == Knowledge(
+        no_causes=["age", "sex", "site", "*"],
+        no_effects=["death", "has no effects", "cost"],
+        forbidden=[("*", "age")],
+    )
+
+
 def test_numbered_tiers_are_ordered_by_their_numbers(read):
     assert read("tier 10: c\ntier 2: a\ntier 2: b").tiers == (("a", "b"), ("c",))
 
@@ -95,6 +110,10 @@ def test_tetrads_comma_form_keeps_spaces_in_names(read):
         ("require a -> b (varience)", "did you mean 'variance'"),
         ("require a -> a", "cause itself"),
         ("forbid a -> b -> c", "one arrow"),
+        ("forbid * -> *", "* stands for every variable only in"),
+        ("forbid *, a -> b", "* stands for every variable only in"),
+        ("forbid * -> a (mean)", "with no kind of edge"),
+        ("require * -> a", "* stands for every variable only in"),
         ("forbid a <-> b", "one arrow"),
         ('tier: "a" "b"', "commas between names"),
         ('"a before b', "quotes around the whole"),

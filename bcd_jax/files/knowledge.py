@@ -52,6 +52,8 @@ class _Statements:
         self.tier_of: dict[str, int] = {}
         self.forbidden: dict[tuple[str, str, str], None] = {}
         self.required: dict[tuple[str, str, str], None] = {}
+        self.no_causes: list[str] = []
+        self.no_effects: list[str] = []
         self.mentioned: set[str] = set()
 
     def mention(self, names: Iterable[str]) -> list[str]:
@@ -84,6 +86,8 @@ class _Statements:
             tiers=[self.tier(number) for number in sorted(set(self.tier_of.values()))],
             forbidden=list(self.forbidden),
             required=list(self.required),
+            no_causes=self.no_causes,
+            no_effects=self.no_effects,
         )
 
 
@@ -104,9 +108,13 @@ class _OwnReader(_Statements):
         elif len(groups := re.split(r"(?i)(?<=\s)before(?=\s)", line)) > 1:
             for earlier, later in itertools.pairwise(map(self._names, groups)):
                 self.before |= dict.fromkeys(itertools.product(earlier, later))
+        elif lack := re.fullmatch(r"(?i)(.*)\s(?:has|have)\s+no\s+(cause|effect)s?\.?", line):
+            names = self.no_causes if lack[2].lower() == "cause" else self.no_effects
+            names += self._names(lack[1])
         else:
             raise InputError(
-                "expected 'A before B', 'tier: A, B', 'forbid A -> B' or 'require A -> B'"
+                "expected 'A before B', 'tier: A, B', 'forbid A -> B', 'require A -> B', "
+                "'A has no causes' or 'A has no effects'"
             )
 
     def _set_aside(self, match: re.Match[str]) -> str:
@@ -125,7 +133,19 @@ class _OwnReader(_Statements):
         sides = re.split(_ARROW, text)
         if len(sides) != 2 or sides[0].endswith("<"):
             raise InputError("expected one arrow, from cause to effect: give each edge a line")
-        self.add_edges(forbid, self._names(sides[0]), self._names(sides[1]), kind)
+        causes, effects = (side.strip() for side in sides)
+        stars = [name.strip() for name in f"{causes},{effects}".split(",")].count("*")
+        if not stars:
+            self.add_edges(forbid, self._names(causes), self._names(effects), kind)
+        elif stars > 1 or not forbid or kind != "any" or "*" not in (causes, effects):
+            raise InputError(
+                "* stands for every variable only in 'forbid * -> A' and 'forbid A -> *', with no "
+                "kind of edge: list the names, or put double quotes around a * that is a name"
+            )
+        elif causes == "*":
+            self.no_causes += self._names(effects)
+        else:
+            self.no_effects += self._names(causes)
 
     def _names(self, text: str) -> list[str]:
         return self.mention(self._name(part.strip()) for part in text.split(","))

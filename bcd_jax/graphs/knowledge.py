@@ -25,6 +25,8 @@ class Knowledge:
         forbidden: Edges (cause, effect) or (cause, effect, kind) that do not exist. The kind is
             "mean", "variance" or, by default, "any".
         required: Edges that do exist, in the same form.
+        no_causes: Names that no edge leads to.
+        no_effects: Names that no edge leaves.
 
     `dataclasses.asdict` gives a form that JSON can hold and that `Knowledge(**...)` takes back.
 
@@ -36,6 +38,8 @@ class Knowledge:
     tiers: Sequence[Sequence[str]] = ()
     forbidden: Sequence[Sequence[str]] = ()
     required: Sequence[Sequence[str]] = ()
+    no_causes: Sequence[str] = ()
+    no_effects: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         checks = {"before": _pair, "tiers": _tier, "forbidden": _edge, "required": _edge}
@@ -44,11 +48,37 @@ class Knowledge:
             if not _is_collection(entries, ordered=field == "tiers"):
                 raise InputError(f"`{field}` must be a list, got {entries!r}")
             object.__setattr__(self, field, tuple(check(field, entry) for entry in entries))
+        for field in "no_causes", "no_effects":
+            object.__setattr__(self, field, _names(field, getattr(self, field)))
         counts = Counter(itertools.chain(*self.tiers))
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise InputError(
                 f"the knowledge puts {listed(map(quoted, repeated))} in more than one tier"
             )
+
+
+def mentioned(knowledge: Knowledge) -> list[str]:
+    """Every name in the knowledge."""
+    edges = (edge[:2] for edge in (*knowledge.forbidden, *knowledge.required))
+    groups = (
+        *knowledge.before,
+        *knowledge.tiers,
+        *edges,
+        knowledge.no_causes,
+        knowledge.no_effects,
+    )
+    return list(dict.fromkeys(itertools.chain(*groups)))
+
+
+def with_context(knowledge: Knowledge, context: Sequence[str]) -> Knowledge:
+    """With no causes for the columns that were set from outside."""
+    for cause, effect, _ in knowledge.required:
+        if effect in context:
+            raise InputError(
+                f"the knowledge requires the edge {arrows(cause, effect)}, but {quoted(effect)} is "
+                "in `context` and so has no causes: take it out of one of them"
+            )
+    return dataclasses.replace(knowledge, no_causes=(*knowledge.no_causes, *context))
 
 
 class Constraints(NamedTuple):
@@ -71,18 +101,16 @@ class Constraints(NamedTuple):
     @classmethod
     def of(cls, knowledge: Knowledge, names: Sequence[str], kinds: Sequence[str] = MOMENTS) -> Self:
         """The knowledge as arrays over `names`, for a method that finds edges of these `kinds`."""
-        edges = [*knowledge.forbidden, *knowledge.required]
-        mentioned = itertools.chain(
-            *knowledge.before, *knowledge.tiers, *(edge[:2] for edge in edges)
-        )
-        require_known(mentioned, names, "the knowledge names variables that the table lacks")
-        for cause, effect, kind in edges:
+        problem = "the knowledge names variables that the table lacks"
+        require_known(mentioned(knowledge), names, problem)
+        for cause, effect, kind in (*knowledge.forbidden, *knowledge.required):
             if kind not in (*kinds, "any"):
                 raise InputError(
                     f"the knowledge has the {kind} edge {arrows(cause, effect)}, but categorical "
                     "variables have no mean or variance: leave out the kind"
                 )
         forbidden = _by_kind(knowledge.forbidden, names)
+        forbidden[2] |= _cut_off(knowledge, names)
         required = _by_kind(knowledge.required, names)
         required[2] = required.any(axis=0)
         tiers = itertools.combinations(knowledge.tiers, 2)
@@ -102,6 +130,19 @@ class Constraints(NamedTuple):
                 f"{arrows(names[row], names[column])}"
             )
         return cls(before, allowed, required)
+
+
+def _cut_off(knowledge: Knowledge, names: Sequence[str]) -> np.ndarray:
+    """The edges into the variables that have no causes, and out of those that have no effects."""
+    for cause, effect, _ in knowledge.required:
+        if effect in knowledge.no_causes or cause in knowledge.no_effects:
+            name, what = (effect, "causes") if effect in knowledge.no_causes else (cause, "effects")
+            raise InputError(
+                f"the knowledge requires the edge {arrows(cause, effect)}, but also says that "
+                f"{quoted(name)} has no {what}: take out one of the two"
+            )
+    no_effects = np.array([name in knowledge.no_effects for name in names])
+    return no_effects[:, None] | np.array([name in knowledge.no_causes for name in names])
 
 
 def _consistent_order(orders: Mapping[str, np.ndarray], names: Sequence[str]) -> np.ndarray:
@@ -143,6 +184,14 @@ def _words(field: str, entry: Any, form: str, lengths: Sequence[int] = ()) -> tu
         if fits and all(isinstance(word, str | numbers.Integral) for word in words):
             return tuple(map(str, words))
     raise InputError(f"each entry of `{field}` must be {form}, got {entry!r}")
+
+
+def _names(field: str, value: Any) -> tuple[str, ...]:
+    """One name or several."""
+    names = list(value) if _is_collection(value, ordered=False) else [value]
+    if not all(isinstance(name, str | numbers.Integral) for name in names):
+        raise InputError(f"`{field}` must be a list of names, got {value!r}")
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 def _pair(field: str, entry: Any) -> tuple[str, ...]:
