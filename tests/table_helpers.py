@@ -29,8 +29,41 @@ def refusal(source, **options):
     return line
 
 
+def mixed(seed=0, rows=120):
+    random = np.random.default_rng(seed)
+    return measured(seed, rows, "ab").assign(
+        soil=random.choice(["clay", "loam", "sand"], rows), visits=random.choice([0, 1, 5], rows)
+    )
+
+
 def assert_same(table, expected, names=True):
-    assert (table.kind, table.levels) == (expected.kind, expected.levels)
+    assert [column[1:] for column in table.columns] == [column[1:] for column in expected.columns]
     assert table.names == expected.names or not names
-    np.testing.assert_array_equal(table.values, expected.values, strict=True)
-    np.testing.assert_array_equal(table.targets, expected.targets, strict=True)
+    for field in ("values", "intervened", "weights"):
+        np.testing.assert_array_equal(getattr(table, field), getattr(expected, field), strict=True)
+
+
+def kinds(table):
+    return [column.kind for column in table.columns]
+
+
+def levels(table):
+    return tuple(column.levels for column in table.columns)
+
+
+def warnings(table):
+    return tuple(finding.message for finding in table.findings)
+
+
+def found(table):
+    return [(finding.code, *finding.columns) for finding in table.findings]
+
+
+def noted(table):
+    return " ".join(table.notes)
+
+
+def targets(table):
+    """Each row's one target, or -1."""
+    assert table.intervened.sum(axis=1).max() <= 1
+    return np.where(table.intervened.any(axis=1), table.intervened.argmax(axis=1), -1).tolist()

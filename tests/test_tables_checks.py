@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from table_helpers import assert_same, measured, refusal, surveyed
+from table_helpers import assert_same, levels, measured, refusal, surveyed, targets, warnings
 
 from bcd_jax.files.tables.read import read_table
 
@@ -20,10 +20,10 @@ units = st.sampled_from([(1, 0), (1e-200, 0), (-1e200, 0), (1, 1e9), (1.8, 32), 
 def test_codes_spell_the_cells_and_do_not_depend_on_row_order(seed):
     frame = surveyed(seed)
     table = read_table(frame)
-    assert table.levels == (("None", "a bit", "très fort"), ("Köln", "Paris, TX"), ("2", "10"))
-    assert table.values.dtype == table.targets.dtype == np.int32
-    for name, codes, levels in zip(table.names, table.values.T, table.levels, strict=True):
-        assert [levels[code] for code in codes] == frame[name].astype(str).tolist()
+    assert levels(table) == (("None", "a bit", "très fort"), ("Köln", "Paris, TX"), ("2", "10"))
+    assert table.values.dtype == np.float64
+    for name, codes, labels in zip(table.names, table.values.T, levels(table), strict=True):
+        assert [labels[int(code)] for code in codes] == frame[name].astype(str).tolist()
     np.testing.assert_array_equal(read_table(frame[::-1]).values, table.values[::-1])
 
 
@@ -41,8 +41,7 @@ def test_the_kind_follows_the_columns_unless_it_is_given(column, kind):
     frame = pd.DataFrame({"x": column, "y": np.arange(60) % 5})
     table = read_table(frame)
     assert table.kind == kind
-    assert f"treated as {kind} because" in table.notes[0]
-    assert read_table(frame, kind="categorical").values.dtype == np.int32
+    assert all(levels(read_table(frame, kind="categorical")))
     np.testing.assert_array_equal(read_table(frame, kind="continuous").values, frame.astype(float))
 
 
@@ -57,9 +56,9 @@ def test_arrays_and_other_tables_are_accepted():
     for source in (values, values.astype(">f8"), values.tolist(), pa.table(frame)):
         assert_same(read_table(source), read_table(frame))
     assert read_table(pd.DataFrame(values), ignore=["1"]).names == ("0", "2")
-    assert "'x1' (row 0)" in refusal(np.ma.masked_equal(values, values[0, 1]))
+    assert not read_table(np.ma.masked_equal(values, values[0, 1])).observed[0, 1]
     binned = frame.apply(pd.cut, bins=[-999, 0, 999])
-    assert read_table(binned).levels[0] == ("(-999, 0]", "(0, 999]")
+    assert levels(read_table(binned))[0] == ("(-999, 0]", "(0, 999]")
 
 
 @given(seeds, units, units)
@@ -68,7 +67,7 @@ def test_units_never_make_a_table_invalid(seed, first, second):
     frame["a"], frame["b"] = frame.a * first[0] + first[1], frame.b * second[0] + second[1]
     table = read_table(frame)
     np.testing.assert_array_equal(table.values, frame)
-    assert table.warnings == ()
+    assert warnings(table) == ()
 
 
 @given(seeds, units)
@@ -84,7 +83,7 @@ def test_a_computed_column_is_refused_in_any_units(seed, unit):
 def test_a_copy_is_found_in_tables_that_are_wide_or_long():
     for rows, columns in ((20, 40), (50_000, 3)):
         frame = measured(rows=rows, names=numbered(columns))
-        assert read_table(frame).warnings == ()
+        assert warnings(read_table(frame)) == ()
         assert "'z' is a rescaled copy of 'v2'" in refusal(frame.assign(z=3 * frame.v2))
 
 
@@ -95,7 +94,7 @@ def numbered(count):
 def test_a_shared_outlier_is_not_a_linear_relation():
     frame = measured()
     frame.iloc[0] = 1e15
-    assert read_table(frame).warnings == ()
+    assert warnings(read_table(frame)) == ()
 
 
 @pytest.mark.parametrize(
@@ -106,14 +105,26 @@ def test_a_shared_outlier_is_not_a_linear_relation():
         (surveyed().assign(d=surveyed().pain), {}, "'d' is a duplicate of 'pain'"),
         (measured().assign(d=np.nan), {"drop_missing": True}, "'d' has only missing values"),
         (measured().assign(d=[-np.inf, *range(29)]), {}, "'d' is infinite in row 0"),
-        (measured().assign(d=[None, 1, 2] * 10), {}, "'d' (rows 0, 3, 6, 9, 12 and 5 more)"),
-        (measured().assign(d=[None, 1] * 15), {"drop_missing": True}, "15 are complete"),
-        (measured().assign(d=["M", "F"] * 15), {}, "'d' holds text such as 'M'"),
+        (measured().assign(d=[None, None, 1, 2, 3] * 6), {}, "'d' has only 18 values"),
+        (
+            measured().assign(d=[None, 1, None, 2, None, 3] * 5),
+            {"drop_missing": True},
+            "15 are complete",
+        ),
+        (
+            measured().assign(d=["M", "F"] * 15),
+            {"kind": "continuous"},
+            "'d' holds text such as 'M'",
+        ),
         (measured().assign(d=[f"{i} kg" for i in range(30)]), {}, "without units"),
         (measured().assign(d=pd.date_range("2020", periods=30)), {}, "'d' looks like dates"),
         (measured().assign(d=[[1], [2]] * 15), {}, "'d' holds list"),
-        (surveyed().assign(d=numbered(60)), {}, "'d' has a different value in every row"),
-        (surveyed(rows=202).assign(d=numbered(101) * 2), {}, "101 levels and the limit is 100"),
+        (measured(), {"kind": "categorical"}, "'a' has a different value in every row"),
+        (
+            surveyed(rows=202).assign(d=numbered(101) * 2),
+            {"nominal": "d"},
+            "101 levels and the limit is 100",
+        ),
         (measured(names=["a", "b\x1b"]), {}, r"'b\x1b' has a control character"),
         (measured(names=["a", "b\rc"]), {}, r"'b\rc' has a control character"),
         (measured().set_axis(pd.Index([*"ab", "\udc80"], object), axis=1), {}, "in its name"),
@@ -151,7 +162,7 @@ def test_an_ignored_column_may_hold_anything():
 def test_a_name_cannot_pass_for_a_flag_or_break_the_line():
     frame = measured().assign(**{"`kind`\n": 1})
     for options in ({}, {"ignore": ["kind"]}):
-        assert re.findall("`(.*?)`", refusal(frame, **options)) == ["ignore"]
+        assert set(re.findall("`(.*?)`", refusal(frame, **options))) == {"ignore"}
 
 
 @pytest.mark.parametrize(
@@ -176,38 +187,38 @@ def test_a_name_cannot_pass_for_a_flag_or_break_the_line():
 def test_a_suspect_column_is_kept_and_pointed_out(frame, warning):
     table = read_table(frame)
     assert table.values.shape == frame.shape
-    assert [warning in said for said in table.warnings] == [True]
+    assert [warning in said for said in warnings(table)] == [True]
 
 
 @given(st.lists(st.integers(-1, 2), min_size=30, max_size=30), st.integers(0, 3))
 def test_targets_by_name_and_by_number_agree_wherever_their_column_stands(some, position):
-    targets = np.array(some + [-1] * 30)
-    names = np.array(["pain", "city", "n", None])[targets]
-    for column in (names, targets + 1, targets + 1.0):
+    chosen = np.array(some + [-1] * 30)
+    names = np.array(["pain", "city", "n", None])[chosen]
+    for column in (names, chosen + 1, chosen + 1.0):
         frame = surveyed()
         frame.insert(position, "do", column)
         table = read_table(frame, target_column="do")
         assert table.names == ("pain", "city", "n")
-        np.testing.assert_array_equal(table.targets, targets)
+        assert targets(table) == chosen.tolist()
 
 
 def test_targets_follow_ignored_columns_and_dropped_rows():
     frame = measured(rows=60).assign(do=[0, 1, 2, 3] * 15)
     frame.loc[0, "c"] = np.nan
     table = read_table(frame, target_column="do", ignore=["a"], drop_missing=True)
-    assert table.targets.tolist() == ([-1, -1, 0, 1] * 15)[1:]
-    assert "target is left out ('a')" in table.warnings[0]
+    assert targets(table) == ([-1, -1, 0, 1] * 15)[1:]
+    assert "target is left out ('a')" in warnings(table)[0]
 
 
 def test_numbers_that_are_names_are_targets_only_beside_empty_cells():
     frame = measured(rows=60, names=range(3))
     table = read_table(frame.assign(do=[0, 2, None] * 20), target_column="do")
-    assert table.targets.tolist() == [0, 2, -1] * 20
+    assert targets(table) == [0, 2, -1] * 20
     assert "names or their numbers" in refusal(frame.assign(do=[0, 2] * 30), target_column="do")
 
 
 @pytest.mark.parametrize(
-    ("targets", "cause"),
+    ("cells", "cause"),
     [
         (["", "a", "B"] * 10, "row 2 is 'B' (did you mean 'b'?)"),
         (["", "a", "?"] * 10, "row 2 is '?'"),
@@ -215,10 +226,10 @@ def test_numbers_that_are_names_are_targets_only_beside_empty_cells():
         (["a"] * 11 + [""] * 19, "'a' is the target in all but 19 rows"),
     ],
 )
-def test_unusable_targets_are_refused(targets, cause):
-    assert cause in refusal(measured().assign(do=targets), target_column="do")
+def test_unusable_targets_are_refused(cells, cause):
+    assert cause in refusal(measured().assign(do=cells), target_column="do")
 
 
 def test_a_column_that_varies_only_when_it_is_set_is_refused():
-    frame = measured().assign(d=[1, 2, *[0] * 28], do=["d", "d", *[""] * 28])
+    frame = measured().assign(d=[1, 2.5, *[0] * 28], do=["d", "d", *[""] * 28])
     assert "'d' is constant in the rows where" in refusal(frame, target_column="do")

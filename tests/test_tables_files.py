@@ -16,7 +16,17 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from table_helpers import ODD_NAMES, assert_same, measured, refusal, surveyed
+from table_helpers import (
+    ODD_NAMES,
+    assert_same,
+    levels,
+    measured,
+    noted,
+    refusal,
+    surveyed,
+    targets,
+    warnings,
+)
 
 from bcd_jax._base.errors import InputError
 from bcd_jax.files.tables.read import read_table
@@ -96,7 +106,7 @@ def test_text_gives_the_clean_table_however_it_was_saved(
         lines.insert(gap, separator * 2)
     table = read_table(save(line_end.join(title + lines).encode(encoding)))
     assert_same(table, read_table(frame), names=layout != "no header")
-    said = " ".join(table.notes + table.warnings)
+    said = " ".join(table.notes + warnings(table))
     assert ("Skipped" in said) == bool(title)
     assert ("index" in said) == layout.endswith("index")
     assert ("no header" in said) == (layout == "no header")
@@ -146,7 +156,7 @@ def test_layouts_that_people_and_programs_make_are_read(save, text):
 def test_the_numbers_that_pandas_writes_as_a_header_are_not_data(save, values, index):
     table = read_table(save(pd.DataFrame(values).to_csv(index=index, float_format="%g")))
     assert (table.names, len(table.values)) == (("0", "1", "2"), 30)
-    assert "holds numbers" in table.warnings[0]
+    assert "holds numbers" in warnings(table)[0]
 
 
 @pytest.mark.parametrize("frame", [measured(names="ab"), surveyed()[["pain", "city"]]])
@@ -162,12 +172,12 @@ def test_years_can_name_columns(save):
 
 def test_a_first_row_with_gaps_is_not_taken_for_a_title(save):
     lines = lines_of(measured(), header=False)
-    assert "'x1' (line 1)" in refusal(save("\n".join(["1.5,,", *lines])))
+    assert read_table(save("\n".join(["1.5,,", *lines]))).observed[0].tolist() == [1, 0, 0]
 
 
 def test_a_first_row_of_a_common_word_among_numbers_is_data(save):
     rows = ["a,b", "None,None", "None,1", "2,None", *["1,1", "1,2", "2,2"] * 9]
-    assert read_table(save("\n".join(rows))).levels == (("1", "2", "None"),) * 2
+    assert levels(read_table(save("\n".join(rows)))) == (("1", "2", "None"),) * 2
 
 
 @pytest.mark.parametrize(
@@ -195,14 +205,15 @@ def test_a_faulty_line_is_named(save, line, text, cause):
 
 @pytest.mark.parametrize("mark", ["", "NA", "*", "?", "NaN", "n/a", "#DIV/0!"])
 @pytest.mark.parametrize("frame", [measured(), surveyed()])
-def test_missing_marks_are_reported_by_line_or_dropped(save, frame, mark):
+def test_missing_marks_become_gaps_or_are_dropped_by_line(save, frame, mark):
     gappy = frame.astype(str)
     gappy.iloc[[3, 7], 1] = mark
     path = save("Title\n\n" + gappy.to_csv(index=False))
-    assert f"'{frame.columns[1]}' (lines 7 and 11)" in refusal(path)
+    assert np.argwhere(~read_table(path).observed).tolist() == [[3, 1], [7, 1]]
     table = read_table(path, drop_missing=True)
     assert_same(table, read_table(frame.drop([3, 7])))
-    assert any("Dropped 2 rows" in note for note in table.notes)
+    assert "Dropped 2 rows" in noted(table)
+    assert f"'{frame.columns[1]}' (lines 7 and 11)" in noted(table)
 
 
 def test_a_mark_that_could_separate_thousands_is_never_guessed_silently(save):
@@ -213,7 +224,7 @@ def test_a_mark_that_could_separate_thousands_is_never_guessed_silently(save):
     assert "decimals or thousands" in refusal(table("{},5".format, "1.{:03}".format))
     assert read_table(table("{},5".format, "1,{:03}".format)).values[2].tolist() == [2.5, 1.004]
     mixed = table(str, lambda n: f"{100 * n:,}".replace(",", "."))
-    assert "may separate thousands" in read_table(mixed).warnings[0]
+    assert "may separate thousands" in warnings(read_table(mixed))[0]
 
 
 def test_a_workbook_is_found_behind_a_cover_sheet_a_title_and_a_margin(save):
@@ -225,7 +236,7 @@ def test_a_workbook_is_found_behind_a_cover_sheet_a_title_and_a_margin(save):
 
     table = read_table(save(as_bytes(write)))
     assert_same(table, read_table(measured()))
-    assert table.warnings == ("Only the sheet 'Data' was read, not 'Cover'.",)
+    assert warnings(table) == ("Only the sheet 'Data' was read, not 'Cover'.",)
 
 
 def test_the_index_in_a_parquet_file_is_left_out(save):
@@ -245,10 +256,10 @@ def test_encos_arrays_become_rows_with_targets(save, dtype, kind):
     path = save(as_bytes(lambda file: np.savez(file, data_obs=observed, data_int=intervened)))
     table = read_table(path)
     assert table.kind == kind
-    assert table.targets.tolist() == [-1] * 40 + [0] * 10 + [2] * 10
+    assert targets(table) == [-1] * 40 + [0] * 10 + [2] * 10
     expected = read_table(np.concatenate([observed, *intervened[::2]]), kind=kind)
     np.testing.assert_array_equal(table.values, expected.values)
-    assert read_table(path, ignore=["x1"]).targets.max() == 1
+    assert read_table(path, ignore=["x1"]).intervened.sum(axis=0).tolist() == [10, 10]
 
 
 @pytest.mark.parametrize(
@@ -295,7 +306,7 @@ def test_a_packed_file_that_is_cut_short_is_refused(save, share):
 
 def assert_read_or_refused_in_one_line(path):
     try:
-        outcome = np.isfinite(read_table(path).values).all()
+        outcome = not np.isinf(read_table(path).values).any()
     except InputError as error:
         outcome = len(str(error).splitlines()) == 1
     assert outcome
@@ -375,19 +386,19 @@ def test_the_public_tables_are_read_as_pandas_reads_them(shared_data):
         separator = "\t" if path.suffix == ".txt" else ","
         frame = pd.read_csv(path, sep=separator)
         table = read_table(path)
-        assert (table.names, table.kind, table.warnings) == (tuple(frame), "continuous", ())
-        np.testing.assert_allclose(table.values, frame, rtol=1e-14)
+        assert (table.names, table.kind, warnings(table)) == (tuple(frame), "continuous", ())
+        np.testing.assert_allclose(table.numbers(), frame, rtol=1e-14)
 
 
-def test_the_public_tables_with_text_are_explained(shared_data):
-    assert "column 'Sex' holds text" in refusal(shared_data / "uci/abalone.txt")
+def test_the_public_tables_with_text_are_read(shared_data):
+    assert levels(read_table(shared_data / "uci/abalone.txt"))[0] == ("F", "I", "M")
     pooled = shared_data / "sachs/all_conditions.csv"
     assert "`target_column`" in refusal(pooled, drop_missing=True)
-    assert "column 'condition' holds text" in refusal(pooled, target_column="target")
+    assert read_table(pooled, target_column="target", context="condition").kind == "mixed"
     assert read_table(pooled, target_column="target", ignore=["condition"]).values.shape == (
         7466,
         11,
     )
     table = read_table(shared_data / "sachs/discrete_interventional.csv", target_column="target")
-    assert table.levels == (("1", "2", "3"),) * 11
-    assert (table.targets == table.names.index("PKC")).sum() == 1200
+    assert levels(table) == (("1", "2", "3"),) * 11
+    assert table.intervened[:, table.names.index("PKC")].sum() == 1200

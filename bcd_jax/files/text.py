@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import counted
 from bcd_jax.files import opening
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import is_number
@@ -33,26 +34,30 @@ def text_rows(stream: IO[bytes], remarks: Remarks) -> Iterator[Row]:
             remarks.notes.append(f"Cells are separated by {_SEPARATORS[separator]}.")
         limits.check_shape(lines - 1, _usual_width(sample, separator)[0])
         text.seek(0)
-        yield from itertools.islice(_split(text, separator), 1 if excel_hint else 0, None)
+        yield from itertools.islice(_split(text, separator, remarks), 1 if excel_hint else 0, None)
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
+def _split(lines: Iterable[str], separator: str, remarks: Remarks) -> Iterator[Row]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     # An empty line at the end comes back as an empty row unless an open quote swallows it.
     reader = csv.reader(itertools.chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
-    start, line = 1, 1
+    start, line, unfilled = 1, 1, 0
     cells: list[str] = []
     try:
         for cells in reader:
             stripped = list(map(str.strip, cells))
             if any(stripped):
                 yield Row(line, stripped)
+            elif len(cells) > 1:
+                unfilled += 1
             start, line = line, reader.line_num + 1
     except csv.Error:
         raise InputError(f"line {line} has a very long cell, or a quote left open") from None
     if cells:
         raise InputError(f"line {start} opens a quote that is never closed")
+    if unfilled:
+        remarks.notes.append(f"Dropped {counted(unfilled, 'line')} of empty cells.")
 
 
 def _outline(line: str) -> str:

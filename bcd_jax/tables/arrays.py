@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bcd_jax._base.errors import InputError
 from bcd_jax.tables import limits
@@ -64,9 +65,25 @@ def _arrow(column: Any) -> pa.ChunkedArray:
         cells = None
     if cells is None or isinstance(cells.type, pa.BaseExtensionType) or _holds_objects(cells):
         absent = [np.all(pd.isna(cell)) for cell in column]
-        texts = [str(cell).encode(errors="replace") for cell in column]
+        texts = [_spelled(cell).encode(errors="replace") for cell in column]
         cells = pa.array(texts, pa.string(), mask=np.array(absent, bool))
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            levels = [_spelled(level).encode(errors="replace") for level in column.cat.categories]
+            cells = as_categories(cells, pa.array(levels, pa.string()), column.cat.ordered)
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def as_categories(cells: pa.Array, levels: pa.Array, ordered: bool) -> pa.DictionaryArray:
+    """The cells in the form that Arrow gives to a pandas categorical."""
+    return pa.DictionaryArray.from_arrays(pc.index_in(cells, levels), levels, ordered=ordered)
+
+
+def _spelled(cell: Any) -> str:
+    """A cell as text. One that lists several targets is spelled as a file would hold it."""
+    if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
+        items = sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell
+        return " + ".join(map(str, items))
+    return str(cell)
 
 
 def _holds_objects(cells: pa.Array) -> bool:

@@ -2,15 +2,20 @@
 
 import dataclasses
 import functools
+import math
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.wording import escaped, quoted
+from bcd_jax._base.wording import escaped, listed, quoted
+from bcd_jax.tables.limits import MAX_LEVELS
+from bcd_jax.tables.problems import Problems
 from bcd_jax.tables.sheet import Places, Remarks
+from bcd_jax.tables.table import NOMINAL, ORDINAL
 
 ABSENT = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL"})
 _SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
@@ -33,39 +38,70 @@ def has_thousands(cell: str) -> bool:
     return bool(_GROUPED.fullmatch(cell))
 
 
+def as_number(cell: str) -> float:
+    """The number in a cell that has a decimal point or comma, or NaN."""
+    plain = cell.replace("−", "-").replace(",", ".")
+    return float(plain) if re.match(_NUMBER, plain) else math.nan
+
+
 @dataclasses.dataclass(frozen=True)
-class Column:
+class Cells:
+    """The cells of one column, before it has a kind."""
+
     name: str
     numbers: np.ndarray  # [rows] float64, NaN where the cell is missing or is text
     missing: np.ndarray  # [rows] bool
-    text: pa.ChunkedArray | None = None  # the cells as written, unless all are numbers
+    text: pa.ChunkedArray | None = None  # as written and null if missing, unless all are numbers
+    stated: str | None = None  # ordinal or nominal, if the column's type says so
+    order: tuple[str, ...] = ()  # of the levels, if the column's type gives one
 
-    @property
+    @functools.cached_property
     def words(self) -> np.ndarray:
         """[rows] Which cells hold text. True and false count as numbers."""
         return np.isnan(self.numbers) & ~self.missing
 
     @functools.cached_property
+    def distinct_numbers(self) -> np.ndarray:
+        numbers = np.unique(self.numbers)
+        return numbers[~np.isnan(numbers)]
+
+    @functools.cached_property
     def distinct(self) -> int:
-        return len(np.unique(self.numbers) if self.text is None else pc.unique(self.text))
+        if self.text is None:
+            return len(self.distinct_numbers)
+        return pc.count_distinct(self.text).as_py()
+
+    @property
+    def whole(self) -> bool:
+        """Whether none of its numbers is a fraction."""
+        return bool((self.distinct_numbers == np.round(self.distinct_numbers)).all())
 
     def cell(self, row: int | np.integer) -> str:
         return spelled(self.numbers[row]) if self.text is None else self.text[int(row)].as_py()
 
-    def keep(self, rows: np.ndarray) -> "Column":
-        kept = Column(self.name, self.numbers[rows], self.missing[rows])
+    def keep(self, rows: np.ndarray) -> "Cells":
+        kept = dataclasses.replace(
+            self, numbers=self.numbers[rows], missing=self.missing[rows], text=None
+        )
         # A column whose only words were in the other rows is now one of numbers.
-        if self.text is None or (self.words.any() and not kept.words.any()):
+        if self.text is None or (self.words.any() and not kept.words.any() and not self.order):
             return kept
         return dataclasses.replace(kept, text=self.text.filter(rows))
 
     def encode(self) -> tuple[np.ndarray, tuple[str, ...]]:
-        """Each row's code, and the levels: numbers by size, text by code point."""
+        """Each row's code or NaN, and the levels: numbers by size, text by code point."""
         if self.text is None:
-            numbers, codes = np.unique(self.numbers, return_inverse=True)
-            return codes, tuple(map(spelled, numbers))
-        levels = sorted(pc.unique(self.text).to_pylist())
-        return pc.index_in(self.text, pa.array(levels, self.text.type)).to_numpy(), tuple(levels)
+            codes = np.searchsorted(self.distinct_numbers, self.numbers)
+            return np.where(self.missing, np.nan, codes), tuple(map(spelled, self.distinct_numbers))
+        levels = sorted(pc.unique(self.text).drop_null().to_pylist())
+        positions = pc.index_in(self.text, pa.array(levels, self.text.type))
+        return positions.cast(pa.float64()).to_numpy(), tuple(levels)
+
+    def as_level(self, label: str) -> str:
+        """A label as `encode` spells it, so that 1.0 finds the level 1, and True the level true."""
+        if self.text is not None:
+            return label if self.words.any() else label.lower()
+        return label if math.isnan(as_number(label)) else spelled(as_number(label))
 
 
 def spelled(number: float) -> str:
@@ -73,22 +109,69 @@ def spelled(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
-def interpret(cells: dict[str, pa.ChunkedArray], places: Places, remarks: Remarks) -> list[Column]:
+class _Marks:
+    """The user's own marks for a missing cell, and which of them have not occurred so far."""
+
+    def __init__(self, marks: Collection[str]) -> None:
+        self.numbers = {mark.strip(): as_number(mark.strip()) for mark in marks}
+        self.unseen = dict.fromkeys(self.numbers)
+
+    def erase(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        for mark, number in self.numbers.items():
+            # Among words, a number with a decimal comma is never parsed, so it is matched as text.
+            plain = spelled(number).replace(".", ",")
+            zeros = ("", "0") if "," in plain else (",0", ",00")
+            commas = [] if math.isnan(number) else [plain + ending for ending in zeros]
+            if pc.any(marked := pc.is_in(text, pa.array([mark, *commas]))).as_py():
+                self.unseen.pop(mark, None)
+                text = pc.if_else(marked, "", text)
+        return text
+
+    def erase_numbers(self, numbers: np.ndarray, precision: type = np.float64) -> np.ndarray:
+        for mark, number in self.numbers.items():
+            with np.errstate(over="ignore"):
+                marked = numbers == precision(number)
+            if marked.any():
+                self.unseen.pop(mark, None)
+                numbers = np.where(marked, np.nan, numbers)
+        return numbers
+
+
+def interpret(
+    columns: dict[str, pa.ChunkedArray],
+    missing: Collection[str],
+    places: Places,
+    remarks: Remarks,
+    problems: Problems,
+) -> list[Cells]:
     """Read each column's cells, with one decimal mark for the whole table."""
-    samples = {
-        name: as_strings(name, column[:_SAMPLE_ROWS])
-        for name, column in cells.items()
-        if not _is_numeric(column)
-    }
+    marks = _Marks(missing)
+    samples = {}
+    for name, column in columns.items():
+        if not _is_numeric(column):
+            with problems.catching(name):
+                samples[name] = marks.erase(as_strings(name, column[:_SAMPLE_ROWS]))
     commas = any(map(_shows_decimal_commas, samples.values()))
     if commas:
         remarks.notes.append("Commas in numbers were read as decimal marks.")
-    remarks.warnings.extend(
-        f"The points in {quoted(name)} were read as decimal marks, but may separate thousands."
-        for name, sample in samples.items()
-        if _suggests_thousands_points(sample)
-    )
-    return [_column(name, column, commas, places) for name, column in cells.items()]
+    for name in samples:
+        if _suggests_thousands_points(samples[name]):
+            remarks.warn(
+                "suspect_value",
+                f"The points in {quoted(name)} were read as decimal marks, but may separate "
+                "thousands.",
+                name,
+            )
+    read = []
+    for name, column in columns.items():
+        if name not in problems:
+            with problems.catching(name):
+                read.append(_with_stated_kind(_read(name, column, commas, marks, places), column))
+    if marks.unseen:
+        remarks.notes.append(
+            f"No cell holds {listed(map(quoted, marks.unseen))}, given with --missing."
+        )
+    return read
 
 
 def as_strings(name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -134,28 +217,43 @@ def _is_missing(text: pa.ChunkedArray) -> np.ndarray:
     return pc.is_in(text, pa.array(sorted(MISSING))).to_numpy()
 
 
-def _column(name: str, cells: pa.ChunkedArray, commas: bool, places: Places) -> Column:
+def _read(name: str, cells: pa.ChunkedArray, commas: bool, marks: _Marks, places: Places) -> Cells:
     if _is_numeric(cells):
-        numbers = cells.cast(pa.float64(), safe=False).to_numpy()
-        return Column(name, numbers, np.isnan(numbers))
-    text = as_strings(name, cells)
+        precision = cells.type.to_pandas_dtype() if pa.types.is_floating(cells.type) else float
+        numbers = marks.erase_numbers(cells.cast(pa.float64(), safe=False).to_numpy(), precision)
+        return Cells(name, numbers, np.isnan(numbers))
+    text = marks.erase(as_strings(name, cells))
     missing = _is_missing(text)
-    present = pc.if_else(missing, None, text)
+    text = present = pc.if_else(missing, None, text)
     if commas:
         _refuse_thousands(name, present, ".", places)
         present = pc.replace_substring(present, ",", ".")
     try:
-        numbers = present.cast(pa.float64()).to_numpy()
-        return Column(name, numbers, np.isnan(numbers))
+        numbers = marks.erase_numbers(present.cast(pa.float64()).to_numpy())
+        return Cells(name, numbers, np.isnan(numbers))
     except pa.ArrowInvalid:
         _refuse_thousands(name, present, ",", places)
     if (_matches(text, "(?i)^(true|false)$") | missing).all():
         numbers = np.where(missing, np.nan, _matches(text, "(?i)^t"))
-        return Column(name, numbers, missing, pc.utf8_lower(text))
+        return Cells(name, numbers, missing, pc.utf8_lower(text))
     present = pc.replace_substring(present, "−", "-")
     numeric = _matches(present, _NUMBER)
-    numbers = pc.if_else(numeric, present, None).cast(pa.float64()).to_numpy()
-    return Column(name, numbers, missing, None if (numeric | missing).all() else text)
+    numbers = marks.erase_numbers(pc.if_else(numeric, present, None).cast(pa.float64()).to_numpy())
+    missing = missing | (numeric & np.isnan(numbers))
+    if (numeric | missing).all():
+        return Cells(name, numbers, missing)
+    return Cells(name, numbers, missing, pc.if_else(missing, None, text))
+
+
+def _with_stated_kind(cells: Cells, stored: pa.ChunkedArray) -> Cells:
+    """A pandas categorical states its kind, unless it holds what can only be measurements."""
+    if not pa.types.is_dictionary(stored.type) or not 0 < cells.distinct <= MAX_LEVELS:
+        return cells
+    if stored.type.ordered:
+        levels = as_strings(cells.name, stored.unify_dictionaries().chunk(0).dictionary)
+        order = dict.fromkeys(map(cells.as_level, levels.to_pylist()))
+        return dataclasses.replace(cells, stated=ORDINAL, order=tuple(order))
+    return dataclasses.replace(cells, stated=NOMINAL) if cells.whole else cells
 
 
 def _refuse_thousands(name: str, text: pa.ChunkedArray, mark: str, places: Places) -> None:

@@ -9,6 +9,9 @@ MAX_VARIABLES = 200
 MAX_COLUMNS = MAX_VARIABLES + 50
 MAX_CELLS = 50_000_000
 MAX_LEVELS = 100
+# Whole numbers with at most this many values are levels. It admits months and scales of 0 to 10.
+FEW_VALUES = 12
+MAX_OBSERVATIONS = 10**9  # the total of a weight column
 MAX_BYTES = 1_000_000_000
 MAX_LINE = 1_000_000
 # Workbooks are parsed a cell at a time, some thirty times slower than text.

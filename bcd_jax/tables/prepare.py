@@ -1,152 +1,146 @@
 """From a sheet of cells to a table that the learners can trust."""
 
-from collections.abc import Collection
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 
-from bcd_jax._base import checks
-from bcd_jax._base.errors import InputError
-from bcd_jax._base.findings import Finding
-from bcd_jax._base.wording import counted, listed, quoted
-from bcd_jax.tables import kinds, limits, redundancy, suspects, table
-from bcd_jax.tables.cells import Column, interpret
-from bcd_jax.tables.sheet import Places, Remarks, Sheet
-from bcd_jax.tables.table import Table
+from bcd_jax._base.wording import listed, quoted
+from bcd_jax.tables import (
+    encoding,
+    gaps,
+    identifiers,
+    limits,
+    redundancy,
+    suspects,
+    targets,
+    unsure_kinds,
+    weights,
+)
+from bcd_jax.tables.cells import Cells, interpret
+from bcd_jax.tables.choices import Choices
+from bcd_jax.tables.kinds import Kinds, choose_kinds, describe
+from bcd_jax.tables.matrices import refuse_matrix
+from bcd_jax.tables.problems import Problems
+from bcd_jax.tables.rows import Rows
+from bcd_jax.tables.sheet import Remarks, Sheet
+from bcd_jax.tables.table import CONTINUOUS, ORDINAL, Column, Table
 from bcd_jax.tables.variables import choose_variables
 
-KINDS = ("auto", "continuous", "categorical")
 
-
-def prepare(
-    sheet: Sheet,
-    remarks: Remarks,
-    *,
-    kind: str = "auto",
-    target_column: str | None = None,
-    ignore: Collection[str] = (),
-    drop_missing: bool = False,
-) -> Table:
-    """Check a sheet, or raise InputError with the cause and the way out.
-
-    Args:
-        kind: "continuous", "categorical", or "auto" to choose from the columns.
-        target_column: The column that gives each row's intervened variable, by name (empty for
-            none) or by number from 1 (0 for none).
-        ignore: Columns to leave out.
-        drop_missing: Leave out the rows with missing values instead of refusing them.
-    """
-    kind = checks.one_of("kind", kind, KINDS)
-    drop_missing = checks.switch("drop_missing", drop_missing)
-    cells, targets = choose_variables(sheet, target_column, ignore, remarks)
-    places, stated = sheet.places, sheet.kind
-    _require_rows(len(targets))
-    columns = interpret(cells, places, remarks)
+def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
+    """Check a sheet, or raise one InputError with every problem and its way out."""
+    if choices.weight_column is None:
+        refuse_matrix(sheet)
+    problems = Problems()
+    stored, rows, asked, orders = choose_variables(sheet, choices, remarks, problems)
+    columns = interpret(stored, choices.missing, rows.places, remarks, problems)
+    table_kind = _table_kind(choices.kind, sheet.kind, remarks)
     # The text of a large file takes more memory than everything that follows.
-    del sheet, cells
+    del sheet, stored
+    _require_rows(columns, rows, problems)
 
-    _check_for_targets(columns, remarks)
-    complete = _complete_rows(columns, places, drop_missing, remarks)
-    if not complete.all():
-        columns = [column.keep(complete) for column in columns]
-        places, targets = places.keep(complete), targets[complete]
-    _check_values(columns, places)
+    named = {*asked, *choices.context}
+    targets.check_forgotten(columns, named, remarks, problems)
+    columns = [cells for cells in columns if cells.name not in problems]
+    columns = identifiers.leave_out(columns, named.union(*rows.targets), rows, remarks)
+    _check_width(len(columns), problems)
 
+    columns, rows = gaps.drop_empty(columns, rows, remarks, problems)
+    if choices.missing_as_level:
+        with_gaps = choose_kinds(columns, asked, table_kind, choices.context, rows)
+        columns = gaps.make_levels(columns, with_gaps.of, choices, orders, remarks, problems)
+    if choices.drop_missing:
+        columns, rows = gaps.drop_incomplete(columns, rows, remarks, problems)
+    else:
+        gaps.keep_gaps(columns, rows, remarks, problems)
+
+    kinds = choose_kinds(columns, asked, table_kind, choices.context, rows)
+    describe(columns, kinds, remarks)
+    _check_values([cells for cells in columns if cells.name not in problems], rows, problems)
+    table = _encode(columns, kinds, orders, named, rows, remarks, problems)
+    table = dataclasses.replace(table, context=tuple(choices.context))
+    redundancy.check(table, remarks, problems)
+    problems.require_none()
+
+    suspects.check(table, columns, rows, remarks)
+    if choices.weight_column is None:
+        weights.warn_of_counts(table, columns, rows, remarks)
+    unsure_kinds.check(table, kinds.guessed, remarks)
+    return dataclasses.replace(table, notes=tuple(remarks.notes), findings=tuple(remarks.findings))
+
+
+def _table_kind(asked: str, stored: str | None, remarks: Remarks) -> str:
+    kind = stored if stored and asked == "auto" else asked
     if kind != "auto":
-        why = "that was asked for"
-    elif stated:
-        kind, why = stated, "the file stores it so"
-    else:
-        kind, why = kinds.choose_kind(columns)
-    remarks.notes.append(f"The table is treated as {kind} because {why}.")
-
-    names = tuple(column.name for column in columns)
-    if kind == "continuous":
-        values, levels = kinds.measurements(columns, why, places, remarks), None
-        redundancy.check_continuous(names, values, targets, remarks)
-    else:
-        values, levels = kinds.categories(columns)
-        redundancy.check_categorical(names, values, levels, remarks)
-        remarks.warnings.extend(suspects.odd_levels(names, values, levels, places))
-    remarks.warnings.extend(suspects.bookkeeping(columns))
-    described = tuple(
-        table.Column(name, table.NOMINAL, levels[index]) if levels else table.Column(name)
-        for index, name in enumerate(names)
-    )
-    return Table.of(
-        described,
-        values,
-        intervened=targets[:, None] == np.arange(len(names)),
-        notes=tuple(remarks.notes),
-        findings=tuple(Finding("suspect_column", (), sentence) for sentence in remarks.warnings),
-    )
+        why = "that was asked for" if kind == asked else "the file stores it so"
+        remarks.notes.append(f"The table is treated as {kind} because {why}.")
+    return kind
 
 
-def _require_rows(rows: int) -> None:
-    if rows < limits.MIN_ROWS:
-        raise InputError(
-            f"too few rows: the table has {rows} and needs at least {limits.MIN_ROWS}, one for "
-            "each observation"
+def _require_rows(columns: list[Cells], rows: Rows, problems: Problems) -> None:
+    if rows.total < limits.MIN_ROWS:
+        problems.stop(
+            f"too few rows: the table has {rows.total} and needs at least {limits.MIN_ROWS}, one "
+            f"for each observation{weights.advice_for_few_rows(columns)}"
         )
 
 
-def _check_for_targets(columns: list[Column], remarks: Remarks) -> None:
-    """Catch a forgotten `target_column`, whose empty cells would pass for missing values."""
-    for column in columns:
-        if column.text is None or column.distinct > limits.MAX_COLUMNS:
+def _check_width(variables: int, problems: Problems) -> None:
+    if variables > limits.MAX_VARIABLES:
+        problems.add(
+            f"the table has {variables} columns and the limit is {limits.MAX_VARIABLES}: "
+            "leave some out with `ignore`"
+        )
+
+
+def _check_values(columns: list[Cells], rows: Rows, problems: Problems) -> None:
+    for cells in columns:
+        infinite = np.isinf(cells.numbers)
+        # Among words, "Inf" is a level like any other.
+        if infinite.any() and 2 * rows.count(cells.words) < rows.count(~cells.missing):
+            problems.add(
+                f"column {quoted(cells.name)} is infinite in {rows.places.of(infinite)}: correct "
+                "it, empty the cell, or give its text as `missing`",
+                cells.name,
+            )
+    constant = [c for c in columns if c.distinct == 1 and c.name not in problems]
+    if names := [cells.name for cells in constant]:
+        subject, them = ("columns {} are", "them") if names[1:] else ("column {} is", "it")
+        ticked = any(cells.missing.any() for cells in constant)
+        problems.add(
+            f"{subject.format(listed(map(quoted, names)))} constant: leave {them} out with "
+            f"`ignore`{', or use `missing_as_level` if a gap means no' if ticked else ''}",
+            *names,
+        )
+
+
+def _encode(
+    columns: list[Cells],
+    kinds: Kinds,
+    orders: Mapping[str, Sequence[str]],
+    named: Collection[str],
+    rows: Rows,
+    remarks: Remarks,
+    problems: Problems,
+) -> Table:
+    """A table of the columns that have no problem."""
+    values = np.empty((len(rows.weights), len(columns)))
+    encoded: list[Column] = []
+    for cells in columns:
+        if cells.name in problems:
             continue
-        labels = pc.unique(column.text.filter(~column.missing)).to_pylist()
-        if set(labels) <= {other.name for other in columns if other is not column}:
-            name = quoted(column.name)
-            if column.missing.any():
-                raise InputError(
-                    f"column {name} holds other columns' names: give it as `target_column` if "
-                    "they are intervention targets, or leave it out with `ignore`"
-                )
-            remarks.warnings.append(
-                f"{name} looks like a column of intervention targets, yet was used as a variable."
-            )
-
-
-def _complete_rows(
-    columns: list[Column], places: Places, drop: bool, remarks: Remarks
-) -> np.ndarray:
-    gappy = [column for column in columns if column.missing.any()]
-    complete = np.ones(len(places.numbers), bool)
-    for column in gappy:
-        if column.missing.all():
-            raise InputError(
-                f"column {quoted(column.name)} has only missing values: leave it out with `ignore`"
-            )
-        complete &= ~column.missing
-    if not gappy:
-        return complete
-    where = listed(f"{quoted(column.name)} ({places.of(column.missing)})" for column in gappy)
-    rows = counted(int((~complete).sum()), "row")
-    if not drop:
-        raise InputError(
-            f"missing values in {where}: fill them in, leave out {rows} with `drop_missing`, "
-            "or leave out columns with `ignore`"
-        )
-    if complete.sum() < limits.MIN_ROWS:
-        raise InputError(
-            f"too few rows: {complete.sum()} are complete and {limits.MIN_ROWS} are needed; "
-            f"fill in {where}, or leave out columns with `ignore`"
-        )
-    remarks.notes.append(f"Dropped {rows} of {len(complete):,} for missing values in {where}.")
-    return complete
-
-
-def _check_values(columns: list[Column], places: Places) -> None:
-    for column in columns:
-        infinite = np.isinf(column.numbers)
-        if infinite.any() and 2 * column.words.sum() < len(infinite):
-            raise InputError(
-                f"column {quoted(column.name)} is infinite in {places.of(infinite)}: correct it, "
-                "or empty the cell and use `drop_missing`"
-            )
-    if constant := [quoted(column.name) for column in columns if column.distinct == 1]:
-        subject, them = ("columns {} are", "them") if constant[1:] else ("column {} is", "it")
-        raise InputError(
-            f"{subject.format(listed(constant))} constant: leave {them} out with `ignore`"
-        )
+        with problems.catching(cells.name):
+            kind = kinds.of[cells.name]
+            if kind != CONTINUOUS:
+                encoding.require_few_levels(cells, cells.name in named, rows)
+            if kind == CONTINUOUS:
+                column, codes = encoding.as_continuous(cells, rows)
+            elif kind == ORDINAL:
+                column, codes = encoding.as_ordinal(cells, orders.get(cells.name, ()), remarks)
+            else:
+                column, codes = encoding.as_nominal(cells)
+            values[:, len(encoded)] = codes
+            encoded.append(column)
+    intervened = rows.intervened([column.name for column in encoded])
+    return Table(tuple(encoded), values[:, : len(encoded)], intervened, rows.weights)

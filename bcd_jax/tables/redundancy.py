@@ -1,133 +1,155 @@
 """Columns that say nothing, or nothing that the others do not."""
 
 import hashlib
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import counted, listed, quoted
-from bcd_jax.tables import limits
+from bcd_jax.tables import limits, linear
+from bcd_jax.tables.problems import Problems
 from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.table import CONTINUOUS, Table
 
-# The share of a column's spread that the others leave unexplained. Rounding to single precision
-# stays under the first, and rounding to a few decimals under the second.
-_EXACT = 1e-6
-_NEARLY = 1e-3
-_CHUNK_ROWS = 20_000
+# Two columns that are not the same nearly always differ within this many rows of each level.
+_PROBE_ROWS = 50
 
 
-def check_categorical(
-    names: Sequence[str], codes: np.ndarray, levels: Sequence[tuple[str, ...]], remarks: Remarks
-) -> None:
-    for first, second in _equal_pairs(codes.T):
-        if levels[first] == levels[second]:
-            raise _copy(names[first], names[second])
-    for first, second in _equal_pairs(map(_in_order_of_appearance, codes.T)):
-        remarks.warnings.append(
-            f"{quoted(names[first])} and {quoted(names[second])} are the same but for the names "
-            "of their levels, so their edges cannot be told apart."
+def check(table: Table, remarks: Remarks, problems: Problems) -> None:
+    _check_free_rows(table, problems)
+    twins = list(_same_levels(table))
+    for first, second in twins:
+        if _is_copy(table, first, second) and table.names[second] not in problems:
+            _add_duplicate(table.names[first], table.names[second], problems)
+    if any(column.kind == CONTINUOUS for column in table.columns):
+        _check_numbers(table, remarks, problems)
+    for first, second in twins:
+        pair = table.names[first], table.names[second]
+        how = "but for the names of their levels"
+        if table.columns[first].levels == table.columns[second].levels:
+            how = "but for the order of their levels or for their gaps"
+        remarks.warn(
+            "derived_column",
+            f"{listed(map(quoted, pair))} are the same {how}, so their edges cannot be told apart.",
+            *pair,
         )
 
 
-def check_continuous(
-    names: Sequence[str], values: np.ndarray, targets: np.ndarray, remarks: Remarks
-) -> None:
-    for position, name in enumerate(names):
-        free = values[targets != position, position]
-        if len(free) < limits.MIN_ROWS or free.min() == free.max():
-            problem = (
-                f"is the target in all but {counted(len(free), 'row')}, and {limits.MIN_ROWS} are "
-                "needed"
-                if len(free) < limits.MIN_ROWS
-                else "is constant in the rows where it is not the target"
-            )
-            raise InputError(
-                f"column {quoted(name)} {problem}: add rows, or leave it out with `ignore`"
-            )
-    for first, second in _equal_pairs(values.T):
-        raise _copy(names[first], names[second])
-    for position, sources, left in _linear_fits(values):
-        name, others = quoted(names[position]), listed(quoted(names[i]) for i in sources)
-        relation = "a linear combination of" if len(sources) > 1 else "a rescaled copy of"
-        if left < _EXACT:
-            raise InputError(
-                f"column {name} is {relation} {others}: leave one of them out with `ignore`"
-            )
-        remarks.warnings.append(
-            f"{name} is very nearly {relation} {others}. If it was computed, leave it out."
+def _check_free_rows(table: Table, problems: Problems) -> None:
+    """A measurement's own spread can only be learned where it was not set."""
+    for position in np.flatnonzero(table.intervened.any(axis=0)):
+        name, kind, *_ = table.columns[position]
+        if kind != CONTINUOUS:
+            continue
+        free = table.observed[:, position] & ~table.intervened[:, position]
+        count, values = int(table.weights[free].sum()), table.values[free, position]
+        if count < limits.MIN_ROWS:
+            problem = f"is the target in all but {counted(count, 'row')}"
+            problem += f", and {limits.MIN_ROWS} are needed"
+        elif values.min() == values.max():
+            problem = "is constant in the rows where it is not the target"
+        else:
+            continue
+        problems.add(
+            f"column {quoted(name)} {problem}: add rows, or leave it out with `ignore`", name
         )
 
 
-def _copy(first: str, second: str) -> InputError:
-    return InputError(
+def _same_levels(table: Table) -> Iterator[tuple[int, int]]:
+    """Pairs of columns whose levels match one to one in the rows that hold both."""
+    sizes = [len(column.levels) for column in table.columns]
+    matched: set[int] = set()
+    for first, levels in enumerate(sizes):
+        later = [i for i in range(first + 1, len(sizes)) if sizes[i] == levels and i not in matched]
+        if not (levels and later):
+            continue
+        codes = table.values[:, first].copy()
+        picked = [np.flatnonzero(codes == code)[:_PROBE_ROWS] for code in range(levels)]
+        probe = table.values[np.concatenate(picked)].T
+        for second in later:
+            if (
+                _matching_levels(probe[first], probe[second], levels) is not None
+                and _matching_levels(codes, table.values[:, second], levels) == levels
+                and _shared_rows(table, [first, second]) >= limits.MIN_ROWS
+            ):
+                matched.add(second)
+                yield first, second
+
+
+def _matching_levels(first: np.ndarray, second: np.ndarray, levels: int) -> int | None:
+    """How many pairs of levels occur, or None if a level occurs with two others."""
+    pairs = first * levels + second
+    seen = np.bincount(pairs[~np.isnan(pairs)].astype(int), minlength=levels**2) > 0
+    seen = seen.reshape(levels, levels)
+    count = np.count_nonzero(seen)
+    one_to_one = count == np.count_nonzero(seen.any(axis=0)) == np.count_nonzero(seen.any(axis=1))
+    return int(count) if one_to_one else None
+
+
+def _is_copy(table: Table, first: int, second: int) -> bool:
+    differ = np.abs(table.values[:, first] - table.values[:, second]) > 0
+    same = table.columns[first].levels == table.columns[second].levels and not differ.any()
+    return same and _is_beyond_chance(table, [first, second])
+
+
+def _shared_rows(table: Table, columns: Sequence[int]) -> int:
+    return int(table.weights[table.observed[:, columns].all(axis=1)].sum())
+
+
+def _is_beyond_chance(table: Table, columns: Sequence[int]) -> bool:
+    """Levels can agree in the few rows that gaps leave, where measurements would not."""
+    if any(table.columns[i].kind == CONTINUOUS for i in columns):
+        return True
+    fullest = max(_shared_rows(table, [i]) for i in columns)
+    return 2 * _shared_rows(table, columns) >= fullest
+
+
+def _add_duplicate(first: str, second: str, problems: Problems) -> None:
+    problems.add(
         f"column {quoted(second)} is a duplicate of {quoted(first)}: leave one of them out with "
-        "`ignore`"
+        "`ignore`",
+        second,
     )
 
 
-def _equal_pairs(columns: Iterable[np.ndarray]) -> Iterator[tuple[int, int]]:
-    seen: dict[bytes, int] = {}
-    for position, column in enumerate(columns):
-        first = seen.setdefault(hashlib.sha256(column.tobytes()).digest(), position)
-        if first != position:
-            yield first, position
-
-
-def _in_order_of_appearance(codes: np.ndarray) -> np.ndarray:
-    first_rows = np.full(codes.max() + 1, len(codes))
-    np.minimum.at(first_rows, codes, np.arange(len(codes)))
-    return first_rows[codes]
-
-
-def _linear_fits(values: np.ndarray) -> Iterator[tuple[int, list[int], float]]:
-    """Each column that earlier ones all but determine, those columns, and the share left over."""
-    rows, columns = values.shape
-    standardise = _Standardiser(values)
-    if rows < columns + 5:
-        # With so few rows some combination fits by chance, so only pairs are telling.
-        standard = standardise(values)
-        for pair in itertools.combinations(range(columns), 2):
-            for _, _, left in _explained(_triangle(standard[:, pair])):
-                yield pair[1], [pair[0]], left
+def _check_numbers(table: Table, remarks: Remarks, problems: Problems) -> None:
+    """Copies and linear relations among the columns whose values are amounts."""
+    numeric = [
+        position
+        for position, column in enumerate(table.columns)
+        if (column.kind == CONTINUOUS or column.amounts) and column.name not in problems
+    ]
+    # With the context first, a relation that ends at a context column holds no other kind.
+    numeric.sort(key=lambda position: table.names[position] not in table.context)
+    if len(numeric) < 2:
         return
-    chunks = np.array_split(values, -(-rows // _CHUNK_ROWS))
-    triangles = np.concatenate([_triangle(standardise(chunk)) for chunk in chunks])
-    yield from _explained(_qr_triangle(triangles))
+    names = [table.names[position] for position in numeric]
+    values = np.empty((len(table.values), len(numeric)), order="F")
+    originals: dict[bytes, str] = {}
+    for name, position, numbers in zip(names, numeric, values.T, strict=True):
+        numbers[:] = table.columns[position].as_numbers(table.values[:, position])
+        first = originals.setdefault(hashlib.sha256(numbers.tobytes()).digest(), name)
+        if first != name:
+            _add_duplicate(first, name, problems)
 
-
-class _Standardiser:
-    """Centres and scales columns by their medians, without overflow in any units."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        self.exponents = np.frexp(np.maximum(values.max(axis=0), -values.min(axis=0)))[1]
-        self.centres, self.scales = np.empty((2, values.shape[1]))
-        for i, exponent in enumerate(self.exponents):
-            column = np.ldexp(values[:, i], -exponent)
-            self.centres[i] = np.median(column)
-            distances = np.abs(column - self.centres[i])
-            self.scales[i] = max(np.median(distances[distances > 0]), 1e-150)
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        return (np.ldexp(values, -self.exponents) - self.centres) / self.scales
-
-
-def _triangle(standard: np.ndarray) -> np.ndarray:
-    """R of the QR factorisation of the columns, after a column of ones."""
-    design = np.column_stack([np.ones(len(standard)), standard])
-    # Scaling rows keeps exact relations, and stops one shared outlier from passing for one.
-    return _qr_triangle(design / np.abs(design).max(axis=1, keepdims=True))
-
-
-def _qr_triangle(matrix: np.ndarray) -> np.ndarray:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
-
-
-def _explained(triangle: np.ndarray) -> Iterator[tuple[int, list[int], float]]:
-    triangle = triangle / np.linalg.norm(triangle, axis=0)
-    for i in np.flatnonzero(np.abs(np.diag(triangle)) < _NEARLY).tolist():
-        left = abs(triangle[i, i])
-        weights = np.abs(np.linalg.lstsq(triangle[:i, :i], triangle[:i, i])[0][1:])
-        cutoff = min(max(10 * left, _EXACT), weights.max())
-        yield i - 1, np.flatnonzero(weights >= cutoff).tolist(), left
+    reported = set(table.context)
+    for column, sources, left in linear.relations(values, table.weights):
+        name, others = names[column], [names[i] for i in sources]
+        if name in reported or name in problems or any(other in problems for other in others):
+            continue
+        relation = "a linear combination of" if len(sources) > 1 else "a rescaled copy of"
+        relation += f" {listed(map(quoted, others))}"
+        involved = [numeric[i] for i in (*sources, column)]
+        if left < linear.EXACT and _is_beyond_chance(table, involved):
+            problems.add(
+                f"column {quoted(name)} is {relation}: leave one of them out with `ignore`", name
+            )
+        else:
+            reported.add(name)
+            remarks.warn(
+                "derived_column",
+                f"{quoted(name)} is very nearly {relation}. If it was computed, leave it out.",
+                name,
+                *others,
+                figure=left,
+            )

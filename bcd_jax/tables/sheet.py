@@ -1,11 +1,13 @@
 """What every reader returns."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed
 
 
@@ -35,7 +37,10 @@ class Remarks:
     """Sentences for the user, gathered while a table is read."""
 
     notes: list[str] = dataclasses.field(default_factory=list)
-    warnings: list[str] = dataclasses.field(default_factory=list)
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+
+    def warn(self, code: str, message: str, *columns: str, figure: float | None = None) -> None:
+        self.findings.append(Finding(code, columns, message, figure))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,3 +56,9 @@ class Sheet:
 
 def default_names(count: int) -> list[str]:
     return [f"x{position}" for position in range(count)]
+
+
+def all_listed(words: Iterable[str]) -> str:
+    """A phrase that leaves nothing out, for notes that the user must be able to check."""
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last

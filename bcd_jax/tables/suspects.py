@@ -1,73 +1,100 @@
-"""Warnings about columns and rows that are usable but are probably not what was meant."""
+"""Findings about columns and rows that are usable but are probably not what was meant."""
 
 import itertools
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
-from bcd_jax.tables.cells import Column, is_number
-from bcd_jax.tables.kinds import has_dates
-from bcd_jax.tables.sheet import Places
+from bcd_jax.tables.cells import Cells, is_number
+from bcd_jax.tables.gaps import GAP_LEVEL
+from bcd_jax.tables.measurements import DATE_OR_TIME
+from bcd_jax.tables.rows import Rows
+from bcd_jax.tables.sheet import Places, Remarks
+from bcd_jax.tables.table import Column, Table
 
 _TARGET_NAMES = {"int", "intervention", "target"}
 # The years 2001 to 2033 in Unix time.
 _UNIX_SECONDS = (1e9, 2e9)
+_LIKE_MISSING = {".", "-", "--", "–", "—", "na", "n.a.", "null", "missing", "unknown", "\\n"}
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
-def bookkeeping(columns: list[Column]) -> Iterator[str]:
-    """Columns of numbers that describe the rows and not what was measured."""
-    for column in columns:
-        if column.text is None and (guess := _purpose(column, len(columns))):
-            yield f"{quoted(column.name)} looks like {guess}, yet was used as a variable."
+def check(table: Table, columns: list[Cells], rows: Rows, remarks: Remarks) -> None:
+    # Rows in which each value so far is found in no other row, or is its column's name.
+    strange = np.ones(len(table.values), bool)
+    for column, cells, values in zip(table.columns, columns, table.values.T, strict=True):
+        guess = None if column.name in table.context else _purpose(column, cells, table, rows)
+        if guess:
+            said = f"{quoted(column.name)} looks like {guess}, yet was used as a variable."
+            remarks.warn("suspect_column", said, column.name)
+        if not column.levels:
+            strange &= cells.missing
+            continue
+        # A gap gets the code after the last level's.
+        codes = np.where(cells.missing, len(column.levels), values).astype(np.intp)
+        counts = np.bincount(codes, table.weights)[: len(column.levels)]
+        strange &= np.append((counts == 1) | (np.array(column.levels) == column.name), True)[codes]
+        if cells.text is not None:
+            for said in _odd_levels(column, codes, counts, rows.places):
+                remarks.warn("suspect_value", said, column.name)
+    if strange.any():
+        remarks.warn(
+            "suspect_layout",
+            f"Nothing in {rows.places.of(strange)} occurs in the other rows. "
+            "Delete it if it is a header, units, totals or a footnote.",
+        )
 
 
-def _purpose(column: Column, width: int) -> str | None:
-    numbers = column.numbers
-    low, high = numbers.min(), numbers.max()
-    whole = (numbers == np.round(numbers)).all()
-    if whole and column.name.lower() in _TARGET_NAMES and low >= 0 and high < width:
+def _purpose(column: Column, cells: Cells, table: Table, rows: Rows) -> str | None:
+    """What a column is for, if it describes the rows and not what was measured."""
+    if cells.text is not None:
+        return "dates or timestamps" if all(map(DATE_OR_TIME.match, column.levels or " ")) else None
+    low, high = cells.distinct_numbers[[0, -1]]
+    width = len(table.columns)
+    if cells.whole and cells.name.lower() in _TARGET_NAMES and low >= 0 and high < width:
         return "a column of intervention targets"
-    if whole and high == low + len(numbers) - 1 and column.distinct == len(numbers):
+    never_repeats = cells.distinct == rows.count(~cells.missing)
+    if never_repeats and cells.whole and high == low + cells.distinct - 1:
         return "row numbers"
+    numbers = cells.numbers[~cells.missing]
     before, after = numbers[:-1], numbers[1:]
     first, last = _UNIX_SECONDS
     unix = any(first <= low / unit and high / unit <= last for unit in (1, 1e3, 1e6, 1e9))
     if unix and (after >= before).all():
         return "timestamps"
-    if (after > before).all() or (after < before).all():
+    if never_repeats and ((after > before).all() or (after < before).all()):
         return "row numbers or timestamps (it changes in the same direction in every row)"
     return None
 
 
-def odd_levels(
-    names: Sequence[str], codes: np.ndarray, levels: Sequence[tuple[str, ...]], places: Places
+def _odd_levels(
+    column: Column, codes: np.ndarray, counts: np.ndarray, places: Places
 ) -> Iterator[str]:
     """Levels that may be slips of typing or of layout."""
-    strange = np.ones(len(codes), bool)
-    for name, column, labels in zip(map(quoted, names), codes.T, levels, strict=True):
-        counts = np.bincount(column)
-        strange &= (counts[column] == 1) | (np.array([*map(quoted, labels)]) == name)[column]
-        words = np.array([not is_number(label) for label in labels])
-        if 0 < 20 * counts[words].sum() <= len(codes):
-            yield (
-                f"{name} holds numbers but for {quoted(labels[words.argmax()])} in "
-                f"{places.of(column == words.argmax())}, which was read as a level of its own."
-            )
-        if twins := _twins(labels, counts):
-            yield f"The levels {listed(map(quoted, twins))} of {name} look alike but stay apart."
-        if broken := [code for code, label in enumerate(labels) if "\n" in label]:
-            yield (
-                f"{name} has a line break inside its cell in {places.of(column == broken[0])}. "
-                "Check for a stray quote."
-            )
-        if has_dates(labels):
-            yield f"{name} looks like dates or timestamps, yet was used as a variable."
-    if strange.any():
+    name, labels = quoted(column.name), column.levels
+    words = [i for i, label in enumerate(labels) if not is_number(label) and label != GAP_LEVEL]
+    marks = all(labels[i].casefold() in _LIKE_MISSING for i in words)
+    rare = 20 * counts[words].sum() <= counts.sum()
+    if words and any(map(is_number, labels)) and (rare or marks):
         yield (
-            f"Nothing in {places.of(strange)} occurs in the other rows. "
-            "Delete it if it is a header, units or totals."
+            f"{name} holds numbers but for {quoted(labels[words[0]])} in "
+            f"{places.of(codes == words[0])}, which was read as a level of its own. If it marks a "
+            "missing value, give it as --missing."
+        )
+    if twins := _twins(labels, counts):
+        yield f"The levels {listed(map(quoted, twins))} of {name} look alike but stay apart."
+    if broken := [code for code, label in enumerate(labels) if "\n" in label]:
+        yield (
+            f"{name} has a line break inside its cell in {places.of(codes == broken[0])}. "
+            "Check for a stray quote."
+        )
+    last = codes[-1]
+    if last in words and counts[last] == 1 and labels[last].casefold().strip(":") in _SUMMARIES:
+        yield (
+            f"{name} has {quoted(labels[last])} in {places.of(codes == last)}, which was read as "
+            "an observation. Delete it if it sums up the other rows."
         )
 
 

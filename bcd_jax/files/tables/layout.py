@@ -11,6 +11,7 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import counted, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import MISSING, is_blank, is_number
+from bcd_jax.tables.matrices import refuse_triangle
 from bcd_jax.tables.sheet import Places, Remarks, Row, Sheet, default_names
 
 _SAMPLE_ROWS = 1000
@@ -89,6 +90,8 @@ def lay_out(rows: Iterator[Row], unit: str, remarks: Remarks) -> Sheet:
     head = list(itertools.islice(rows, _SAMPLE_ROWS))
     if len(head) < 2:
         raise InputError("there are no rows of data")
+    # Rows that grow by a cell each would otherwise be refused for their lengths.
+    refuse_triangle([row.cells for row in head])
     sample = _Sample(head)
     limits.check_shape(len(head), sample.width)
     start = _table_start(head, sample, unit)
@@ -100,17 +103,20 @@ def lay_out(rows: Iterator[Row], unit: str, remarks: Remarks) -> Sheet:
         )
     place = f"{unit} {first.line}"
     if sample.is_data(first.cells):
-        # Among text, only repetition tells data from names, which is weaker evidence.
-        (remarks.notes if sample.numeric else remarks.warnings).append(
-            f"There is no header ({place} reads as data), so the columns are called x0, x1, …"
-        )
+        said = f"There is no header ({place} reads as data), so the columns are called x0, x1, …"
+        if sample.numeric:
+            remarks.notes.append(said)
+        else:
+            # Among text, only repetition tells data from names, which is weaker evidence.
+            remarks.warn("suspect_layout", said)
         sheet = _gather(default_names(sample.width), itertools.chain(head[start:], rows), unit)
         columns = [column for column in sheet.columns if not is_blank(column)]
         return Sheet(default_names(len(columns)), columns, sheet.places)
     names = _names(first, sample, unit)
     if any(map(is_number, names)):
-        remarks.warnings.append(
-            f"The header ({place}) holds numbers. If they are data, add a header above them."
+        remarks.warn(
+            "suspect_layout",
+            f"The header ({place}) holds numbers. If they are data, add a header above them.",
         )
     return _gather(names, itertools.chain(head[start + 1 :], rows), unit)
 

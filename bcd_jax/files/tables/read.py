@@ -5,18 +5,19 @@ from typing import Any
 
 from bcd_jax.files.tables.sheets import read_sheet
 from bcd_jax.tables.arrays import from_memory
+from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.prepare import prepare
 from bcd_jax.tables.sheet import Remarks
 from bcd_jax.tables.table import Table
 
 
 def read_table(source: Any, **choices: Any) -> Table:
-    """The `choices` are those of `prepare`.
+    """The `choices` are the fields of `Choices`.
 
     >>> table = read_table([["low", 1], ["high", 2], ["high", 1]] * 10)
-    >>> table.kind, table.names, table.levels
-    ('categorical', ('x0', 'x1'), (('high', 'low'), ('1', '2')))
+    >>> table.kind, table.names, table.columns[0].levels
+    ('categorical', ('x0', 'x1'), ('high', 'low'))
     """
-    remarks = Remarks()
+    remarks, chosen = Remarks(), Choices(**choices)
     read = read_sheet if isinstance(source, str | os.PathLike) else from_memory
-    return prepare(read(source, remarks), remarks, **choices)
+    return prepare(read(source, remarks), chosen, remarks)

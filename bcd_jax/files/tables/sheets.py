@@ -18,7 +18,7 @@ from bcd_jax.files.tables.layout import lay_out
 from bcd_jax.files.tables.workbook import workbook_rows
 from bcd_jax.files.text import text_rows
 from bcd_jax.tables import limits
-from bcd_jax.tables.arrays import from_array, numbered_rows
+from bcd_jax.tables.arrays import as_categories, from_array, numbered_rows
 from bcd_jax.tables.sheet import Remarks, Sheet
 
 
@@ -83,11 +83,35 @@ def _parquet(stream: IO[bytes], remarks: Remarks) -> Sheet:
     table = file.read(list(dict.fromkeys(names)), use_threads=False)
     table.validate(full=True)
     limits.check_size(sum(_size(chunk) for column in table.columns for chunk in column.chunks))
-    return Sheet(table.column_names, table.columns, numbered_rows(table.num_rows))
+    stored = pq.ParquetFile(stream).schema_arrow
+    ordered = {field.name: field.type.ordered for field in stored if _is_dictionary(field)}
+    for about_column in (schema.pandas_metadata or {}).get("columns", []):
+        if about_column.get("pandas_type") == "categorical":
+            ordered[about_column["field_name"]] = about_column["metadata"]["ordered"]
+    columns = [
+        _as_written(cells, ordered.get(name))
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+    ]
+    return Sheet(table.column_names, columns, numbered_rows(table.num_rows))
+
+
+def _as_written(cells: pa.ChunkedArray, ordered: bool | None) -> pa.ChunkedArray:
+    """As categories if the column was written so, for which `ordered` is not None."""
+    if ordered is None:
+        return cells.cast(cells.type.value_type) if _is_dictionary(cells) else cells
+    if _is_dictionary(cells):
+        return cells.cast(pa.dictionary(cells.type.index_type, cells.type.value_type, ordered))
+    # Parquet keeps the categories of text alone. Numbers are taken in order of size.
+    levels = pc.unique(cells).drop_null().sort()
+    return pa.chunked_array([as_categories(cells.combine_chunks(), levels, ordered)])
+
+
+def _is_dictionary(column: pa.Field | pa.Array | pa.ChunkedArray) -> bool:
+    return pa.types.is_dictionary(column.type)
 
 
 def _size(cells: pa.Array) -> int:
-    if pa.types.is_dictionary(cells.type):
+    if _is_dictionary(cells):
         return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0
     return cells.nbytes
 

@@ -25,7 +25,7 @@ def workbook_rows(stream: IO[bytes], remarks: Remarks) -> list[Row]:
     title, rows = best
     if len(book.worksheets) > 1:
         others = listed(quoted(sheet.title) for sheet in book.worksheets if sheet.title != title)
-        remarks.warnings.append(f"Only the sheet {quoted(title)} was read, not {others}.")
+        remarks.warn("suspect_layout", f"Only the sheet {quoted(title)} was read, not {others}.")
     return rows
 
 

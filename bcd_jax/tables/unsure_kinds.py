@@ -1,0 +1,154 @@
+"""Whether whole numbers behave like the kind that they were given by default.
+
+Both checks read a column's profile: the mean rank of each other column at each of its levels.
+Along ratings the profile follows a line, and along labels it goes up and down.
+"""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from bcd_jax._base.wording import quoted
+from bcd_jax.tables.rows import sample_of
+from bcd_jax.tables.sheet import Remarks, all_listed
+from bcd_jax.tables.table import NOMINAL, Table
+
+# The chance of calling noise significant anywhere in a table, shared among its pairs of columns.
+_FALSE_ALARMS = 0.01
+# Three labels fall in a monotone order one time in three, and cannot turn twice.
+_LEAST_LEVELS = 4
+# The share of a profile that a line must explain. For four labels in random order, the cosine
+# between profile and line is uniform, so one profile in twenty passes; a pair needs two.
+_STRAIGHT = 0.9
+# A pattern that this many rows cannot show is too weak to matter, and the cost stays bounded.
+_SAMPLE_ROWS = 5000
+
+
+class _Profile(NamedTuple):
+    """Of one column. Each array is [its levels, other columns]."""
+
+    counts: np.ndarray
+    means: np.ndarray  # of ranks, which are centred and have variance 1
+    variances: np.ndarray  # within a level, and no less than within all levels pooled
+
+
+def check(table: Table, guessed: Sequence[str], remarks: Remarks) -> None:
+    """`guessed` are the columns of a few whole numbers, which all have the same kind."""
+    positions = [table.names.index(name) for name in guessed]
+    doubtful = [i for i in positions if len(table.columns[i].levels) >= _LEAST_LEVELS]
+    if not doubtful:
+        return
+    sample = sample_of(table, _SAMPLE_ROWS)
+    if table.columns[doubtful[0]].kind == NOMINAL:
+        graded = [i for i in positions if len(table.columns[i].levels) > 2]
+        _check_for_ratings(table, sample, graded, remarks)
+    else:
+        _check_for_labels(table, sample, doubtful, remarks)
+
+
+def _check_for_ratings(
+    table: Table, sample: np.ndarray, graded: list[int], remarks: Remarks
+) -> None:
+    ranks = _ranks(sample[:, graded])
+    chance = _FALSE_ALARMS / len(graded) ** 2
+    shares = np.array([_straightness(_profile(sample[:, i], ranks), chance) for i in graded])
+    np.fill_diagonal(shares, np.nan)
+    associated = ~np.isnan(shares) | ~np.isnan(shares.T)
+    straight = (shares >= _STRAIGHT) & (shares.T >= _STRAIGHT)
+    # The table is judged as a whole first, since among many labels a pair lines up by chance.
+    if 2 * straight.sum() <= associated.sum():
+        return
+    mostly = 2 * straight.sum(axis=1) > associated.sum(axis=1)
+    columns = [table.columns[i] for i in np.array(graded)[mostly]]
+    if names := [column.name for column in columns if len(column.levels) >= _LEAST_LEVELS]:
+        remarks.warn(
+            "unsure_kind",
+            f"The numbers in {all_listed(map(quoted, names))} were read as labels, but other "
+            "columns rise or fall steadily with them, as with ratings. If they have an order, "
+            "use --ordinal, which finds such edges from fewer rows.",
+            *names,
+            figure=float(straight.sum() / associated.sum()),
+        )
+
+
+def _check_for_labels(
+    table: Table, sample: np.ndarray, doubtful: list[int], remarks: Remarks
+) -> None:
+    ordered = [i for i, c in enumerate(table.columns) if c.kind != NOMINAL or len(c.levels) == 2]
+    ranks = _ranks(sample[:, ordered])
+    threshold = -NormalDist().inv_cdf(_FALSE_ALARMS / (len(doubtful) * len(ordered)))
+    for position in doubtful:
+        zigzags = _zigzag(_profile(sample[:, position], ranks))
+        if zigzags.max() > threshold:
+            name, other = table.names[position], table.names[ordered[zigzags.argmax()]]
+            remarks.warn(
+                "unsure_kind",
+                f"The numbers in {quoted(name)} were read as ordered, but {quoted(other)} goes up "
+                "and down along them, as with labels. If they have no order, use --nominal.",
+                name,
+                figure=float(zigzags.max()),
+            )
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Mid-ranks with mean 0 and variance 1, so that outliers and skew do not pass for a pattern."""
+    ranks = np.full(values.shape, np.nan)
+    for column, ranked in zip(values.T, ranks.T, strict=True):
+        seen = ~np.isnan(column)
+        _, codes, counts = np.unique(column[seen], return_inverse=True, return_counts=True)
+        if len(counts) > 1:
+            middles = (counts.cumsum() - counts / 2)[codes]
+            ranked[seen] = (middles - middles.mean()) / middles.std()
+    return ranks
+
+
+def _profile(codes: np.ndarray, ranks: np.ndarray) -> _Profile:
+    at_level = (codes == np.arange(np.nanmax(codes, initial=0) + 1)[:, None]).astype(float)
+    filled = np.nan_to_num(ranks)
+    counts = at_level @ ~np.isnan(ranks)
+    means = at_level @ filled / np.maximum(counts, 1)
+    squares = at_level @ filled**2 - counts * means**2
+    spare = np.maximum(counts - 1, 0)
+    # One more observation of variance 1 keeps a level of few rows from looking precise.
+    pooled = (squares.sum(axis=0) + 1) / (spare.sum(axis=0) + 1)
+    return _Profile(counts, means, np.maximum((squares + 1) / (spare + 1), pooled))
+
+
+def _straightness(profile: _Profile, chance: float) -> np.ndarray:
+    """[other columns] The share of each profile that a line explains; NaN if it may be flat.
+
+    The sum of squares between levels is χ² with K − 1 degrees of freedom if the profile is flat
+    (Kruskal and Wallis). A line in the levels' ranks takes one, and noise adds K − 2 to the rest.
+    """
+    from scipy import special
+
+    counts = profile.counts
+    total = np.maximum(counts.sum(axis=0), 1)
+    means = profile.means - (counts * profile.means).sum(axis=0) / total
+    places = counts.cumsum(axis=0) - counts / 2 - total / 2
+    between = (counts * means**2).sum(axis=0)
+    line = (counts * places * means).sum(axis=0) ** 2 / np.maximum((counts * places**2).sum(0), 1)
+    degrees = np.maximum(np.count_nonzero(counts, axis=0) - 1, 1)
+    significant = between > special.chdtri(degrees, chance)
+    return np.where(significant, line / np.maximum(between - (degrees - 1), 1), np.nan)
+
+
+def _zigzag(profile: _Profile) -> np.ndarray:
+    """[other columns] The z-score of the weakest step in the clearest rise, fall and rise.
+
+    Or fall, rise and fall. A trend or a single peak, which amounts often give, lacks one of the
+    three steps, so that step's z-score is noise.
+    """
+    counts, means, variances = profile
+    errors = np.where(counts > 0, variances / np.maximum(counts, 1), np.inf)
+    rises = (means[None] - means[:, None]) / np.sqrt(errors[None] + errors[:, None])  # [from, to]
+    forward = np.triu(np.ones((len(means),) * 2, bool), 1)[..., None]
+    clearest = np.zeros(means.shape[1])
+    for signs in (1, -1, 1), (-1, 1, -1):
+        weakest = np.full(means.shape, np.inf)  # of the best path that ends at each level
+        for sign in signs:
+            weakest = np.where(forward, np.minimum(weakest[:, None], sign * rises), 0).max(axis=0)
+        clearest = np.maximum(clearest, weakest.max(axis=0))
+    return clearest
