@@ -9,6 +9,7 @@ import numpy as np
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.api.posterior import Posterior
 from bcd_jax.api.score import score
 from bcd_jax.discovery.example import example_table
@@ -18,9 +19,12 @@ from bcd_jax.files.knowledge import read_knowledge
 from bcd_jax.files.output import output_folder
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.kinds import MOMENTS, with_union
-from bcd_jax.graphs.knowledge import Constraints, Knowledge
+from bcd_jax.graphs.knowledge import Constraints, Knowledge, mentioned, with_context
 from bcd_jax.report.command import python_line, shell_line
 from bcd_jax.report.discovery import Truth, write_report
+from bcd_jax.tables.choices import Choices
+from bcd_jax.tables.identifiers import IDENTIFIER
+from bcd_jax.tables.table import Table
 
 _FILES = (*RESULT_FILES, "report.html")
 
@@ -31,8 +35,16 @@ def discover(
     method: str = "order",
     knowledge: Knowledge | str | os.PathLike[str] | None = None,
     target_column: str | None = None,
+    no_target: str | Iterable[str] = (),
+    context: str | Iterable[str] = (),
+    weight_column: str | None = None,
     ignore: str | Iterable[str] = (),
     kind: str = "auto",
+    nominal: str | Iterable[str] = (),
+    ordinal: str | Iterable[str] | Mapping[str, Iterable[Any] | None] = (),
+    continuous: str | Iterable[str] = (),
+    missing: str | float | Iterable[str | float] = (),
+    missing_as_level: bool | str | Iterable[str] = False,
     drop_missing: bool = False,
     example: bool = False,
     seed: int = 0,
@@ -47,10 +59,21 @@ def discover(
         table: A DataFrame, an array of rows × columns, or the path of a file.
         method: "order", "variational" or "enco".
         knowledge: A `Knowledge`, or the path of a knowledge file.
-        target_column: The column that names each row's intervened variable, if any.
+        target_column: The column that names each row's intervened variables, if any.
+        no_target: Words in that column that mean no intervention, such as "control".
+        context: Columns that were set from outside, such as a condition, a batch or a design
+            factor. They have no causes.
+        weight_column: The column that says how many times each row was seen.
         ignore: A column, or several, to leave out.
-        kind: "continuous", "categorical", or "auto" to choose from the columns.
-        drop_missing: Leave out rows with missing values instead of refusing them.
+        kind: "continuous" or "categorical" for every column, or "auto" to choose for each.
+        nominal: Columns to read as labels without an order, whatever `kind` says.
+        ordinal: Columns to read as ordered levels. Give an order that the levels do not show as
+            "size=small,medium,large", or as a dict from names to lists of levels.
+        continuous: Columns to read as measurements.
+        missing: Further marks for a missing cell, such as -999.
+        missing_as_level: Columns in which a gap is a level of its own, or True for all that have
+            levels.
+        drop_missing: Leave out rows with missing values instead of using what they hold.
         example: Use a simulated table. The posterior's `diagnostics["truth"]` lists its edges.
         seed: From 0 to 2³² − 1.
         out: A folder for `edges.csv`, the stored posterior, GraphML, DOT and `report.html`. By
@@ -64,17 +87,28 @@ def discover(
     """
     method, seed = checks.one_of("method", method, METHODS), checks.seed(seed)
     settings = METHODS[method]().with_options(options, method)
-    example, ignore = checks.switch("example", example), _as_names(ignore)
-    drop_missing = checks.switch("drop_missing", drop_missing)
+    example = checks.switch("example", example)
+    choices = Choices(
+        kind=kind,
+        nominal=nominal,
+        ordinal=ordinal,
+        continuous=continuous,
+        ignore=ignore,
+        context=context,
+        target_column=target_column,
+        no_target=no_target,
+        weight_column=weight_column,
+        missing=missing,
+        missing_as_level=missing_as_level,
+        drop_missing=drop_missing,
+    )
     if example == (table is not None):
         raise InputError("give either a table or `example`, which simulates one")
     source, truth = example_table(seed) if example else (table, None)
-    data = read_table(
-        source, kind=kind, target_column=target_column, ignore=ignore, drop_missing=drop_missing
-    )
+    data = read_table(source, **vars(choices))
     require_memory_for(data)
     prior = _as_knowledge(knowledge)
-    known = Constraints.of(prior, data.names, MOMENTS if data.kind == "continuous" else ("any",))
+    known = _constraints(prior, data)
     if truth is not None:
         kept = [source.columns.get_loc(name) for name in data.names]
         truth = {key: graph[np.ix_(kept, kept)] for key, graph in truth.items()}
@@ -82,10 +116,8 @@ def discover(
         "table": os.fspath(table) if isinstance(table, str | os.PathLike) else None,
         "example": example,
         "method": method,
+        **vars(choices),
         "kind": data.kind,
-        "target_column": None if target_column is None else str(target_column),
-        "ignore": ignore,
-        "drop_missing": drop_missing,
         "knowledge": dataclasses.asdict(prior),
         "seed": seed,
         **vars(settings),
@@ -95,18 +127,21 @@ def discover(
     with output_folder(out, _FILES, checks.switch("overwrite", overwrite)) as folder:
         result = run(settings, data, known, truth, config, progress)
         write_result(result, folder)
-        command = _command_line(config, knowledge, options)
+        command = _command_line(config, choices, knowledge, options)
         shown = None if truth is None else Truth(with_union(truth), score(result, truth))
         write_report(folder / "report.html", result, data, command=command, truth=shown)
     return Posterior(result)
 
 
-def _as_names(columns: Any) -> list[str]:
-    """Names are text, whatever a DataFrame labels its columns with."""
-    if columns is None:
-        return []
-    several = isinstance(columns, Iterable) and not isinstance(columns, str)
-    return [str(name) for name in (columns if several else [columns])]
+def _constraints(knowledge: Knowledge, table: Table) -> Constraints:
+    left_out = {finding.columns[0] for finding in table.findings if finding.code == IDENTIFIER}
+    if names := [quoted(name) for name in mentioned(knowledge) if name in left_out]:
+        raise InputError(
+            f"the knowledge names what was left out as an identifier ({listed(names)}): take it "
+            "out of the knowledge, or keep the column with `nominal` or `continuous`"
+        )
+    kinds = ("any",) if table.kind == "categorical" else MOMENTS
+    return Constraints.of(with_context(knowledge, table.context), table.names, kinds)
 
 
 def _as_knowledge(knowledge: Any) -> Knowledge:
@@ -117,10 +152,13 @@ def _as_knowledge(knowledge: Any) -> Knowledge:
     raise InputError(f"`knowledge` must be a bcd_jax.Knowledge or a file's path, got {knowledge!r}")
 
 
-def _command_line(config: Mapping[str, Any], knowledge: Any, options: Iterable[str]) -> str:
+def _command_line(
+    config: Mapping[str, Any], choices: Choices, knowledge: Any, options: Iterable[str]
+) -> str:
     """For the shell if the table and the knowledge are files, and otherwise for Python."""
-    keys = ("method", "kind", "target_column", "ignore", "drop_missing", "example", *options)
-    given = {key: config[key] for key in keys}
+    # The kind in `config` is the one that was found. Asking for it would change how columns read.
+    given = {"method": config["method"], **vars(choices)}
+    given |= {key: config[key] for key in ("example", *options)}
     if knowledge is not None:
         given["knowledge"] = knowledge if isinstance(knowledge, Knowledge) else os.fspath(knowledge)
     given["seed"] = config["seed"]
