@@ -106,4 +106,6 @@ def test_a_footnote_or_a_total_is_pointed_out():
     frame.loc[120, "soil"] = "Source: a survey"
     assert found(read_table(frame)) == [("suspect_layout",)]
     frame.loc[120] = [1.5, 2.5, "Total", 5]
-    assert found(read_table(frame)) == [("suspect_value", "soil")]
+    assert found(read_table(frame)) == [("suspect_layout",)]
+    labelled = mixed().assign(who=[*(f"P{i}" for i in range(119)), "Total"])
+    assert found(read_table(labelled)) == [("suspect_layout",), ("identifier", "who")]

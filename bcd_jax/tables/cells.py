@@ -61,20 +61,20 @@ class Cells:
         return np.isnan(self.numbers) & ~self.missing
 
     @functools.cached_property
-    def distinct_numbers(self) -> np.ndarray:
-        numbers = np.unique(self.numbers)
-        return numbers[~np.isnan(numbers)]
+    def distinct_numbers(self) -> int:
+        return len(self._sorted_numbers())
 
     @functools.cached_property
     def distinct(self) -> int:
-        if self.text is None:
-            return len(self.distinct_numbers)
-        return pc.count_distinct(self.text).as_py()
+        return self.distinct_numbers if self.text is None else pc.count_distinct(self.text).as_py()
 
-    @property
+    @functools.cached_property
     def whole(self) -> bool:
         """Whether none of its numbers is a fraction."""
-        return bool((self.distinct_numbers == np.round(self.distinct_numbers)).all())
+        return not (np.floor(self.numbers) < self.numbers).any()
+
+    def _sorted_numbers(self) -> np.ndarray:
+        return np.unique(self.numbers[~np.isnan(self.numbers)])
 
     def cell(self, row: int | np.integer) -> str:
         return spelled(self.numbers[row]) if self.text is None else self.text[int(row)].as_py()
@@ -91,8 +91,9 @@ class Cells:
     def encode(self) -> tuple[np.ndarray, tuple[str, ...]]:
         """Each row's code or NaN, and the levels: numbers by size, text by code point."""
         if self.text is None:
-            codes = np.searchsorted(self.distinct_numbers, self.numbers)
-            return np.where(self.missing, np.nan, codes), tuple(map(spelled, self.distinct_numbers))
+            numbers = self._sorted_numbers()
+            codes = np.searchsorted(numbers, self.numbers)
+            return np.where(self.missing, np.nan, codes), tuple(map(spelled, numbers))
         levels = sorted(pc.unique(self.text).drop_null().to_pylist())
         positions = pc.index_in(self.text, pa.array(levels, self.text.type))
         return positions.cast(pa.float64()).to_numpy(), tuple(levels)

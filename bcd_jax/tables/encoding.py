@@ -8,7 +8,7 @@ import numpy as np
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
-from bcd_jax.tables.cells import Cells
+from bcd_jax.tables.cells import Cells, as_number
 from bcd_jax.tables.measurements import DATE_OR_TIME, why_not_dates, why_not_numbers
 from bcd_jax.tables.rows import Rows
 from bcd_jax.tables.scales import natural_order
@@ -34,7 +34,7 @@ def as_nominal(cells: Cells) -> Encoded:
 def as_ordinal(cells: Cells, given: Sequence[str], remarks: Remarks) -> Encoded:
     """In the order that was given, that the column's type states, or that its levels show."""
     codes, levels = cells.encode()
-    numbers = {} if cells.words.any() else dict(zip(levels, cells.distinct_numbers, strict=True))
+    numbers = {} if cells.words.any() else {level: _amount(level) for level in levels}
     order = _given_order(cells, given, levels) if given else cells.order or list(numbers)
     if not (order := order or natural_order(levels) or ()):
         example = quoted(f"{cells.name}=lowest,next,highest")
@@ -43,7 +43,7 @@ def as_ordinal(cells: Cells, given: Sequence[str], remarks: Remarks) -> Encoded:
             f"not known: list them in `ordinal`, in the form {example}"
         )
     codes, levels = _reordered(codes, levels, order)
-    amounts = tuple(float(numbers[level]) for level in levels) if numbers else ()
+    amounts = tuple(numbers[level] for level in levels) if numbers else ()
     # Numbers that were put in another order are only names.
     if not amounts or any(low > high for low, high in itertools.pairwise(amounts)):
         amounts = ()
@@ -71,6 +71,10 @@ def require_few_levels(cells: Cells, named: bool, rows: Rows) -> None:
         f"column {quoted(cells.name)} has {problem}, such as {quoted(example)}: leave it out with "
         f"`ignore`, group its values, or {remedy}"
     )
+
+
+def _amount(level: str) -> float:
+    return {"false": 0.0, "true": 1.0}.get(level, as_number(level))
 
 
 def _given_order(cells: Cells, given: Sequence[str], levels: Sequence[str]) -> Sequence[str]:

@@ -17,7 +17,7 @@ _SAMPLE_WORDS = 200
 
 def has_many_numbers(cells: Cells, rows: Rows) -> bool:
     """Whether most of its values are numbers, and these are not a few whole ones."""
-    few = cells.whole and len(cells.distinct_numbers) <= limits.FEW_VALUES
+    few = cells.whole and cells.distinct_numbers <= limits.FEW_VALUES
     return not few and _is_mostly_numbers(cells, rows)
 
 
@@ -69,5 +69,5 @@ def _is_mostly_numbers(cells: Cells, rows: Rows) -> bool:
 
 
 def _has_stray_words(cells: Cells) -> bool:
-    numbers = len(cells.distinct_numbers)
+    numbers = cells.distinct_numbers
     return numbers > max(limits.FEW_VALUES, cells.distinct - numbers)

@@ -43,6 +43,7 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     named = {*asked, *choices.context}
     targets.check_forgotten(columns, named, remarks, problems)
     columns = [cells for cells in columns if cells.name not in problems]
+    suspects.check_last_row(columns, rows, remarks)
     columns = identifiers.leave_out(columns, named.union(*rows.targets), rows, remarks)
     _check_width(len(columns), problems)
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow.compute as pc
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables.cells import Cells, is_number
@@ -47,11 +48,26 @@ def check(table: Table, columns: list[Cells], rows: Rows, remarks: Remarks) -> N
         )
 
 
+def check_last_row(columns: list[Cells], rows: Rows, remarks: Remarks) -> None:
+    """Point out a row of totals. Its label may stand in a column that is then left out."""
+    last = len(rows.weights) - 1
+    for cells in columns:
+        label = cells.cell(last) if cells.words[last] else ""
+        if label.casefold().strip(":") not in _SUMMARIES:
+            continue
+        if pc.sum(pc.equal(cells.text, label)).as_py() == 1:
+            remarks.warn(
+                "suspect_layout",
+                f"{quoted(cells.name)} has {quoted(label)} in {rows.places.of(np.array([last]))}, "
+                "which was read as an observation. Delete it if it sums up the other rows.",
+            )
+
+
 def _purpose(column: Column, cells: Cells, table: Table, rows: Rows) -> str | None:
     """What a column is for, if it describes the rows and not what was measured."""
     if cells.text is not None:
         return "dates or timestamps" if all(map(DATE_OR_TIME.match, column.levels or " ")) else None
-    low, high = cells.distinct_numbers[[0, -1]]
+    low, high = np.nanmin(cells.numbers), np.nanmax(cells.numbers)
     width = len(table.columns)
     if cells.whole and cells.name.lower() in _TARGET_NAMES and low >= 0 and high < width:
         return "a column of intervention targets"
@@ -89,12 +105,6 @@ def _odd_levels(
         yield (
             f"{name} has a line break inside its cell in {places.of(codes == broken[0])}. "
             "Check for a stray quote."
-        )
-    last = codes[-1]
-    if last in words and counts[last] == 1 and labels[last].casefold().strip(":") in _SUMMARIES:
-        yield (
-            f"{name} has {quoted(labels[last])} in {places.of(codes == last)}, which was read as "
-            "an observation. Delete it if it sums up the other rows."
         )
 
 

@@ -43,8 +43,9 @@ class Table:
     @classmethod
     def of(cls, columns: tuple[Column, ...], values: np.ndarray, **fields: Any) -> Self:
         """Unless `fields` say otherwise, each row was seen once and has no intervention."""
-        plain = {"intervened": np.zeros(values.shape, bool), "weights": np.ones(len(values), int)}
-        return cls(columns, np.asarray(values, float), **plain | fields)
+        fields.setdefault("intervened", np.zeros(values.shape, bool))
+        fields.setdefault("weights", np.ones(len(values), int))
+        return cls(columns, np.asarray(values, float), **fields)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -175,7 +175,8 @@ def check_forgotten(
         if not strangers and cells.missing.any():
             problems.add(
                 f"column {name} holds other columns' names: give it as `target_column` if "
-                "they are intervention targets, or leave it out with `ignore`",
+                "they are intervention targets, name it in `nominal` if they are levels, or leave "
+                "it out with `ignore`",
                 cells.name,
             )
         # One other word beside several names is likely to be such as "control".
