@@ -21,13 +21,19 @@ class LocalScores(NamedTuple):
 
     def given(self, predecessors: np.ndarray) -> np.ndarray:
         """The probability of each family [sets, families] when these [sets, N] come first."""
-        logs = np.where(contains(predecessors, self.needs), self.log_scores, -np.inf)
+        logs = self._allowed(predecessors)
         scores = np.exp(logs - logs.max(axis=1, keepdims=True))
         return scores / scores.sum(axis=1, keepdims=True)
 
     def best(self, predecessors: np.ndarray) -> list[Family]:
         """The likeliest family for each of these sets [sets, N]."""
         return [self.families[index] for index in self.given(predecessors).argmax(axis=1)]
+
+    def best_log_scores(self, predecessors: np.ndarray) -> np.ndarray:
+        return self._allowed(predecessors).max(axis=1)
+
+    def _allowed(self, predecessors: np.ndarray) -> np.ndarray:
+        return np.where(contains(predecessors, self.needs), self.log_scores, -np.inf)
 
 
 class Catalogue:

@@ -9,9 +9,10 @@ which orders are likely depends on the families. So the search alternates:
 3. Weigh each leader's neighbours: one parent dropped or given another role, or one added that the
    leader's residuals make promising.
 
-While it *explores*, it also follows orders from a flatter distribution, to escape a poor start.
-When that finds little, it *completes* the likely families with all of their neighbours, promising
-or not, since those carry the probabilities of the weak edges.
+While it *explores*, it also follows orders from a flatter distribution and turns several edges of
+one variable at once, to escape a poor start. When that finds little, it *completes* the likely
+families with all of their neighbours, promising or not, since those carry the probabilities of the
+weak edges.
 
 The constants below trade time against the chance of a missed family, and were set on simulated
 tables. None of them changes the score of a family.
@@ -30,6 +31,7 @@ MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
 _LIKELY_ORDERS, _FLAT_ORDERS = 4, 2  # in a round
 _LIKELY_FAMILY = 0.05  # its probability in an order, from which all of its neighbours are weighed
 _MOST_JOINING = 3  # with many rows, every relative of a missing parent looks promising
+_HUB = 3  # children. Fewer are reached by turning one edge at a time
 _QUIET_ROUNDS = 3  # in a row, which end a stage
 _MOST_ROUNDS = 200  # a safeguard. A search that reaches it says so
 # Another filling of a table's gaps moves a difference of log scores by a few nats.
@@ -81,7 +83,7 @@ def _wanted(
     leaders = _leaders(scores, _predecessor_sets(scores, likely, flat, catalogue.before))
     if new := [family for family in leaders if family not in hints]:
         hints.update(zip(new, catalogue.evidence.promising(new), strict=True))
-    wanted = [] if exploring else _around_the_likely(scores, likely)
+    wanted = _turned_hubs(scores, likely[0]) if exploring else _around_the_likely(scores, likely)
     for family, sets in leaders.items():
         wanted += _extensions(family, hints[family], sets)
     return wanted
@@ -123,6 +125,28 @@ def _extensions(leader: Family, promising: list[int], sets: list[int]) -> list[F
     # Two parents may help only together.
     together = leader._replace(mean=leader.mean | sum(available[:2]))
     return [*neighbours(leader, sum({*available[:_MOST_JOINING], *best_in_each})), together]
+
+
+def _turned_hubs(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:
+    """For a variable with several children in an order's best graph, families with them as parents.
+
+    An effect of many weak causes can pass for their common cause, and turning one edge at a time
+    would never leave that. The children that lose least without it are tried first.
+    """
+    graph = [local.best(earlier[None, child])[0] for child, local in enumerate(scores)]
+    wanted = []
+    for hub, family in enumerate(graph):
+        children = [child for child, own in enumerate(graph) if own.parents >> hub & 1]
+        if len(children) < _HUB:
+            continue
+        losses = []
+        for child in children:
+            both = np.stack([earlier[child]] * 2)
+            both[1, hub] = False
+            losses.append(np.subtract(*scores[child].best_log_scores(both)))
+        joined = itertools.accumulate(1 << children[place] for place in np.argsort(losses))
+        wanted += [family._replace(mean=family.mean | mask) for mask in joined][_HUB - 1 :]
+    return wanted
 
 
 def _around_the_likely(scores: list[LocalScores], likely: np.ndarray) -> list[Family]:
