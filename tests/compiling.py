@@ -4,7 +4,12 @@ import jax
 
 from bcd_jax._base import compilation
 
-TUNED = compilation.LARGE_KERNELS, compilation.SMALL_KERNELS, compilation.MATRIX_KERNELS
+TUNED = (
+    compilation.LARGE_KERNELS,
+    compilation.SMALL_KERNELS,
+    compilation.MATRIX_KERNELS,
+    compilation.FITTING_KERNELS,
+)
 
 
 def optimise_only_the_product():

@@ -34,6 +34,12 @@ MATRIX_KERNELS: dict[str, Any] = {
     **SMALL_KERNELS,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+# A family's fit has some 200 small kernels. The older emitters, which JAX 0.11 no longer has,
+# compile them in two thirds of the time.
+FITTING_KERNELS: dict[str, Any] = {
+    **MATRIX_KERNELS,
+    **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
+}
 # A process with nothing to train compiles nothing, so the others must not wait for its help.
 GPU_OPTIONS: dict[str, Any] = {"xla_gpu_shard_autotuning": False}
 

@@ -29,6 +29,9 @@ from bcd_jax.tables.table import Table
 
 # For each graph. Coefficients and cells lean on each other, so they need several turns to move.
 _REFITS, _SWEEPS = 3, 2
+FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 3, 16  # by default. Each costs about half a search
+# With no more incomplete rows than this, the first guess hardly shapes the first graph.
+_FEW_PERCENT, _DISCARDED = 10, 2
 
 
 class Schedule(NamedTuple):
@@ -37,10 +40,10 @@ class Schedule(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, imputations: int = 0) -> "Schedule":
-        """More for more incomplete rows, as White, Royston and Wood (2011) advise."""
-        incomplete = 1 - table.observed.all(axis=1).mean()
-        usual = cls(0, 4) if incomplete < 0.1 else cls(2, 8) if incomplete < 0.3 else cls(2, 16)
-        return usual._replace(kept=imputations or usual.kept)
+        """One for each percent of incomplete rows (White, Royston and Wood 2011), within bounds."""
+        percent = 100 * (1 - table.observed.all(axis=1).mean())
+        kept = imputations or int(np.clip(round(percent), FEWEST_IMPUTATIONS, MOST_IMPUTATIONS))
+        return cls(_DISCARDED if percent > _FEW_PERCENT else 0, kept)
 
 
 def completed_posteriors(

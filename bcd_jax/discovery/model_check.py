@@ -9,6 +9,7 @@ from scipy import special
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import arrows, listed, quoted
 from bcd_jax.discovery.fitted_model import families_of
+from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.continuous import ContinuousEffect
 from bcd_jax.mechanisms.families import Family, members
@@ -26,7 +27,10 @@ _LEAST_CURVATURE = 3.0  # nats by which a curve has to beat a line: odds of 20 t
 
 
 def check_model(
-    table: Table, evidence: RegressionEvidence, selected: Mapping[str, np.ndarray]
+    table: Table,
+    known: Constraints,
+    evidence: RegressionEvidence,
+    selected: Mapping[str, np.ndarray],
 ) -> list[Finding]:
     """Judged by the regressions of `order` on a complete table, whoever chose the graphs."""
     most_mean, most_variance = evidence.most_parents
@@ -39,7 +43,7 @@ def check_model(
     ]
     return [
         *_misfits(table, evidence, families, selected["any"]),
-        *_linear(table, evidence, families),
+        *_linear(table, known, evidence, families),
     ]
 
 
@@ -85,15 +89,11 @@ def _misfits(
 
 
 def _linear(
-    table: Table, evidence: RegressionEvidence, families: list[Family]
+    table: Table, known: Constraints, evidence: RegressionEvidence, families: list[Family]
 ) -> Iterator[Finding]:
-    """Edges that are as well described by a line with constant noise, which fits either way."""
+    """Edges that are as well described by a line with constant noise, and could point the other way."""
     names = table.names
-    plain = [
-        family
-        for family in families
-        if family.mean and not family.variance and not evidence.models[family.child].effect.classes
-    ]
+    plain = [family for family in families if family.mean and not family.variance]
     curved, straight = (
         np.array(evidence.fit(plain, lambda _, fit: fit.log_evidence, curved), float)
         for curved in (True, False)
@@ -102,7 +102,7 @@ def _linear(
         (names[parent], names[family.child])
         for family in itertools.compress(plain, curved - straight < _LEAST_CURVATURE)
         for parent in members(family.mean)
-        if names[parent] not in table.context
+        if known.allowed[:, family.child, parent].any()
     ]
     if edges:
         which = listed(arrows(*edge) for edge in edges)
@@ -110,7 +110,7 @@ def _linear(
             "unsure_direction",
             tuple(dict.fromkeys(itertools.chain(*edges))),
             f"The conditions for identifiability look unmet for {which}: "
-            "the mean is linear and the variance constant. The direction then rests only on the "
+            "the effect is linear and the variance constant. The direction then rests only on the "
             "shape of the noise, on other edges, or on prior knowledge.",
         )
 

@@ -43,7 +43,8 @@ class Order(Options, kw_only=True):
     )
     imputations: int = option(
         0,
-        "completed tables to average over, if cells are missing; 0 chooses 4 to 16",
+        "completed tables to average over, if cells are missing; 0 chooses "
+        f"{gaps.FEWEST_IMPUTATIONS} to {gaps.MOST_IMPUTATIONS}",
         functools.partial(checks.whole, least=0, most=SAMPLES),
     )
 
@@ -67,7 +68,7 @@ class Order(Options, kw_only=True):
             findings += doubts
         findings += _doubts_about_the_search(task, evidence, found)
         if isinstance(evidence, RegressionEvidence):
-            findings += check_model(complete, evidence, graphs.selected)
+            findings += check_model(complete, task.known, evidence, graphs.selected)
 
         notes = list(_about_the_model(task.table, evidence))
         if not task.table.observed.all():
@@ -77,7 +78,7 @@ class Order(Options, kw_only=True):
                 "valid if a cell's being missing depends only on cells that are observed."
             )
         how = "summed exactly" if found.chains is None else f"sampled by {len(found.chains)} chains"
-        notes.append(f"{found.families:,} sets of parents were scored, and orders were {how}.")
+        notes.append(f"{found.families:,} sets of parents were weighed, and orders were {how}.")
         if task.table.kind == "categorical":  # whose columns have no mean or variance to speak of
             graphs = task.graphs(
                 {"any": graphs.samples["any"]}, {"any": graphs.probabilities["any"]}

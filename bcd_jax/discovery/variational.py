@@ -78,7 +78,7 @@ class Restarts(Variational, kw_only=True):
             message = f"Training had not settled after {self.rounds} rounds: allow more."
             findings.append(Finding("not_converged", (), message))
         found = task.graphs(dict(zip(MOMENTS, np.concatenate(graphs).swapaxes(0, 1), strict=True)))
-        findings += check_model(task.table, evidence, found.selected)
+        findings += check_model(task.table, task.known, evidence, found.selected)
         diagnostics = {"spread": spread, "losses": losses.tolist(), "rounds": rounds.tolist()}
         return Found(found, findings, [], diagnostics)
 

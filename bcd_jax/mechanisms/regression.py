@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax._base.compilation import MATRIX_KERNELS, cached_program, on_cpu
+from bcd_jax._base.compilation import FITTING_KERNELS, cached_program, on_cpu
 from bcd_jax._base.errors import NumericalError
+from bcd_jax._base.wording import quoted
 from bcd_jax.mechanisms import basis
 from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.families import Family, members
@@ -34,6 +35,9 @@ from bcd_jax.tables.table import NOMINAL, Table
 T = TypeVar("T")
 
 _BATCH = 16
+_MOST_KEPT = (
+    10_000  # mechanisms, of about 10 kB each. Any others are fitted again if they are needed
+)
 _BASIS_BLOCK = 16 * (basis.FIRST_CURVE + basis.MOST_CURVES)  # so similar tables share a compilation
 
 
@@ -64,9 +68,11 @@ class RegressionEvidence:
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         def keep(family: Family, fit: Fit) -> Array:
-            # Screening the residuals now costs far less than fitting some families again.
+            # Keeping these now costs far less than fitting some of the families again.
             classes, used = self.models[family.child].effect.classes, self._used[family.child]
             self._hints[family] = screen.promising(np.asarray(fit.residuals), classes, used)
+            if len(self._mechanisms) < _MOST_KEPT:
+                self._mechanisms[family] = self._mechanism(family, fit)
             return fit.log_evidence
 
         screen = self._screen()
@@ -78,11 +84,13 @@ class RegressionEvidence:
         return [self._hints.get(family, []) for family in families]
 
     def mechanisms(self, families: Sequence[Family]) -> list[Regression]:
+        new = [family for family in families if family not in self._mechanisms]
+        self._mechanisms.update(zip(new, self.fit(new, self._mechanism), strict=True))
         mechanisms = []
-        for family, found in zip(families, self.fit(families, self._mechanism), strict=True):
-            if found is None:
-                name = self._names[family.child]
-                raise NumericalError(f"the fit of {name!r} on its parents gave NaN or infinity")
+        for family in families:
+            if (found := self._mechanisms[family]) is None:
+                name = quoted(self._names[family.child])
+                raise NumericalError(f"{name} could not be fitted on its parents: `ignore` it")
             mechanisms.append(found)
         return mechanisms
 
@@ -122,6 +130,7 @@ class RegressionEvidence:
             (model.cause.at(column) for model, column in columns), len(values)
         )
         self._hints: dict[Family, list[int]] = {}
+        self._mechanisms: dict[Family, Regression | None] = {}
         self._screen = functools.cache(lambda: Screen(self._causes, functions, self._weights))
         padding = (len(basis.CONSTANT_ROWS) - len(functions)) % _BASIS_BLOCK
         self._basis = jax.device_put(np.pad(functions, ((0, padding), (0, 0))))
@@ -144,7 +153,7 @@ class RegressionEvidence:
         likelihoods = _stack([self._likelihoods[child] for child in children])
         batch = likelihoods, self._used[children], _stack(terms)
         arguments = self._basis, np.int32(size_class(terms[0])), np.int32(count), batch
-        fits = jax.device_get(cached_program(fit_batch, MATRIX_KERNELS, *arguments)(*arguments))
+        fits = jax.device_get(cached_program(fit_batch, FITTING_KERNELS, *arguments)(*arguments))
         return list(map(Fit, *fits))[:count]
 
     def _mechanism(self, family: Family, fit: Fit) -> Regression | None:
@@ -159,7 +168,7 @@ class RegressionEvidence:
             terms.factors[: terms.real],
             terms.predictor[: terms.real],
             np.array(fit.coefficients[: terms.real]),
-            np.asarray(fit.root)[np.tril_indices(int(terms.real))],
+            np.asarray(fit.root)[: terms.real, : terms.real][np.tri(int(terms.real), dtype=bool)],
             np.array(fit.noise_ratios),
         )
 

@@ -121,7 +121,9 @@ def _template(
     means: tuple[Shape, ...], variances: tuple[Shape, ...], classes: int, curved: bool
 ) -> tuple[np.ndarray, Terms]:
     """Each factor's parent (-1 for none), and the terms with the factors' rows within it."""
-    terms = _odds_terms(means, classes) if classes else _number_terms(means, variances, curved)
+    terms = (
+        _odds_terms(means, classes, curved) if classes else _number_terms(means, variances, curved)
+    )
     real, capacity = len(terms), USUAL_TERMS
     while capacity < real:
         capacity *= 2
@@ -150,16 +152,17 @@ def _number_terms(means: Sequence[Shape], variances: Sequence[Shape], curved: bo
     return terms
 
 
-def _odds_terms(parents: Sequence[Shape], classes: int) -> list[_Term]:
+def _odds_terms(parents: Sequence[Shape], classes: int, curved: bool) -> list[_Term]:
     """A mean's terms for every class. None is a reference, so the classes' order cannot matter."""
     shared = [_Term((), MEAN, _FIXED, _ODDS_CONSTANT)]
+    curves = _SMOOTH_CURVES if classes == 2 else _ODDS_CURVES
     for place, shape in enumerate(parents):
-        for term in _own_mean_terms(place, shape, _SMOOTH_CURVES if classes == 2 else _ODDS_CURVES):
+        for term in _own_mean_terms(place, shape, curves if curved else 0):
             if term.group == _MEAN_CURVES:
                 shared.append(term._replace(variance=_ODDS_CURVE))
             else:  # No scale shrinks when an effect is sharp, so the slopes' size is learnt too.
                 shared.append(term._replace(group=_LEVELS, variance=_ODDS * term.variance))
-    for term in _interactions(parents, room=USUAL_TERMS // classes - len(shared)):
+    for term in _interactions(parents, room=USUAL_TERMS // classes - len(shared) if curved else 0):
         shared.append(term._replace(variance=_ODDS * term.variance))
     return [term._replace(predictor=index) for term in shared for index in range(classes)]
 
