@@ -12,9 +12,14 @@ from bcd_jax.learners import GraphENCO
 from bcd_jax.learners.enco import masks, rows
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.variational import learner
-from bcd_jax.mechanisms import basis, location_scale, noise
+from bcd_jax.mechanisms import basis, regression, terms
+from bcd_jax.mechanisms.columns import column_models
+from bcd_jax.mechanisms.continuous import SinhArcsinh
+from bcd_jax.mechanisms.nominal import Softmax
+from bcd_jax.mechanisms.ordinal import OrderedProbit
 from bcd_jax.orders import chains, exact
 from bcd_jax.simulate.mean_variance import MECHANISMS
+from bcd_jax.tables.table import Column, Table
 
 COLUMNS = np.random.default_rng(0).normal(size=(3, 60)).astype(np.float32)
 USED = np.ones(COLUMNS.shape, bool)
@@ -34,16 +39,19 @@ def test_the_check_refuses_rounded_products_and_callbacks_on_the_accelerators_pa
 
 @pytest.mark.parametrize(
     ("column", "kind"),
-    [(COLUMNS[0], noise.Fine), (COLUMNS[0].round(), noise.Coarse)],
-    ids=["fine", "coarse"],
+    [(COLUMNS[0], SinhArcsinh), (COLUMNS[0].round(), OrderedProbit), (COLUMNS[0] > 0, Softmax)],
+    ids=["continuous", "ordinal", "nominal"],
 )
 def test_families_are_fitted_side_by_side(column, kind, monkeypatch):
-    monkeypatch.delattr(location_scale, "fit_in_turn")
-    child = noise.describe(column, USED[0])
+    monkeypatch.delattr(regression, "fit_in_turn")
+    (model,) = column_models(Table.of((Column("a"),), column[:, None]))
+    child = model.effect.likelihood(np.float64(column))
     assert isinstance(child, kind)
-    one = child, np.float32(USED[0]), basis.family_terms([1], [2])
+    parents = [terms.Parent(2, model.cause.shape)]
+    one = child, np.float32(USED[0]), terms.family_terms(parents, parents, model.effect.classes)
     batch = jax.tree.map(lambda x: np.stack([x, x]), one)
-    assert_portable(location_scale.fit_batch, basis.build_basis(COLUMNS), 0, 2, batch)
+    functions = basis.stacked([model.cause.at(np.float64(column))], len(column))
+    assert_portable(regression.fit_batch, functions, 0, 2, batch)
 
 
 def test_the_exact_sum_over_orders():
@@ -51,7 +59,7 @@ def test_the_exact_sum_over_orders():
 
 
 def test_the_chains_over_orders():
-    sets = chains.Sets(np.zeros((1, 3, 4), np.uint32), np.zeros((3, 4), np.float32))
+    sets = chains.ParentSets(np.zeros((1, 3, 4), np.uint32), np.zeros((3, 4), np.float32))
     assert_portable(chains.run_ladders, np.zeros(8, np.uint32), sets, np.zeros((8, 6, 3), np.int32))
 
 

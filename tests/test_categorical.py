@@ -24,10 +24,11 @@ from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.networks import Conditional, with_levels
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.structure import CERTAIN
-from bcd_jax.mechanisms.bdeu import BDeu
+from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.families import Family, as_mask
-from bcd_jax.orders import chains
-from bcd_jax.orders.catalogue import Shelf
+from bcd_jax.orders.catalogue import LocalScores
+from bcd_jax.orders.parent_sets import shortlist
+from bcd_jax.tables.table import NOMINAL, Column, Table
 
 POOL = ThreadPoolExecutor(1)
 CHAIN = {"a": (2, ""), "b": (4, "a"), "c": (3, "b"), "d": (2, "c")}
@@ -58,6 +59,12 @@ def true_edges(model):
     return {(parent, name) for name, (_, parents) in model.items() for parent in parents}
 
 
+def counted(values, targets, prior_rows):
+    columns = tuple(Column("", NOMINAL, ("",) * (most + 1)) for most in values.max(axis=0))
+    intervened = targets[:, None] == np.arange(len(columns))
+    return CountEvidence(Table.of(columns, values, intervened=intervened), prior_rows, POOL)
+
+
 def one_row_at_a_time(values, targets, child, parents, prior_rows):
     """The evidence as a product of predictions, each from the rows before it."""
     levels = (values.max(axis=0) + 1).tolist()
@@ -80,15 +87,17 @@ def test_bdeu_is_the_probability_of_the_rows_without_the_childs_own_experiment(s
     sets = [others[:count] for count in (0, 1, 3, 10)]
     families = [Family(child, sum(1 << parent for parent in parents)) for parents in sets]
     expected = [one_row_at_a_time(values, targets, child, parents, prior) for parents in sets]
-    np.testing.assert_allclose(BDeu(values, targets, prior, POOL)(families), expected, rtol=1e-9)
+    np.testing.assert_allclose(
+        counted(values, targets, prior).log_evidence(families), expected, rtol=1e-9
+    )
 
 
 def test_ten_parents_of_a_hundred_levels_need_memory_only_for_the_rows():
     values = np.random.default_rng(0).integers(100, size=(50_000, 12), dtype=np.int32)
-    score = BDeu(values, np.full(50_000, -1), 1, POOL)
+    evidence = counted(values, np.full(50_000, -1), 1)
     family = Family(11, 2**10 - 1)
     tracemalloc.start()
-    found, _ = score([family]), score.promising([family])
+    found, _ = evidence.log_evidence([family]), evidence.promising([family])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found == pytest.approx(-50_000 * np.log(100))
@@ -96,9 +105,9 @@ def test_ten_parents_of_a_hundred_levels_need_memory_only_for_the_rows():
 
 
 def test_order_gives_the_posterior_of_brute_force():
-    frame = experiment({"a": (2, ""), "b": (3, "a"), "c": (2, "b")}, {"": 24, "b": 6})
+    frame = experiment({"a": (2, ""), "b": (3, "a"), "c": (2, "b")}, {"": 20, "b": 6, "c": 4})
     values = frame[["a", "b", "c"]].apply(lambda column: column.factorize()[0]).to_numpy()
-    targets = np.where(frame["target"] == "b", 1, -1)
+    targets = frame["target"].map({"": -1, "b": 1, "c": 2}).to_numpy()
     graphs, log_weights = [], []
     for order in itertools.permutations(range(3)):
         for present in itertools.product([False, True], repeat=3):
@@ -133,6 +142,14 @@ def test_without_interventions_order_leaves_a_direction_open_and_says_so():
     assert edges(discover(frame, knowledge=Knowledge(before=[("b", "a")]))) == {("b", "a")}
 
 
+def test_no_direction_in_a_chain_is_sure_without_interventions():
+    found = discover(experiment(CHAIN | {"c": (4, "b"), "e": (2, "d")}, {"": 2000}))
+    chances = found.probabilities().loc[[*"abcde"], [*"abcde"]].to_numpy()
+    assert (chances + chances.T).diagonal(1).min() > 0.99
+    assert chances.max() < 0.85
+    np.testing.assert_allclose(found.sample()["any"].mean(axis=0), found.probabilities(), atol=0.04)
+
+
 def test_order_says_when_a_variable_is_always_the_target():
     found = discover(experiment({"a": (2, ""), "b": (4, "a")}, {"a": 500}))
     assert edges(found) == {("a", "b")}
@@ -146,9 +163,9 @@ def test_chains_keep_a_weak_set_of_parents_that_the_present_order_needs():
     needs[2:, 2:] = list(itertools.product([False, True], repeat=8))
     needs = np.delete(needs, 2, axis=0)
     gains = 100.0 * needs[:, 2:].sum(axis=1) + 50 * needs[:, 1]
-    shelves = [Shelf([], needs, gains)] + [Shelf([], needs[:1], gains[:1])] * 9
+    scores = [LocalScores([], needs, gains)] + [LocalScores([], needs[:1], gains[:1])] * 9
     places = np.broadcast_to([1, 0, *range(2, 10)], (8, 6, 10))
-    assert as_mask(needs[1]) in chains._pack(shelves, places).needs[0, 0]
+    assert as_mask(needs[1]) in shortlist(scores, places).needs[0, 0]
 
 
 # Each table that ENCO trains on has 5000 rows for its networks, 5000 for its graph and two
@@ -266,6 +283,14 @@ def test_what_a_method_cannot_use_is_refused(counts, options, message):
     frame = experiment(CHAIN, counts).replace(r"level ", "", regex=True)
     with pytest.raises(InputError, match=message):
         discover(frame, **options)
+
+
+def test_enco_points_to_order_for_gaps_and_for_several_targets():
+    frame = experiment(CHAIN, {"": 50, "a": 50})
+    with pytest.raises(InputError, match="'b' has missing values: use `method` order"):
+        discover(frame.assign(b=frame["b"].shift()), method="enco")
+    with pytest.raises(InputError, match=r"one target a row.*`method` order"):
+        discover(frame.replace({"target": {"a": "a+c"}}), method="enco")
 
 
 def test_enco_refuses_experiments_of_one_row():

@@ -115,7 +115,8 @@ def test_runs_that_disagree_get_a_warning_that_names_the_pair():
     each[0, 2, 0] = 0.9
     spread, (warning,) = method.disagreement("abc", each, "chains", "wait")
     assert spread == 0.9
-    assert "'a' – 'c'" in warning
+    assert "'a' – 'c'" in warning.message
+    assert (warning.code, warning.columns) == ("not_converged", ("a", "c"))
 
 
 @pytest.fixture(params=["order", "variational"])
@@ -232,7 +233,18 @@ def test_the_reported_command_repeats_the_run(file, ignore, tmp_path, monkeypatc
         ({"knowledge": Knowledge(before=[("x", "p"), ("p", "x")])}, "cycle"),
         ({"table": few().assign(q=1)}, "'q' is constant"),
         ({"table": few().assign(q=lambda t: t["x"])}, "'q'"),
-        ({"table": few().assign(q=lambda t: t["q"].shift())}, "`drop_missing`"),
+        (
+            {"table": few().assign(q=lambda t: t["q"].shift()), **BRIEF},
+            "`method` order.*`drop_missing`",
+        ),
+        ({"table": few().assign(q=[*"abcd"] * 250), **BRIEF}, "levels of 'q': use `method` order"),
+        (
+            {
+                "table": few().assign(q=[*"abcd"] * 250),
+                "knowledge": Knowledge(required=[("x", "q", "variance")]),
+            },
+            "'q', which is nominal",
+        ),
         ({"table": few().head(10)}, "too few rows"),
         ({"table": few() > 0, "method": "variational"}, "continuous"),
     ],

@@ -48,8 +48,8 @@ def test_a_stored_posterior_opens_as_it_was(tmp_path_factory, random, names):
     saved.save(folder)
     opened = bcd_jax.load_posterior(folder)
     np.testing.assert_equal(
-        vars(opened._result) | {"findings": opened.warnings},
-        vars(saved._result) | {"findings": saved.warnings},
+        vars(opened._result),
+        vars(saved._result),
     )
 
 
@@ -77,9 +77,11 @@ def test_format_1_keeps_opening_whole():
     assert stored.path_probability("dose", "=1+1") == 0.75
 
 
-def test_format_1_is_still_what_is_written(tmp_path):
-    bcd_jax.load_posterior(STORED).save(tmp_path)
-    xr.testing.assert_identical(xr.load_dataset(tmp_path / "posterior.nc"), xr.load_dataset(STORED))
+def test_format_1_is_saved_again_as_format_2_and_loses_nothing(tmp_path):
+    old = bcd_jax.load_posterior(STORED)
+    old.save(tmp_path)
+    assert xr.load_dataset(tmp_path / "posterior.nc").attrs["format_version"] == 2
+    np.testing.assert_equal(vars(bcd_jax.load_posterior(tmp_path)._result), vars(old._result))
 
 
 def test_saving_replaces_a_file_only_on_request(odd, tmp_path):
@@ -105,7 +107,7 @@ def test_a_file_cut_short_is_refused(tmp_path, keep):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda stored: stored.assign_attrs(format_version=2), "version 2 .* upgrade"),
+        (lambda stored: stored.assign_attrs(format_version=3), "version 3 .* upgrade"),
         (lambda stored: stored.drop_attrs(), "did not write it"),
         (lambda stored: stored.assign_attrs(format="bcd_jax.sweep"), "it is a bcd_jax.sweep"),
         (lambda stored: stored.assign_attrs(config="{"), "damaged"),

@@ -272,5 +272,5 @@ def test_scoring_files_and_importing_the_readers_and_the_page_load_no_heavy_libr
     file = written("cause,effect\na,b\n")
     said = subprocess.check_output([sys.executable, "-c", code, "score", file, file], text=True)
     modules = set(said.split())
-    assert "bcd_jax.tables.prepare" in modules
+    assert "bcd_jax.tables.table" in modules
     assert not {"jax", "matplotlib", "networkx", "openpyxl", "pandas", "scipy", "xarray"} & modules

@@ -12,29 +12,38 @@ from bcd_jax import Knowledge
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.families import Family, as_flags
-from bcd_jax.orders import chains
+from bcd_jax.orders import parent_sets
+from bcd_jax.orders.chains import Chains
+from bcd_jax.orders.equivalence import even_out
+from bcd_jax.orders.exact import Exact
 from bcd_jax.orders.infer import infer
 
 POOL = ThreadPoolExecutor(2)
 
 
-class Arbitrary:
-    """A random score for every family."""
+def inferred(evidence, known, seed, pool, samples=1000, sweeps=200, use_chains=False):
+    random = np.random.default_rng(seed)
+    orders = Chains(random, known.before, sweeps, pool) if use_chains else Exact(random)
+    return infer(evidence, known, random, orders, samples)
 
-    most_parents = (8, 8)
+
+class Arbitrary:
+    """A random evidence for every family."""
+
+    most_parents, reversible = (8, 8), np.False_
 
     def __init__(self, variables, seed):
         shape = variables, 2**variables, 2**variables
         self.table = 2.5 * np.random.default_rng(seed).normal(size=shape)
 
-    def __call__(self, families):
+    def log_evidence(self, families):
         return np.array([self.table[family] for family in families])
 
 
 class Planted:
-    """A score that rises with each edge of a hidden DAG, and less so with its reverse."""
+    """An evidence that rises with each edge of a hidden DAG, and less so with its reverse."""
 
-    most_parents = (8, 8)
+    most_parents, reversible = (8, 8), np.False_
 
     def __init__(self, variables, seed):
         random = np.random.default_rng(seed)
@@ -42,7 +51,7 @@ class Planted:
         dag = np.triu(random.random((variables,) * 2) < 2 / variables, 1)[np.ix_(order, order)]
         self.gains = np.where(dag, 30 + random.exponential(3, dag.shape), np.where(dag.T, 30, -2))
 
-    def __call__(self, families):
+    def log_evidence(self, families):
         children, means, variances = zip(*families, strict=True)
         mean, variance = (as_flags(masks, len(self.gains)) for masks in (means, variances))
         return np.sum(mean * self.gains.T[list(children)] - 3 * variance, axis=1)
@@ -51,7 +60,7 @@ class Planted:
         return [np.flatnonzero(self.gains[:, family.child] > 0).tolist() for family in families]
 
 
-def enumerated(score, known):
+def enumerated(evidence, known):
     """Every order, and in it every pair of graphs, one at a time."""
     variables = len(known.before)
     total, weighted = 0, np.zeros((3, variables, variables))
@@ -67,8 +76,8 @@ def enumerated(score, known):
         broken = (graphs[:, :2] & ~known.allowed).any((1, 2, 3))
         broken |= (known.required & ~graphs).any((1, 2, 3))
         mean, variance = np.einsum("gkij,i->kgj", graphs[:, :2], 2 ** np.arange(variables))
-        evidence = score.table[np.arange(variables), mean, variance].sum(axis=1)
-        weights = ~broken * np.exp(evidence) / variables ** bits.sum(axis=1)
+        logs = evidence.table[np.arange(variables), mean, variance].sum(axis=1)
+        weights = ~broken * np.exp(logs) / variables ** bits.sum(axis=1)
         total, weighted = total + weights.sum(), weighted + np.tensordot(weights, graphs, 1)
     return weighted / total
 
@@ -82,7 +91,7 @@ KNOWLEDGE = [
 @pytest.fixture
 def without_padding(monkeypatch):
     """A child of four variables has 8 sets of parents. Ten variables, below, test the padding."""
-    monkeypatch.setattr(chains, "_MOST_SETS", 8)
+    monkeypatch.setattr(parent_sets, "_MOST_SETS", 8)
 
 
 @pytest.mark.usefixtures("without_padding")
@@ -92,41 +101,87 @@ def without_padding(monkeypatch):
 @settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(seeds)
 def test_sums_and_chains_match_enumeration(variables, knowledge, use_chains, tolerance, seed):
-    score, known = Arbitrary(variables, seed), Constraints.of(knowledge, "abcd"[:variables])
-    found = infer(score, known, seed, POOL, samples=5000, sweeps=800, use_chains=use_chains)
-    expected = enumerated(score, known)
+    evidence, known = Arbitrary(variables, seed), Constraints.of(knowledge, "abcd"[:variables])
+    found = inferred(evidence, known, seed, POOL, samples=5000, sweeps=800, use_chains=use_chains)
+    expected = enumerated(evidence, known)
     np.testing.assert_allclose(found.probabilities, expected, atol=tolerance)
     np.testing.assert_allclose(found.samples.mean(axis=1), expected[:2], atol=0.05)
 
 
 def test_chains_agree_with_the_exact_sum_on_ten_variables():
-    score, known = Planted(10, 0), Constraints.none(10)
-    exact, sampled = (infer(score, known, 0, POOL, use_chains=use) for use in (False, True))
+    evidence, known = Planted(10, 0), Constraints.none(10)
+    exact, sampled = (inferred(evidence, known, 0, POOL, use_chains=use) for use in (False, True))
     assert exact.chains is None
     np.testing.assert_allclose(sampled.probabilities, exact.probabilities, atol=0.05)
 
 
 @pytest.mark.slow
 def test_chains_keep_known_orders_beyond_one_word_of_bits():
-    score, names = Planted(34, 1), list(map(str, range(34)))
-    cause, effect = np.argwhere(score.gains[32:] > 30)[0] + (32, 0)
+    evidence, names = Planted(34, 1), list(map(str, range(34)))
+    cause, effect = np.argwhere(evidence.gains[32:] > 30)[0] + (32, 0)
     known = Constraints.of(Knowledge(before=[(effect, cause)]), names)
-    found = infer(score, known, 0, POOL, samples=50, sweeps=24)
+    found = inferred(evidence, known, 0, POOL, samples=50, sweeps=24, use_chains=True)
     for union in found.samples.any(axis=0):
         assert not closure(union | known.before).diagonal().any()
     linked = found.probabilities[2] + found.probabilities[2].T > 0.5
-    np.testing.assert_array_equal(linked, score.gains > 0)
+    np.testing.assert_array_equal(linked, evidence.gains > 0)
     assert found.probabilities[2, effect, cause] > 0.99
 
 
-def test_a_family_is_scored_once():
+def test_a_family_is_weighed_once():
     asked = []
 
     class Counting(Planted):
-        def __call__(self, families):
+        def log_evidence(self, families):
             asked.extend(families)
-            return super().__call__(families)
+            return super().log_evidence(families)
 
-    found = infer(Counting(10, 2), Constraints.none(10), 0, POOL)
+    found = inferred(Counting(10, 2), Constraints.none(10), 0, POOL)
     assert len(set(asked)) == len(asked) == found.families
     assert Family(0) in asked
+
+
+class Hub:
+    """Variable 0 is the effect of 1 to 5, but that pays only once four of them are its parents."""
+
+    most_parents, reversible = (8, 0), np.False_
+
+    def log_evidence(self, families):
+        def of_one(child, mean, _):
+            if child == 0:
+                return 60.0 * mean.bit_count() * (mean.bit_count() > 3)
+            return 40.0 * (mean & 1)
+
+        return np.array([of_one(*family) for family in families])
+
+    def promising(self, families):
+        return [[0] if family.child else [] for family in families]
+
+
+def test_the_search_turns_many_edges_that_only_help_together():
+    found = inferred(Hub(), Constraints.none(6), 0, POOL)
+    assert found.probabilities[2, 1:, 0].min() > 0.99
+
+
+def evened(graph, knowledge=None, reversible=True):
+    known = Constraints.of(knowledge or Knowledge(), "abcde"[: len(graph)], ["any"])
+    graphs, reversible = np.stack([graph] * 2000), np.broadcast_to(reversible, graph.shape)
+    return even_out(np.random.default_rng(0), graphs, 1.0 * graph, reversible, known)
+
+
+def test_each_variable_of_a_chain_is_its_source_equally_often():
+    graphs, chances = evened(np.eye(5, k=1, dtype=bool))
+    np.testing.assert_allclose(chances.diagonal(1), [0.2, 0.4, 0.6, 0.8], atol=0.03)
+    np.testing.assert_allclose(graphs.mean(axis=0), chances, atol=0.04)
+    assert graphs.sum(axis=1).max() == 1
+
+
+def test_colliders_experiments_and_knowledge_keep_their_directions():
+    chain, collider = np.eye(3, k=1, dtype=bool), np.array([[0, 1, 0], [0, 0, 0], [0, 1, 0]], bool)
+    np.testing.assert_array_equal(evened(collider)[1], collider)
+    np.testing.assert_array_equal(
+        evened(chain, reversible=np.outer(*[[0, 1, 1]] * 2) > 0)[1], chain
+    )
+    graphs, chances = evened(chain, Knowledge(before=[("a", "c")]))
+    assert not (graphs[:, 2, 1] & graphs[:, 1, 0]).any()
+    assert chances[0, 1] == pytest.approx(0.5, abs=0.03)

@@ -91,7 +91,7 @@ def _misfits(
 def _linear(
     table: Table, known: Constraints, evidence: RegressionEvidence, families: list[Family]
 ) -> Iterator[Finding]:
-    """Edges that are as well described by a line with constant noise, and could point the other way."""
+    """Edges that a line with constant noise describes, and that could point the other way."""
     names = table.names
     plain = [family for family in families if family.mean and not family.variance]
     curved, straight = (
