@@ -63,7 +63,13 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 108))
     arguments = parser.parse_args()
     rows = [measure(case) for group in arguments.groups for case in cases(group, arguments.seeds)]
-    totals = {"table": "count", "F1": "mean", "CPU s": "mean", "sure": "sum", "sure and true": "sum"}
+    totals = {
+        "table": "count",
+        "F1": "mean",
+        "CPU s": "mean",
+        "sure": "sum",
+        "sure and true": "sum",
+    }
     print("", pd.DataFrame(rows).groupby("group", sort=False).agg(totals).round(2), sep="\n")
     peers = DATA.parent / "reference" / "outside_peers.csv"
     if "outside" in arguments.groups and peers.is_file():

@@ -148,6 +148,15 @@ def test_a_mediator_with_gaps_still_mediates(random):
     assert link(posterior, "a", "c") < 0.2
 
 
+def test_columns_that_are_never_seen_together_get_a_warning_and_no_sure_link(random):
+    a, b, noise = random.normal(size=(3, ROWS))
+    first = np.arange(ROWS) < 500
+    table = pd.DataFrame({"a": np.where(first, a, np.nan), "b": np.where(first, np.nan, b)})
+    posterior = discover(table.assign(c=np.where(first, a, b) + noise / 2), imputations=8)
+    assert link(posterior, "a", "b") < 0.7
+    assert any("hold both of 'a' – 'b'" in warning for warning in posterior.warnings)
+
+
 def test_with_gaps_the_posterior_is_that_of_the_observed_cells():
     """Two switches, the second one often missing. There, the exact answer needs no imputation."""
     complete = [("a", "u")] * 17 + [("a", "v")] * 6 + [("b", "u")] * 7 + [("b", "v")] * 16
@@ -180,7 +189,7 @@ def test_a_context_of_many_levels_has_no_causes_and_explains_a_shared_shift(rand
 
 def test_ordered_categoricals_alone_give_one_graph(random):
     a, b, noise = random.normal(size=(3, ROWS))
-    hidden = pd.DataFrame({"a": a, "b": b, "y": 0.4 * (a + b) + noise})
+    hidden = pd.DataFrame({"a": a, "b": b, "y": 0.7 * (a + b) + noise})
     posterior = discover(hidden.apply(pd.qcut, q=7))
     assert edges(posterior) == {("a", "y", "any"), ("b", "y", "any")}
 

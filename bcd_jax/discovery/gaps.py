@@ -9,41 +9,44 @@ A Markov chain (Tanner and Wong 1987) draws from the second factor. It alternate
 and its coefficients given the completed table, and the missing cells given those. The first factor
 is the usual posterior, in which all families see the same rows. Its average over the chain's
 completed tables is the answer, so an edge that rests on imputed values is as unsure as they are.
+
+Cells that are drawn under an edge support that edge, so a chain is slow to give one up. Several
+short chains are therefore run, and each starts without the edges that only its first guess shows.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
+from bcd_jax._base.findings import Finding
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.discovery.fitted_model import families_of
 from bcd_jax.discovery.method import SAMPLES, Task
-from bcd_jax.mechanisms.families import as_mask
+from bcd_jax.mechanisms.families import Family, as_mask, members
 from bcd_jax.mechanisms.imputation import first_guess, redraw
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders.catalogue import Catalogue
 from bcd_jax.orders.infer import Inferred, summarise
 from bcd_jax.orders.sampler import OrderSampler
+from bcd_jax.orders.score import log_scores
 from bcd_jax.orders.search import contenders, search
+from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.table import Table
 
 # For each graph. Coefficients and cells lean on each other, so they need several turns to move.
 _REFITS, _SWEEPS = 3, 2
 FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 3, 16  # by default. Each costs about half a search
-# With no more incomplete rows than this, the first guess hardly shapes the first graph.
-_FEW_PERCENT, _DISCARDED = 10, 2
+_CHAIN_LENGTH = 4  # completed tables. A chain that is stuck then has a quarter of the say
+_FEW_PERCENT = 10  # of incomplete rows, up to which the first guess hardly shapes the search
 
 
-class Schedule(NamedTuple):
-    discarded: int  # completed tables that may still show the first guess
-    kept: int  # each gives an equal share of the samples
+def usual_imputations(table: Table) -> int:
+    """One for each percent of incomplete rows (White, Royston and Wood 2011), within bounds."""
+    return int(np.clip(round(_percent_incomplete(table)), FEWEST_IMPUTATIONS, MOST_IMPUTATIONS))
 
-    @classmethod
-    def of(cls, table: Table, imputations: int = 0) -> "Schedule":
-        """One for each percent of incomplete rows (White, Royston and Wood 2011), within bounds."""
-        percent = 100 * (1 - table.observed.all(axis=1).mean())
-        kept = imputations or int(np.clip(round(percent), FEWEST_IMPUTATIONS, MOST_IMPUTATIONS))
-        return cls(_DISCARDED if percent > _FEW_PERCENT else 0, kept)
+
+def _percent_incomplete(table: Table) -> float:
+    return 100 * (1 - np.average(table.observed.all(axis=1), weights=table.weights))
 
 
 def completed_posteriors(
@@ -51,30 +54,64 @@ def completed_posteriors(
     evidence: Evidence,
     random: np.random.Generator,
     orders: OrderSampler,
-    schedule: Schedule,
+    imputations: int,
 ) -> Iterator[tuple[np.ndarray, Evidence, Inferred]]:
-    """Each kept table's values, its evidence and its posterior."""
+    """Each completed table's values, evidence and posterior, with a share of the samples."""
     table, known = task.table, task.known
-    gappy = as_mask(table.gappy)
     values = first_guess(random, table)
     catalogue = Catalogue(evidence.completed(values), known)
     settled = search(catalogue, orders, task.say)
     shortlist, weighed = contenders(catalogue, orders), len(catalogue)
-    found = summarise(catalogue, known, random, orders, 1)
-    shares = [len(part) for part in np.array_split(np.arange(SAMPLES), schedule.kept)]
 
-    for turn in range(-schedule.discarded, schedule.kept):
-        task.say(f"filling the gaps, {turn + schedule.discarded + 1} of {sum(schedule)}")
-        values = _impute(random, table, values, catalogue.evidence, found.samples[:, 0])
-        catalogue = catalogue.renewed(evidence.completed(values), gappy)
-        catalogue.add(shortlist)
-        if turn == -1:
+    def weigh(values: np.ndarray) -> Catalogue:
+        renewed = catalogue.renewed(evidence.completed(values), as_mask(table.gappy))
+        renewed.add(shortlist)
+        return renewed
+
+    families: list[Family] = []
+    for turn, samples in enumerate(np.array_split(np.arange(SAMPLES), imputations)):
+        task.say(f"filling the gaps, {turn + 1} of {imputations}")
+        if turn % _CHAIN_LENGTH == 0:
+            if turn:
+                values = first_guess(random, table)
+                catalogue = weigh(values)
+            start = summarise(catalogue, known, random, orders, 1).samples[:, 0]
+            families = [_supported(family, table, catalogue) for family in families_of(*start)]
+        values = _impute(random, table, values, catalogue.evidence, families)
+        catalogue = weigh(values)
+        if turn == 0 and _percent_incomplete(table) > _FEW_PERCENT:
             # The first guess blurs sharp relations, so its search may have missed families.
             settled = search(catalogue, orders, task.say)
-            shortlist, weighed = contenders(catalogue, orders), len(catalogue)
-        found = summarise(catalogue, known, random, orders, shares[turn] if turn >= 0 else 1)
-        if turn >= 0:
-            yield values, catalogue.evidence, found._replace(families=weighed, settled=settled)
+            shortlist, weighed = shortlist | contenders(catalogue, orders), len(catalogue)
+        found = summarise(catalogue, known, random, orders, len(samples))
+        families = families_of(*found.samples[:, 0])
+        yield values, catalogue.evidence, found._replace(families=weighed, settled=settled)
+
+
+def _supported(family: Family, table: Table, catalogue: Catalogue) -> Family:
+    """Without the parents that lower its score on the rows in which all of it is observed.
+
+    Those rows may be a biased sample, but this is only where a chain starts.
+    """
+
+    def rows_of(family: Family) -> np.ndarray:
+        return np.all(table.observed[:, members(family.columns)], axis=1)
+
+    while not (rows := rows_of(family)).all():
+        smaller = [family.without(parent) for parent in members(family.parents)]
+        smaller = list(filter(catalogue.allows, smaller))
+        if not smaller:
+            break
+        if rows.sum() < MIN_ROWS:  # too few to judge, so the parent that costs most rows goes
+            family = max(smaller, key=lambda one: rows_of(one).sum())
+            continue
+        rivals = [family, *smaller]
+        log_evidence = catalogue.evidence.on_rows(rows).log_evidence(rivals)
+        best = rivals[np.argmax(log_scores(rivals, log_evidence, catalogue.variables))]
+        if best == family:
+            break
+        family = best
+    return family
 
 
 def _impute(
@@ -82,10 +119,9 @@ def _impute(
     table: Table,
     values: np.ndarray,
     evidence: Evidence,
-    graphs: np.ndarray,
+    families: list[Family],
 ) -> np.ndarray:
-    """New values for the gaps under these graphs [2, N, N]. `evidence` is that of `values`."""
-    families = families_of(*graphs)
+    """New values for the gaps under these families. `evidence` is that of `values`."""
     for refit in range(_REFITS):
         fitted = (evidence.completed(values) if refit else evidence).mechanisms(families)
         mechanisms = [mechanism.drawn(random) for mechanism in fitted]
@@ -102,3 +138,17 @@ def pooled(each: list[Inferred]) -> Inferred:
         samples=np.concatenate([found.samples for found in each], axis=1),
         chains=np.mean(chains, axis=0) if chains else None,
     )
+
+
+def seldom_together(table: Table) -> Iterator[Finding]:
+    """Pairs of columns on whose link the table has next to nothing to say."""
+    observed = table.observed.astype(np.float32)
+    pairs = np.argwhere(np.triu((observed.T * np.float32(table.weights)) @ observed < MIN_ROWS, 1))
+    if len(pairs):
+        which = listed(f"{quoted(table.names[i])} – {quoted(table.names[j])}" for i, j in pairs)
+        yield Finding(
+            "many_gaps",
+            tuple(table.names[index] for index in np.unique(pairs)),
+            f"Fewer than {MIN_ROWS} rows hold both of {which}, so the table can neither show nor "
+            "rule out an edge there, whatever its probability.",
+        )

@@ -72,7 +72,8 @@ class Order(Options, kw_only=True):
 
         notes = list(_about_the_model(task.table, evidence))
         if not task.table.observed.all():
-            diagnostics["imputations"] = kept = gaps.Schedule.of(task.table, self.imputations).kept
+            diagnostics["imputations"] = kept = self._imputations(task.table)
+            findings += gaps.seldom_together(task.table)
             notes.append(
                 f"The probabilities are an average over {kept} draws of the missing cells. That is "
                 "valid if a cell's being missing depends only on cells that are observed."
@@ -84,6 +85,9 @@ class Order(Options, kw_only=True):
                 {"any": graphs.samples["any"]}, {"any": graphs.probabilities["any"]}
             )
         return Found(graphs, findings, notes, diagnostics, model)
+
+    def _imputations(self, table: Table) -> int:
+        return self.imputations or gaps.usual_imputations(table)
 
     def _evidence(self, task: Task) -> Evidence:
         """Counts where every column is nominal, and otherwise regressions."""
@@ -113,11 +117,11 @@ class Order(Options, kw_only=True):
             found = infer(evidence, task.known, random, orders, SAMPLES, task.say)
             builder.add(evidence, found.samples)
             return found, builder.model(), table, evidence
-        schedule = gaps.Schedule.of(table, self.imputations)
-        sweeps = max(2 * self.sweeps // schedule.kept, _FEWEST_SWEEPS)
+        imputations = self._imputations(table)
+        sweeps = max(2 * self.sweeps // imputations, _FEWEST_SWEEPS)
         orders, each = order_sampler(random, task.known, sweeps, task.pool), []
         for values, completed, found in gaps.completed_posteriors(
-            task, evidence, random, orders, schedule
+            task, evidence, random, orders, imputations
         ):
             builder.add(completed, found.samples)
             each.append(found)

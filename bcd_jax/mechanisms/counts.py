@@ -103,6 +103,12 @@ class CountEvidence:
         other._take(values)
         return other
 
+    def on_rows(self, rows: np.ndarray) -> Self:
+        other = copy.copy(self)
+        other._table = self._table.take(rows)
+        other._take(self._values[rows])
+        return other
+
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         def of_one(family: Family) -> float:
             return self._log_evidence(self._all, family, [()])[0]
@@ -117,6 +123,7 @@ class CountEvidence:
         return list(self._pool.map(self._promising, families))
 
     def _take(self, values: np.ndarray) -> None:
+        self._values = values
         self._all = Tally.of(values, self._table.intervened, self._table.weights)
         self._some = self._all.thinned(_ROWS_FOR_HINTS)
         self._few = self._all.thinned(_ROWS_FOR_PAIRS)

@@ -21,6 +21,9 @@ class Family(NamedTuple):
     def columns(self) -> int:
         return self.parents | 1 << self.child
 
+    def without(self, parent: int) -> "Family":
+        return Family(self.child, self.mean & ~(1 << parent), self.variance & ~(1 << parent))
+
 
 def members(mask: int) -> list[int]:
     return [index for index in range(mask.bit_length()) if mask >> index & 1]
@@ -39,4 +42,6 @@ def as_flags(masks: Iterable[int], variables: int) -> np.ndarray:
 
 def contains(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:
     """From flags [a, N] and [b, N], whether each of the first has all of each of the second."""
-    return (~larger).astype(np.float32) @ smaller.T.astype(np.float32) == 0
+    # BLAS now and then leaves this flag raised, although the arrays hold only 0 and 1.
+    with np.errstate(invalid="ignore"):
+        return (~larger).astype(np.float32) @ smaller.T.astype(np.float32) == 0

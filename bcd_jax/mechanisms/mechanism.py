@@ -48,6 +48,9 @@ class Evidence(Protocol):
     def completed(self, values: np.ndarray) -> Self:
         """The same model for the table with its gaps filled in, which these values are."""
 
+    def on_rows(self, rows: np.ndarray) -> Self:
+        """The same model, in which only the rows of this mask count."""
+
 
 class FittedModel(NamedTuple):
     """Every sampled graph's mechanisms."""

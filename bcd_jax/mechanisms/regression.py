@@ -66,6 +66,11 @@ class RegressionEvidence:
         other._take(values)
         return other
 
+    def on_rows(self, rows: np.ndarray) -> Self:
+        other = copy.copy(self)
+        other._used, other._hints, other._mechanisms = self._used * rows, {}, {}
+        return other
+
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         def keep(family: Family, fit: Fit) -> Array:
             # Keeping these now costs far less than fitting some of the families again.
