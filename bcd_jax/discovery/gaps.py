@@ -14,12 +14,12 @@ Cells that are drawn under an edge support that edge, so a chain is slow to give
 short chains are therefore run, and each starts without the edges that only its first guess shows.
 """
 
+import dataclasses
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax._base.findings import Finding
-from bcd_jax._base.wording import listed, quoted
 from bcd_jax.discovery.fitted_model import families_of
 from bcd_jax.discovery.method import SAMPLES, Task
 from bcd_jax.mechanisms.families import Family, as_mask, members
@@ -40,6 +40,14 @@ _CHAIN_LENGTH = 4  # completed tables. A chain that is stuck then has a quarter 
 _FEW_PERCENT = 10  # of incomplete rows, up to which the first guess hardly shapes the search
 
 
+class Completed(NamedTuple):
+    """A table without gaps, and its posterior."""
+
+    table: Table
+    evidence: Evidence
+    inferred: Inferred
+
+
 def usual_imputations(table: Table) -> int:
     """One for each percent of incomplete rows (White, Royston and Wood 2011), within bounds."""
     return int(np.clip(round(_percent_incomplete(table)), FEWEST_IMPUTATIONS, MOST_IMPUTATIONS))
@@ -55,8 +63,8 @@ def completed_posteriors(
     random: np.random.Generator,
     orders: OrderSampler,
     imputations: int,
-) -> Iterator[tuple[np.ndarray, Evidence, Inferred]]:
-    """Each completed table's values, evidence and posterior, with a share of the samples."""
+) -> Iterator[Completed]:
+    """Each has an equal share of the samples."""
     table, known = task.table, task.known
     values = first_guess(random, table)
     catalogue = Catalogue(evidence.completed(values), known)
@@ -85,7 +93,8 @@ def completed_posteriors(
             shortlist, weighed = shortlist | contenders(catalogue, orders), len(catalogue)
         found = summarise(catalogue, known, random, orders, len(samples))
         families = families_of(*found.samples[:, 0])
-        yield values, catalogue.evidence, found._replace(families=weighed, settled=settled)
+        found = found._replace(families=weighed, settled=settled)
+        yield Completed(dataclasses.replace(table, values=values), catalogue.evidence, found)
 
 
 def _supported(family: Family, table: Table, catalogue: Catalogue) -> Family:
@@ -138,17 +147,3 @@ def pooled(each: list[Inferred]) -> Inferred:
         samples=np.concatenate([found.samples for found in each], axis=1),
         chains=np.mean(chains, axis=0) if chains else None,
     )
-
-
-def seldom_together(table: Table) -> Iterator[Finding]:
-    """Pairs of columns on whose link the table has next to nothing to say."""
-    observed = table.observed.astype(np.float32)
-    pairs = np.argwhere(np.triu((observed.T * np.float32(table.weights)) @ observed < MIN_ROWS, 1))
-    if len(pairs):
-        which = listed(f"{quoted(table.names[i])} – {quoted(table.names[j])}" for i, j in pairs)
-        yield Finding(
-            "many_gaps",
-            tuple(table.names[index] for index in np.unique(pairs)),
-            f"Fewer than {MIN_ROWS} rows hold both of {which}, so the table can neither show nor "
-            "rule out an edge there, whatever its probability.",
-        )

@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.findings import Finding
-from bcd_jax._base.wording import listed, quoted
-from bcd_jax.discovery import gaps
+from bcd_jax._base.wording import quoted
+from bcd_jax.discovery import gaps, order_remarks
 from bcd_jax.discovery.fitted_model import ModelBuilder
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
 from bcd_jax.discovery.model_check import check_model
@@ -18,12 +17,10 @@ from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import Options, option
 from bcd_jax.mechanisms.counts import CountEvidence
-from bcd_jax.mechanisms.mechanism import Evidence, FittedModel
-from bcd_jax.mechanisms.nominal import MOST_CLASSES
+from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders import exact
-from bcd_jax.orders.infer import Inferred, infer, order_sampler
-from bcd_jax.tables.limits import MIN_ROWS
+from bcd_jax.orders.infer import infer, order_sampler
 from bcd_jax.tables.table import NOMINAL, Table
 
 _PRIOR_ROWS = 1.0  # the usual choice for BDeu
@@ -49,45 +46,41 @@ class Order(Options, kw_only=True):
     )
 
     def find(self, task: Task) -> Found:
-        task = dataclasses.replace(task, table=_prepared(task.table))
+        table = _prepared(task.table)
+        task = dataclasses.replace(task, table=table)
         evidence = self._evidence(task)
-        names = task.table.names
         task = dataclasses.replace(task, known=_without_meaningless_spread(task, evidence))
-        _require_few_parents(names, task.known, evidence)
-        found, model, complete, evidence = self._infer(task, evidence)
-        graphs = task.graphs(
-            dict(zip(MOMENTS, found.samples, strict=True)),
-            dict(zip(KINDS, found.probabilities, strict=True)),
+        _require_few_parents(table.names, task.known, evidence)
+        imputations = (
+            (self.imputations or gaps.usual_imputations(table)) if table.gappy.any() else 0
         )
 
-        findings = list(_doubts_about_the_targets(task.table, evidence))
+        builder, each = ModelBuilder(table), []
+        for last in self._posteriors(task, evidence, imputations):
+            builder.add(last.evidence, last.inferred.samples)
+            each.append(last.inferred)
+        found = gaps.pooled(each)
+        samples = dict(zip(MOMENTS, found.samples, strict=True))
+        graphs = task.graphs(samples, dict(zip(KINDS, found.probabilities, strict=True)))
+
+        findings = list(order_remarks.findings(task, evidence, found))
         diagnostics: dict[str, object] = {"families": found.families, "exact": found.chains is None}
+        if imputations:
+            diagnostics["imputations"] = imputations
         if found.chains is not None:
             advice = "longer chains (the option sweeps) or prior knowledge may settle them"
-            diagnostics["spread"], doubts = disagreement(names, found.chains, "chains", advice)
-            findings += doubts
-        findings += _doubts_about_the_search(task, evidence, found)
-        if isinstance(evidence, RegressionEvidence):
-            findings += check_model(complete, task.known, evidence, graphs.selected)
-
-        notes = list(_about_the_model(task.table, evidence))
-        if not task.table.observed.all():
-            diagnostics["imputations"] = kept = self._imputations(task.table)
-            findings += gaps.seldom_together(task.table)
-            notes.append(
-                f"The probabilities are an average over {kept} draws of the missing cells. That is "
-                "valid if a cell's being missing depends only on cells that are observed."
+            diagnostics["spread"], doubts = disagreement(
+                table.names, found.chains, "chains", advice
             )
-        how = "summed exactly" if found.chains is None else f"sampled by {len(found.chains)} chains"
-        notes.append(f"{found.families:,} sets of parents were weighed, and orders were {how}.")
-        if task.table.kind == "categorical":  # whose columns have no mean or variance to speak of
+            findings += doubts
+        if isinstance(last.evidence, RegressionEvidence):
+            findings += check_model(last.table, task.known, last.evidence, graphs.selected)
+        if table.kind == "categorical":  # whose columns have no mean or variance to speak of
             graphs = task.graphs(
                 {"any": graphs.samples["any"]}, {"any": graphs.probabilities["any"]}
             )
-        return Found(graphs, findings, notes, diagnostics, model)
-
-    def _imputations(self, table: Table) -> int:
-        return self.imputations or gaps.usual_imputations(table)
+        notes = list(order_remarks.notes(table, evidence, found, imputations))
+        return Found(graphs, findings, notes, diagnostics, builder.model())
 
     def _evidence(self, task: Task) -> Evidence:
         """Counts where every column is nominal, and otherwise regressions."""
@@ -103,30 +96,18 @@ class Order(Options, kw_only=True):
             )
         return task.regression
 
-    def _infer(
-        self, task: Task, evidence: Evidence
-    ) -> tuple[Inferred, FittedModel, Table, Evidence]:
-        """The posterior and its mechanisms; and for checks a complete table and its evidence."""
-        table, random, builder = (
-            task.table,
-            np.random.default_rng(task.seed),
-            ModelBuilder(task.table),
-        )
-        if table.observed.all():
-            orders = order_sampler(random, task.known, self.sweeps, task.pool)
-            found = infer(evidence, task.known, random, orders, SAMPLES, task.say)
-            builder.add(evidence, found.samples)
-            return found, builder.model(), table, evidence
-        imputations = self._imputations(table)
-        sweeps = max(2 * self.sweeps // imputations, _FEWEST_SWEEPS)
-        orders, each = order_sampler(random, task.known, sweeps, task.pool), []
-        for values, completed, found in gaps.completed_posteriors(
-            task, evidence, random, orders, imputations
-        ):
-            builder.add(completed, found.samples)
-            each.append(found)
-            table = dataclasses.replace(table, values=values)
-        return gaps.pooled(each), builder.model(), table, completed
+    def _posteriors(
+        self, task: Task, evidence: Evidence, imputations: int
+    ) -> Iterable[gaps.Completed]:
+        """Of the table itself or, if it has gaps, of each way to fill them."""
+        random = np.random.default_rng(task.seed)
+        if imputations:
+            sweeps = max(2 * self.sweeps // imputations, _FEWEST_SWEEPS)
+            orders = order_sampler(random, task.known, sweeps, task.pool)
+            return gaps.completed_posteriors(task, evidence, random, orders, imputations)
+        orders = order_sampler(random, task.known, self.sweeps, task.pool)
+        found = infer(evidence, task.known, random, orders, SAMPLES, task.say)
+        return [gaps.Completed(task.table, evidence, found)]
 
 
 def _prepared(table: Table) -> Table:
@@ -163,63 +144,6 @@ def _without_meaningless_spread(task: Task, evidence: Evidence) -> Constraints:
                 f"{quoted(task.table.names[effect])}, which is nominal: leave out the kind of edge"
             )
     return known._replace(allowed=np.stack([mean, variance & (evidence.has_spread | needed)]))
-
-
-def _about_the_model(table: Table, evidence: Evidence) -> Iterator[str]:
-    if isinstance(evidence, CountEvidence):
-        return
-    effects = [column for column in table.columns if column.name not in table.context]
-    spreadless = {
-        name for name, has in zip(table.names, evidence.has_spread, strict=True) if not has
-    }
-    if shown := [quoted(column.name) for column in effects if column.name in spreadless]:
-        yield f"Edges into {listed(shown)} move the levels' shares, and count as mean edges."
-    for column in effects:
-        if column.kind == NOMINAL and len(column.levels) > MOST_CLASSES:
-            yield (
-                f"As an effect, {quoted(column.name)} is modelled by its {MOST_CLASSES - 1} "
-                "commonest levels and the rest together. As a cause, every level counts."
-            )
-
-
-def _doubts_about_the_targets(table: Table, evidence: Evidence) -> Iterator[Finding]:
-    if not table.intervened.any() and evidence.reversible.any():
-        yield Finding(
-            "unsure_direction",
-            (),
-            "No row has an intervention, so graphs with the same independences fit equally well: "
-            "A → B cannot be told from B → A unless other edges or prior knowledge force it. Such "
-            "graphs share their probability evenly.",
-        )
-    free_rows = table.weights @ ~table.intervened
-    if unseen := tuple(table.names[index] for index in np.flatnonzero(free_rows < MIN_ROWS)):
-        yield Finding(
-            "few_rows",
-            unseen,
-            f"Fewer than {MIN_ROWS} rows are without an intervention on "
-            f"{listed(map(quoted, unseen))}, so the table says little or nothing of the causes "
-            "there.",
-        )
-
-
-def _doubts_about_the_search(task: Task, evidence: Evidence, found: Inferred) -> Iterator[Finding]:
-    if not found.settled:
-        yield Finding(
-            "not_converged",
-            (),
-            "The search for parents was still finding new candidates when it stopped, so "
-            "edges may be missing or too sure. Fewer columns or prior knowledge would help.",
-        )
-    most = np.array(evidence.most_parents)[:, None, None]
-    limited = (found.samples.sum(axis=2) == most) & (task.known.allowed.sum(axis=1)[:, None] > most)
-    usually = limited.any(axis=0).mean(axis=0) > 0.5
-    if full := tuple(task.table.names[index] for index in np.flatnonzero(usually)):
-        yield Finding(
-            "parent_limit",
-            full,
-            f"The search stopped at its limit on the number of parents for "
-            f"{listed(map(quoted, full))}.",
-        )
 
 
 def _require_few_parents(names: Sequence[str], known: Constraints, evidence: Evidence) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from bcd_jax.report.labels import numerals, shortened
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, Column
 
-_MOST_GROUPS = 6
+_MOST_GROUPS = 6  # as many colours as can be told apart
 _FEWEST_BINS = 3
 _ROWS_IN_BIN = 40
 _FEWEST_ROWS = 20  # for a group to be quoted, where there is a choice
@@ -22,16 +22,18 @@ class Group(NamedTuple):
 
 
 def grouped(
-    column: Column, values: np.ndarray, weights: np.ndarray
+    column: Column, values: np.ndarray, weights: np.ndarray, most: int = _MOST_GROUPS
 ) -> tuple[np.ndarray, list[Group]]:
     """The index of each row's group, and the groups, none of which is empty."""
     distinct, places = np.unique(values, return_inverse=True)
     counts = np.bincount(places, weights)
     if column.kind == CONTINUOUS:
-        indices, groups = _bins(distinct, counts)
+        indices, groups = _bins(distinct, counts, most)
     else:
         names = [shortened(column.levels[int(code)], _LONGEST_NAME) for code in distinct]
-        indices, groups = (_commonest if column.kind == NOMINAL else _neighbours)(names, counts)
+        indices, groups = (_commonest if column.kind == NOMINAL else _neighbours)(
+            names, counts, most
+        )
     return indices[places], groups
 
 
@@ -47,11 +49,11 @@ def extremes(measure: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
     return int(highest), int(lowest)
 
 
-def _commonest(names: list[str], counts: np.ndarray) -> tuple[np.ndarray, list[Group]]:
+def _commonest(names: list[str], counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Nominal levels, with the rarest pooled if there are many."""
     kept = np.arange(len(names))
-    if len(names) > _MOST_GROUPS:
-        kept = np.sort(np.argsort(-counts, kind="stable")[: _MOST_GROUPS - 1])
+    if len(names) > most:
+        kept = np.sort(np.argsort(-counts, kind="stable")[: most - 1])
     indices = np.full(len(names), len(kept))
     indices[kept] = np.arange(len(kept))
     groups = [Group(names[level], f"“{names[level]}”") for level in kept]
@@ -60,9 +62,9 @@ def _commonest(names: list[str], counts: np.ndarray) -> tuple[np.ndarray, list[G
     return indices, groups
 
 
-def _neighbours(names: list[str], counts: np.ndarray) -> tuple[np.ndarray, list[Group]]:
+def _neighbours(names: list[str], counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Ordinal levels in their order, with neighbours pooled if there are many."""
-    starts = _even_runs(counts, _MOST_GROUPS)
+    starts = _even_runs(counts, most)
     groups = []
     for start, stop in itertools.pairwise([*starts, len(names)]):
         ends = [names[level] for level in sorted({start, stop - 1})]
@@ -72,11 +74,11 @@ def _neighbours(names: list[str], counts: np.ndarray) -> tuple[np.ndarray, list[
     return np.searchsorted(starts[1:], np.arange(len(names)), side="right"), groups
 
 
-def _bins(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, list[Group]]:
+def _bins(distinct: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Each number if there are few, and otherwise ranges that hold about equally many rows."""
-    if len(distinct) <= _MOST_GROUPS:
+    if len(distinct) <= most:
         return np.arange(len(distinct)), [Group(text, text) for text in numerals(distinct)]
-    bins = int(np.clip(counts.sum() // _ROWS_IN_BIN, _FEWEST_BINS, _MOST_GROUPS))
+    bins = int(np.clip(counts.sum() // _ROWS_IN_BIN, _FEWEST_BINS, most))
     limits = numerals(distinct[_even_runs(counts, bins)], digits=1)[1:]
     between = [f"{low} to {high}" for low, high in itertools.pairwise(limits)]
     labels = [f"below {limits[0]}", *between, f"{limits[-1]} or more"]

@@ -12,6 +12,7 @@ from bcd_jax.report.rows import EdgeRows, sample
 
 _MOST_ROWS = 20_000
 _MOST_POINTS = 350
+_MOST_STRIPS = 12  # whose labels still fit. The rarer conditions of an experiment matter too
 _OUTLIERS = 0.005
 _ROWS_FOR_BAND = 5
 _FONT_SIZE = 11
@@ -46,7 +47,7 @@ class Strips(NamedTuple):
 
 
 def strips(data: EdgeRows) -> Strips:
-    places, groups = grouped(data.columns[0], data.values[:, 0], data.weights)
+    places, groups = grouped(data.columns[0], data.values[:, 0], data.weights, _MOST_STRIPS)
     rows = np.bincount(places, data.weights).astype(np.int64)
     # Each group has a sample of its own, or a large table's rare levels would go missing.
     each = _MOST_ROWS // len(groups)

@@ -60,7 +60,8 @@ def _is_half_zeros(matrix: np.ndarray) -> bool:
 def _refuse_moments(matrix: np.ndarray) -> None:
     """A covariance is at most the product of the two standard deviations."""
     variances = np.diag(matrix)
-    if (variances <= 0).any():
+    # A diagonal alone is likelier to be indicators, one for each row.
+    if (variances <= 0).any() or np.count_nonzero(matrix) == len(matrix):
         return
     spreads = np.sqrt(variances)
     if (np.abs(matrix) / (1 + _ROUNDING) <= np.outer(spreads, spreads)).all():

@@ -1,0 +1,104 @@
+"""The notes and findings of `--method order`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bcd_jax._base.findings import Finding
+from bcd_jax._base.wording import counted, listed, quoted
+from bcd_jax.discovery.method import Task
+from bcd_jax.mechanisms.counts import CountEvidence
+from bcd_jax.mechanisms.mechanism import Evidence
+from bcd_jax.mechanisms.nominal import MOST_CLASSES
+from bcd_jax.orders.infer import Inferred
+from bcd_jax.tables.limits import MIN_ROWS
+from bcd_jax.tables.table import NOMINAL, Table
+
+
+def notes(table: Table, evidence: Evidence, found: Inferred, imputations: int) -> Iterator[str]:
+    yield from _about_the_model(table, evidence)
+    if imputations:
+        yield (
+            f"The probabilities are an average over {counted(imputations, 'draw')} of the missing "
+            "cells. That is valid if a cell's being missing depends only on observed cells."
+        )
+    how = "summed exactly" if found.chains is None else f"sampled by {len(found.chains)} chains"
+    yield f"{found.families:,} sets of parents were weighed, and orders were {how}."
+
+
+def findings(task: Task, evidence: Evidence, found: Inferred) -> Iterator[Finding]:
+    yield from _doubts_about_the_targets(task.table, evidence)
+    yield from _doubts_about_the_search(task, evidence, found)
+    if task.table.gappy.any():
+        yield from _seldom_together(task.table)
+
+
+def _about_the_model(table: Table, evidence: Evidence) -> Iterator[str]:
+    if isinstance(evidence, CountEvidence):
+        return
+    effects = [column for column in table.columns if column.name not in table.context]
+    spreadless = {
+        name for name, has in zip(table.names, evidence.has_spread, strict=True) if not has
+    }
+    if shown := [quoted(column.name) for column in effects if column.name in spreadless]:
+        yield f"Edges into {listed(shown)} move the levels' shares, and count as mean edges."
+    for column in effects:
+        if column.kind == NOMINAL and len(column.levels) > MOST_CLASSES:
+            yield (
+                f"As an effect, {quoted(column.name)} is modelled by its {MOST_CLASSES - 1} "
+                "commonest levels and the rest together. As a cause, every level counts."
+            )
+
+
+def _doubts_about_the_targets(table: Table, evidence: Evidence) -> Iterator[Finding]:
+    if not table.intervened.any() and evidence.reversible.any():
+        yield Finding(
+            "unsure_direction",
+            (),
+            "No row has an intervention, so graphs with the same independences fit equally well: "
+            "A → B cannot be told from B → A unless other edges or prior knowledge force it. Such "
+            "graphs share their probability evenly.",
+        )
+    free_rows = table.weights @ ~table.intervened
+    if unseen := tuple(table.names[index] for index in np.flatnonzero(free_rows < MIN_ROWS)):
+        yield Finding(
+            "few_rows",
+            unseen,
+            f"Fewer than {MIN_ROWS} rows are without an intervention on "
+            f"{listed(map(quoted, unseen))}, so the table says little or nothing of the causes "
+            "there.",
+        )
+
+
+def _doubts_about_the_search(task: Task, evidence: Evidence, found: Inferred) -> Iterator[Finding]:
+    if not found.settled:
+        yield Finding(
+            "not_converged",
+            (),
+            "The search for parents was still finding new candidates when it stopped, so "
+            "edges may be missing or too sure. Fewer columns or prior knowledge would help.",
+        )
+    most = np.array(evidence.most_parents)[:, None, None]
+    limited = (found.samples.sum(axis=2) == most) & (task.known.allowed.sum(axis=1)[:, None] > most)
+    usually = limited.any(axis=0).mean(axis=0) > 0.5
+    if full := tuple(task.table.names[index] for index in np.flatnonzero(usually)):
+        yield Finding(
+            "parent_limit",
+            full,
+            f"The search stopped at its limit on the number of parents for "
+            f"{listed(map(quoted, full))}.",
+        )
+
+
+def _seldom_together(table: Table) -> Iterator[Finding]:
+    """Pairs of columns on whose link the table has next to nothing to say."""
+    observed = table.observed.astype(np.float32)
+    pairs = np.argwhere(np.triu((observed.T * np.float32(table.weights)) @ observed < MIN_ROWS, 1))
+    if len(pairs):
+        which = listed(f"{quoted(table.names[i])} – {quoted(table.names[j])}" for i, j in pairs)
+        yield Finding(
+            "many_gaps",
+            tuple(table.names[index] for index in np.unique(pairs)),
+            f"Fewer than {MIN_ROWS} rows hold both of {which}, so the table can neither show nor "
+            "rule out an edge there, whatever its probability.",
+        )
