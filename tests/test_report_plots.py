@@ -101,6 +101,18 @@ def test_ordered_levels_are_compared_from_one_level_upwards():
     assert (found.contrast.outcome, found.contrast.shares.tolist()) == ("“L2” or higher", [0, 1])
 
 
+def test_each_of_a_dozen_conditions_has_its_own_strip():
+    codes = np.arange(12).repeat(30)
+    assert (
+        len(
+            strips(
+                rows_of(["nominal", "continuous"], codes, np.sin(np.arange(360)), levels=12)
+            ).strips
+        )
+        == 12
+    )
+
+
 def test_rare_nominal_levels_are_pooled_and_no_row_is_lost():
     labels, rows = groups_of("nominal", range(9), range(1, 10))
     assert labels == ["L4", "L5", "L6", "L7", "L8", "(4 others)"]

@@ -17,9 +17,10 @@ def available_bytes() -> int:
     return max(min([psutil.virtual_memory().available, *(x - used for x in _limits())]), 0)
 
 
-def require_memory(needed: float, what: str, advice: str) -> None:
+def require_memory(needed: float, what: str, advice: str, free: int | None = None) -> None:
     """Refuse work that would not fit. `what` ends in its verb: "the audit needs"."""
-    if needed > (free := available_bytes()):
+    free = available_bytes() if free is None else free
+    if needed > free:
         raise InputError(f"{what} {size(needed)} of memory and {size(free)} is free: {advice}")
 
 

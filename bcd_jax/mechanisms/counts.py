@@ -6,8 +6,8 @@ from concurrent.futures import Executor
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
+from bcd_jax.mechanisms.crossing import Cells
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.tables.table import Table
@@ -16,27 +16,6 @@ from bcd_jax.tables.table import Table
 _ROWS_FOR_HINTS, _ROWS_FOR_PAIRS = 20_000, 2000
 _LEVELS_FOR_PAIRS = 3  # of each column, the most frequent
 _PAIRS_TRIED = 3
-
-
-class Cells(NamedTuple):
-    """Each row's cell in a table over some variables."""
-
-    codes: np.ndarray  # [rows]
-    span: int  # the codes lie below this
-    possible: float  # how many cells the table has, empty ones included
-
-    def split(self, column: np.ndarray, levels: int) -> "Cells":
-        """With one more variable. Only cells with rows get a code once there are too many."""
-        codes, span = self.codes * levels + column, self.span * levels
-        if span > 8 * len(codes):
-            found, codes = np.unique(codes, return_inverse=True)
-            span = len(found)
-        return Cells(codes, span, self.possible * levels)
-
-    def log_rising(self, weights: np.ndarray, prior_rows: float) -> float:
-        """Σ log Γ(a + n) − log Γ(a) over the cells' counts n, where the a add up to the prior."""
-        counts, each = np.bincount(self.codes, weights), prior_rows / self.possible
-        return np.sum(special.gammaln(each + counts[counts > 0]) - special.gammaln(each))
 
 
 class Tally(NamedTuple):
@@ -180,7 +159,7 @@ class CountEvidence:
         return logs
 
     def _split(self, tally: Tally, variables: Iterable[int], cells: Cells | None = None) -> Cells:
-        cells = cells or Cells(np.zeros(len(tally.counts), np.intp), 1, 1.0)
+        cells = cells or Cells.one(len(tally.counts))
         for variable in variables:
             cells = cells.split(tally.columns[variable], self._levels[variable])
         return cells

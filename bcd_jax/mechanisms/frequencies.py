@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bcd_jax.mechanisms.crossing import Cells
 from bcd_jax.mechanisms.families import Family, members
 
 _TINY = 1e-300  # a gamma draw with a very small shape can round to 0
@@ -19,11 +20,12 @@ class Frequencies(NamedTuple):
     def predict(self, values: np.ndarray) -> np.ndarray:
         """The share of each level."""
         asked = values[:, members(self.family.parents)].astype(np.int32)
-        known = len(self.combinations)
-        _, cells = np.unique(np.vstack([self.combinations, asked]), axis=0, return_inverse=True)
-        weights = np.ones((cells.max() + 1, self.concentrations.shape[1]))
-        weights[cells[:known]] = self.concentrations
-        return (weights / weights.sum(axis=1, keepdims=True))[cells[known:]].T
+        known, cells = len(self.combinations), Cells.one(len(self.combinations) + len(asked))
+        for column in np.vstack([self.combinations, asked]).T:
+            cells = cells.split(column, int(column.max()) + 1)
+        weights = np.ones((cells.span, self.concentrations.shape[1]))
+        weights[cells.codes[:known]] = self.concentrations
+        return (weights / weights.sum(axis=1, keepdims=True))[cells.codes[known:]].T
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         child = values[:, self.family.child].astype(int)

@@ -58,14 +58,23 @@ def _can_turn(
     """Whether each edge tail → head is covered, and its reverse would keep the known order."""
     covered = np.sum(parents[graph, tail] ^ parents[graph, head], axis=1) == 1
     if before.any():
-        # The reverse would close a cycle if another way led from the tail to the head.
         asked = np.flatnonzero(covered)
-        rows, earlier = np.arange(len(asked)), parents[graph[asked]] | before.T
-        newest = earlier[rows, head[asked]]
-        newest[rows, tail[asked]] = False
-        reached = newest
-        while newest.any():
-            newest = (newest[:, None] @ earlier)[:, 0] & ~reached
-            reached = reached | newest
-        covered[asked] = ~reached[rows, tail[asked]]
+        covered[asked] = ~_has_detour(parents, graph[asked], tail[asked], head[asked], before)
     return covered
+
+
+def _has_detour(
+    parents: np.ndarray, graph: np.ndarray, tail: np.ndarray, head: np.ndarray, before: np.ndarray
+) -> np.ndarray:
+    """Whether other edges and known orders lead from the tail to the head, searching backwards."""
+    edges = np.arange(len(graph))
+    reached = parents[graph, head] | before.T[head]
+    reached[edges, tail] = False
+    newest = reached.copy()
+    while newest.any():
+        edge, variable = np.nonzero(newest)
+        searching, starts = np.unique(edge, return_index=True)
+        earlier = parents[graph[edge], variable] | before.T[variable]
+        newest[searching] = np.logical_or.reduceat(earlier, starts) & ~reached[searching]
+        reached |= newest
+    return reached[edges, tail]

@@ -6,8 +6,7 @@ from typing import Any
 import jax
 
 from bcd_jax._base import checks
-from bcd_jax._base.errors import InputError
-from bcd_jax._base.machine import available_bytes, cores_available, require_memory, size
+from bcd_jax._base.machine import available_bytes, cores_available, require_memory
 from bcd_jax._base.wording import counted
 from bcd_jax.sweeps.plan import Plan
 
@@ -56,10 +55,8 @@ def choose_layout(
         "lower `runs` or `epochs`, or give fewer values of `epsilon` or `lam`",
     )
     room = (available_bytes() - kept) // len(devices) if on_cpu else min(map(_memory, devices))
-    if (fit := room // run_bytes) < 1:
-        raise InputError(
-            f"one run needs {size(run_bytes)} of memory and {size(room)} is free: {_LESS_IN_A_RUN}"
-        )
+    require_memory(run_bytes, "one run needs", _LESS_IN_A_RUN, room)
+    fit = room // run_bytes
     if chunk_size is not None:
         chunk_size = checks.whole("chunk_size", chunk_size)
     elif on_cpu:
@@ -70,11 +67,8 @@ def choose_layout(
     if workers is None:
         workers = max(min(cores_available() // len(devices), fit // chunk_size), 1) if on_cpu else 1
     workers = checks.whole("workers", workers, most=4096)
-    if (at_once := chunk_size * workers) > fit:
-        raise InputError(
-            f"{at_once:,} runs at a time need {size(at_once * run_bytes)} of memory and "
-            f"{size(room)} is free: lower `chunk_size` or `workers`"
-        )
+    at_once, advice = chunk_size * workers, "lower `chunk_size` or `workers`"
+    require_memory(at_once * run_bytes, f"{at_once:,} runs at a time need", advice, room)
     return Layout(devices, workers, chunk_size, processes)
 
 
