@@ -9,7 +9,7 @@ from jax import Array
 
 matmul = functools.partial(jnp.matmul, precision="highest")
 
-# The points at which a histogram of standard residuals is held: two in each half unit.
+# The points at which a histogram of standard residuals is held, a fifth of a unit apart.
 NOISE_KNOTS = np.linspace(-4, 4, 41, dtype=np.float32)
 
 

@@ -206,7 +206,7 @@ def _interactions(parents: Sequence[Shape], room: int) -> list[_Term]:
             if len(terms) + len(products) > room:
                 return terms
         for product in sorted(products):
-            # A contrast has half the prior size of a line with the same difference between levels.
+            # A contrast stands in for a line, so its products grow as its own prior does.
             contrasts = sum(parents[place].contrasts > 0 for place, _ in product)
             size = variance * (_LEVEL / _SLOPE) ** contrasts
             terms.append(_Term(product, MEAN, _INTERACTIONS, size))

@@ -15,7 +15,7 @@ families with all of their neighbours, promising or not, since those carry the p
 weak edges.
 
 The constants below trade time against the chance of a missed family, and were set on simulated
-tables. None of them changes the score of a family.
+tables or for the reason given. None of them changes the score of a family.
 """
 
 import itertools
