@@ -13,6 +13,7 @@ from helpers import SMALL, SMALL_FLAGS
 
 import bcd_jax
 from bcd_jax import InputError
+from bcd_jax._base import versions
 from bcd_jax.api import sweep as api
 from bcd_jax.cli import main
 from bcd_jax.files import formats
@@ -254,12 +255,12 @@ def test_what_a_killed_writer_had_begun_is_cleared_away(tmp_path, stop):
 
 
 def test_runs_from_other_versions_are_pointed_out_and_recorded(tmp_path, monkeypatch):
-    old = formats.versions() | {"jax": "0.1"}
+    old = versions.versions() | {"jax": "0.1"}
     with monkeypatch.context() as patch:
-        patch.setattr(formats, "versions", lambda: old)
+        patch.setattr(versions, "_versions", lambda: old)
         sweep(tmp_path, runs=2)
     with pytest.warns(UserWarning, match=r"made with jax 0\.1"):
         sweep(tmp_path, runs=3)
     attributes = sweep(tmp_path, runs=3).attrs
     assert json.loads(attributes["earlier_versions"]) == [old]
-    assert json.loads(attributes["versions"]) == formats.versions()
+    assert json.loads(attributes["versions"]) == versions.versions()
