@@ -140,8 +140,9 @@ def _require_experiments(table: Table) -> None:
 def _problem(task: Task, seed: int) -> Problem:
     """Each restart shares the rows out in its own way."""
     random, table = np.random.default_rng(seed), task.table
-    fitted = _rows_to_fit(_targets(table), random)
-    return Problem.from_rows(table.values, _targets(table), fitted, task.known, random)
+    targets = _targets(table)
+    fitted = _rows_to_fit(targets, random)
+    return Problem.from_rows(table.values, targets, fitted, task.known, random)
 
 
 def _lent_share(targets: np.ndarray) -> float:
@@ -164,9 +165,10 @@ def _rows_to_fit(targets: np.ndarray, random: np.random.Generator) -> np.ndarray
 
 
 def _about_the_rows(table: Table) -> list[str]:
-    if not (share := _lent_share(_targets(table))):
+    targets = _targets(table)
+    if not (share := _lent_share(targets)):
         return []
-    observed = counted(int(np.sum(_targets(table) < 0)), "observational row")
+    observed = counted(int(np.sum(targets < 0)), "observational row")
     return [f"With {observed}, the networks also learned from {share:.0%} of each experiment."]
 
 

@@ -15,7 +15,7 @@ from bcd_jax.mechanisms.continuous import ContinuousEffect
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.likelihood import Effect
-from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.marginal import quantile_ranks
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.tables.table import NOMINAL, Table
 
@@ -120,8 +120,7 @@ def _places(table: Table, column: int) -> np.ndarray:
     values, about = table.values[:, column], table.columns[column]
     if about.kind == NOMINAL:
         return (values + 0.5) / len(about.levels)
-    marginal = Marginal.of(values, table.weights)
-    return marginal.ranks[marginal.values.searchsorted(values)]
+    return quantile_ranks(values, table.weights)
 
 
 def _signals(effect: Effect, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:

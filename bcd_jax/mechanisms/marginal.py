@@ -68,7 +68,7 @@ def standardise(column: np.ndarray) -> np.ndarray:
     return Units.of(Marginal.of(column)).standard(column)
 
 
-def quantile_ranks(column: np.ndarray) -> np.ndarray:
+def quantile_ranks(column: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """`Marginal.ranks`, for each row of a complete column."""
-    marginal = Marginal.of(column)
+    marginal = Marginal.of(column, weights)
     return marginal.ranks[marginal.values.searchsorted(column)]

@@ -35,9 +35,8 @@ from bcd_jax.tables.table import NOMINAL, Table
 T = TypeVar("T")
 
 _BATCH = 16
-_MOST_KEPT = (
-    10_000  # mechanisms, of about 10 kB each. Any others are fitted again if they are needed
-)
+# Mechanisms, of about 10 kB each. Any others are fitted again if they are needed.
+_MOST_KEPT = 10_000
 _BASIS_BLOCK = 16 * (basis.FIRST_CURVE + basis.MOST_CURVES)  # so similar tables share a compilation
 
 
