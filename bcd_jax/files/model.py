@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bcd_jax.mechanisms.basis import Contrasts, Curves, Kernel
+from bcd_jax.mechanisms.censored import CensoredEffect
 from bcd_jax.mechanisms.continuous import ContinuousEffect
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.fitted import Regression
@@ -34,6 +35,7 @@ _PARTS: dict[str, Any] = {
     "kernel": Kernel,
     "units": Units,
     "continuous": ContinuousEffect,
+    "censored": CensoredEffect,
     "ordinal": OrdinalEffect,
     "nominal": NominalEffect,
 }

@@ -12,6 +12,7 @@ from jax.scipy.special import gammaln
 from bcd_jax.mechanisms.likelihood import (
     NOISE_KNOTS,
     NoiseShape,
+    Peak,
     Rows,
     coupled_information,
     matmul,
@@ -25,11 +26,12 @@ _NODES, _NODE_WEIGHTS = np.array(np.polynomial.hermite_e.hermegauss(24), np.floa
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 _FINE_GRID = np.linspace(-8, 8, 3201)
 
-_MISTAKES = 1e-3  # their share of the values: about one in a table of the usual size
+MISTAKES = 1e-3  # their share of the values: about one in a table of the usual size
 _LEAST_SCALE = 1e-3  # below it, float32 would no longer resolve a fit
 # The rows that a Dirichlet prior around the normal histogram is worth: a loose, a middling and a
 # firm one, which are equally likely.
 _STRENGTHS = np.array([[30], [150], [750]], np.float32)
+_BOXES = (1, 4, 12)  # equal parts of a bounded noise's range: flat, sloping or lumpy
 
 
 class SinhArcsinh(NamedTuple):
@@ -55,7 +57,7 @@ class SinhArcsinh(NamedTuple):
         scale = self.least_scale + jnp.exp(predictors[LOG_SCALE])
         standard = _standard_rows((self.values - predictors[MEAN]) / scale, predictors[SKEW:, 0])
         regular = standard.log_likelihood - jnp.log(scale)
-        mistaken = np.log(_MISTAKES / np.pi) - jnp.log1p(self.values**2)
+        mistaken = np.log(MISTAKES / np.pi) - jnp.log1p(self.values**2)
         either = jnp.logaddexp(regular, mistaken)
         share = jnp.exp(regular - either)
         slopes = jnp.where(share > 0, standard.slopes * self._chain_rule(predictors) * share, 0)
@@ -78,7 +80,17 @@ class SinhArcsinh(NamedTuple):
         sizes = 1.2 * jnp.abs(self.values - predictors[MEAN]).clip(max=5)
         return jnp.log(matmul(sizes, weights) / weights.sum().clip(1) + 1e-6)
 
-    def noise_shape(self, residuals: Array, weights: Array) -> NoiseShape:
+    def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape:
+        """Lets the noise be lumpy, or end sharply. Draws follow the lumpy form in either case."""
+        lumpy = self.lumpy_shape(peak.residuals, weights)
+        scale = self.least_scale + jnp.exp(peak.predictors[LOG_SCALE])
+        residuals = (self.values - peak.predictors[MEAN]) / scale
+        step = 12**0.5 * self.least_scale / scale.mean()
+        boxed = _log_boxed(residuals, weights, step) - weighted(jnp.log(scale), weights).sum()
+        either = jnp.logaddexp(lumpy.log_bayes_factor, boxed - peak.log_likelihood)
+        return lumpy._replace(log_bayes_factor=either)
+
+    def lumpy_shape(self, residuals: Array, weights: Array) -> NoiseShape:
         """Lets the noise be flat or lumpy too, at even prior odds.
 
         The histogram has a tent on each knot, and its evidence is the Dirichlet-multinomial one.
@@ -119,7 +131,7 @@ class ContinuousEffect(NamedTuple):
         return SinhArcsinh(np.float32(standard), np.float32(self.least_scale))  # type: ignore[arg-type]
 
     def log_constant(self, values: np.ndarray) -> np.ndarray:
-        return np.full(len(values), -np.log(self.units.magnitude) - np.log(self.units.spread))
+        return self.units.log_slope(values)
 
     def sample(
         self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
@@ -163,6 +175,25 @@ def _standard_rows(residuals: Array, shape: Array) -> Rows:
         by_w * w - by_u * (stretched + sinh * offset_slope),
     ]
     return Rows(log_density, jnp.stack(slopes), z[None])
+
+
+def _log_boxed(residuals: Array, weights: Array, step: Array) -> Array:
+    """The log evidence of a histogram from the least residual to the largest, with no tails.
+
+    Uniform noise and evenly spread settings end so sharply that no smooth density comes near them.
+    `step` is that of any rounding. Each end is known to 1 / n of the range, which costs log n.
+    """
+    used, rows = weights > 0, weights.sum().clip(1)
+    low, high = jnp.where(used, residuals, 1e9).min(), jnp.where(used, residuals, -1e9).max()
+    width = jnp.maximum(high - low, 0) + step
+    finest = ((residuals - low + step / 2) / width * _BOXES[-1]).astype(int)
+    counts = matmul(jax.nn.one_hot(finest.clip(0, _BOXES[-1] - 1), _BOXES[-1], axis=0), weights)
+    logs = []
+    for boxes in _BOXES:  # with a flat Dirichlet prior on their shares
+        cells = gammaln(1 + counts.reshape(boxes, -1).sum(axis=1)).sum()
+        logs.append(cells + gammaln(boxes) - gammaln(boxes + rows) + rows * np.log(boxes))
+    either = jax.nn.logsumexp(jnp.stack(logs)) - np.log(len(_BOXES))
+    return either - rows * jnp.log(width) - 2 * jnp.log(rows)
 
 
 def _tents(z: Array) -> Array:

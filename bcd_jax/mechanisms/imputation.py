@@ -78,7 +78,7 @@ def first_guess(random: np.random.Generator, table: Table) -> np.ndarray:
     for column in gappy:
         seen = table.observed[:, column]
         values[~seen, column] = random.choice(values[seen, column], np.sum(~seen))
-    features = [_features(table, values, column) for column in range(values.shape[1])]
+    features = [smooth_features(table, values, column) for column in range(values.shape[1])]
     for column in np.tile(gappy, _CHAINED_SWEEPS).tolist():
         seen, nominal = table.observed[:, column], table.columns[column].kind == NOMINAL
         others = np.vstack([np.ones(len(values)), *features[:column], *features[column + 1 :]])
@@ -95,11 +95,11 @@ def first_guess(random: np.random.Generator, table: Table) -> np.ndarray:
         _, nearest = spatial.KDTree(predicted[seen]).query(predicted[~seen], _DONORS)
         donors = nearest[np.arange(len(nearest)), random.integers(_DONORS, size=len(nearest))]
         values[~seen, column] = values[seen, column][donors]
-        features[column] = _features(table, values, column)
+        features[column] = smooth_features(table, values, column)
     return values
 
 
-def _features(table: Table, values: np.ndarray, column: int) -> np.ndarray:
+def smooth_features(table: Table, values: np.ndarray, column: int) -> np.ndarray:
     marginal, about = Marginal.of(values[:, column]), table.columns[column]
     if about.kind == NOMINAL:
         return Contrasts.of(marginal, len(about.levels)).at(values[:, column])

@@ -21,7 +21,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bcd_jax.mechanisms.likelihood import Likelihood, Rows, matmul, weighted
+from bcd_jax.mechanisms.likelihood import Likelihood, Peak, Rows, matmul, weighted
 from bcd_jax.mechanisms.terms import GROUPS, LOG_SCALE, MEAN, SKEW, TAIL, USUAL_TERMS, Terms
 
 _MOST_STEPS = 40  # several times what a fit usually takes
@@ -105,7 +105,8 @@ def fit_family(
         functools.partial(_step, problem),
         _start(problem),
     )
-    shape = likelihood.noise_shape(end.best.residuals, weights)
+    peak = Peak(end.best.predictors, end.best.log_likelihood, end.best.residuals)
+    shape = likelihood.noise_shape(peak, weights)
     log_evidence = end.log_evidence + shape.log_bayes_factor
     return Fit(
         log_evidence, end.best.coefficients, end.around.root, end.best.residuals, shape.ratios

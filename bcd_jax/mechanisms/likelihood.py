@@ -21,6 +21,14 @@ class Rows(NamedTuple):
     residuals: Array  # [residuals, rows]  unrelated to every parent, if the model is right
 
 
+class Peak(NamedTuple):
+    """A finished fit."""
+
+    predictors: Array  # [predictors, rows]
+    log_likelihood: Array  # []
+    residuals: Array  # [residuals, rows]
+
+
 class NoiseShape(NamedTuple):
     """How far a histogram of the residuals departs from the normal distribution."""
 
@@ -55,7 +63,7 @@ class Likelihood(Protocol):
     def first_log_scale(self, predictors: Array, weights: Array) -> Array:
         """Where the log-scale starts once the mean has had one step."""
 
-    def noise_shape(self, residuals: Array, weights: Array) -> NoiseShape: ...
+    def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape: ...
 
 
 class Effect(Protocol):

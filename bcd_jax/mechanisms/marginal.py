@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+_LARGEST_LOG = 700  # whose exponential is still finite
+
 
 class Marginal(NamedTuple):
     """Only these enter a column's model, so weights and repeated rows give the same one."""
@@ -42,6 +44,17 @@ class Marginal(NamedTuple):
         mean = float(values @ self.shares)
         return mean, float(np.sqrt((values - mean) ** 2 @ self.shares))
 
+    def core(self) -> np.ndarray:
+        """The values, with the outer 1% at each end drawn in, so that no outlier weighs much."""
+        core = self.values.clip(*self.quantiles(np.array([0.01, 0.99])))
+        return core if core[-1] > core[0] else self.values
+
+    def skewness(self) -> float:
+        """Of the core."""
+        core = self.core() / np.abs(self.values).max()
+        mean, spread = self.moments(core)
+        return float(((core - mean) / spread) ** 3 @ self.shares)
+
 
 class Units(NamedTuple):
     """Standard units that a few gross outliers do not set. All priors are stated in them."""
@@ -49,19 +62,28 @@ class Units(NamedTuple):
     magnitude: float  # divided out first, so that no square overflows
     centre: float
     spread: float
+    logarithmic: bool = False  # whether the other three are those of the logarithms
 
     @classmethod
-    def of(cls, marginal: Marginal) -> Self:
-        magnitude = float(np.abs(marginal.values).max())
-        scaled = marginal._replace(values=marginal.values / magnitude)
-        core = scaled.values.clip(*scaled.quantiles(np.array([0.01, 0.99])))
-        return cls(magnitude, *marginal.moments(core if np.ptp(core) > 0 else scaled.values))
+    def of(cls, marginal: Marginal, logarithmic: bool = False) -> Self:
+        values = np.log(marginal.values) if logarithmic else marginal.values
+        magnitude = float(np.abs(values).max())
+        core = marginal._replace(values=values / magnitude).core()
+        return cls(magnitude, *marginal.moments(core), logarithmic)
 
     def standard(self, values: np.ndarray) -> np.ndarray:
+        if self.logarithmic:
+            values = np.log(np.maximum(values, np.finfo(float).tiny))
         return (values / self.magnitude - self.centre) / self.spread
 
     def original(self, standard: np.ndarray) -> np.ndarray:
-        return (standard * self.spread + self.centre) * self.magnitude
+        values = (standard * self.spread + self.centre) * self.magnitude
+        return np.exp(values.clip(-_LARGEST_LOG, _LARGEST_LOG)) if self.logarithmic else values
+
+    def log_slope(self, values: np.ndarray) -> np.ndarray:
+        """Of `standard`. It takes a log density from standard units to the column's own."""
+        constant = np.full(len(values), -np.log(self.magnitude) - np.log(self.spread))
+        return constant - np.log(values) if self.logarithmic else constant
 
 
 def standardise(column: np.ndarray) -> np.ndarray:

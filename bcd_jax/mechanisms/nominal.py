@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.mechanisms.likelihood import NoiseShape, Rows, matmul, normal_shape
+from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Rows, matmul, normal_shape
 from bcd_jax.mechanisms.marginal import Marginal
 
 # Each class multiplies a family's terms, and the time grows with their square. The rarest levels
@@ -49,7 +49,7 @@ class Softmax(NamedTuple):
     def first_log_scale(self, predictors: Array, weights: Array) -> Array:
         return jnp.zeros(())
 
-    def noise_shape(self, residuals: Array, weights: Array) -> NoiseShape:
+    def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape:
         return normal_shape()
 
     def _log_shares(self, predictors: Array) -> Array:

@@ -9,7 +9,7 @@ from jax import Array
 from scipy import special
 
 from bcd_jax.mechanisms.likelihood import (
-    NoiseShape,
+    NoiseShape, Peak,
     Rows,
     coupled_information,
     normal_shape,
@@ -72,7 +72,7 @@ class OrderedProbit(NamedTuple):
     def first_log_scale(self, predictors: Array, weights: Array) -> Array:
         return jnp.zeros(())
 
-    def noise_shape(self, residuals: Array, weights: Array) -> NoiseShape:
+    def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape:
         return normal_shape()
 
     def _log_odds(self, predictors: Array) -> Array:

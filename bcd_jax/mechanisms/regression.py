@@ -49,8 +49,8 @@ class RegressionEvidence:
 
     most_parents = MOST_PARENTS
 
-    def __init__(self, table: Table, pool: Executor) -> None:
-        self.models = column_models(table)
+    def __init__(self, table: Table, pool: Executor, raw_scales: bool = False) -> None:
+        self.models = column_models(table, raw_scales)
         self.has_spread = np.array([model.has_spread for model in self.models])
         self.reversible = np.zeros((len(self.models),) * 2, bool)
         self._names, self._pool, self._weights = table.names, pool, table.weights
@@ -66,8 +66,9 @@ class RegressionEvidence:
         return other
 
     def on_rows(self, rows: np.ndarray) -> Self:
+        """Besides a mask, `rows` may be the share of its weight that each row keeps."""
         other = copy.copy(self)
-        other._used, other._hints, other._mechanisms = self._used * rows, {}, {}
+        other._used, other._hints, other._mechanisms = np.float32(self._used * rows), {}, {}
         return other
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:

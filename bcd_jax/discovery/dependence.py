@@ -1,0 +1,125 @@
+"""How many independent rows a table is worth, where each row resembles its neighbours.
+
+The evidence for a link is a sum over rows of the product of two columns' residuals. If those have
+the autocorrelations ρ and ρ', the variance of that sum is inflated by (Bartlett 1935)
+
+    τ = 1 + 2 Σ ρ(lag) ρ'(lag)
+
+so that τ rows say no more than one independent row would. A time series, a drift and groups of
+rows all show in this way. It takes two such columns, so sorting by one column does no harm.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, special
+
+from bcd_jax._base.findings import Finding
+from bcd_jax._base.wording import listed, quoted
+from bcd_jax.mechanisms.imputation import smooth_features
+from bcd_jax.mechanisms.marginal import quantile_ranks
+from bcd_jax.tables.table import NOMINAL, Table
+
+_SIGNIFICANT = 3.5  # standard errors, which chance reaches in about one column in 500
+_WORTH_SAYING = 2  # an inflation that halves the rows
+_LINEAR_RANK_SHARE = 0.25  # of the rows. With more regressors than that, curves are left out
+_MOST_ROWS = 20_000  # the first ones, which bounds the time
+_SORTED_RUNS = 3  # runs of equal values for each level, at most, in a column that orders the rows
+
+
+class Dependence(NamedTuple):
+    inflation: np.ndarray  # [N, N]  τ of each pair, and 1 on the diagonal
+    # [N, N]  τ before the other measurements are regressed out. A drift that all share shows here.
+    overall: np.ndarray
+
+    @property
+    def typical(self) -> float:
+        """One figure for all columns, since families compare only if they count rows alike."""
+        worst = self.inflation.max(axis=1)
+        return float(np.exp(np.median(np.log(worst))))
+
+
+def row_dependence(table: Table) -> Dependence:
+    """Gaps count as a column's typical value, which can only hide a dependence."""
+    table = table.take(np.arange(min(len(table.values), _MOST_ROWS)))
+    inflations = []
+    for residuals in zip(*_residuals(table), strict=True):
+        correlations = np.array(list(map(_autocorrelations, residuals)))
+        inflations.append(1 + 2 * (correlations @ correlations.T) * ~np.eye(len(residuals), dtype=bool))
+    return Dependence(*inflations)
+
+
+def dependent_rows(table: Table, dependence: Dependence, discounted: bool) -> Iterator[Finding]:
+    """`discounted` says whether the method has allowed for it."""
+    worst = np.max(dependence, axis=(0, 1))
+    if not (names := tuple(itertools.compress(table.names, worst > _WORTH_SAYING))):
+        return
+    counted = round(table.observations / dependence.typical)
+    allowance = f"The rows were counted as {counted:,} independent ones. "
+    yield Finding(
+        "dependent_rows",
+        names,
+        f"Neighbouring rows resemble each other in {listed(map(quoted, names))}, as in a time "
+        f"series, a drift or groups of rows. {allowance * (discounted and dependence.typical > 1.1)}"
+        "Whatever changes along the rows can act as a hidden cause, and link these columns. Add "
+        "the time or the group as a `context` column, or use differences between rows, or one row "
+        "for each group.",
+        float(worst.max()),
+    )
+
+
+def _residuals(table: Table) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """What is left of each column's normal quantiles: by all others, and by the settings alone.
+
+    The settings are the experiments, the labels, the context and what the rows are sorted by.
+    """
+    rows = len(table.values)
+    values = np.where(table.observed, table.values, _typical_values(table))
+    nominal = np.array([column.kind == NOMINAL for column in table.columns])
+    setting = nominal | np.isin(table.names, table.context) | list(map(_orders_the_rows, values.T))
+    features = [smooth_features(table, values, column) for column in range(values.shape[1])]
+    if sum(map(len, features)) > _LINEAR_RANK_SHARE * rows:
+        features = [own if whole else own[:1] for own, whole in zip(features, setting, strict=True)]
+    features.append(np.vstack([np.ones(rows), table.intervened.T[table.intervened.any(axis=0)]]))
+    owner = np.repeat(np.arange(len(features)), list(map(len, features)))
+    design, of_settings = np.vstack(features), np.append(setting, True)[owner]
+    gram = design @ design.T + 1e-3 * np.eye(len(design))
+
+    def left(scores: np.ndarray, used: np.ndarray) -> np.ndarray:
+        slopes = np.linalg.solve(gram[np.ix_(used, used)], (design @ scores)[used])
+        return scores - slopes @ design[used]
+
+    for column, own in enumerate(values.T):
+        scores = special.ndtri(quantile_ranks(own))
+        counted = table.observed[:, column] & ~table.intervened[:, column] & ~setting[column]
+        yield left(scores, owner != column) * counted, left(scores, of_settings) * counted
+
+
+def _typical_values(table: Table) -> np.ndarray:
+    return np.nanquantile(table.values, 0.5, axis=0, method="lower")
+
+
+def _orders_the_rows(values: np.ndarray) -> bool:
+    """Whether it only rises, only falls, or stays level for long stretches, as a setting does."""
+    steps = np.diff(values)
+    stretches = np.count_nonzero(steps) <= min(_SORTED_RUNS * len(set(values)), len(values) / 50)
+    return bool(stretches or (steps >= 0).all() or (steps <= 0).all())
+
+
+def _autocorrelations(residuals: np.ndarray) -> np.ndarray:
+    """At lags from 1, averaged in blocks of doubling width, and 0 from where they fade to noise."""
+    rows = len(residuals)
+    power = np.abs(fft.rfft(residuals, 2 * rows)) ** 2
+    covariances = fft.irfft(power)[: max(rows // 3, 2)]
+    found = covariances[1:] / max(covariances[0], 1e-6 * rows)
+    smoothed = np.zeros(len(found))
+    ends = np.minimum(2 ** np.arange(1, len(found).bit_length() + 1) - 1, len(found))
+    if np.max(found.cumsum()[ends - 1] * np.sqrt(rows / ends)) < _SIGNIFICANT:
+        return smoothed
+    for start, end in zip([0, *ends], ends, strict=False):
+        if (mean := found[start:end].mean()) <= 0 and start > 2:
+            break
+        smoothed[start:end] = max(mean, 0)
+    return smoothed
