@@ -96,7 +96,10 @@ class _Pattern:
                 self.fixed[cause, effect] = True
                 self.fixed_parents[effect].add(cause)
             self.loose = [edge for edge in self.loose if not self.fixed[edge]]
-            newest = [edge for edge in self.loose if self._is_forced(*edge)]
+            # The rules read only the parents of an edge's ends, and those of its effect's parents.
+            changed = {effect for _, effect in newest}
+            near = changed.union(*(self.linked[variable] for variable in changed))
+            newest = [edge for edge in self.loose if edge[1] in near and self._is_forced(*edge)]
         return self.fixed.copy()
 
     def _is_forced(self, cause: int, effect: int) -> bool:
