@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 _BINS = 10
-_CONFIDENT = 0.9
+SURE = 0.9  # an edge or a link with a higher probability is called sure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Metrics:
     confident_precision: float | None  # the share of the edges above 0.9 that are true
     calibration: tuple[Bin, ...]
     undefined: dict[str, str]
+    skill: float | None = None  # 1 is perfect, and below 0 is worse than saying nothing
 
 
 def measure(graph: np.ndarray, truth: np.ndarray, probability: np.ndarray | None = None) -> Metrics:
@@ -48,20 +49,21 @@ def measure(graph: np.ndarray, truth: np.ndarray, probability: np.ndarray | None
     }
     bins: tuple[Bin, ...] = ()
     if probability is None:
-        needing = ("expected_shd", "auroc", "calibration_error", "confident_precision")
+        needing = ("expected_shd", "auroc", "calibration_error", "confident_precision", "skill")
         values |= dict.fromkeys(needing, "the edges have no probabilities")
     else:
         pairs = ~np.eye(len(truth), dtype=bool)
         chances, outcomes = probability[pairs], truth[pairs]
-        bins, confident = calibration(chances, outcomes), outcomes[chances > _CONFIDENT]
+        bins, confident = calibration(chances, outcomes), outcomes[chances > SURE]
         gaps = sum(one.edges * abs(one.mean_probability - one.share_true) for one in bins)
         values |= {
             "expected_shd": expected_shd(probability, truth),
             "auroc": auroc(chances, outcomes) if true else "the truth has no edges",
             "calibration_error": gaps / chances.size if bins else "there is only one variable",
             "confident_precision": (
-                float(confident.mean()) if confident.size else f"no edge is above {_CONFIDENT}"
+                float(confident.mean()) if confident.size else f"no edge is above {SURE}"
             ),
+            "skill": skill(chances, outcomes) if true else "the truth has no edges",
         }
     return Metrics(
         true_edges=true,
@@ -93,6 +95,11 @@ def auroc(chances: np.ndarray, outcomes: np.ndarray) -> float:
     true, false = chances[outcomes], np.sort(chances[~outcomes])
     beaten = np.searchsorted(false, true, "left") + np.searchsorted(false, true, "right")
     return float(beaten.mean() / (2 * false.size))
+
+
+def skill(chances: np.ndarray, outcomes: np.ndarray) -> float:
+    """1 − the Brier score ÷ that of giving every pair the true share s of edges, s (1 − s)."""
+    return float(1 - np.mean((chances - outcomes) ** 2) / outcomes.var())
 
 
 def calibration(chances: np.ndarray, outcomes: np.ndarray) -> tuple[Bin, ...]:

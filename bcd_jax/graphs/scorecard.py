@@ -16,6 +16,7 @@ _LABELS = {
     "auroc": "AUROC",
     "calibration_error": "Calibration error",
     "confident_precision": "Precision above 0.9",
+    "skill": "Skill",
 }
 
 
