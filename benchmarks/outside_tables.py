@@ -22,8 +22,7 @@ SUITES = {
     "mean_variance": "mean_variance",
     "tuebingen": "outside/tuebingen",
 }
-# The lines that the pooled figures cover: observational tables of ten columns or more, from
-# models other than ours.
+# The lines that the pooled figures cover. Their tables have no targets, and ten columns or more.
 POOLED = (
     "syntren",
     "sachs/observational",
