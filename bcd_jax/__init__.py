@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from bcd_jax._base.errors import InputError, NumericalError
+from bcd_jax._base.findings import Finding
 from bcd_jax._version import __version__
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CausalDiscovery",
+    "Finding",
     "InputError",
     "Knowledge",
     "NumericalError",

@@ -7,6 +7,8 @@ from bcd_jax import Posterior
 from bcd_jax._base.findings import Finding
 from bcd_jax.discovery.result import Result
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.grounds import final_grounds
+from bcd_jax.graphs.knowledge import Constraints
 
 ODD_NAMES = ["=1+1", "<b>x</b>", 'a"b', "$x_1$", "a,b", "温度", "'=x", "a\\", "&amp;", "NA"]
 
@@ -32,15 +34,28 @@ def random_samples(random, size, count=12):
 
 
 def posterior_of(samples, names=None, probabilities=None, before=None, warnings=(), **more):
+    """With the grounds of a table without knowledge or interventions."""
     names = names or names_for(next(iter(samples.values())).shape[-1])
     graphs = GraphDistribution.from_samples(names, samples, probabilities, before)
-    findings = tuple(Finding("poor_fit", (), sentence) for sentence in warnings)
+    known, targets = Constraints.none(len(names)), np.zeros((1, len(names)), bool)
+    grounds = final_grounds(graphs.selected["any"], graphs.probabilities["any"], known, targets)
+    more.setdefault("findings", tuple(Finding("poor_fit", (), sentence) for sentence in warnings))
     more = {"method": "order", "config": {"seed": 0}, **more, "notes": tuple(more.get("notes", ()))}
-    return Posterior(Result(graphs=graphs, findings=findings, **more))
+    return Posterior(Result(graphs=graphs._replace(grounds=grounds), **more))
 
 
 def random_posterior(random, names, **more):
     return posterior_of(random_samples(random, len(names)), names, **more)
+
+
+def doubtful_posterior(names="abcd", **more):
+    """The first two are surely linked, 0.6 to 0.4, and the second moves the variance of the third.
+
+    The last two are linked with 0.6, which their directions share evenly.
+    """
+    mean, variance = np.zeros((2, 10, 4, 4), bool)
+    mean[:6, 0, 1] = mean[6:, 1, 0] = variance[:, 1, 2] = mean[:3, 2, 3] = mean[3:6, 3, 2] = True
+    return posterior_of({"mean": mean, "variance": variance}, list(names), **more)
 
 
 def graph_of(names, *edges):

@@ -198,7 +198,14 @@ def test_the_estimator_follows_scikit_learn():
 def test_the_example_shows_the_truth_and_writes_every_file(tmp_path, capsys):
     assert main(["discover", "--example", "--out", str(tmp_path)]) == 0
     assert "The truth:" in capsys.readouterr().out
-    files = {"edges.csv", "posterior.nc", "graph.graphml", "graph.dot", "report.html"}
+    files = {
+        "edges.csv",
+        "findings.json",
+        "posterior.nc",
+        "graph.graphml",
+        "graph.dot",
+        "report.html",
+    }
     assert {file.name for file in tmp_path.iterdir()} == files
     assert len(pd.read_csv(tmp_path / "edges.csv")) == 3 * 8 * 7
     assert main(["discover", "--example", "--out", str(tmp_path)]) == 2

@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,10 +10,17 @@ import numpy as np
 import pytest
 import xarray as xr
 from hypothesis import given, strategies
-from posteriors import ODD_NAMES, posterior_of, random_dag, random_posterior, randoms
+from posteriors import (
+    ODD_NAMES,
+    doubtful_posterior,
+    posterior_of,
+    random_dag,
+    random_posterior,
+    randoms,
+)
 
 import bcd_jax
-from bcd_jax import InputError
+from bcd_jax import Finding, InputError
 from bcd_jax.files.graphs.cells import as_name, as_text
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
 
@@ -84,6 +92,68 @@ def test_format_1_is_saved_again_as_format_2_and_loses_nothing(tmp_path):
     np.testing.assert_equal(vars(bcd_jax.load_posterior(tmp_path)._result), vars(old._result))
 
 
+@pytest.mark.parametrize("file", ["posterior_format_1.nc", "posterior_format_2_counts.nc"])
+def test_grounds_that_were_not_stored_are_left_empty(file, tmp_path):
+    old = bcd_jax.load_posterior(FIXTURES / file)
+    assert old.edges()["grounds"].isna().all()
+    assert "grounds" not in str(old) + old._repr_html_()
+    write_result(old._result, tmp_path)
+    rows = csv.DictReader((tmp_path / "edges.csv").read_text("utf-8").splitlines())
+    assert {row["grounds"] for row in rows} == {""}
+    for name in "graph.graphml", "graph.dot":
+        assert "link_probability" in (tmp_path / name).read_text("utf-8")
+        assert "grounds" not in (tmp_path / name).read_text("utf-8")
+    assert str(bcd_jax.score(tmp_path / "edges.csv", old)) == str(bcd_jax.score(old, old))
+
+
+def test_stored_grounds_keep_their_meaning():
+    stored = bcd_jax.load_posterior(FIXTURES / "posterior_format_2_grounds.nc")
+    found = [grounds for *_, grounds in stored.to_networkx().edges(data="grounds")]
+    assert found == ["none", "shape", "independence", "experiment", "knowledge"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda stored: stored.assign(grounds=stored["grounds"] ^ 1),
+        lambda stored: stored.drop_vars("grounds"),
+    ],
+)
+def test_changed_grounds_are_refused(tmp_path, change):
+    stored = xr.load_dataset(FIXTURES / "posterior_format_2_grounds.nc")
+    change(stored).to_netcdf(tmp_path / "posterior.nc", engine="scipy")
+    with pytest.raises(InputError, match="damaged"):
+        bcd_jax.load_posterior(tmp_path)
+
+
+def test_findings_json_keeps_its_form(tmp_path):
+    findings = (
+        Finding("hidden_cause", ("温度", 'a"b'), "Look for a common cause.", 0.25),
+        Finding("few_rows", (), "Collect more."),
+        Finding("poor_fit", ("=1+1",), "Far off.", np.inf),
+    )
+    posterior = doubtful_posterior(findings=findings)
+    assert posterior.findings == findings
+    write_result(posterior._result, tmp_path)
+    files = tmp_path / "findings.json", FIXTURES / "findings_format_1.json"
+    written, promised = (json.loads(file.read_text("utf-8")) for file in files)
+    assert written == promised
+
+
+def test_an_edges_csv_without_links_and_grounds_scores_as_before(odd, result, tmp_path):
+    with (tmp_path / "edges.csv").open("w", encoding="utf-8", newline="") as file:
+        rows = csv.reader((result / "edges.csv").read_text("utf-8").splitlines())
+        csv.writer(file).writerows([*row[:5], row[-1]] for row in rows)
+    assert str(bcd_jax.score(tmp_path / "edges.csv", odd)) == str(bcd_jax.score(odd, odd))
+
+
+def test_dot_draws_an_open_direction_without_an_arrowhead(tmp_path):
+    write_result(doubtful_posterior()._result, tmp_path)
+    undirected, directed = (tmp_path / "graph.dot").read_text("utf-8").splitlines()[-3:-1]
+    assert "link_probability=1.000000, grounds=none, dir=none" in undirected
+    assert directed.endswith("link_probability=1.000000, grounds=shape];")
+
+
 def test_saving_replaces_a_file_only_on_request(odd, tmp_path):
     file = tmp_path / "new" / "mine.nc"
     posterior_of({"any": np.zeros((1, 2, 2), bool)}).save(file)
@@ -133,7 +203,16 @@ def test_no_cell_is_a_formula_and_each_gives_its_name_back(name):
 def test_edges_csv_has_the_documented_columns_and_no_formula(result):
     assert {file.name for file in result.iterdir()} == set(RESULT_FILES)
     header, *rows = csv.reader((result / "edges.csv").read_text("utf-8").splitlines())
-    assert header == ["cause", "effect", "kind", "probability", "selected", "format_version"]
+    assert header == [
+        "cause",
+        "effect",
+        "kind",
+        "probability",
+        "selected",
+        "link_probability",
+        "grounds",
+        "format_version",
+    ]
     assert {row[4] for row in rows} == {"true", "false"}
     assert {row[0] for row in rows} ^ set(ODD_NAMES) == {"=1+1", "'=1+1", "'=x", "''=x"}
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from posteriors import (
+    doubtful_posterior,
     graph_of,
     names_for,
     posterior_of,
@@ -122,12 +123,49 @@ def test_changing_what_a_posterior_returns_leaves_it_as_it_was():
 def test_a_categorical_posterior_has_one_kind():
     posterior = posterior_of({"any": graph_of(ABC, "cb")[None]}, ABC, method="enco")
     assert set(posterior.edges()["kind"]) == {"any"}
-    assert str(posterior).splitlines()[1:] == ["  P(edge)  edge", "     1.00  c → b"]
+    assert str(posterior).splitlines()[1:] == [
+        "  P(link)  P(edge)  grounds       edge",
+        "     1.00     1.00  shape         c → b",
+    ]
     assert repr(posterior) == "<Posterior from enco: 3 variables, 1 selected edge, 1 sample>"
     with pytest.raises(InputError, match="no separate mean graph"):
         posterior.probabilities("mean")
     with pytest.raises(InputError, match="did you mean 'a'"):
         posterior.path_probability("A", "b")
+
+
+@given(randoms, sizes)
+def test_a_link_is_an_edge_of_any_kind_either_way(random, size):
+    posterior = random_posterior(random, names_for(size))
+    either = posterior.sample()["any"] | posterior.sample()["any"].swapaxes(1, 2)
+    for row in posterior.edges().itertuples():
+        share = either[:, int(row.cause[1:]), int(row.effect[1:])].mean()
+        assert row.link_probability == pytest.approx(share)
+        assert row.link_probability == posterior.link_probability(row.effect, row.cause)
+    for cause, effect, about in posterior.to_networkx().edges(data=True):
+        assert about["link_probability"] == posterior.link_probability(cause, effect)
+        assert (about["grounds"] == "none") == (
+            round(about["probability"] / about["link_probability"], 6) < 0.75
+        )
+
+
+def test_the_summary_tells_a_sure_link_from_its_direction_and_lists_one_that_is_left_out():
+    assert str(doubtful_posterior()).splitlines()[:-1] == [
+        "Method order selected 2 edges among 4 variables, 1 of them with an open direction.",
+        "  P(link)  P(edge)  P(mean)  P(variance)  moves     grounds       edge",
+        "     1.00     0.60     0.60         0.00  mean      none          a — b",
+        "     1.00     1.00     0.00         1.00  variance  shape         b → c",
+        "Probably linked too, though no edge is selected:",
+        "  P(link)  P(edge)  edge",
+        "     0.60     0.30  c — d",
+    ]
+    long = doubtful_posterior([letter * 15 for letter in "abcd"])
+    assert max(map(len, str(long).splitlines())) <= 100
+
+
+def test_an_edge_that_would_close_a_cycle_is_still_listed():
+    chances = {"any": np.array([[0, 0.9, 0], [0, 0, 0.6], [0.7, 0, 0]])}
+    assert str(posterior_of({"any": EMPTY}, ABC, chances)).endswith("0.60     0.60  b → c")
 
 
 def test_the_summary_stays_short():

@@ -65,14 +65,21 @@ def test_the_metrics_of_a_worked_example():
     assert found.calibration_error == pytest.approx((0.9 + 0.9 + 0.9) / 6)
 
 
+def test_skill_is_one_for_the_truth_zero_for_its_share_and_negative_for_sure_mistakes():
+    assert measure(UNION, UNION, UNION.astype(float)).skill == 1
+    assert measure(UNION, UNION, (1 - np.eye(3)) / 3).skill == pytest.approx(0)
+    assert measure(UNION.T, UNION, UNION.T.astype(float)).skill == pytest.approx(-2)
+    assert measure(UNION, UNION).undefined["skill"] == "the edges have no probabilities"
+
+
 def test_undefined_metrics_have_a_reason_and_are_never_nan(tmp_path):
     empty = np.zeros((3, 3), bool)
     result = bcd_jax.score(posterior_of({"any": empty[None]}), empty, out=tmp_path)
     stored = json.loads((tmp_path / "score.json").read_text("utf-8"))
     missing = {name for name, value in stored["any"].items() if value is None}
-    assert missing == {"precision", "recall", "f1", "auroc", "confident_precision"}
+    assert missing == {"precision", "recall", "f1", "auroc", "confident_precision", "skill"}
     assert missing == set(result["any"].undefined)
-    assert "Recall, AUROC (any): undefined, as the truth has no edges." in str(result)
+    assert "Recall, AUROC, Skill (any): undefined, as the truth has no edges." in str(result)
     assert stored["format_version"] == 1
     with pytest.raises(InputError, match="`overwrite`"):
         bcd_jax.score(empty, empty, out=tmp_path)

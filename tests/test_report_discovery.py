@@ -5,10 +5,18 @@ import re
 
 import numpy as np
 import pytest
-from posteriors import ODD_NAMES, graph_of, names_for, posterior_of, random_dag, random_posterior
+from posteriors import (
+    ODD_NAMES,
+    doubtful_posterior,
+    graph_of,
+    names_for,
+    posterior_of,
+    random_dag,
+    random_posterior,
+)
 from report_tables import KINDS, columns_of, mixed_table, table_of
 
-from bcd_jax import score
+from bcd_jax import Finding, score
 from bcd_jax.graphs.edges import selected_edges
 from bcd_jax.graphs.kinds import with_union
 from bcd_jax.report.discovery import Truth, write_report
@@ -94,23 +102,49 @@ def test_the_page_says_what_each_edge_does(report, chain):
     assert "Repeat with bcd 'a<b'.csv" in text
 
 
-def test_warnings_come_first_and_once(report, chain):
+def test_findings_come_first_and_once_with_the_gravest_on_top(report, chain):
     samples, table = chain
-    warnings = ["Bad fit.", "Looks like time."]
-    posterior = posterior_of(samples, ABC, warnings=warnings, notes=["Read as UTF-16."])
+    said = {"<i>new_code": "One.", "few_rows": "Two.", "hidden_cause": "Three."}
+    findings = tuple(Finding(code, (), message) for code, message in said.items())
+    posterior = posterior_of(samples, ABC, findings=findings, notes=["Read as UTF-16."])
     text = report(posterior, table).text
-    assert "3 variables Warning. Bad fit. Warning. Looks like time. From 600 observations" in text
+    shown = "A likely hidden cause. Three. Few rows. Two. <i>new code. One."
+    assert f"3 variables {shown} From 600 observations" in text
+    assert f"3 variables. {shown}" in Page(posterior._repr_html_()).text
     assert text.count("Read as UTF-16.") == 1
 
 
 def test_doubt_is_shown_in_the_graph_and_in_words(report, chain):
-    graphs = np.stack([graph_of(ABC, "ab")] * 3 + [graph_of(ABC, "ba")] * 2)
+    graphs = np.stack([graph_of(ABC, "ab")] * 4 + [graph_of(ABC, "ba")])
     page = report(posterior_of({"mean": graphs, "variance": graphs & False}, ABC), chain[1])
-    assert (
-        "a may move the mean of b (probability 0.60). The reverse direction has 0.40" in page.text
-    )
+    assert "a probably moves the mean of b (probability 0.80)." in page.text
+    assert "The reverse direction has 0.20, and so the link above 0.99." in page.text
+    assert "The direction rests on the shapes" in page.text
+    assert page.count("ring") == 0
     assert "or more (1)" in page.text
-    assert ".60" in Page(page.source.split('id="edges"')[0]).within("text")
+    assert ".80" in Page(page.source.split('id="edges"')[0]).within("text")
+
+
+def test_a_sure_link_of_open_direction_is_shown_as_just_that(report):
+    posterior = doubtful_posterior()
+    page = report(posterior, numbers("abcd", noise(4)))
+    assert "a and b are linked (probability above 0.99), but the direction is open" in page.text
+    assert "a → b has 0.60 and the reverse 0.40" in page.text
+    assert "a moves" not in page.text
+    assert re.search(r"a — b ?mean ?1.000.600.40", page.text)
+    for shown in page, Page(posterior._repr_html_()):
+        drawing = Page(re.search(r'<svg class="bcd-graph".*?</svg>', shown.source, re.DOTALL)[0])
+        assert (drawing.count("ring"), drawing.count("head")) == (2, 1)
+        assert ".60" not in drawing.within("text")
+        assert "linked, but the direction is open" in shown.text
+
+
+def test_a_likely_link_without_a_selected_edge_is_listed_once(report):
+    posterior = doubtful_posterior()
+    text = report(posterior, numbers("abcd", noise(4))).text
+    assert re.search(r"c — d ?0.600.300.30", text)
+    assert "Not selected, but" not in text
+    assert "c — d (link 0.60)" in Page(posterior._repr_html_()).text
 
 
 def test_the_truth_is_drawn_and_scored_with_the_differences_marked(report, chain):

@@ -76,8 +76,8 @@ def discover(
         drop_missing: Leave out rows with missing values instead of using what they hold.
         example: Use a simulated table. The posterior's `diagnostics["truth"]` lists its edges.
         seed: From 0 to 2³² − 1.
-        out: A folder for `edges.csv`, the stored posterior, GraphML, DOT and `report.html`. By
-            default nothing is written.
+        out: A folder for `edges.csv`, `findings.json`, the stored posterior, GraphML, DOT and
+            `report.html`. By default nothing is written.
         overwrite: Replace an earlier result in `out`.
         progress: Show progress on standard error.
         **options: Of the method.

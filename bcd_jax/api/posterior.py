@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted, require_known
 from bcd_jax.discovery.result import Result
 from bcd_jax.files.posterior import load_result, save_result
-from bcd_jax.graphs.edges import as_networkx, edge_table, selected_edges, summary
+from bcd_jax.graphs.edges import as_networkx, edge_table, selected_edges, unselected_links
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.paths import descendants
+from bcd_jax.graphs.summary import headline, summary
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -33,7 +35,9 @@ class Posterior:
     Attributes:
         names: The variables, in the order of the rows and columns.
         method, config, versions: What was run, with which arguments and libraries.
-        warnings: Reasons to doubt the result.
+        findings: Reasons to doubt the result, each with a `code`, its `columns`, a `message` and
+            the `figure` that raised it.
+        warnings: Their messages.
         notes: How the table was read, and other facts about the run.
         diagnostics: The method's own measures of fit and convergence.
     """
@@ -56,6 +60,10 @@ class Posterior:
     @property
     def versions(self) -> dict[str, str]:
         return self._result.versions
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self._result.findings
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -87,7 +95,12 @@ class Posterior:
         return self._labelled(self._graphs.selected[self._kind(kind)])
 
     def edges(self) -> "pd.DataFrame":
-        """The rows of `edges.csv`: every ordered pair and kind, the likeliest pairs first."""
+        """The rows of `edges.csv`: every ordered pair and kind, the likeliest pairs first.
+
+        `link_probability` and `grounds` are about the pair, and the same in all of its rows. The
+        grounds say what fixes the direction of its selected edge: "knowledge", "experiment",
+        "independence", "shape" or "none". They are missing if it was stored without them.
+        """
         return edge_table(self._graphs)
 
     def sample(self, n: int | None = None, *, seed: int = 0) -> dict[str, np.ndarray]:
@@ -106,6 +119,10 @@ class Posterior:
         """The probability that `cause` acts on `effect` directly."""
         return float(self._graphs.probabilities[self._kind(kind)][self._places(cause, effect)])
 
+    def link_probability(self, a: str, b: str) -> float:
+        """The probability of an edge between `a` and `b`, in either direction and of any kind."""
+        return float(self._graphs.link_probabilities[self._places(a, b)])
+
     def path_probability(self, cause: str, effect: str, kind: str = "any") -> float:
         """The share of samples in which edges of this kind lead from `cause` to `effect`."""
         source, target = self._places(cause, effect)
@@ -123,10 +140,11 @@ class Posterior:
         return average if average.ndim else float(average)
 
     def to_networkx(self) -> "nx.DiGraph":
-        """The selected graph. Each edge has its `probability` and its `kind`.
+        """The selected graph. Each edge has its `probability`, `link_probability` and `kind`.
 
         The kind is "mean", "variance" or "both", beside a `mean_probability` and a
-        `variance_probability`; or "any" from a categorical method.
+        `variance_probability`; or "any" from a categorical method. An edge whose `grounds` are
+        "none" is a link whose direction is open, and points the likelier way.
         """
         return as_networkx(self._graphs)
 
@@ -147,13 +165,18 @@ class Posterior:
     def _repr_html_(self) -> str:
         """Lets a notebook show the selected graph."""
         from bcd_jax.report.drawing import draw
+        from bcd_jax.report.findings import titled
         from bcd_jax.report.page import render
 
-        drawing = draw(self.names, selected_edges(self._graphs))
-        headline = str(self).splitlines()[0]
         reworded = {"mean": "moves the mean or the shares"} if self._with_only_shares() else {}
         return render(
-            "posterior.html", posterior=self, drawing=drawing, headline=headline, reworded=reworded
+            "posterior.html",
+            kinds=self.kinds,
+            headline=headline(self._graphs, self.method),
+            findings=titled(self.findings),
+            drawing=draw(self.names, selected_edges(self._graphs)),
+            unselected=unselected_links(self._graphs),
+            reworded=reworded,
         )
 
     def _with_only_shares(self) -> list[str]:

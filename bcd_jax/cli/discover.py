@@ -11,6 +11,7 @@ import bcd_jax
 from bcd_jax.cli.learner_flags import add_option_flags
 from bcd_jax.cli.parser import Parser
 from bcd_jax.discovery.run import METHODS
+from bcd_jax.report.findings import titled
 from bcd_jax.tables.choices import KINDS
 
 
@@ -59,6 +60,8 @@ def run(**arguments: Any) -> None:
     if arguments.get("missing_as_level") == []:
         arguments["missing_as_level"] = True
     posterior = bcd_jax.discover(**arguments)
+    for title, finding in titled(posterior.findings):
+        print(f"Warning: {title}. {finding.message}\n", file=sys.stderr, flush=True)
     print(*posterior.notes, "", posterior, sep="\n")
     if "truth" in posterior.diagnostics:
         truth = pd.DataFrame(posterior.diagnostics["truth"], columns=["cause", "effect", "kind"])
@@ -66,7 +69,4 @@ def run(**arguments: Any) -> None:
         for kind, edges in truth.groupby("kind"):
             print(f"  {kind:9}", ", ".join(edges["cause"] + " → " + edges["effect"]))
         print("", bcd_jax.score(posterior, truth), sep="\n")
-    sys.stdout.flush()
-    for warning in posterior.warnings:
-        print(f"\nWarning: {warning}", file=sys.stderr)
     print(f"\nOpen {Path(arguments['out'], 'report.html')}")

@@ -15,6 +15,8 @@ from bcd_jax.discovery.method import Method, Task
 from bcd_jax.discovery.order import Order
 from bcd_jax.discovery.result import Result
 from bcd_jax.discovery.variational import Restarts
+from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.grounds import final_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.tables.table import Table
 
@@ -45,7 +47,7 @@ def run(
             for cause, effect in np.argwhere(graph)
         ]
     return Result(
-        graphs=found.graphs,
+        graphs=_with_grounds(found.graphs, table, known),
         method=config["method"],
         config=config,
         findings=(*table.findings, *found.findings),
@@ -53,6 +55,12 @@ def run(
         diagnostics=diagnostics,
         model=found.model,
     )
+
+
+def _with_grounds(graphs: GraphDistribution, table: Table, known: Constraints) -> GraphDistribution:
+    selected, probability = graphs.selected["any"], graphs.probabilities["any"]
+    grounds = final_grounds(selected, probability, known, target_sets(table.intervened))
+    return graphs._replace(grounds=grounds)
 
 
 @contextlib.contextmanager

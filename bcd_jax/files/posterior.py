@@ -15,6 +15,7 @@ from bcd_jax.discovery.result import Result
 from bcd_jax.files import formats
 from bcd_jax.files.output import output_folder
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.grounds import GROUNDS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -65,6 +66,10 @@ def as_dataset(result: Result) -> "xr.Dataset":
             "findings": json.dumps([finding._asdict() for finding in result.findings]),
         },
     )
+    if graphs.grounds is not None:
+        codes = np.arange(len(GROUNDS), dtype=np.int8)
+        flags = {"flag_values": codes, "flag_meanings": " ".join(GROUNDS)}  # the CF conventions
+        dataset["grounds"] = ("cause", "effect"), graphs.grounds.astype(np.int8), flags
     if result.model is not None:
         from bcd_jax.files.model import pack_model
 
@@ -80,8 +85,9 @@ def _checksum(dataset: "xr.Dataset") -> str:
     total = zlib.crc32(json.dumps([labels, texts]).encode())
     for name, dtype in {"probability": ">f8", "selected": "i1", "samples": "i1"}.items():
         total = zlib.crc32(dataset[name].values.astype(dtype).tobytes(), total)
-    if "model" in dataset:
-        total = zlib.crc32(dataset["model"].values.tobytes(), total)
+    for name in "model", "grounds":
+        if name in dataset:
+            total = zlib.crc32(dataset[name].values.tobytes(), total)
     return f"{total:08x}"
 
 
@@ -99,6 +105,8 @@ def _from_dataset(dataset: "xr.Dataset", with_model: bool) -> Result:
         dict(zip(kinds, dataset["probability"].values, strict=True)),
         # The stored selection stands: it kept the knowledge, and later releases may choose anew.
         dict(zip(kinds, dataset["selected"].values.astype(bool), strict=True)),
+        # Missing grounds cannot be worked out, since the file does not hold the targets.
+        dataset["grounds"].values if "grounds" in dataset else None,
     )
     model = None
     if with_model and "model" in dataset:

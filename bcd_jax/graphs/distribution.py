@@ -20,6 +20,8 @@ class GraphDistribution(NamedTuple):
     samples: dict[str, np.ndarray]  # bool [S, d, d]
     probabilities: dict[str, np.ndarray]  # [d, d]
     selected: dict[str, np.ndarray]  # bool [d, d]
+    # Of the selected graph's directions, as in graphs/grounds.py. None if they are not known.
+    grounds: np.ndarray | None = None
 
     @classmethod
     def from_samples(
@@ -46,6 +48,11 @@ class GraphDistribution(NamedTuple):
     @property
     def kinds(self) -> tuple[str, ...]:
         return tuple(self.samples)
+
+    @property
+    def link_probabilities(self) -> np.ndarray:
+        """Symmetric [d, d]: of an edge of any kind, in either direction."""
+        return np.minimum(self.probabilities["any"] + self.probabilities["any"].T, 1)
 
 
 def _without_rounding(probability: np.ndarray) -> np.ndarray:

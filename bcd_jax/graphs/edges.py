@@ -1,19 +1,18 @@
-"""A posterior's selected edges, strongest first, as summaries, exports and pages list them."""
+"""A posterior's edges and links, strongest first, as summaries, exports and pages list them."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bcd_jax._base.wording import counted
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.grounds import GROUNDS, open_directions
 from bcd_jax.graphs.kinds import MOMENTS
+from bcd_jax.graphs.selection import TIE_DECIMALS
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
-
-_MOST_IN_SUMMARY = 15
 
 
 class Edge(NamedTuple):
@@ -21,63 +20,66 @@ class Edge(NamedTuple):
     effect: str
     kind: str  # "mean", "variance" or "both"; "any" from a method with one graph
     probabilities: dict[str, float]  # of each of the posterior's kinds
+    reverse_probability: float
+    grounds: str | None  # one of GROUNDS, or None if the posterior was stored without them
+    is_open: bool  # its direction is not settled, so it is shown as a link without an arrow
 
     @property
     def probability(self) -> float:
         return self.probabilities["any"]
 
+    @property
+    def link_probability(self) -> float:
+        return min(self.probability + self.reverse_probability, 1.0)
+
+    @property
+    def shown_probability(self) -> float:
+        """Of what its line claims: a link if its direction is open, and otherwise an edge."""
+        return self.link_probability if self.is_open else self.probability
+
+    @property
+    def symbol(self) -> str:
+        return "—" if self.is_open else "→"
+
 
 def selected_edges(graphs: GraphDistribution) -> list[Edge]:
-    return edges_of(graphs.names, graphs.selected, graphs.probabilities)
+    return edges_of(graphs.names, graphs.selected, graphs.probabilities, graphs.grounds)
+
+
+def unselected_links(graphs: GraphDistribution) -> list[Edge]:
+    """The pairs that are likelier linked than not but have no selected edge, the likelier way.
+
+    Either the two directions split the probability, or the edge would have closed a cycle.
+    """
+    selected, names = graphs.selected["any"], np.array(graphs.names, object)
+    forward, link = np.round([graphs.probabilities["any"], graphs.link_probabilities], TIE_DECIMALS)
+    likelier = (forward > forward.T) | ((forward == forward.T) & (names[:, None] < names))
+    left_out = likelier & (link > 0.5) & ~(selected | selected.T)
+    return edges_of(graphs.names, {"any": left_out}, graphs.probabilities, graphs.grounds)
 
 
 def edges_of(
-    names: Sequence[str], graphs: Mapping[str, np.ndarray], probabilities: Mapping[str, np.ndarray]
+    names: Sequence[str],
+    graphs: Mapping[str, np.ndarray],
+    probabilities: Mapping[str, np.ndarray],
+    grounds: np.ndarray | None = None,
 ) -> list[Edge]:
-    """The edges of `graphs["any"]`, by falling probability and then by name."""
-    edges = []
+    """The edges of `graphs["any"]`, by falling `shown_probability` and then by name."""
+    either = np.asarray(probabilities["any"], float)
+    is_open, edges = open_directions(either, grounds), []
     for row, column in np.argwhere(graphs["any"]):
         moved = [kind for kind in MOMENTS if kind in graphs and graphs[kind][row, column]]
-        label = "both" if len(moved) == 2 else next(iter(moved), "any")
-        chances = {kind: float(matrix[row, column]) for kind, matrix in probabilities.items()}
-        edges.append(Edge(names[row], names[column], label, chances))
-    return sorted(edges, key=lambda edge: (-edge.probability, edge.cause, edge.effect))
-
-
-def summary(graphs: GraphDistribution, method: str, shares: Collection[str] = ()) -> str:
-    """A few lines for a terminal. Names come last on each, so that any width lines up.
-
-    Edges into the columns that `shares` names move the shares of their levels.
-
-    >>> mean, variance = np.zeros((2, 4, 3, 3), bool)
-    >>> mean[:, 0, 1] = variance[:3, 1, 2] = True
-    >>> graphs = GraphDistribution.from_samples("abc", {"mean": mean, "variance": variance})
-    >>> print(summary(graphs, "mine"))
-    Method mine selected 2 edges among 3 variables.
-      P(edge)      P(mean)  P(variance)  moves     edge
-         1.00         1.00         0.00  mean      a → b
-         0.75         0.00         0.75  variance  b → c
-    """
-    edges = selected_edges(graphs)
-    lines = [
-        f"Method {method} selected {counted(len(edges), 'edge')} among "
-        f"{counted(len(graphs.names), 'variable')}."
-    ]
-    moments = [kind for kind in graphs.kinds if kind != "any"]
-
-    def line(cells: list[str], moves: str, edge: str) -> str:
-        numbers = "".join(f"{cell:>13}" for cell in cells)[4:]
-        return f"{numbers}  {moves:<10}{edge}" if moments else f"{numbers}  {edge}"
-
-    if edges:
-        lines.append(line([f"P({kind})" for kind in ("edge", *moments)], "moves", "edge"))
-    for edge in edges[:_MOST_IN_SUMMARY]:
-        cells = [f"{edge.probabilities[kind]:.2f}" for kind in ("any", *moments)]
-        moves = "shares" if edge.effect in shares else edge.kind
-        lines.append(line(cells, moves, f"{edge.cause} → {edge.effect}"))
-    if len(edges) > _MOST_IN_SUMMARY:
-        lines.append(f"  and {len(edges) - _MOST_IN_SUMMARY} more")
-    return "\n".join(lines)
+        edge = Edge(
+            cause=names[row],
+            effect=names[column],
+            kind="both" if len(moved) == 2 else next(iter(moved), "any"),
+            probabilities={kind: float(one[row, column]) for kind, one in probabilities.items()},
+            reverse_probability=float(either[column, row]),
+            grounds=_named(grounds, row, column),
+            is_open=bool(is_open[row, column]),
+        )
+        edges.append(edge)
+    return sorted(edges, key=lambda edge: (-edge.shown_probability, edge.cause, edge.effect))
 
 
 def edge_table(graphs: GraphDistribution) -> "pd.DataFrame":
@@ -86,6 +88,7 @@ def edge_table(graphs: GraphDistribution) -> "pd.DataFrame":
 
     rows, columns = np.nonzero(~np.eye(len(graphs.names), dtype=bool))
     order = np.argsort(-graphs.probabilities["any"][rows, columns], kind="stable")
+    links = graphs.link_probabilities
     table = [
         (
             graphs.names[row],
@@ -93,11 +96,14 @@ def edge_table(graphs: GraphDistribution) -> "pd.DataFrame":
             kind,
             graphs.probabilities[kind][row, column],
             graphs.selected[kind][row, column],
+            links[row, column],
+            _named(graphs.grounds, row, column),
         )
         for row, column in zip(rows[order], columns[order], strict=True)
         for kind in graphs.kinds
     ]
-    return pd.DataFrame(table, columns=["cause", "effect", "kind", "probability", "selected"])
+    header = ["cause", "effect", "kind", "probability", "selected", "link_probability", "grounds"]
+    return pd.DataFrame(table, columns=header)
 
 
 def as_networkx(graphs: GraphDistribution) -> "nx.DiGraph":
@@ -105,7 +111,16 @@ def as_networkx(graphs: GraphDistribution) -> "nx.DiGraph":
 
     graph = nx.DiGraph()
     graph.add_nodes_from(graphs.names)
-    for cause, effect, kind, chances in selected_edges(graphs):
-        split = {f"{key}_probability": chances[key] for key in MOMENTS if key in chances}
-        graph.add_edge(cause, effect, kind=kind, probability=chances["any"], **split)
+    for edge in selected_edges(graphs):
+        about: dict[str, Any] = {"kind": edge.kind, "probability": edge.probability}
+        moments = [kind for kind in MOMENTS if kind in edge.probabilities]
+        about |= {f"{kind}_probability": edge.probabilities[kind] for kind in moments}
+        about["link_probability"] = edge.link_probability
+        if edge.grounds:
+            about["grounds"] = edge.grounds
+        graph.add_edge(edge.cause, edge.effect, **about)
     return graph
+
+
+def _named(grounds: np.ndarray | None, row: int, column: int) -> str | None:
+    return None if grounds is None else GROUNDS[grounds[row, column]]

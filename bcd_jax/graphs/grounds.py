@@ -4,12 +4,11 @@ Grounds are a symmetric matrix [d, d] of indices into GROUNDS.
 """
 
 import itertools
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.graphs.selection import TIE_DECIMALS
 
 GROUNDS = ("none", "shape", "independence", "experiment", "knowledge")
 NONE, SHAPE, INDEPENDENCE, EXPERIMENT, KNOWLEDGE = range(len(GROUNDS))
@@ -23,7 +22,7 @@ def target_sets(intervened: np.ndarray) -> np.ndarray:
     return np.unpackbits(distinct, axis=1, count=intervened.shape[1]).astype(bool)
 
 
-def possible_grounds(graph: np.ndarray, known: "Constraints", targets: np.ndarray) -> np.ndarray:
+def possible_grounds(graph: np.ndarray, known: Constraints, targets: np.ndarray) -> np.ndarray:
     """What would fix the direction of each edge of a DAG, if its links and colliders are right.
 
     An edge gets the first of these that holds, and a pair without an edge gets NONE:
@@ -50,17 +49,19 @@ def possible_grounds(graph: np.ndarray, known: "Constraints", targets: np.ndarra
 
 
 def final_grounds(
-    selected: np.ndarray, probability: np.ndarray, known: "Constraints", targets: np.ndarray
+    selected: np.ndarray, probability: np.ndarray, known: Constraints, targets: np.ndarray
 ) -> np.ndarray:
     """The grounds of the selected graph, with NONE where the posterior leaves a direction open."""
     grounds = possible_grounds(selected, known, targets)
-    grounds[is_open(probability) & (grounds != KNOWLEDGE)] = NONE
+    grounds[open_directions(probability, grounds)] = NONE
     return grounds
 
 
-def is_open(probability: np.ndarray) -> np.ndarray:
-    """The pairs whose likelier direction has less than SETTLED of their link's probability."""
-    return np.maximum(probability, probability.T) < SETTLED * (probability + probability.T)
+def open_directions(probability: np.ndarray, grounds: np.ndarray | None) -> np.ndarray:
+    """The pairs whose likelier direction has under SETTLED of their link, and is not known."""
+    lacking = SETTLED * (probability + probability.T) - np.maximum(probability, probability.T)
+    split = lacking.round(TIE_DECIMALS) > 0
+    return split if grounds is None else split & (grounds != KNOWLEDGE)
 
 
 def _told_apart(targets: np.ndarray) -> np.ndarray:

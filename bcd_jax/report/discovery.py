@@ -11,11 +11,13 @@ from bcd_jax.discovery import bias_check
 from bcd_jax.discovery.result import Result
 from bcd_jax.graphs import scorecard
 from bcd_jax.graphs.distribution import GraphDistribution
-from bcd_jax.graphs.edges import Edge, edges_of, selected_edges
+from bcd_jax.graphs.edges import Edge, edges_of, selected_edges, unselected_links
+from bcd_jax.graphs.grounds import SETTLED
 from bcd_jax.report.axes import Axis
 from bcd_jax.report.columns import summaries
 from bcd_jax.report.drawing import draw
 from bcd_jax.report.evidence import evidence, what_moves
+from bcd_jax.report.findings import titled
 from bcd_jax.report.labels import shortened
 from bcd_jax.report.maps import probability_maps
 from bcd_jax.report.page import write_page
@@ -40,6 +42,7 @@ def write_report(
 ) -> None:
     """Write one HTML file about a posterior and the table it came from."""
     graphs, edges = result.graphs, selected_edges(result.graphs)
+    unselected = unselected_links(graphs)
     true = truth.graphs["any"] if truth else None
     write_page(
         path,
@@ -51,15 +54,17 @@ def write_report(
         interventions=int(table.weights @ table.intervened.any(axis=1)),
         columns=summaries(table),
         moves={column.name: what_moves(column) for column in table.columns},
-        warnings=result.warnings,
+        findings=titled(result.findings),
         notes=result.notes,
         edges=edges,
+        unselected=unselected,
         **_graphs(graphs.names, edges, truth),
         cards=[evidence(table, edge, edges) for edge in strongest(edges, table)],
-        runners_up=_runners_up(graphs),
+        runners_up=_runners_up(graphs, [*edges, *unselected]),
         maps=probability_maps(graphs),
         biases=_biases(table, graphs.selected["any"], true) if edges else [],
         runner_up=_RUNNER_UP,
+        settled=SETTLED,
         counted=counted,
         shortened=shortened,
         command=command,
@@ -86,10 +91,14 @@ def _graphs(names: Sequence[str], edges: Sequence[Edge], truth: Truth | None) ->
     }
 
 
-def _runners_up(graphs: GraphDistribution) -> list[Edge]:
-    selected, chances = graphs.selected, graphs.probabilities
-    left_out = (chances["any"] >= _RUNNER_UP) & ~selected["any"]
-    return edges_of(graphs.names, {"any": left_out}, chances)
+def _runners_up(graphs: GraphDistribution, listed: Sequence[Edge]) -> list[Edge]:
+    """Single directions, without those that a `listed` edge or open link stands for."""
+    covered = {(edge.cause, edge.effect) for edge in listed}
+    covered |= {(edge.effect, edge.cause) for edge in listed if edge.is_open}
+    chances = graphs.probabilities
+    likely = edges_of(graphs.names, {"any": chances["any"] >= _RUNNER_UP}, chances)
+    arrows = [edge._replace(is_open=False) for edge in likely if edge[:2] not in covered]
+    return sorted(arrows, key=lambda edge: -edge.probability)
 
 
 def _biases(table: Table, graph: np.ndarray, truth: np.ndarray | None) -> list[dict[str, Any]]:

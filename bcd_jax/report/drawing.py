@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.graphs.edges import Edge
+from bcd_jax.graphs.metrics import SURE
 from bcd_jax.report.labels import text_width, wrapped
 from bcd_jax.report.layers import Layout, arrange
 
-_SURE = 0.9  # an edge with a lower probability is labelled with it
 _FONT_SIZE = 13
 _BOX_HEIGHT = 32
 _PORT_WIDTH = 11
@@ -33,6 +33,7 @@ class Arrow(NamedTuple):
     edge: Edge
     ends: tuple[int, int]
     path: str
+    tail: Point
     tip: Point
     label_at: Point | None
     marked: bool
@@ -51,7 +52,7 @@ def draw(names: Sequence[str], edges: Sequence[Edge], marked: Collection[Edge] =
     by_ends = {(names.index(edge.cause), names.index(edge.effect)): edge for edge in edges}
     lanes = np.zeros((len(names), len(names)))
     for ends, edge in by_ends.items():
-        lanes[ends] = _LABEL_SIZE[0] if edge.probability < _SURE else _PORT_WIDTH
+        lanes[ends] = _LABEL_SIZE[0] if _is_labelled(edge) else _PORT_WIDTH
     labels = [wrapped(name) for name in names]
     ports = np.maximum(np.count_nonzero(lanes, axis=0), np.count_nonzero(lanes, axis=1))
     texts = np.array([max(text_width(line, _FONT_SIZE) for line in label) for label in labels])
@@ -67,11 +68,15 @@ def draw(names: Sequence[str], edges: Sequence[Edge], marked: Collection[Edge] =
     for ends, edge in by_ends.items():
         xs, ys = routes[ends], y[layout.layer[ends[0]] : layout.layer[ends[1]] + 1].tolist()
         label_at = None
-        if edge.probability < _SURE:
+        if _is_labelled(edge):
             label_at = _label_place(xs, ys, [other.label_at for other in arrows if other.label_at])
-        tip = xs[-1], ys[-1] - _BOX_HEIGHT / 2
-        arrows.append(Arrow(edge, ends, _path(xs, ys), tip, label_at, edge in marked))
+        tail, tip = (xs[0], ys[0] + _BOX_HEIGHT / 2), (xs[-1], ys[-1] - _BOX_HEIGHT / 2)
+        arrows.append(Arrow(edge, ends, _path(xs, ys), tail, tip, label_at, edge in marked))
     return Drawing(layout.width, y[-1] + _BOX_HEIGHT / 2 + 2, _BOX_HEIGHT, boxes, arrows)
+
+
+def _is_labelled(edge: Edge) -> bool:
+    return edge.shown_probability < SURE
 
 
 def _heights(layout: Layout) -> np.ndarray:

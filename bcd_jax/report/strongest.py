@@ -28,7 +28,7 @@ def strongest(edges: Sequence[Edge], table: Table) -> list[Edge]:
         closeness = (
             _information(*map(_codes, data.columns, data.values.T)) if data.used else -np.inf
         )
-        return round(edge.probability, 2), closeness
+        return round(edge.shown_probability, 2), closeness
 
     ranked = sorted(edges, key=strength, reverse=True)
     kinds = [edge.kind for edge in ranked]

@@ -1,16 +1,18 @@
 """The files of a result, for people and for other programs. docs/formats.md describes them."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from bcd_jax._base.versions import FORMAT_VERSION
 from bcd_jax.discovery.result import Result
 from bcd_jax.files import formats
+from bcd_jax.files.findings import FINDINGS_FILE, write_findings
 from bcd_jax.files.graphs.cells import as_text
 from bcd_jax.files.posterior import POSTERIOR_FILE, as_dataset
 from bcd_jax.graphs.distribution import GraphDistribution
-from bcd_jax.graphs.edges import as_networkx, edge_table, selected_edges
+from bcd_jax.graphs.edges import Edge, as_networkx, edge_table, selected_edges
 
-RESULT_FILES = ("edges.csv", POSTERIOR_FILE, "graph.graphml", "graph.dot")
+RESULT_FILES = ("edges.csv", POSTERIOR_FILE, "graph.graphml", "graph.dot", FINDINGS_FILE)
 
 _DOT_STYLES = {
     "mean": 'color="#0072B2"',
@@ -24,7 +26,7 @@ def write_result(result: Result, folder: Path) -> None:
     """Write RESULT_FILES into a folder that `output_folder` has provided."""
     import networkx as nx
 
-    table, stored, graphml, dot = (folder / name for name in RESULT_FILES)
+    table, stored, graphml, dot, findings = (folder / name for name in RESULT_FILES)
     edges = edge_table(result.graphs)
     spelled = edges.assign(
         cause=edges["cause"].map(as_text),
@@ -37,6 +39,7 @@ def write_result(result: Result, folder: Path) -> None:
     graph.graph["format_version"] = FORMAT_VERSION
     nx.write_graphml(graph, graphml, named_key_ids=True)
     dot.write_text(_dot(result.graphs), encoding="utf-8")
+    write_findings(result.findings, findings)
 
 
 def _dot(graphs: GraphDistribution) -> str:
@@ -45,11 +48,18 @@ def _dot(graphs: GraphDistribution) -> str:
         # Graphviz reads HTML entities even in a plain label.
         lines.append(f"{_quoted(name)} [label={_quoted(name.replace('&', '&amp;'))}]")
     for edge in selected_edges(graphs):
-        lines.append(
-            f"{_quoted(edge.cause)} -> {_quoted(edge.effect)} "
-            f'[kind={edge.kind}, label=" {edge.probability:.2f}", {_DOT_STYLES[edge.kind]}]'
-        )
+        ends = f"{_quoted(edge.cause)} -> {_quoted(edge.effect)}"
+        lines.append(f"{ends} [{', '.join(_dot_attributes(edge))}]")
     return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _dot_attributes(edge: Edge) -> Iterator[str]:
+    yield f'kind={edge.kind}, label=" {edge.probability:.2f}", {_DOT_STYLES[edge.kind]}'
+    yield f"link_probability={edge.link_probability:.6f}"
+    if edge.grounds:
+        yield f"grounds={edge.grounds}"
+    if edge.is_open:
+        yield f'dir=none, xlabel="link {edge.link_probability:.2f} "'
 
 
 def _quoted(text: str) -> str:

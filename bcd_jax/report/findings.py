@@ -1,0 +1,42 @@
+"""Findings as the terminal and the pages show them: under a title, the gravest first."""
+
+from collections.abc import Iterable
+
+from bcd_jax._base.findings import Finding
+
+# A misread table spoils all that follows, so it comes first. Then comes what makes false edges,
+# then what makes probabilities rough, and last what the probabilities already allow for.
+_TITLES = {
+    "suspect_layout": "The table may have been misread",
+    "suspect_targets": "The targets may have been misread",
+    "suspect_value": "A value that may not be a measurement",
+    "suspect_column": "A column that may not be a variable",
+    "derived_column": "A column computed from others",
+    "duplicate_rows": "Repeated rows",
+    "dependent_rows": "Rows that depend on each other",
+    "hidden_cause": "A likely hidden cause",
+    "poor_fit": "A poor fit",
+    "not_converged": "The search did not settle",
+    "parent_limit": "A column may have more causes",
+    "few_rows": "Few rows",
+    "many_gaps": "Many gaps",
+    "unsure_kind": "A column of unsure kind",
+    "skewed_column": "A skewed column",
+    "unsure_direction": "Unsure directions",
+    "identifier": "An identifier was left out",
+    "uncoded": "A reason for doubt",
+}
+
+
+def titled(findings: Iterable[Finding]) -> list[tuple[str, Finding]]:
+    """A code without a title, as from a later release, comes last and is spelled out.
+
+    >>> codes = "new_doubt", "few_rows", "hidden_cause"
+    >>> [title for title, _ in titled(Finding(code, (), "") for code in codes)]
+    ['A likely hidden cause', 'Few rows', 'New doubt']
+    """
+    ranks = {code: rank for rank, code in enumerate(_TITLES)}
+    return [
+        (_TITLES.get(finding.code, finding.code.replace("_", " ").capitalize()), finding)
+        for finding in sorted(findings, key=lambda finding: ranks.get(finding.code, len(ranks)))
+    ]
