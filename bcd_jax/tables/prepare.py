@@ -7,6 +7,7 @@ import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import (
+    duplicates,
     encoding,
     gaps,
     identifiers,
@@ -67,6 +68,7 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     suspects.check(table, columns, rows, remarks)
     if choices.weight_column is None:
         weights.warn_of_counts(table, columns, rows, remarks)
+        duplicates.check(table, remarks)
     unsure_kinds.check(table, kinds.guessed, remarks)
     return dataclasses.replace(table, notes=tuple(remarks.notes), findings=tuple(remarks.findings))
 
