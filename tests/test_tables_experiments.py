@@ -87,7 +87,8 @@ def test_counts_give_what_their_rows_written_out_give(frame):
     rows = frame.loc[frame.index.repeat(frame.n)].drop(columns="n")
     table, expected = read_table(frame, weight_column="n"), read_table(rows)
     assert_same(table.written_out(), expected)
-    assert found(table) == found(expected)
+    # Rows written out cannot be told from copies.
+    assert found(table) == [x for x in found(expected) if x != ("duplicate_rows",)]
 
 
 @pytest.mark.parametrize(

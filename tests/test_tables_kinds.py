@@ -202,7 +202,7 @@ def responding(means, seed):
 
 def test_labels_that_were_read_as_ordered_are_pointed_out():
     table = read_table(responding([0, 1, -1, 1, 0], 0))
-    assert found(table) == [("unsure_kind", "x")]
+    assert found(table) == [("suspect_column", "x")]
     assert "--nominal" in table.findings[0].message
     assert not read_table(responding([0, 1, -1, 1, 0], 0), ordinal="x").findings
 

@@ -48,8 +48,8 @@ def copies(table: Table) -> np.ndarray:
     return np.where(rare, counts, 1)[pattern]
 
 
-def check(table: Table, remarks: Remarks) -> None:
-    rows, different = len(table.values), round(float((1 / copies(table)).sum()))
+def report(copies: np.ndarray, remarks: Remarks) -> None:
+    rows, different = len(copies), round(float((1 / copies).sum()))
     if different < rows:
         remarks.warn(
             "duplicate_rows",

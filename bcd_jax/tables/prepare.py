@@ -7,12 +7,15 @@ import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import (
+    derived,
+    dummies,
     duplicates,
     encoding,
     gaps,
     identifiers,
     limits,
     redundancy,
+    suspect_numbers,
     suspects,
     targets,
     unsure_kinds,
@@ -62,14 +65,19 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     _check_values([cells for cells in columns if cells.name not in problems], rows, problems)
     table = _encode(columns, kinds, orders, named, rows, remarks, problems)
     table = dataclasses.replace(table, context=tuple(choices.context))
-    redundancy.check(table, remarks, problems)
+    dummy_sets = dummies.find(table)
+    redundancy.check(table, [found.names for found in dummy_sets], remarks, problems)
     problems.require_none()
 
     suspects.check(table, columns, rows, remarks)
     if choices.weight_column is None:
         weights.warn_of_counts(table, columns, rows, remarks)
-        duplicates.check(table, remarks)
-    unsure_kinds.check(table, kinds.guessed, remarks)
+    dummies.report(dummy_sets, table, remarks)
+    copies = duplicates.copies(table)
+    duplicates.report(copies, remarks)
+    codes = suspect_numbers.check(table, columns, table.weights / copies, remarks)
+    derived.check(table, codes, remarks)
+    unsure_kinds.check(table, [name for name in kinds.guessed if name not in codes], remarks)
     return dataclasses.replace(table, notes=tuple(remarks.notes), findings=tuple(remarks.findings))
 
 

@@ -15,16 +15,21 @@ from bcd_jax.tables.table import CONTINUOUS, Table
 _PROBE_ROWS = 50
 
 
-def check(table: Table, remarks: Remarks, problems: Problems) -> None:
+def check(
+    table: Table, dummies: Sequence[Sequence[str]], remarks: Remarks, problems: Problems
+) -> None:
+    """Relations within a set of `dummies` are left to the finding that names the set."""
     _check_free_rows(table, problems)
     twins = list(_same_levels(table))
     for first, second in twins:
         if _is_copy(table, first, second) and table.names[second] not in problems:
             _add_duplicate(table.names[first], table.names[second], problems)
     if any(column.kind == CONTINUOUS for column in table.columns):
-        _check_numbers(table, remarks, problems)
+        _check_numbers(table, dummies, remarks, problems)
     for first, second in twins:
         pair = table.names[first], table.names[second]
+        if _within_one(pair, dummies):
+            continue
         how = "but for the names of their levels"
         if table.columns[first].levels == table.columns[second].levels:
             how = "but for the order of their levels or for their gaps"
@@ -33,6 +38,10 @@ def check(table: Table, remarks: Remarks, problems: Problems) -> None:
             f"{listed(map(quoted, pair))} are the same {how}, so their edges cannot be told apart.",
             *pair,
         )
+
+
+def _within_one(names: Sequence[str], groups: Sequence[Sequence[str]]) -> bool:
+    return any(set(names) <= set(group) for group in groups)
 
 
 def _check_free_rows(table: Table, problems: Problems) -> None:
@@ -112,7 +121,9 @@ def _add_duplicate(first: str, second: str, problems: Problems) -> None:
     )
 
 
-def _check_numbers(table: Table, remarks: Remarks, problems: Problems) -> None:
+def _check_numbers(
+    table: Table, dummies: Sequence[Sequence[str]], remarks: Remarks, problems: Problems
+) -> None:
     """Copies and linear relations among the columns whose values are amounts."""
     numeric = [
         position
@@ -136,6 +147,8 @@ def _check_numbers(table: Table, remarks: Remarks, problems: Problems) -> None:
     for column, sources, left in linear.relations(values, table.weights):
         name, others = names[column], [names[i] for i in sources]
         if name in reported or name in problems or any(other in problems for other in others):
+            continue
+        if _within_one([name, *others], dummies):
             continue
         relation = "a linear combination of" if len(sources) > 1 else "a rescaled copy of"
         relation += f" {listed(map(quoted, others))}"

@@ -67,7 +67,8 @@ def _check_for_ratings(
             "unsure_kind",
             f"The numbers in {all_listed(map(quoted, names))} were read as labels, but other "
             "columns rise or fall steadily with them, as with ratings. If they have an order, "
-            "use --ordinal, which finds such edges from fewer rows.",
+            "use --ordinal, which finds such edges from fewer rows, or --kind continuous if "
+            "every column is a rating or an amount.",
             *names,
             figure=float(straight.sum() / associated.sum()),
         )
@@ -84,7 +85,7 @@ def _check_for_labels(
         if zigzags.max() > threshold:
             name, other = table.names[position], table.names[ordered[zigzags.argmax()]]
             remarks.warn(
-                "unsure_kind",
+                "suspect_column",
                 f"The numbers in {quoted(name)} were read as ordered, but {quoted(other)} goes up "
                 "and down along them, as with labels. If they have no order, use --nominal.",
                 name,

@@ -1,0 +1,91 @@
+"""Values that far more cells hold than hold the values next to them."""
+
+import numpy as np
+
+from bcd_jax.tables.tallies import Tally
+
+_NEIGHBOURS = 5
+# The chance that a value's count is that far above its neighbours' mean. That mean is itself
+# noisy, so about 1 in 2000 simulated rounded columns gets a finding.
+_CHANCE = 1e-4
+# Low enough that a limit which cuts off 2% of the values is seen in most samples.
+_LEAST_SHARE = 0.015
+# A density that falls steeply from its bound also has most cells in its first value, but a
+# rounded exponential or log-normal one stays under these multiples of the next and the next five.
+_ABOVE_NEXT = 2.5
+_ABOVE_NEIGHBOURS = 3
+# Ratings from 0 to 20 are the longest common scale whose ends are answers like any other.
+_RATING_LEVELS = 21
+# The peak of a rounded Laplace density stays under this multiple of its neighbours.
+_ABOVE_PEAK = 2
+# Levels that an experimenter chose have uneven counts, but none towers over all the others.
+_ABOVE_ALL = 1.5
+# A filled-in value may have been rounded, or computed before some rows were dropped. This share
+# of the range of the middle half allows for both.
+_NEAR_CENTRE = 0.15
+# The most by which rounding to one decimal moves a mean.
+_ONE_DECIMAL = 0.05
+_REPEATS = 3
+
+
+def has_floor(tally: Tally) -> bool:
+    """A count starts at 0 or 1 by its nature, however many rows are there."""
+    return _starts_with_pile(tally) and not (tally.whole and tally.values[0] in (0, 1))
+
+
+def has_ceiling(tally: Tally) -> bool:
+    return _starts_with_pile(tally.reversed())
+
+
+def lone_pile(tally: Tally) -> int | None:
+    """The place of the only pile inside the range. Several come from people who round."""
+    if len(tally.values) <= _RATING_LEVELS:
+        return None
+    inner = tally.counts[1:-1]
+    window = np.ones(2 * _NEIGHBOURS + 1)
+    window[_NEIGHBOURS] = 0
+    around = np.convolve(inner, window, "same") / np.convolve(np.ones(len(inner)), window, "same")
+    beside = np.maximum(tally.counts[:-2], tally.counts[2:])
+    piles = _are_piles(inner, around, _ABOVE_PEAK, tally.counts.sum())
+    piles &= inner >= _ABOVE_PEAK * beside
+    towers = inner[piles].sum() >= _ABOVE_ALL * inner[~piles].max()
+    return int(piles.argmax()) + 1 if piles.sum() == 1 and towers else None
+
+
+def off_the_grid(tally: Tally) -> int | None:
+    """The place of the only fraction among whole numbers, if it is repeated and their mean."""
+    fractions = np.flatnonzero(tally.values != tally.values.round())
+    if len(fractions) != 1 or tally.counts[fractions[0]] < _REPEATS:
+        return None
+    value = tally.values[fractions[0]]
+    is_mean = abs(value - tally.pick(tally.values != value).mean()) <= _ONE_DECIMAL
+    # Doses such as 0, 0.5 and 1 have their middle level at the mean by design.
+    return int(fractions[0]) if is_mean and value % 0.5 else None
+
+
+def centre_at(tally: Tally, place: int) -> str | None:
+    """Whether the value at this place is the "mean" or the "median" of the others, or neither."""
+    value, rest = tally.values[place], tally.pick(np.arange(len(tally.values)) != place)
+    tolerance = np.abs(rest.values - value).min()
+    # A change is often exactly zero, and near zero on average.
+    if value != 0:
+        tolerance = max(tolerance, _NEAR_CENTRE * (rest.quantile(0.75) - rest.quantile(0.25)))
+    distances = {"mean": abs(value - rest.mean()), "median": abs(value - rest.quantile(0.5))}
+    nearest = min(distances, key=distances.__getitem__)
+    return nearest if distances[nearest] <= tolerance else None
+
+
+def _starts_with_pile(tally: Tally) -> bool:
+    if len(tally.values) <= _RATING_LEVELS:
+        return False
+    first, following = tally.counts[0], tally.counts[1 : _NEIGHBOURS + 1]
+    is_pile = _are_piles(first, following.mean(), _ABOVE_NEIGHBOURS, tally.counts.sum())
+    return bool(is_pile and first >= _ABOVE_NEXT * following[0])
+
+
+def _are_piles(counts: np.ndarray, usual: np.ndarray, multiple: float, total: float) -> np.ndarray:
+    from scipy import special
+
+    tall = (counts >= _LEAST_SHARE * total) & (counts >= multiple * usual)
+    # The regularised gamma function is the upper tail of a Poisson count.
+    return np.asarray(tall & (special.gammainc(counts, usual) < _CHANCE))
