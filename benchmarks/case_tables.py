@@ -1,0 +1,244 @@
+"""Fresh tables that break the model in one known way each, and clean ones to compare with."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.mixed_tables import mixed_table
+
+ROWS = 460
+Random = np.random.Generator
+Columns = dict[str, np.ndarray]
+Edges = list[tuple[str, str]]
+Drawn = tuple[Columns, Edges]
+
+_PAIR = [("a", "b")]
+_CHAIN = [("a", "b"), ("b", "c")]
+
+
+class CaseTable(NamedTuple):
+    table: pd.DataFrame
+    truth: Edges
+
+
+def case_table(kind: str, seed: int) -> CaseTable:
+    """A table of a kind in `BROKEN` or `CLEAN`, with its columns in random order."""
+    random = np.random.default_rng([seed, *kind.encode()])
+    columns, truth = (BROKEN | CLEAN)[kind](random)
+    table = pd.DataFrame(columns).round(3)
+    return CaseTable(table.iloc[:, random.permutation(len(columns))], truth)
+
+
+def _noise(random: Random) -> np.ndarray:
+    return random.normal(size=ROWS)
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / values.std()
+
+
+def _effect(random: Random, cause: np.ndarray) -> np.ndarray:
+    """A bent response with normal noise, whose direction the data can tell."""
+    bent = np.tanh(random.uniform(1.2, 2) * _standard(cause))
+    return random.choice([-1, 1]) * random.uniform(1.2, 2) * bent + 0.5 * _noise(random)
+
+
+def _chain(random: Random) -> Columns:
+    a = _noise(random)
+    b = _effect(random, a)
+    return {"a": a, "b": b, "c": _effect(random, b)}
+
+
+def _unrelated(count: int, draw: Callable[[], np.ndarray]) -> Columns:
+    return {name: draw() for name in "abcd"[:count]}
+
+
+def uniform_pair(random: Random) -> Drawn:
+    a = random.random(ROWS)
+    return {"a": a, "b": random.uniform(1, 3) * a + random.random(ROWS)}, _PAIR
+
+
+def capped_effect(random: Random) -> Drawn:
+    a = _noise(random)
+    b = a + random.uniform(0.4, 0.7) * _noise(random)
+    return {"a": a, "b": np.minimum(b, np.quantile(b, random.uniform(0.85, 0.98)))}, _PAIR
+
+
+def ratio_with_noise(random: Random) -> Drawn:
+    height = random.normal(170, random.uniform(7, 11), ROWS)
+    mass = 72 + random.uniform(0.6, 1) * (height - 170) + random.uniform(7, 11) * _noise(random)
+    index = mass / (height / 100) ** 2 * (1 + random.uniform(0, 0.01) * _noise(random))
+    columns = {"height": height.round(1), "mass": mass.round(1), "bmi": index.round(1)}
+    return columns, [("height", "mass"), ("height", "bmi"), ("mass", "bmi")]
+
+
+def designed_grid(random: Random) -> Drawn:
+    levels = [random.integers(1, 7) * np.arange(1, random.integers(3, 5) + 1) for _ in "abc"]
+    grid = np.array(list(itertools.product(*levels)), float)
+    factors = grid[random.permutation(ROWS) % len(grid)].T
+    total = sum(random.uniform(0.7, 1.3) * _standard(factor) for factor in factors)
+    response = 2 * np.tanh(total / 1.5) + random.uniform(0.2, 0.5) * _noise(random)
+    return dict(zip("abc", factors, strict=True)) | {"y": response}, [(f, "y") for f in "abc"]
+
+
+def coded_outcome(random: Random) -> Drawn:
+    a = _noise(random)
+    outcome = random.uniform(1.5, 2.5) * a + random.logistic(size=ROWS) > 0
+    return {"a": a, "b": outcome.astype(int), "c": _noise(random)}, _PAIR
+
+
+def log_normal(random: Random) -> Drawn:
+    logarithms = [_noise(random)]
+    for slope in random.uniform(0.7, 0.9, 2):
+        logarithms.append(slope * logarithms[-1] + np.sqrt(1 - slope**2) * _noise(random))
+    amounts = np.exp(random.uniform(1.5, 3) + random.uniform(0.8, 1.2) * np.array(logarithms))
+    return dict(zip("abc", amounts, strict=True)), _CHAIN
+
+
+def log_link(random: Random) -> Drawn:
+    a = _noise(random)
+    b = np.exp(random.uniform(0.6, 1) * a + random.uniform(0.5, 0.7) * _noise(random))
+    return {"a": a, "b": b}, _PAIR
+
+
+def time_series(random: Random) -> Drawn:
+    def series() -> np.ndarray:
+        memory = random.uniform(0.9, 0.99)
+        return np.convolve(_noise(random), memory ** np.arange(ROWS))[:ROWS]
+
+    return _unrelated(4, series), []
+
+
+def missing_code(random: Random) -> Drawn:
+    code = random.choice([-999, -99, -1, 99, 999, 9999])
+    share = random.uniform(0.005, 0.08)
+    columns = _chain(random) | {"d": _noise(random)}
+    return {
+        name: np.where(random.random(ROWS) < share, code, 20 + values)
+        for name, values in columns.items()
+    }, _CHAIN
+
+
+def mean_filled(random: Random) -> Drawn:
+    columns = _chain(random)
+    lost = random.random(ROWS) < random.uniform(0.05, 0.3)
+    centre = np.mean if random.random() < 0.7 else np.median
+    columns["b"][lost] = centre(columns["b"][~lost])
+    return columns, _CHAIN
+
+
+def repeated_groups(random: Random) -> Drawn:
+    """The column of subjects is there in half of the tables."""
+    subject = np.arange(ROWS) // random.choice([10, 20, 23])
+    within = random.uniform(0.3, 0.6)
+    columns = _unrelated(3, lambda: _noise(random)[subject] + within * _noise(random))
+    if random.random() < 0.5:
+        return columns, []
+    return columns | {"subject": 101 + subject}, [("subject", name) for name in columns]
+
+
+def shared_trend(random: Random) -> Drawn:
+    time = np.linspace(0, 1, ROWS)
+    return _unrelated(3, lambda: random.uniform(2.5, 5) * time + _noise(random)), []
+
+
+def repeated_rows(random: Random) -> Drawn:
+    picked = random.integers(random.integers(60, 200), size=ROWS)
+    return _unrelated(4, lambda: _noise(random)[picked]), []
+
+
+def hidden_cause(random: Random) -> Drawn:
+    """A skewed cause that nobody measured acts on both columns."""
+    hidden = random.exponential(size=ROWS)
+    return _unrelated(2, lambda: random.uniform(0.8, 1.2) * hidden + random.gamma(1, 0.5, ROWS)), []
+
+
+def count_column(random: Random) -> Drawn:
+    """A row for each pattern of a chain of labels, with its count among ten times the rows."""
+    labels = [random.integers(3, size=10 * ROWS)]
+    for _ in range(3):
+        follows = random.random(10 * ROWS) < random.uniform(0.4, 0.7)
+        free = random.integers(3, size=10 * ROWS)
+        labels.append(np.where(follows, random.permutation(3)[labels[-1]], free))
+    patterns, counts = np.unique(np.array(labels), axis=1, return_counts=True)
+    name = str(random.choice(["count", "n", "cases"]))
+    return dict(zip("abcd", patterns, strict=True)) | {name: counts}, [*_CHAIN, ("c", "d")]
+
+
+def one_hot(random: Random) -> Drawn:
+    """The reference level has a column in half of the tables."""
+    levels = random.integers(3, 6)
+    label = random.choice(levels, ROWS, p=random.dirichlet(np.full(levels, 8)))
+    a = random.permutation(np.linspace(-2, 2, levels))[label] + 0.7 * _noise(random)
+    dummies = {f"is_{i}": (label == i).astype(int) for i in range(random.integers(2), levels)}
+    return dummies | {"a": a, "b": _effect(random, a)}, [*((name, "a") for name in dummies), *_PAIR]
+
+
+def nominal_codes(random: Random) -> Drawn:
+    a = _noise(random)
+    slopes, means = (random.permutation(np.linspace(-2, 2, 5)) for _ in range(2))
+    label = (a[:, None] * slopes + random.gumbel(size=(ROWS, 5))).argmax(axis=1)
+    return {"a": a, "b": label + 1, "c": means[label] + 0.7 * _noise(random)}, _CHAIN
+
+
+def continuous(random: Random) -> Drawn:
+    columns = {"x0": _noise(random)}
+    truth = []
+    for name in (f"x{i}" for i in range(1, 6)):
+        causes = random.permutation(list(columns))[: random.integers(3)].tolist()
+        effects = [_effect(random, columns[cause]) for cause in causes]
+        columns[name] = np.sum(effects, axis=0) if causes else _noise(random)
+        truth += [(cause, name) for cause in causes]
+    return columns, truth
+
+
+def mixed(random: Random) -> Drawn:
+    table, truth = mixed_table(int(random.integers(2**31)), ROWS)
+    return {name: table[name].to_numpy() for name in table}, truth
+
+
+def rounded(random: Random) -> Drawn:
+    """Positive measurements with 20 to 100 different values each."""
+    columns, truth = continuous(random)
+    return {
+        name: (random.uniform(4, 20) * (_standard(values) + 6)).round() / random.choice([1, 10])
+        for name, values in columns.items()
+    }, truth
+
+
+def counts_and_ratings(random: Random) -> Drawn:
+    a, c = _noise(random), _noise(random)
+    visits = random.poisson(np.exp(random.uniform(-0.5, 1.5) + 0.6 * a))
+    cuts = np.linspace(-1.5, 1.5, random.choice([4, 6])) + random.uniform(-0.7, 0.7)
+    rating = 1 + np.digitize(_standard(a + c + _noise(random)), cuts)
+    truth = [("a", "visits"), ("a", "rating"), ("c", "rating")]
+    return {"a": a, "c": c, "visits": visits, "rating": rating}, truth
+
+
+def _by_name(*kinds: Callable[[Random], Drawn]) -> dict[str, Callable[[Random], Drawn]]:
+    return {kind.__name__.replace("_", "-"): kind for kind in kinds}
+
+
+BROKEN = _by_name(
+    uniform_pair,
+    capped_effect,
+    ratio_with_noise,
+    designed_grid,
+    coded_outcome,
+    log_normal,
+    log_link,
+    time_series,
+    missing_code,
+    mean_filled,
+    repeated_groups,
+    shared_trend,
+    repeated_rows,
+    hidden_cause,
+    count_column,
+    one_hot,
+    nominal_codes,
+)
+CLEAN = _by_name(continuous, mixed, rounded, counts_and_ratings)
