@@ -1,7 +1,7 @@
 """Which basis and which likelihood each kind of column gets. A new kind is a line in `_MODELS`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +22,10 @@ _TIED_SHARE, _TIED_ROWS = 0.1, 5
 # A pile at either end is a bound if it has this share of the rows, and this many times those of any
 # of the next three values, which rounding alone would not give it.
 _BOUND_SHARE, _BOUND_RATIO = 0.01, 4
-# Logarithms are taken from the skewness of a log-normal column whose spread is a quarter of its
-# mean, and only if less than this share of it is left. A gamma column, as sums of positive noise
-# are, has about half of its skewness again the other way round, and so keeps its scale.
-_SKEWED, _SKEW_LEFT = 0.75, 0.45
+_SKEWED = 0.75  # as a log-normal column is whose spread is a quarter of its mean
+# The share of its skewness that a column keeps under the logarithm is 0 if it is log-normal, and
+# about -0.55 for a sum of positive noise, which is better left as it is.
+_LOG_NORMAL, _LESS_SKEWED = (-0.33, 0.45), 0.8
 
 
 class ColumnModel(NamedTuple):
@@ -41,40 +41,50 @@ class ColumnModel(NamedTuple):
 
 
 def column_models(table: Table, raw_scales: bool = False) -> tuple[ColumnModel, ...]:
-    """Without `raw_scales`, a column that looks log-normal is modelled by its logarithm."""
-    kinds = _MODELS | {CONTINUOUS: functools.partial(_continuous, raw_scale=raw_scales)}
+    """Without `raw_scales`, columns that look log-normal are modelled by their logarithms."""
+    everywhere = [Marginal.of(values, table.weights) for values in table.values.T]
+    logarithmic = [] if raw_scales else _log_normal(table.columns, everywhere)
     models = []
-    for column, values, set_here in zip(
-        table.columns, table.values.T, table.intervened.T, strict=True
-    ):
-        everywhere = Marginal.of(values, table.weights)
-        free = Marginal.of(values, table.weights * ~set_here)
-        models.append(
-            kinds[column.kind](column, everywhere, free if len(free.values) else everywhere)
-        )
+    for index, column in enumerate(table.columns):
+        free = Marginal.of(table.values[:, index], table.weights * ~table.intervened[:, index])
+        build = _logarithmic if index in logarithmic else _MODELS[column.kind]
+        models.append(build(column, everywhere[index], free if len(free.values) else everywhere[index]))
     return tuple(models)
 
 
+def _log_normal(columns: Sequence[Column], marginals: Sequence[Marginal]) -> list[int]:
+    """The skewed, positive columns are judged together.
+
+    One column's skewness is a noisy guide, and a line between two columns turns into a curve if
+    only one of them is taken in logarithms.
+    """
+    kept = {}
+    for index, (column, marginal) in enumerate(zip(columns, marginals, strict=True)):
+        positive = column.kind == CONTINUOUS and marginal.values[0] > 0
+        if positive and (skewness := marginal.skewness()) > _SKEWED:
+            share = marginal._replace(values=np.log(marginal.values)).skewness() / skewness
+            if abs(share) < _LESS_SKEWED:
+                kept[index] = share
+    low, high = _LOG_NORMAL
+    return list(kept) if kept and low < np.median(list(kept.values())) < high else []
+
+
 def _continuous(
-    column: Column, everywhere: Marginal, free: Marginal, raw_scale: bool = False
+    column: Column, everywhere: Marginal, free: Marginal, logarithmic: bool = False
 ) -> ColumnModel:
     if (
         free.counts.max() >= max(_TIED_SHARE * free.counts.sum(), _TIED_ROWS)
         or len(free.values) < 2
     ):
         return _ordinal(column, everywhere, free)
-    curves = Curves.of(everywhere, logarithmic=not raw_scale and _looks_log_normal(everywhere))
+    curves = Curves.of(everywhere, logarithmic=logarithmic)
     effect = ContinuousEffect.of(free, curves.units)
     piled = [_starts_with_a_pile(free.counts), _starts_with_a_pile(free.counts[::-1])]
     bounds = np.where(piled, free.values[[0, -1]], [-np.inf, np.inf])
     return ColumnModel(curves, CensoredEffect(effect, bounds) if any(piled) else effect, True)
 
 
-def _looks_log_normal(marginal: Marginal) -> bool:
-    if marginal.values[0] <= 0 or (skewness := marginal.skewness()) < _SKEWED:
-        return False
-    logarithms = marginal._replace(values=np.log(marginal.values))
-    return abs(logarithms.skewness()) < _SKEW_LEFT * skewness
+_logarithmic = functools.partial(_continuous, logarithmic=True)
 
 
 def _starts_with_a_pile(counts: np.ndarray) -> bool:

@@ -1,0 +1,103 @@
+"""Sampled graphs, changed as little as it takes for their edges to have new probabilities.
+
+Each pair of variables is settled in turn, for all samples at once. The samples are ranked by how
+well a link suits them, and then a direction, and the wanted share of them gets it. So every graph
+stays a DAG that keeps the knowledge, and paths and effects agree with the edge probabilities.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bcd_jax.graphs.knowledge import Constraints
+
+# How much each thing counts for a direction. Each outweighs all those after it, and luck, which is
+# below 1. A new collider would claim an independence that the table has not shown.
+_IMPOSSIBLE, _NEW_COLLIDER, _AS_BEFORE = 8, 4, 1
+_SURE = 0.9  # edges from this probability are directed first, so that no cycle forces them
+
+
+def redraw(
+    random: np.random.Generator, samples: np.ndarray, wanted: np.ndarray, known: Constraints
+) -> np.ndarray:
+    """Mean and variance graphs [2, S, N, N], whose union has the `wanted` probabilities [N, N].
+
+    They are met to 1 / S, except where no distribution over DAGs that is this near has them.
+    """
+    old = samples.any(axis=0)
+    count, link = len(old), wanted + wanted.T
+    linked = np.zeros_like(old)
+    pairs = list(_connected_order(wanted, least=0.5 / count))
+    for a, b in pairs:
+        kept = _top(random, old[:, a, b] | old[:, b, a], round(count * link[a, b]))
+        linked[:, a, b] = linked[:, b, a] = kept
+
+    new, paths = np.zeros_like(old), _Paths(known.before, count)
+    allowed = known.allowed.any(axis=0)
+
+    def objection(rows: np.ndarray, cause: int, effect: int) -> np.ndarray:
+        apart = new[rows, :, effect] & ~linked[rows, :, cause]
+        as_before = old[rows, :, effect] & old[rows, cause, effect, None]
+        return (
+            _IMPOSSIBLE * (paths.leads(rows, effect, cause) | ~allowed[cause, effect])
+            + _NEW_COLLIDER * (apart & ~as_before).any(axis=1)
+            + _AS_BEFORE * old[rows, effect, cause]
+        )
+
+    for a, b in pairs:
+        rows = np.flatnonzero(linked[:, a, b])
+        against = objection(rows, a, b), objection(rows, b, a)
+        forward = _top(random, against[1] - against[0], round(len(rows) * wanted[a, b] / link[a, b]))
+        can_forward, can_back = (one < _IMPOSSIBLE for one in against)
+        forward = can_forward & (forward | ~can_back)
+        for cause, effect, chosen in ((a, b, forward), (b, a, can_back & ~forward)):
+            new[rows[chosen], cause, effect] = True
+            paths.add(rows[chosen], cause, effect)
+    return _with_kinds(new, samples, known)
+
+
+def _top(random: np.random.Generator, merit: np.ndarray, count: int) -> np.ndarray:
+    """Flags for the `count` with the most merit. Luck breaks ties."""
+    chosen = np.zeros(len(merit), bool)
+    chosen[np.argsort(-(merit + random.random(len(merit))))[:count]] = True
+    return chosen
+
+
+def _connected_order(wanted: np.ndarray, least: float) -> Iterator[tuple[int, int]]:
+    """The pairs whose link has at least this probability, the likeliest edges first.
+
+    Among the likely links that are not sure, one that touches an earlier one goes next. A chain is
+    then directed from one place outwards, and its parts do not meet head to head.
+    """
+    link, lead = wanted + wanted.T, np.maximum(wanted, wanted.T)
+    pairs = sorted(np.argwhere(np.triu(link > least)).tolist(), key=lambda pair: -lead[*pair])
+    likely = [(a, b) for a, b in pairs if link[a, b] > 0.5]
+    touched: set[int] = set()
+    while likely:
+        ready = (pair for pair in likely if lead[pair] > _SURE or touched.intersection(pair))
+        likely.remove(pair := next(ready, likely[0]))
+        touched.update(pair)
+        yield pair
+    yield from ((a, b) for a, b in pairs if link[a, b] <= 0.5)
+
+
+class _Paths:
+    """Each variable's descendants in each of many growing graphs, as bits. It is one of them."""
+
+    def __init__(self, before: np.ndarray, count: int) -> None:
+        start = np.packbits(before | np.eye(len(before), dtype=bool), axis=1, bitorder="little")
+        self._bits = np.tile(start, (count, 1, 1))
+
+    def leads(self, graphs: np.ndarray, source: int | slice, target: int) -> np.ndarray:
+        return self._bits[graphs, source, target // 8] >> target % 8 & 1 > 0
+
+    def add(self, graphs: np.ndarray, cause: int, effect: int) -> None:
+        place, ancestor = np.nonzero(self.leads(graphs, slice(None), cause))
+        self._bits[graphs[place], ancestor] |= self._bits[graphs[place], effect]
+
+
+def _with_kinds(union: np.ndarray, old: np.ndarray, known: Constraints) -> np.ndarray:
+    """An edge keeps its kinds when it is turned, as far as they are allowed. A new one is a mean's."""
+    mean, variance = (old | old.swapaxes(2, 3)) & known.allowed[:, None] & union
+    kindless = union & ~mean & ~variance
+    return np.stack([mean | kindless & known.allowed[0], variance | kindless & ~known.allowed[0]])
