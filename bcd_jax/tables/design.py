@@ -49,7 +49,8 @@ def design_factors(table: Table) -> tuple[str, ...]:
     complete = np.all([codes[name] >= 0 for name in names], axis=0)
     grid = _Grid([codes[name][complete] for name in names], table.weights[complete])
     designs = [factors for factors in _proposals(grid) if _is_design(grid, factors, len(codes))]
-    return tuple(names[i] for i in sorted(max(designs, key=len, default=frozenset())))
+    largest: Factors = max(designs, key=len, default=frozenset())
+    return tuple(names[i] for i in sorted(largest))
 
 
 def _even_levels(values: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
