@@ -74,7 +74,7 @@ def run(kind: str, seed: int) -> Outcome:
         truth=set(truth),
         selected={edge for edge, chosen in selected.items() if chosen},
         worst=max(chance for edge, chance in probabilities.items() if edge not in truth),
-        findings=tuple(posterior._result.findings),
+        findings=posterior.findings,
         notes=posterior.notes,
     )
 

@@ -184,7 +184,7 @@ def _run(
     rows, mechanism = len(targets), STYLES[style]
     noise = _noise_source(random, rows, "serial" in faults)
     outside = _outside_influences(random, len(graph), targets, faults)
-    level = np.exp(random.uniform(np.log(0.12), np.log(1.2)))
+    level = np.exp(random.uniform(np.log(0.06), np.log(1.2)))
     with_spread = style != "linear" and random.random() < 0.4
     flat_roots = random.random() < (0.6 if style == "saturating" else 0.15)
     minority = random.random(rows) < random.uniform(0.1, 0.5) * ("mixture" in faults)
@@ -240,9 +240,12 @@ def _outside_influences(
         cause = _noise_source(random, rows, serial=False)()
         count = min(2 + random.poisson(columns / 8), columns)
         for child in random.choice(columns, count, replace=False):
-            influences[child] += (_linear if random.random() < 0.6 else _curved)(random, cause[None])
+            influences[child] += (_linear if random.random() < 0.6 else _curved)(
+                random, cause[None]
+            )
     if "batches" in faults:
-        batch = random.integers(count := random.integers(2, 9), size=rows)
+        count = int(random.integers(2, 9))
+        batch = random.integers(count, size=rows)
         shifts = random.normal(0, random.uniform(0.2, 0.9), (columns, count))
         influences += shifts[:, np.sort(batch) if random.random() < 0.4 else batch]
     if faults and (targets >= 0).any():  # an experiment changes more than its target

@@ -47,7 +47,9 @@ def row_dependence(table: Table) -> Dependence:
     inflations = []
     for residuals in zip(*_residuals(table), strict=True):
         correlations = np.array(list(map(_autocorrelations, residuals)))
-        inflations.append(1 + 2 * (correlations @ correlations.T) * ~np.eye(len(residuals), dtype=bool))
+        inflations.append(
+            1 + 2 * (correlations @ correlations.T) * ~np.eye(len(residuals), dtype=bool)
+        )
     return Dependence(*inflations)
 
 
@@ -57,12 +59,13 @@ def dependent_rows(table: Table, dependence: Dependence, discounted: bool) -> It
     if not (names := tuple(itertools.compress(table.names, worst > _WORTH_SAYING))):
         return
     counted = round(table.observations / dependence.typical)
-    allowance = f"The rows were counted as {counted:,} independent ones. "
+    mattered = discounted and dependence.typical > 1.1
+    allowance = f"The rows were counted as {counted:,} independent ones. " if mattered else ""
     yield Finding(
         "dependent_rows",
         names,
         f"Neighbouring rows resemble each other in {listed(map(quoted, names))}, as in a time "
-        f"series, a drift or groups of rows. {allowance * (discounted and dependence.typical > 1.1)}"
+        f"series, a drift or groups of rows. {allowance}"
         "Whatever changes along the rows can act as a hidden cause, and link these columns. Add "
         "the time or the group as a `context` column, or use differences between rows, or one row "
         "for each group.",

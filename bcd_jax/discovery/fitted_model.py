@@ -12,6 +12,14 @@ def families_of(mean: np.ndarray, variance: np.ndarray) -> list[Family]:
     return list(map(Family, range(len(mean)), map(as_mask, mean.T), map(as_mask, variance.T)))
 
 
+def distinct_families(samples: np.ndarray, child: int) -> tuple[list[Family], np.ndarray]:
+    """One column's families in graphs [2, samples, N, N], and which of them each sample has."""
+    parents = samples[..., child]
+    packed = np.packbits(np.hstack(list(parents)), axis=1)
+    _, examples, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+    return [Family(child, *map(as_mask, parents[:, one])) for one in examples], which
+
+
 class ModelBuilder:
     """Fits each family that occurs in a sample once, or once for each filling of its gaps."""
 
@@ -27,10 +35,7 @@ class ModelBuilder:
         new: list[Family] = []
         of_samples = np.empty(samples.shape[1:3], np.int32)
         for child in range(len(self._columns)):
-            parents = samples[..., child]
-            packed = np.packbits(np.hstack(list(parents)), axis=1)
-            _, examples, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-            families = [Family(child, *map(as_mask, parents[:, one])) for one in examples]
+            families, which = distinct_families(samples, child)
             for family in families:
                 if family not in places:
                     places[family] = len(self._mechanisms) + len(new)

@@ -33,9 +33,8 @@ class Task:
     pool: Executor  # a thread for each core
     say: Callable[[str], None]  # shows how far the work is
 
-    @functools.cached_property
-    def regression(self) -> RegressionEvidence:
-        """The evidence of regressions on this table, built once however many steps ask."""
+    def regression(self, raw_scales: bool) -> RegressionEvidence:
+        """The evidence of regressions on this table, or an error if it is too large for them."""
         rows, columns = self.table.values.shape
         require_memory(
             working_bytes(self.table, cores_available()),
@@ -48,7 +47,7 @@ class Task:
                 f"the counts add up to {self.table.observations:,} rows, and the limit is "
                 f"{MAX_ROWS:,} unless all columns are nominal: use the counts of a sample"
             )
-        return RegressionEvidence(self.table, self.pool)
+        return RegressionEvidence(self.table, self.pool, raw_scales)
 
     def graphs(
         self,

@@ -1,14 +1,16 @@
 """Whether the selected graphs fit a table, and whether the table identifies them."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import special
 
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.wording import arrows, listed, quoted
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.discovery.fitted_model import families_of
+from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.grounds import SHAPE, open_directions, possible_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.continuous import ContinuousEffect
@@ -21,6 +23,9 @@ from bcd_jax.tables.table import NOMINAL, Table
 
 _FALSE_ALARMS = 0.01  # the chance of a warning about fit when the model is right
 _LEAST_MISFIT = 0.03  # share of the residuals' variation. With many rows, any model is wrong
+_GROSS_MISFIT = 0.15  # which is plain in a scatter plot, and worth saying even beside sure edges
+_SURE = 0.9
+_CAUSES = ("hidden_cause", "dependent_rows", "duplicate_rows", "suspect_value", "derived_column")
 _MOMENTS = 4  # mean, spread, skew and tails
 _ROWS_IN_CELL, _MOST_CELLS = 20, 36  # of a grid, so that its χ² test holds and keeps its power
 _LEAST_CURVATURE = 3.0  # nats by which a curve has to beat a line: odds of 20 to 1
@@ -30,9 +35,18 @@ def check_model(
     table: Table,
     known: Constraints,
     evidence: RegressionEvidence,
-    selected: Mapping[str, np.ndarray],
+    graphs: GraphDistribution,
+    earlier: Iterable[Finding],
+    doubting: bool,
 ) -> list[Finding]:
-    """Judged by the regressions of `order` on a complete table, whoever chose the graphs."""
+    """Judged by the regressions of `order` on a complete table, whoever chose the graphs.
+
+    Args:
+        earlier: Findings so far. A misfit is not reported again where they name its cause.
+        doubting: Whether the probabilities allow for a wrong model. They then tell by themselves
+            which directions are open, and which slight misfits matter.
+    """
+    selected, chances = graphs.selected, graphs.probabilities["any"]
     most_mean, most_variance = evidence.most_parents
     families = [
         family
@@ -41,16 +55,29 @@ def check_model(
         and family.variance.bit_count() <= most_variance
         and table.names[family.child] not in table.context
     ]
+    named = {name for f in (*table.findings, *earlier) if f.code in _CAUSES for name in f.columns}
+    unexplained = [family for family in families if table.names[family.child] not in named]
+    shaky = selected["any"] & (chances < _SURE)
+    least = np.where(shaky.any(axis=0) | (not doubting), _LEAST_MISFIT, _GROSS_MISFIT)
+
+    grounds = possible_grounds(selected["any"], known, target_sets(table.intervened))
+    undirected = open_directions(chances, grounds)
+    if not doubting:
+        undirected |= _linear(evidence, families) & (grounds == SHAPE)
     return [
-        *_misfits(table, evidence, families, selected["any"]),
-        *_linear(table, known, evidence, families),
+        *_misfits(table, evidence, unexplained, selected["any"], least),
+        *_unsure_directions(table.names, undirected & selected["any"]),
     ]
 
 
 def _misfits(
-    table: Table, evidence: RegressionEvidence, families: list[Family], graph: np.ndarray
+    table: Table,
+    evidence: RegressionEvidence,
+    families: list[Family],
+    graph: np.ndarray,
+    least: np.ndarray,
 ) -> Iterator[Finding]:
-    """Residuals that still vary with a non-descendant, or with two parents."""
+    """Residuals that still vary with a non-descendant, or with two parents, by `least` [N]."""
     names = table.names
     places = np.stack([_places(table, column) for column in range(len(names))])
     unaffected = ~closure(graph) & ~np.eye(len(names), dtype=bool)
@@ -72,7 +99,7 @@ def _misfits(
         return max(zip(shares, views, strict=True), default=(0.0, ()))
 
     worst = zip(families, evidence.fit(families, worst_view), strict=True)
-    misfits = {names[f.child]: found for f, found in worst if found and found[0] > _LEAST_MISFIT}
+    misfits = {names[f.child]: found for f, found in worst if found and found[0] > least[f.child]}
     if misfits:
         where = listed(
             f"{quoted(name)} (with {' and '.join(quoted(names[other]) for other in view)})"
@@ -81,37 +108,35 @@ def _misfits(
         yield Finding(
             "poor_fit",
             tuple(misfits),
-            f"The model fits badly: the unexplained part still varies for {where}. "
-            "A hidden cause, mixed groups or a very sharp effect can do that. Edges at these "
-            "variables may be wrong however sure they look.",
+            f"What its causes leave unexplained still follows a pattern for {where}. Plot them "
+            "against each other. Separate bands or clouds mean that the rows mix groups: add the "
+            "group as a column. A sharp step or a bounded scale may be mended by another scale.",
             max(share for share, _ in misfits.values()),
         )
 
 
-def _linear(
-    table: Table, known: Constraints, evidence: RegressionEvidence, families: list[Family]
-) -> Iterator[Finding]:
-    """Edges that a line with constant noise describes, and that could point the other way."""
-    names = table.names
+def _linear(evidence: RegressionEvidence, families: list[Family]) -> np.ndarray:
+    """The edges [N, N] that a line with constant noise describes."""
     plain = [family for family in families if family.mean and not family.variance]
     curved, straight = (
         np.array(evidence.fit(plain, lambda _, fit: fit.log_evidence, curved), float)
         for curved in (True, False)
     )
-    edges = [
-        (names[parent], names[family.child])
-        for family in itertools.compress(plain, curved - straight < _LEAST_CURVATURE)
-        for parent in members(family.mean)
-        if known.allowed[:, family.child, parent].any()
-    ]
-    if edges:
-        which = listed(arrows(*edge) for edge in edges)
+    edges = np.zeros((len(evidence.models),) * 2, bool)
+    for family in itertools.compress(plain, curved - straight < _LEAST_CURVATURE):
+        edges[members(family.mean), family.child] = True
+    return edges
+
+
+def _unsure_directions(names: Sequence[str], edges: np.ndarray) -> Iterator[Finding]:
+    if pairs := [(names[a], names[b]) for a, b in np.argwhere(edges)]:
+        which = listed(f"{quoted(a)} – {quoted(b)}" for a, b in pairs)
         yield Finding(
             "unsure_direction",
-            tuple(dict.fromkeys(itertools.chain(*edges))),
-            f"The conditions for identifiability look unmet for {which}: "
-            "the effect is linear and the variance constant. The direction then rests only on the "
-            "shape of the noise, on other edges, or on prior knowledge.",
+            tuple(dict.fromkeys(itertools.chain(*pairs))),
+            f"The table does not settle the direction of {which}. Either way fits about as well, "
+            "or the difference is of a size that a wrong scale or a noisy measurement can make. "
+            "Prior knowledge, or an experiment on either column, would settle it.",
         )
 
 

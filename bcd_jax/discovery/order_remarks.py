@@ -6,17 +6,29 @@ import numpy as np
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted, listed, quoted
+from bcd_jax.discovery.dependence import dependent_rows
 from bcd_jax.discovery.method import Task
-from bcd_jax.mechanisms.counts import CountEvidence
+from bcd_jax.discovery.order_setting import Setting
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
+from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.infer import Inferred
 from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.table import NOMINAL, Table
 
 
-def notes(table: Table, evidence: Evidence, found: Inferred, imputations: int) -> Iterator[str]:
-    yield from _about_the_model(table, evidence)
+def notes(setting: Setting, found: Inferred, imputations: int) -> Iterator[str]:
+    yield from _about_the_model(setting.task.table, setting.evidence)
+    if setting.factors:
+        yield (
+            f"The levels of {listed(map(quoted, setting.factors))} are combined too evenly for "
+            "chance, so they were taken as the factors of a designed experiment, with no causes."
+        )
+    if setting.doubting:
+        yield (
+            "The probabilities allow for the model being wrong, as far as simulated tables show "
+            "how that looks. The option plain gives those that take it to be right."
+        )
     if imputations:
         yield (
             f"The probabilities are an average over {counted(imputations, 'draw')} of the missing "
@@ -26,7 +38,9 @@ def notes(table: Table, evidence: Evidence, found: Inferred, imputations: int) -
     yield f"{found.families:,} sets of parents were weighed, and orders were {how}."
 
 
-def findings(task: Task, evidence: Evidence, found: Inferred) -> Iterator[Finding]:
+def findings(setting: Setting, found: Inferred) -> Iterator[Finding]:
+    task, evidence = setting.task, setting.evidence
+    yield from dependent_rows(task.table, setting.dependence, setting.doubting)
     yield from _doubts_about_the_targets(task.table, evidence)
     yield from _doubts_about_the_search(task, evidence, found)
     if task.table.gappy.any():
@@ -34,8 +48,14 @@ def findings(task: Task, evidence: Evidence, found: Inferred) -> Iterator[Findin
 
 
 def _about_the_model(table: Table, evidence: Evidence) -> Iterator[str]:
-    if isinstance(evidence, CountEvidence):
+    if not isinstance(evidence, RegressionEvidence):
         return
+    pairs = zip(table.names, evidence.models, strict=True)
+    if skewed := [quoted(name) for name, model in pairs if model.logarithmic]:
+        yield (
+            f"Logarithms were taken of {listed(skewed)}, for being positive and skewed. Mean and "
+            "variance edges there are about the logarithms. The option raw_scales turns this off."
+        )
     effects = [column for column in table.columns if column.name not in table.context]
     spreadless = {
         name for name, has in zip(table.names, evidence.has_spread, strict=True) if not has

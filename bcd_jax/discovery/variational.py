@@ -12,6 +12,7 @@ from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, on_cpu
 from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
+from bcd_jax.discovery.dependence import dependent_rows, row_dependence
 from bcd_jax.discovery.method import (
     SAMPLES,
     Found,
@@ -48,8 +49,8 @@ class Restarts(Variational, kw_only=True):
     def find(self, task: Task) -> Found:
         _require_numbers(task.table)
         task = dataclasses.replace(task, table=task.table.written_out())
-        evidence = (
-            task.regression
+        evidence = task.regression(
+            raw_scales=True
         )  # now, so that a table too large for it is refused before training
         settings, problem = jax.tree.map(np.float32, self), self._problem(task)
         width = _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else self.restarts
@@ -78,7 +79,8 @@ class Restarts(Variational, kw_only=True):
             message = f"Training had not settled after {self.rounds} rounds: allow more."
             findings.append(Finding("not_converged", (), message))
         found = task.graphs(dict(zip(MOMENTS, np.concatenate(graphs).swapaxes(0, 1), strict=True)))
-        findings += check_model(task.table, task.known, evidence, found.selected)
+        findings += dependent_rows(task.table, row_dependence(task.table), discounted=False)
+        findings += check_model(task.table, task.known, evidence, found, findings, doubting=False)
         diagnostics = {"spread": spread, "losses": losses.tolist(), "rounds": rounds.tolist()}
         return Found(found, findings, [], diagnostics)
 
@@ -95,7 +97,7 @@ class Restarts(Variational, kw_only=True):
         names = task.table.names
         if self.start == "cold":
             return np.zeros(len(names)), np.zeros((2, len(names), len(names)))
-        graphs = Order().find(task).graphs
+        graphs = Order(plain=True, raw_scales=True).find(task).graphs
         chances, order = (
             graphs.probabilities,
             causal_order(graphs.selected["any"] | task.known.before),

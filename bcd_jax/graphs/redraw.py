@@ -14,6 +14,9 @@ from bcd_jax.graphs.knowledge import Constraints
 # How much each thing counts for a direction. Each outweighs all those after it, and luck, which is
 # below 1. A new collider would claim an independence that the table has not shown.
 _IMPOSSIBLE, _NEW_COLLIDER, _AS_BEFORE = 8, 4, 1
+# Samples share their luck in this many groups. That is enough for pairs to look independent, and
+# it bounds the number of different families, each of which needs a fit.
+_LUCK_GROUPS = 50
 _SURE = 0.9  # edges from this probability are directed first, so that no cycle forces them
 
 
@@ -24,12 +27,13 @@ def redraw(
 
     They are met to 1 / S, except where no distribution over DAGs that is this near has them.
     """
-    old = samples.any(axis=0)
+    old = samples[0] | samples[1]
     count, link = len(old), wanted + wanted.T
     linked = np.zeros_like(old)
     pairs = list(_connected_order(wanted, least=0.5 / count))
     for a, b in pairs:
-        kept = _top(random, old[:, a, b] | old[:, b, a], round(count * link[a, b]))
+        merit = (old[:, a, b] | old[:, b, a]) + _luck(random, count)
+        kept = _top(merit, round(count * link[a, b]))
         linked[:, a, b] = linked[:, b, a] = kept
 
     new, paths = np.zeros_like(old), _Paths(known.before, count)
@@ -47,7 +51,8 @@ def redraw(
     for a, b in pairs:
         rows = np.flatnonzero(linked[:, a, b])
         against = objection(rows, a, b), objection(rows, b, a)
-        forward = _top(random, against[1] - against[0], round(len(rows) * wanted[a, b] / link[a, b]))
+        merit = against[1] - against[0] + _luck(random, count)[rows]
+        forward = _top(merit, round(len(rows) * wanted[a, b] / link[a, b]))
         can_forward, can_back = (one < _IMPOSSIBLE for one in against)
         forward = can_forward & (forward | ~can_back)
         for cause, effect, chosen in ((a, b, forward), (b, a, can_back & ~forward)):
@@ -56,10 +61,14 @@ def redraw(
     return _with_kinds(new, samples, known)
 
 
-def _top(random: np.random.Generator, merit: np.ndarray, count: int) -> np.ndarray:
-    """Flags for the `count` with the most merit. Luck breaks ties."""
+def _luck(random: np.random.Generator, count: int) -> np.ndarray:
+    return np.resize(random.random(_LUCK_GROUPS), count)
+
+
+def _top(merit: np.ndarray, count: int) -> np.ndarray:
+    """Flags for the `count` with the most merit."""
     chosen = np.zeros(len(merit), bool)
-    chosen[np.argsort(-(merit + random.random(len(merit))))[:count]] = True
+    chosen[np.argsort(-merit, kind="stable")[:count]] = True
     return chosen
 
 
@@ -97,7 +106,7 @@ class _Paths:
 
 
 def _with_kinds(union: np.ndarray, old: np.ndarray, known: Constraints) -> np.ndarray:
-    """An edge keeps its kinds when it is turned, as far as they are allowed. A new one is a mean's."""
+    """A turned edge keeps its kinds, as far as they are allowed. Any other moves the mean."""
     mean, variance = (old | old.swapaxes(2, 3)) & known.allowed[:, None] & union
     kindless = union & ~mean & ~variance
     return np.stack([mean | kindless & known.allowed[0], variance | kindless & ~known.allowed[0]])

@@ -77,7 +77,9 @@ class Curves(NamedTuple):
     leading: np.ndarray  # [curves, knots]  from what is left of the features to the curves
 
     @classmethod
-    def of(cls, marginal: Marginal, amounts: Iterable[float] = (), logarithmic: bool = False) -> Self:
+    def of(
+        cls, marginal: Marginal, amounts: Iterable[float] = (), logarithmic: bool = False
+    ) -> Self:
         amounts = np.array(amounts, float)
         numbers = marginal._replace(values=_as_amounts(marginal.values, amounts))
         units = Units.of(numbers, logarithmic)

@@ -13,15 +13,13 @@ from bcd_jax.mechanisms.likelihood import Effect
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.nominal import NominalEffect
 from bcd_jax.mechanisms.ordinal import OrdinalEffect
+from bcd_jax.tables.piles import has_ceiling, has_floor
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL, Column, Table
 
 # A density would gain without limit by closing in on a value that fills this share of the rows,
 # and this many. Such a column, a count or one with many zeros, is modelled by its order.
 _TIED_SHARE, _TIED_ROWS = 0.1, 5
 
-# A pile at either end is a bound if it has this share of the rows, and this many times those of any
-# of the next three values, which rounding alone would not give it.
-_BOUND_SHARE, _BOUND_RATIO = 0.01, 4
 _SKEWED = 0.75  # as a log-normal column is whose spread is a quarter of its mean
 # The share of its skewness that a column keeps under the logarithm is 0 if it is log-normal, and
 # about -0.55 for a sum of positive noise, which is better left as it is.
@@ -48,7 +46,9 @@ def column_models(table: Table, raw_scales: bool = False) -> tuple[ColumnModel, 
     for index, column in enumerate(table.columns):
         free = Marginal.of(table.values[:, index], table.weights * ~table.intervened[:, index])
         build = _logarithmic if index in logarithmic else _MODELS[column.kind]
-        models.append(build(column, everywhere[index], free if len(free.values) else everywhere[index]))
+        models.append(
+            build(column, everywhere[index], free if len(free.values) else everywhere[index])
+        )
     return tuple(models)
 
 
@@ -79,17 +79,12 @@ def _continuous(
         return _ordinal(column, everywhere, free)
     curves = Curves.of(everywhere, logarithmic=logarithmic)
     effect = ContinuousEffect.of(free, curves.units)
-    piled = [_starts_with_a_pile(free.counts), _starts_with_a_pile(free.counts[::-1])]
+    piled = [has_floor(free), has_ceiling(free)]
     bounds = np.where(piled, free.values[[0, -1]], [-np.inf, np.inf])
     return ColumnModel(curves, CensoredEffect(effect, bounds) if any(piled) else effect, True)
 
 
 _logarithmic = functools.partial(_continuous, logarithmic=True)
-
-
-def _starts_with_a_pile(counts: np.ndarray) -> bool:
-    least = _TIED_ROWS, _BOUND_SHARE * counts.sum(), _BOUND_RATIO * counts[1:4].max()
-    return bool(counts[0] >= max(least))
 
 
 def _ordinal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
@@ -105,4 +100,8 @@ def _nominal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnMode
     return ColumnModel(cause, NominalEffect.of(everywhere), has_spread=False)
 
 
-_MODELS: dict[str, Callable[..., ColumnModel]] = {CONTINUOUS: _continuous, ORDINAL: _ordinal, NOMINAL: _nominal}
+_MODELS: dict[str, Callable[..., ColumnModel]] = {
+    CONTINUOUS: _continuous,
+    ORDINAL: _ordinal,
+    NOMINAL: _nominal,
+}

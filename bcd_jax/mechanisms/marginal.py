@@ -4,22 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bcd_jax.tables.tallies import Tally
+
 _LARGEST_LOG = 700  # whose exponential is still finite
 
 
-class Marginal(NamedTuple):
+class Marginal(Tally):
     """Only these enter a column's model, so weights and repeated rows give the same one."""
-
-    values: np.ndarray  # distinct and rising
-    counts: np.ndarray
-
-    @classmethod
-    def of(cls, column: np.ndarray, weights: np.ndarray | None = None) -> Self:
-        """Of the cells that are observed and have a weight."""
-        weights = np.ones(len(column)) if weights is None else weights
-        counted = ~np.isnan(column) & (weights > 0)
-        values, places = np.unique(column[counted], return_inverse=True)
-        return cls(values, np.bincount(places, weights[counted]))
 
     @property
     def shares(self) -> np.ndarray:

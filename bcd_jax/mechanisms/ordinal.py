@@ -9,7 +9,8 @@ from jax import Array
 from scipy import special
 
 from bcd_jax.mechanisms.likelihood import (
-    NoiseShape, Peak,
+    NoiseShape,
+    Peak,
     Rows,
     coupled_information,
     normal_shape,

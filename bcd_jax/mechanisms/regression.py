@@ -56,7 +56,7 @@ class RegressionEvidence:
         self._names, self._pool, self._weights = table.names, pool, table.weights
         self._causes = [model.cause for model in self.models]
         # A column does not follow its parents in the rows where it was set.
-        self._used = (table.weights * ~table.intervened.T).astype(np.float32)
+        self.used = (table.weights * ~table.intervened.T).astype(np.float32)
         if table.observed.all():
             self._take(table.values)
 
@@ -68,13 +68,13 @@ class RegressionEvidence:
     def on_rows(self, rows: np.ndarray) -> Self:
         """Besides a mask, `rows` may be the share of its weight that each row keeps."""
         other = copy.copy(self)
-        other._used, other._hints, other._mechanisms = np.float32(self._used * rows), {}, {}
+        other.used, other._hints, other._mechanisms = np.float32(self.used * rows), {}, {}
         return other
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         def keep(family: Family, fit: Fit) -> Array:
             # Keeping these now costs far less than fitting some of the families again.
-            classes, used = self.models[family.child].effect.classes, self._used[family.child]
+            classes, used = self.models[family.child].effect.classes, self.used[family.child]
             self._hints[family] = screen.promising(np.asarray(fit.residuals), classes, used)
             if len(self._mechanisms) < _MOST_KEPT:
                 self._mechanisms[family] = self._mechanism(family, fit)
@@ -83,6 +83,9 @@ class RegressionEvidence:
         screen = self._screen()
         logs = np.array(self.fit(families, keep), float)
         return np.where(np.isfinite(logs), logs, -np.inf)
+
+    def can_fit(self, family: Family) -> bool:
+        return bool(self._terms(family, self._parents).real <= MOST_TERMS)
 
     def promising(self, families: Sequence[Family]) -> list[list[int]]:
         self.log_evidence([family for family in families if family not in self._hints])
@@ -156,7 +159,7 @@ class RegressionEvidence:
         children = children + children[:1] * (_BATCH - count)
         terms = terms + terms[:1] * (_BATCH - count)
         likelihoods = _stack([self._likelihoods[child] for child in children])
-        batch = likelihoods, self._used[children], _stack(terms)
+        batch = likelihoods, self.used[children], _stack(terms)
         arguments = self._basis, np.int32(size_class(terms[0])), np.int32(count), batch
         fits = jax.device_get(cached_program(fit_batch, FITTING_KERNELS, *arguments)(*arguments))
         return list(map(Fit, *fits))[:count]

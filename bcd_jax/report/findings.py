@@ -21,7 +21,6 @@ _TITLES = {
     "few_rows": "Few rows",
     "many_gaps": "Many gaps",
     "unsure_kind": "A column of unsure kind",
-    "skewed_column": "A skewed column",
     "unsure_direction": "Unsure directions",
     "identifier": "An identifier was left out",
     "uncoded": "A reason for doubt",

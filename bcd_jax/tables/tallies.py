@@ -10,8 +10,10 @@ class Tally(NamedTuple):
     counts: np.ndarray  # [K]
 
     @classmethod
-    def of(cls, numbers: np.ndarray, weights: np.ndarray) -> Self:
-        seen = ~np.isnan(numbers)
+    def of(cls, numbers: np.ndarray, weights: np.ndarray | None = None) -> Self:
+        """Of the cells that are observed and have a weight."""
+        weights = np.ones(len(numbers)) if weights is None else weights
+        seen = ~np.isnan(numbers) & (weights > 0)
         values, places = np.unique(numbers[seen], return_inverse=True)
         return cls(values, np.bincount(places, weights[seen], len(values)))
 

@@ -1,0 +1,60 @@
+"""The plain posterior, redrawn so that each edge is as likely as such edges prove to be true."""
+
+import numpy as np
+
+from bcd_jax._base.findings import Finding
+from bcd_jax.discovery.dependence import Dependence
+from bcd_jax.discovery.doubt import hidden_causes
+from bcd_jax.discovery.doubt.odds import edge_probabilities, fitted_regressions
+from bcd_jax.discovery.doubt.signs import Readings, read_edges
+from bcd_jax.discovery.doubt.trials import try_edges
+from bcd_jax.discovery.fitted_model import distinct_families
+from bcd_jax.discovery.gaps import Completed
+from bcd_jax.graphs.kinds import KINDS, MOMENTS
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.graphs.redraw import redraw
+from bcd_jax.graphs.selection import select
+from bcd_jax.mechanisms.regression import RegressionEvidence
+from bcd_jax.orders.infer import Inferred
+
+
+def doubted(
+    random: np.random.Generator, plain: Completed, known: Constraints, dependence: Dependence
+) -> tuple[Inferred, list[Finding]]:
+    """Its probabilities are those of its samples, so paths and edges are one distribution."""
+    readings = examine(plain, known, dependence)
+    wanted = edge_probabilities(readings, fitted_regressions())
+    wanted, findings = hidden_causes.allow_for(plain.table, known, readings, wanted)
+    old = plain.inferred.samples
+    new = redraw(random, old, _obeying(known, wanted), known)
+    samples = np.where(_can_be_fitted(_regressions(plain), new)[:, None, None], new, old)
+    probabilities = np.stack([*samples, samples.any(axis=0)]).mean(axis=1)
+    return plain.inferred._replace(probabilities=probabilities, samples=samples), findings
+
+
+def examine(plain: Completed, known: Constraints, dependence: Dependence) -> Readings:
+    chances, evidence = plain.inferred.probabilities, _regressions(plain)
+    selected = select(plain.table.names, dict(zip(KINDS, chances, strict=True)), known.before)
+    trials = try_edges(evidence, np.stack([selected[kind] for kind in MOMENTS]))
+    return read_edges(plain.table, evidence.used, dependence, chances[-1], trials)
+
+
+def _regressions(plain: Completed) -> RegressionEvidence:
+    assert isinstance(plain.catalogue.evidence, RegressionEvidence)
+    return plain.catalogue.evidence
+
+
+def _obeying(known: Constraints, wanted: np.ndarray) -> np.ndarray:
+    """A link that can go only one way gives that way all of its probability."""
+    allowed, required = known.allowed.any(axis=0), known.required[-1]
+    wanted = np.where(allowed.T, wanted, wanted + wanted.T) * allowed
+    return np.where(required | required.T, required, wanted)
+
+
+def _can_be_fitted(evidence: RegressionEvidence, samples: np.ndarray) -> np.ndarray:
+    """For each sample. Only causes with dozens of levels can give a family too many terms."""
+    fits = np.ones(samples.shape[1], bool)
+    for child in range(samples.shape[-1]):
+        families, which = distinct_families(samples, child)
+        fits &= np.array(list(map(evidence.can_fit, families)))[which]
+    return fits

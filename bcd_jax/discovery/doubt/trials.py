@@ -1,0 +1,65 @@
+"""What the plain posterior's graph would lose without each edge, or with the edge turned around."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bcd_jax.discovery.fitted_model import families_of
+from bcd_jax.mechanisms.families import Family
+from bcd_jax.mechanisms.laplace import Fit
+from bcd_jax.mechanisms.regression import RegressionEvidence
+from bcd_jax.orders.score import log_scores
+
+_MOST_NATS = 1e4  # stands in for the infinite difference from a family that cannot be fitted
+
+
+class Trials(NamedTuple):
+    """The edges are in the order of `numpy.argwhere`."""
+
+    graphs: np.ndarray  # [2, N, N]  mean and variance
+    gain: np.ndarray  # [edges]  in nats, over leaving the edge out
+    turn_cost: np.ndarray  # [edges]  in nats, of the best reverse edge in its place
+    turned_needs_both: np.ndarray  # [edges]  whether that one moves both mean and variance
+    residuals: list[np.ndarray | None]  # [signals, rows] of each column, if it could be fitted
+
+
+def try_edges(evidence: RegressionEvidence, graphs: np.ndarray) -> Trials:
+    """Prior knowledge is left aside, so that it does not pass for evidence of a link."""
+    families = families_of(*graphs)
+    edges = np.argwhere(graphs.any(axis=0)).tolist()
+    reduced = [families[effect].without(cause) for cause, effect in edges]
+    turned = [_with_parent(evidence, families[cause], effect) for cause, effect in edges]
+
+    def keep(family: Family, fit: Fit) -> tuple[float, np.ndarray | None]:
+        signals = max(evidence.models[family.child].effect.classes, 1)
+        is_own = family == families[family.child]
+        return float(fit.log_evidence), np.array(fit.residuals[:signals], float) if is_own else None
+
+    tried = sorted(filter(evidence.can_fit, set(families).union(reduced, *turned)))
+    fits = zip(tried, evidence.fit(tried, keep), strict=True)
+    fitted = {family: fit for family, fit in fits if fit and np.isfinite(fit[0])}
+
+    def score(family: Family) -> float:
+        log_evidence = (
+            fitted[family][0] if family in fitted else -_MOST_NATS * len(evidence.used[0])
+        )
+        return float(log_scores([family], np.array([log_evidence]), len(families))[0])
+
+    best = [max(options, key=score) for options in turned]
+    gain = np.array([score(families[one.child]) - score(one) for one in reduced])
+    turned_gain = np.array([score(one) - score(families[one.child]) for one in best])
+    both = [one.mean & one.variance & 1 << edge[1] for one, edge in zip(best, edges, strict=True)]
+    return Trials(
+        graphs,
+        gain.clip(0, _MOST_NATS),
+        (gain - turned_gain).clip(0, _MOST_NATS),
+        np.array(list(map(bool, both)), bool),
+        [fitted[family][1] if family in fitted else None for family in families],
+    )
+
+
+def _with_parent(evidence: RegressionEvidence, family: Family, parent: int) -> list[Family]:
+    """In each role that it can have."""
+    child, mean, variance = family
+    roles = [(1, 0), (0, 1), (1, 1)] if evidence.has_spread[child] else [(1, 0)]
+    return [Family(child, mean | m << parent, variance | v << parent) for m, v in roles]
