@@ -27,7 +27,8 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE, skill
 from benchmarks.wrong_models import TARGET, simulate
 
-_FIRST_SMALL, _SMALL_FOR_EACH = 100_000, 3  # tables of two or three columns cost next to nothing
+# The seeds of each size. Tables of two or three columns cost next to nothing, and wide ones most.
+_USUAL, _WIDE, _SMALL = range(800), range(50_000, 50_100), range(100_000, 102_400)
 _SOUND_WEIGHT = 2.5  # with which tables that have no fault make up half of all
 _PRIOR_SPREAD = 0.15  # of the log-odds that one standard deviation of a sign adds
 _FOLDS = 5
@@ -48,9 +49,11 @@ class Example(NamedTuple):
 
 
 def size(seed: int) -> tuple[int, int]:
-    """Columns and rows. Wide tables are kept short, for the time that they take."""
+    """Columns and rows."""
     random = np.random.default_rng([seed, 1])
-    if seed >= _FIRST_SMALL:
+    if seed in _WIDE:
+        return int(random.choice([16, 20, 24])), int(random.choice([250, 500, 500, 1000]))
+    if seed in _SMALL:
         columns = random.choice([2, 3], p=[0.8, 0.2])
         shares = [0.15, 0.25, 0.22, 0.2, 0.12, 0.06]
         return int(columns), int(random.choice([100, 250, 500, 1000, 3000, 10_000], p=shares))
@@ -166,7 +169,7 @@ def report(examples: Sequence[Example]) -> None:
     """Each table is judged by weights that were fitted without it."""
     folds = [fit([one for one in examples if one.seed % _FOLDS != k]) for k in range(_FOLDS)]
     for sound in True, False:
-        chosen = [one for one in examples if one.sound == sound and one.seed < _FIRST_SMALL]
+        chosen = [one for one in examples if one.sound == sound and one.seed not in _SMALL]
         chosen = [one for one in chosen if one.truth.any()]
         truths = [one.truth[~np.eye(len(one.truth), dtype=bool)] for one in chosen]
         plain = [one.readings.plain for one in chosen]
@@ -183,13 +186,11 @@ def report(examples: Sequence[Example]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=800, help="of 4 to 16 columns")
     parser.add_argument("--out", type=Path, default=Path("results/doubt"), metavar="DIR")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    small = range(_FIRST_SMALL, _FIRST_SMALL + _SMALL_FOR_EACH * arguments.tables)
     examples = []
-    for seed in (*range(arguments.tables), *small):
+    for seed in (*_USUAL, *_WIDE, *_SMALL):
         if not (file := arguments.out / f"{seed}.pickle").is_file():
             found = example(seed)
             file.write_bytes(pickle.dumps(tuple(found) if found else None))

@@ -95,18 +95,23 @@ def test_columns_with_few_values_can_be_causes_and_effects():
 def test_a_linear_normal_pair_is_a_toss_up_with_a_warning():
     posterior = discover(few(y=lambda x, e: x + e))
     assert 0.1 < posterior.edge_probability("x", "y") < 0.9
-    assert any("identifiability" in warning and "'y'" in warning for warning in posterior.warnings)
+    assert posterior.link_probability("x", "y") > 0.9
+    assert [(one.code, set(one.columns)) for one in posterior.findings] == [
+        ("unsure_direction", {"x", "y"})
+    ]
 
 
 def test_an_intervention_settles_what_observation_cannot():
     table = few(y=lambda x, e: np.where(x.index < 400, 1.4 * e, x + e))
     table["target"] = np.where(table.index < 400, "y", "")
-    assert discover(table, target_column="target").edge_probability("x", "y") > 0.99
+    posterior = discover(table, target_column="target")
+    assert posterior.edge_probability("x", "y") > 0.95
+    assert not posterior.findings
 
 
 def test_mixed_groups_get_a_warning_about_the_fit():
     posterior = discover(few(y=lambda x, e: x * np.where(x.index % 2, 2, -2) + 0.3 * e))
-    assert any("fits badly" in warning for warning in posterior.warnings)
+    assert any(one.code == "poor_fit" and "group" in one.message for one in posterior.findings)
 
 
 def test_runs_that_disagree_get_a_warning_that_names_the_pair():

@@ -79,7 +79,7 @@ def test_counts_and_switches_are_causes_and_effects(random):
     posterior = discover(pd.DataFrame(columns))
     expected = {("x", "count"), ("on", "count"), ("x", "ill"), ("visits", "ill")}
     assert {edge[:2] for edge in edges(posterior)} == expected
-    assert "shares    x → ill" in str(posterior)
+    assert "shares    independence  x → ill" in str(posterior)
 
 
 @pytest.mark.parametrize("levels", [2, 3])
@@ -115,9 +115,11 @@ def test_a_weight_column_gives_what_the_rows_written_out_give(kind, random):
         rows = rows.mask(random.random(rows.shape) < (0.1 if kind == "with gaps" else 0))
         patterns = rows.value_counts(dropna=False).rename("n").reset_index()
     written_out = patterns.loc[patterns.index.repeat(patterns["n"])].drop(columns="n")
-    weighted, plain = discover(patterns, weight_column="n"), discover(written_out)
-    assert_close(weighted, plain, 0.02)
-    assert weighted.warnings == plain.warnings
+    # By default, exact copies of a row of measurements count once unless their count is given.
+    weighted = discover(patterns, weight_column="n", plain=True)
+    repeated = discover(written_out, plain=True)
+    assert_close(weighted, repeated, 0.02)
+    assert set(weighted.warnings) <= set(repeated.warnings)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.3])

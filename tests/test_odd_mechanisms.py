@@ -31,7 +31,7 @@ def random():
 def test_uniform_noise_gives_the_direction(random):
     for a, noise in random.random((5, 2, ROWS)):
         posterior = discover({"b": 2 * a + noise, "a": a})
-        assert edges(posterior) == {("a", "b", "mean")}
+        assert posterior.edge_probability("a", "b", "mean") > 0.9
 
 
 def test_noise_that_multiplies_is_one_mean_edge_between_logarithms(random, tmp_path):

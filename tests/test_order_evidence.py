@@ -87,7 +87,8 @@ def test_laplace_agrees_with_importance_sampling():
     @jax.jit
     def evidence(table, child, free):
         found = laplace.fit_family(table, 0, child, used, free)
-        return found.log_evidence - child.noise_shape(found.residuals, used).log_bayes_factor
+        # Normal noise gains nothing from sharp ends, so only the lumpy form is taken out.
+        return found.log_evidence - child.lumpy_shape(found.residuals, used).log_bayes_factor
 
     slope, level = np.polyfit(*columns, 1)
     centre = np.array([level, np.log(np.std(columns[1] - slope * columns[0])), slope])

@@ -37,7 +37,7 @@ def redraw(
         linked[:, a, b] = linked[:, b, a] = kept
 
     new, paths = np.zeros_like(old), _Paths(known.before, count)
-    allowed = known.allowed.any(axis=0)
+    allowed = known.allowed[0] | known.allowed[1]
 
     def objection(rows: np.ndarray, cause: int, effect: int) -> np.ndarray:
         apart = new[rows, :, effect] & ~linked[rows, :, cause]

@@ -42,7 +42,7 @@ def read_edges(
     counted = used.sum(axis=1, dtype=float).clip(1)[np.nonzero(graph)[1]]
     leftovers = np.array([measured.forwards, measured.backwards])
     forwards, backwards = np.log(leftovers + 0.01 + 8 / counted)
-    moves_both = 1.0 * trials.graphs.all(axis=0)[graph]
+    moves_both = 1.0 * (trials.graphs[0] & trials.graphs[1])[graph]
 
     own = _of_the_fit(trials, measured, counted) | _of_the_place(table, graph, measured.strength)
     own |= {
