@@ -28,7 +28,7 @@ from bcd_jax.graphs.metrics import SURE, skill
 from benchmarks.wrong_models import TARGET, simulate
 
 # The seeds of each size. Tables of two or three columns cost next to nothing, and wide ones most.
-_USUAL, _WIDE, _SMALL = range(800), range(50_000, 50_100), range(100_000, 102_400)
+_USUAL, _WIDE, _SMALL = range(800), range(50_000, 50_030), range(100_000, 102_400)
 _SOUND_WEIGHT = 2.5  # with which tables that have no fault make up half of all
 _PRIOR_SPREAD = 0.15  # of the log-odds that one standard deviation of a sign adds
 _FOLDS = 5

@@ -57,7 +57,8 @@ def read_edges(
         "noise": (backwards - forwards).clip(-2.5, 2.5),
         "simpler": trials.turned_needs_both - moves_both,
     }
-    return Readings(graph, plain, rows, _with_the_table(own, len(graph), counted), leads)
+    signs = _with_the_table(own, len(graph), counted) | _of_the_relatives(graph, own)
+    return Readings(graph, plain, rows, signs, leads)
 
 
 def log_rows(rows: np.ndarray | float) -> np.ndarray:
@@ -100,6 +101,25 @@ def _of_the_place(table: Table, graph: np.ndarray, strength: np.ndarray) -> Sign
         "has_only_shares": 1.0 * (only_shares[causes] | only_shares[effects]),
         "fixed_by_colliders": 1.0 * (grounds[graph] == INDEPENDENCE),
         "fixed_by_experiment": 1.0 * (grounds[graph] == EXPERIMENT),
+    }
+
+
+def _of_the_relatives(graph: np.ndarray, own: Signs) -> Signs:
+    """An edge beside its effect's other edges, and the columns that both of its ends touch."""
+    effects, edges = np.nonzero(graph)[1], 1.0 * graph
+
+    def behind_the_best(sign: np.ndarray) -> np.ndarray:
+        best = np.full(len(graph), -np.inf)
+        np.maximum.at(best, effects, sign)
+        return best[effects] - sign
+
+    return {
+        "best_parent": 1.0 * (behind_the_best(own["faint"]) == 0),
+        "fainter_than_best_parent": behind_the_best(own["faint"]).clip(max=3),
+        "weaker_than_best_parent": behind_the_best(own["strength"]).clip(max=2),
+        "shared_parents": np.log1p(edges.T @ edges)[graph],
+        "mediators": np.log1p(edges @ edges)[graph],
+        "shared_children": np.log1p(edges @ edges.T)[graph],
     }
 
 
