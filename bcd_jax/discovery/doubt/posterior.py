@@ -1,5 +1,8 @@
 """The plain posterior, redrawn so that each edge is as likely as such edges prove to be true."""
 
+import dataclasses
+from collections.abc import Sequence
+
 import numpy as np
 
 from bcd_jax._base.findings import Finding
@@ -14,8 +17,10 @@ from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.redraw import redraw
 from bcd_jax.graphs.selection import select
+from bcd_jax.mechanisms.columns import ColumnModel
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.infer import Inferred
+from bcd_jax.tables.table import Table
 
 
 def doubted(
@@ -36,7 +41,15 @@ def examine(plain: Completed, known: Constraints, dependence: Dependence) -> Rea
     chances, evidence = plain.inferred.probabilities, _regressions(plain)
     selected = select(plain.table.names, dict(zip(KINDS, chances, strict=True)), known.before)
     trials = try_edges(evidence, np.stack([selected[kind] for kind in MOMENTS]))
-    return read_edges(plain.table, evidence.used, dependence, chances[-1], trials)
+    table = as_modelled(plain.table, evidence.models)
+    return read_edges(table, evidence.used, dependence, chances[-1], trials)
+
+
+def as_modelled(table: Table, models: Sequence[ColumnModel]) -> Table:
+    """With the logarithms that the mechanisms take."""
+    values, logarithmic = table.values.copy(), [model.logarithmic for model in models]
+    values[:, logarithmic] = np.log(values[:, logarithmic].clip(np.finfo(float).tiny))
+    return dataclasses.replace(table, values=values)
 
 
 def _regressions(plain: Completed) -> RegressionEvidence:

@@ -31,7 +31,8 @@ def try_edges(evidence: RegressionEvidence, graphs: np.ndarray) -> Trials:
     turned = [_with_parent(evidence, families[cause], effect) for cause, effect in edges]
 
     def keep(family: Family, fit: Fit) -> tuple[float, np.ndarray | None]:
-        signals = max(evidence.models[family.child].effect.classes, 1)
+        # The residuals of a column's classes add up to zero, so the last says nothing.
+        signals = max(evidence.models[family.child].effect.classes - 1, 1)
         is_own = family == families[family.child]
         return float(fit.log_evidence), np.array(fit.residuals[:signals], float) if is_own else None
 
