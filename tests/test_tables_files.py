@@ -386,7 +386,9 @@ def test_the_public_tables_are_read_as_pandas_reads_them(shared_data):
         separator = "\t" if path.suffix == ".txt" else ","
         frame = pd.read_csv(path, sep=separator)
         table = read_table(path)
-        assert (table.names, table.kind, warnings(table)) == (tuple(frame), "continuous", ())
+        assert (table.names, table.kind) == (tuple(frame), "continuous")
+        # Sachs has floors, for one. Nothing else is amiss in these tables.
+        assert {finding.code for finding in table.findings} <= {"suspect_value"}
         np.testing.assert_allclose(table.numbers(), frame, rtol=1e-14)
 
 

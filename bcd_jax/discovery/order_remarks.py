@@ -29,6 +29,11 @@ def notes(setting: Setting, found: Inferred, imputations: int) -> Iterator[str]:
             "The probabilities allow for the model being wrong, as far as simulated tables show "
             "how that looks. The option plain gives those that take it to be right."
         )
+    else:
+        yield (
+            "The probabilities take the model to be right. A hidden cause, a noisy measurement or "
+            "rows that depend on each other can make a wrong edge look sure."
+        )
     if imputations:
         yield (
             f"The probabilities are an average over {counted(imputations, 'draw')} of the missing "

@@ -19,6 +19,20 @@ Signs = dict[str, np.ndarray]
 
 _FEW_EDGES = 2  # of no account, added to a table's mean so that one edge does not set it
 _MOST_ROWS = 2500  # beyond which a direction gains nothing from more of them
+_PRODUCTS = (
+    # The more rows, and the sharper the relations, the fainter a misfit that makes an edge.
+    ("faint", "rows"),
+    ("strength", "table_turn_cost_a_row"),
+    ("explained_by_others", "table_turn_cost_a_row"),
+    # Colliders can direct a straight line, whose shape says nothing.
+    ("fixed_by_colliders", "straight"),
+    ("fixed_by_colliders", "trend"),
+    ("fixed_by_colliders", "turn_cost"),
+    # A table's mean says the more, the wider the table is.
+    ("columns", "table_misfit"),
+    ("columns", "table_in_triangle"),
+    ("columns", "table_explained_by_others"),
+)
 
 
 class Readings(NamedTuple):
@@ -128,19 +142,15 @@ def _with_the_table(own: Signs, columns: int, rows: np.ndarray) -> Signs:
     one = np.ones(len(rows))
     means = {f"table_{name}": one * x.sum() / (len(x) + _FEW_EDGES) for name, x in own.items()}
     means["table_misfit"] = means["table_misfit"].clip(max=0.5)
-    sharp = means["table_turn_cost_a_row"]
-    return {
+    signs = {
         "constant": one,
         **own,
         **means,
         "rows": log_rows(rows),
         "columns": one * np.log(min(columns, 16) / 8),
         "density": one * np.log(min(len(rows) / columns, 4) + 0.5),
-        # The more rows, and the sharper the relations, the fainter a misfit that makes an edge.
-        "faint_by_rows": own["faint"] * log_rows(rows),
-        "strength_by_sharpness": own["strength"] * sharp,
-        "explained_by_sharpness": own["explained_by_others"] * sharp,
     }
+    return signs | {f"{a} * {b}": signs[a] * signs[b] for a, b in _PRODUCTS}
 
 
 def _widest_detour(strengths: np.ndarray, start: int, end: int) -> float:
