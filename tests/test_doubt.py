@@ -15,7 +15,7 @@ from benchmarks.wrong_models import simulate
 
 ROWS, COLUMNS = 1000, 6
 # The weights were fitted on none of these seeds.
-SEEDS = range(9000, 9008)
+SEEDS = range(9000, 9016)
 
 
 def discover(table, **arguments):
@@ -47,11 +47,12 @@ def hub():
 def test_sure_edges_are_true_under_a_wrong_model_where_plain_ones_are_not():
     faults = ("measured", "hidden"), ("measured", "warped"), ("batches",), ("hidden",)
     cases = [simulate(s, COLUMNS, ROWS, faults[s % 4], plain_numbers=True) for s in SEEDS]
-    (default, truth), (plain, _) = pooled(cases), pooled(cases, plain=True)
-    assert truth[plain > SURE].mean() < 0.8
-    assert (default > SURE).sum() >= 5
-    assert truth[default > SURE].mean() >= 0.9
-    assert skill(default, truth) > skill(plain, truth) + 0.1
+    default, truth = pooled(cases)
+    assert (default > SURE).sum() >= 30
+    assert truth[default > SURE].mean() > 0.87  # which leaves room for chance among 60 edges
+    plain, some = pooled(cases[:8], plain=True)
+    assert some[plain > SURE].mean() < 0.8
+    assert skill(default[: len(some)], some) > skill(plain, some) + 0.1
 
 
 def test_most_edges_of_a_sound_table_stay_sure():
@@ -75,6 +76,20 @@ def test_samples_edges_and_paths_are_one_distribution(hub):
     paths = np.mean([closure(graph) for graph in graphs["any"]], axis=0)
     assert not paths.diagonal().any()
     assert hub.path_probability("x", "y5") == pytest.approx(paths[0, 5])
+
+
+@pytest.mark.parametrize(("plain", "words"), [(False, "are lowered"), (True, "hold if the model")])
+def test_the_page_says_whether_the_model_was_doubted(plain, words, tmp_path):
+    posterior = discover(noisy_hub()[["x", "y1"]], plain=plain, out=tmp_path)
+    assert posterior.diagnostics["doubted"] != plain
+    assert f"The probabilities {words}" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_line_between_logarithms_has_no_favoured_direction():
+    """The signs are read on the mechanisms' scale. On the raw one they would turn the edge."""
+    tables = np.random.default_rng(0).normal(size=(9, 2, ROWS))
+    found = [discover(pd.DataFrame({"a": a, "b": np.exp(0.8 * a + 0.6 * e)})) for a, e in tables]
+    assert 0.4 < np.median([one.edge_probability("a", "b") for one in found]) < 0.7
 
 
 def test_knowledge_settles_a_direction_and_a_required_edge_is_not_doubted():

@@ -73,6 +73,7 @@ class Order(Options, kw_only=True):
 
         findings = [*doubts, *order_remarks.findings(setting, found)]
         diagnostics: dict[str, object] = {"families": found.families, "exact": found.chains is None}
+        diagnostics["doubted"] = setting.doubting
         if imputations:
             diagnostics["imputations"] = imputations
         if found.chains is not None:

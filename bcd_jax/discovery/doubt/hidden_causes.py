@@ -33,7 +33,7 @@ def allow_for(
         findings.append(_finding(table, pairs, message, None))
     if (surplus := _surplus_links(readings, wanted) & unknown).sum() >= _LEAST_SURPLUS:
         message = (
-            "The columns of {} go together, but weakly beside the links around them, so those "
+            "The pairs {} go together, but weakly beside the links around them, so those "
             "edges are left in doubt. That is how columns look that share a cause which is "
             "missing, such as a batch, or which is measured with error. If there is one, add it "
             "as a column, or average repeated measurements of it."
