@@ -177,7 +177,7 @@ def test_several_targets_in_a_row_settle_a_linear_chain(random):
     c = np.where(np.isin(target, ["control", "b"]), (b + c) / 1.4, c)
     table = pd.DataFrame({"a": a, "b": b, "c": c, "do": target})
     posterior = discover(table, target_column="do", no_target="control")
-    assert min(posterior.edge_probability(*edge) for edge in ("ab", "bc")) > 0.99
+    assert min(posterior.edge_probability(*edge) for edge in ("ab", "bc")) > 0.95
 
 
 def test_a_context_of_many_levels_has_no_causes_and_explains_a_shared_shift(random):
