@@ -116,7 +116,7 @@ def test_a_packed_model_is_the_same_model(table, fitted, counted):
     assert list(map(type, again.mechanisms)) == list(map(type, model.mechanisms))
 
 
-@pytest.mark.parametrize("name", ["mixed", "counts"])
+@pytest.mark.parametrize("name", ["mixed", "counts", "scales"])
 def test_format_2_keeps_opening_whole(name, tmp_path):
     """The file beside each fixture holds what it gave when it was made."""
     file = FIXTURES / f"posterior_format_2_{name}.nc"
