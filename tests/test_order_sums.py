@@ -13,7 +13,6 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.families import Family, as_flags
 from bcd_jax.orders import parent_sets
-from bcd_jax.orders.catalogue import Catalogue
 from bcd_jax.orders.chains import Chains
 from bcd_jax.orders.equivalence import even_out
 from bcd_jax.orders.exact import Exact
@@ -25,7 +24,7 @@ POOL = ThreadPoolExecutor(2)
 def inferred(evidence, known, seed, pool, samples=1000, sweeps=200, use_chains=False):
     random = np.random.default_rng(seed)
     orders = Chains(random, known.before, sweeps, pool) if use_chains else Exact(random)
-    return infer(Catalogue(evidence, known), known, random, orders, samples)
+    return infer(evidence, known, random, orders, samples)
 
 
 class Arbitrary:

@@ -44,7 +44,7 @@ class Completed(NamedTuple):
     """A table without gaps, and its posterior."""
 
     table: Table
-    catalogue: Catalogue
+    evidence: Evidence
     inferred: Inferred
 
 
@@ -94,7 +94,7 @@ def completed_posteriors(
         found = summarise(catalogue, known, random, orders, len(samples))
         families = families_of(*found.samples[:, 0])
         found = found._replace(families=weighed, settled=settled)
-        yield Completed(dataclasses.replace(table, values=values), catalogue, found)
+        yield Completed(dataclasses.replace(table, values=values), catalogue.evidence, found)
 
 
 def _supported(family: Family, table: Table, catalogue: Catalogue) -> Family:

@@ -12,6 +12,7 @@ from bcd_jax.discovery.fitted_model import families_of
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import SHAPE, open_directions, possible_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.continuous import ContinuousEffect
 from bcd_jax.mechanisms.families import Family, members
@@ -24,7 +25,6 @@ from bcd_jax.tables.table import NOMINAL, Table
 _FALSE_ALARMS = 0.01  # the chance of a warning about fit when the model is right
 _LEAST_MISFIT = 0.03  # share of the residuals' variation. With many rows, any model is wrong
 _GROSS_MISFIT = 0.15  # which is plain in a scatter plot, and worth saying even beside sure edges
-_SURE = 0.9
 _CAUSES = ("hidden_cause", "dependent_rows", "duplicate_rows", "suspect_value", "derived_column")
 _MOMENTS = 4  # mean, spread, skew and tails
 _ROWS_IN_CELL, _MOST_CELLS = 20, 36  # of a grid, so that its χ² test holds and keeps its power
@@ -57,7 +57,7 @@ def check_model(
     ]
     named = {name for f in (*table.findings, *earlier) if f.code in _CAUSES for name in f.columns}
     unexplained = [family for family in families if table.names[family.child] not in named]
-    shaky = selected["any"] & (chances < _SURE)
+    shaky = selected["any"] & (chances < SURE)
     least = np.where(shaky.any(axis=0) | (not doubting), _LEAST_MISFIT, _GROSS_MISFIT)
 
     grounds = possible_grounds(selected["any"], known, target_sets(table.intervened))

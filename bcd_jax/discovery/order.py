@@ -20,7 +20,6 @@ from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders import exact
-from bcd_jax.orders.catalogue import Catalogue
 from bcd_jax.orders.infer import infer, order_sampler
 from bcd_jax.tables.table import NOMINAL
 
@@ -65,7 +64,7 @@ class Order(Options, kw_only=True):
             if setting.doubting:
                 task.say("weighing how far the model can be trusted")
                 inferred, doubts = doubted(random, last, task.known, setting.dependence)
-            builder.add(last.catalogue.evidence, inferred.samples)
+            builder.add(last.evidence, inferred.samples)
             each.append(inferred)
         found = gaps.pooled(each)
         samples = dict(zip(MOMENTS, found.samples, strict=True))
@@ -82,9 +81,9 @@ class Order(Options, kw_only=True):
                 table.names, found.chains, "chains", advice
             )
             findings += unsettled
-        if isinstance(fitted := last.catalogue.evidence, RegressionEvidence):
+        if isinstance(last.evidence, RegressionEvidence):
             findings += check_model(
-                last.table, task.known, fitted, graphs, findings, setting.doubting
+                last.table, task.known, last.evidence, graphs, findings, setting.doubting
             )
         if table.kind == "categorical":  # whose columns have no mean or variance to speak of
             graphs = task.graphs(
@@ -120,6 +119,5 @@ class Order(Options, kw_only=True):
             orders = order_sampler(random, task.known, sweeps, task.pool)
             return gaps.completed_posteriors(task, setting.evidence, random, orders, imputations)
         orders = order_sampler(random, task.known, self.sweeps, task.pool)
-        catalogue = Catalogue(setting.evidence, task.known)
-        found = infer(catalogue, task.known, random, orders, SAMPLES, task.say)
-        return [gaps.Completed(task.table, catalogue, found)]
+        found = infer(setting.evidence, task.known, random, orders, SAMPLES, task.say)
+        return [gaps.Completed(task.table, setting.evidence, found)]

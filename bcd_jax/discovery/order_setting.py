@@ -26,9 +26,7 @@ class Setting(NamedTuple):
     evidence: Evidence
     dependence: Dependence
     factors: tuple[str, ...]  # of a designed grid, which get no causes
-    # Whether the posterior allows for a wrong model. Counts fit any table of labels, so they have
-    # no form to be wrong about.
-    doubting: bool
+    doubting: bool  # whether the posterior allows for a wrong model, which needs regressions
 
     @classmethod
     def of(cls, task: Task, evidence_of: Callable[[Task], Evidence], plain: bool) -> Self:

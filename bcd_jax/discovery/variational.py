@@ -49,9 +49,8 @@ class Restarts(Variational, kw_only=True):
     def find(self, task: Task) -> Found:
         _require_numbers(task.table)
         task = dataclasses.replace(task, table=task.table.written_out())
-        evidence = task.regression(
-            raw_scales=True
-        )  # now, so that a table too large for it is refused before training
+        # Made now, so that a table too large for it is refused before training.
+        evidence = task.regression(raw_scales=True)
         settings, problem = jax.tree.map(np.float32, self), self._problem(task)
         width = _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else self.restarts
         # A last batch that is not full is padded, since another shape would compile again.

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.graphs.metrics import SURE
 
 # How much each thing counts for a direction. Each outweighs all those after it, and luck, which is
 # below 1. A new collider would claim an independence that the table has not shown.
@@ -17,7 +18,6 @@ _IMPOSSIBLE, _NEW_COLLIDER, _AS_BEFORE = 8, 4, 1
 # Samples share their luck in this many groups. That is enough for pairs to look independent, and
 # it bounds the number of different families, each of which needs a fit.
 _LUCK_GROUPS = 50
-_SURE = 0.9  # edges from this probability are directed first, so that no cycle forces them
 
 
 def redraw(
@@ -75,15 +75,16 @@ def _top(merit: np.ndarray, count: int) -> np.ndarray:
 def _connected_order(wanted: np.ndarray, least: float) -> Iterator[tuple[int, int]]:
     """The pairs whose link has at least this probability, the likeliest edges first.
 
-    Among the likely links that are not sure, one that touches an earlier one goes next. A chain is
-    then directed from one place outwards, and its parts do not meet head to head.
+    Sure edges go first, so that no cycle forces them. Among the other likely links, one that
+    touches an earlier one goes next. A chain is then directed from one place outwards, and its
+    parts do not meet head to head.
     """
     link, lead = wanted + wanted.T, np.maximum(wanted, wanted.T)
     pairs = sorted(np.argwhere(np.triu(link > least)).tolist(), key=lambda pair: -lead[*pair])
     likely = [(a, b) for a, b in pairs if link[a, b] > 0.5]
     touched: set[int] = set()
     while likely:
-        ready = (pair for pair in likely if lead[pair] > _SURE or touched.intersection(pair))
+        ready = (pair for pair in likely if lead[pair] > SURE or touched.intersection(pair))
         likely.remove(pair := next(ready, likely[0]))
         touched.update(pair)
         yield pair

@@ -8,6 +8,7 @@ import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms.families import as_flags
+from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders import exact
 from bcd_jax.orders.catalogue import Catalogue, LocalScores
 from bcd_jax.orders.chains import Chains
@@ -27,7 +28,7 @@ class Inferred(NamedTuple):
 
 
 def infer(
-    catalogue: Catalogue,
+    evidence: Evidence,
     known: Constraints,
     random: np.random.Generator,
     orders: OrderSampler,
@@ -35,6 +36,7 @@ def infer(
     say: Callable[[str], None] = lambda words: None,
 ) -> Inferred:
     """The posterior with a uniform prior over the allowed orders."""
+    catalogue = Catalogue(evidence, known)
     settled = search(catalogue, orders, say)
     say("summing over orders")
     return summarise(catalogue, known, random, orders, samples)._replace(settled=settled)

@@ -5,7 +5,6 @@ import numpy as np
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.discovery.doubt.signs import Readings
-from bcd_jax.graphs.grounds import EXPERIMENT, possible_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.mechanisms.marginal import standardise
@@ -57,13 +56,13 @@ def _surplus_links(readings: Readings, wanted: np.ndarray) -> np.ndarray:
 
 
 def _confounded_pairs(table: Table, graph: np.ndarray) -> np.ndarray:
-    """Among the edges [N, N] between two numbers that have no other causes."""
+    """Among the edges [N, N] between two numbers that have no other causes and were never set."""
     numbers = np.array([column.kind == CONTINUOUS for column in table.columns])
-    grounds = possible_grounds(graph, Constraints.none(len(graph)), target_sets(table.intervened))
+    numbers &= ~table.intervened.any(axis=0)
     parents = graph.sum(axis=0)
     lone = graph & np.outer(numbers & (parents == 0), numbers & (parents == 1))
     found = np.zeros_like(graph)
-    for pair in np.argwhere(lone & (grounds != EXPERIMENT) & ~table.intervened.any(axis=0)):
+    for pair in np.argwhere(lone):
         columns = np.array(list(map(standardise, table.values.T[pair])))
         found[*pair] = looks_confounded(columns, table.weights)
     return found

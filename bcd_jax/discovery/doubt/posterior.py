@@ -41,11 +41,11 @@ def examine(plain: Completed, known: Constraints, dependence: Dependence) -> Rea
     chances, evidence = plain.inferred.probabilities, _regressions(plain)
     selected = select(plain.table.names, dict(zip(KINDS, chances, strict=True)), known.before)
     trials = try_edges(evidence, np.stack([selected[kind] for kind in MOMENTS]))
-    table = as_modelled(plain.table, evidence.models)
+    table = _as_modelled(plain.table, evidence.models)
     return read_edges(table, evidence.used, dependence, chances[-1], trials)
 
 
-def as_modelled(table: Table, models: Sequence[ColumnModel]) -> Table:
+def _as_modelled(table: Table, models: Sequence[ColumnModel]) -> Table:
     """With the logarithms that the mechanisms take."""
     values, logarithmic = table.values.copy(), [model.logarithmic for model in models]
     values[:, logarithmic] = np.log(values[:, logarithmic].clip(np.finfo(float).tiny))
@@ -53,8 +53,8 @@ def as_modelled(table: Table, models: Sequence[ColumnModel]) -> Table:
 
 
 def _regressions(plain: Completed) -> RegressionEvidence:
-    assert isinstance(plain.catalogue.evidence, RegressionEvidence)
-    return plain.catalogue.evidence
+    assert isinstance(plain.evidence, RegressionEvidence)
+    return plain.evidence
 
 
 def _obeying(known: Constraints, wanted: np.ndarray) -> np.ndarray:

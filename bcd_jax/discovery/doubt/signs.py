@@ -98,10 +98,8 @@ def _of_the_fit(trials: Trials, measured: Pairs, rows: np.ndarray) -> Signs:
 def _of_the_place(table: Table, graph: np.ndarray, strength: np.ndarray) -> Signs:
     causes, effects = np.nonzero(graph)
     linked, strengths = graph | graph.T, np.zeros(graph.shape)
-    strengths[graph] = strength
-    detour = np.array(
-        [_widest_detour(strengths + strengths.T, *edge) for edge in np.argwhere(graph)]
-    )
+    strengths[graph] = strengths.T[graph] = strength
+    detour = np.array([_widest_detour(strengths, *edge) for edge in np.argwhere(graph)])
     grounds = possible_grounds(graph, Constraints.none(len(graph)), target_sets(table.intervened))
     only_shares = np.array([column.has_only_shares for column in table.columns])
     has_levels = np.array([column.kind != CONTINUOUS for column in table.columns])

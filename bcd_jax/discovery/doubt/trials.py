@@ -36,7 +36,7 @@ def try_edges(evidence: RegressionEvidence, graphs: np.ndarray) -> Trials:
         is_own = family == families[family.child]
         return float(fit.log_evidence), np.array(fit.residuals[:signals], float) if is_own else None
 
-    tried = sorted(filter(evidence.can_fit, set(families).union(reduced, *turned)))
+    tried = sorted(set(families).union(reduced, *turned))
     fits = zip(tried, evidence.fit(tried, keep), strict=True)
     fitted = {family: fit for family, fit in fits if fit and np.isfinite(fit[0])}
 
