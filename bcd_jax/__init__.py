@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     from bcd_jax import biases, learners, simulate, training
     from bcd_jax.api.audit import audit
     from bcd_jax.api.discover import discover
+    from bcd_jax.api.effect import effect
+    from bcd_jax.api.effect_result import Effect
     from bcd_jax.api.estimator import CausalDiscovery
     from bcd_jax.api.posterior import Posterior, load_posterior
     from bcd_jax.api.reproduce import reproduce
     from bcd_jax.api.score import score
+    from bcd_jax.api.suggest import suggest
     from bcd_jax.api.sweep import sweep
     from bcd_jax.audits.data import audit_data
     from bcd_jax.files.sweeps.storage import load_sweep
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CausalDiscovery",
+    "Effect",
     "Finding",
     "InputError",
     "Knowledge",
@@ -38,6 +42,7 @@ __all__ = [
     "audit_data",
     "biases",
     "discover",
+    "effect",
     "learners",
     "load_posterior",
     "load_sweep",
@@ -45,6 +50,7 @@ __all__ = [
     "reproduce",
     "score",
     "simulate",
+    "suggest",
     "summarize",
     "sweep",
     "training",
@@ -53,16 +59,19 @@ __all__ = [
 # Imported on first use, so that `bcd --help` waits for neither JAX nor matplotlib.
 _MODULE_OF = {
     "CausalDiscovery": "api.estimator",
+    "Effect": "api.effect_result",
     "Knowledge": "graphs.knowledge",
     "Posterior": "api.posterior",
     "audit": "api.audit",
     "audit_data": "audits.data",
     "discover": "api.discover",
+    "effect": "api.effect",
     "load_posterior": "api.posterior",
     "load_sweep": "files.sweeps.storage",
     "plot_sweep": "report.curves",
     "reproduce": "api.reproduce",
     "score": "api.score",
+    "suggest": "api.suggest",
     "summarize": "sweeps.results",
     "sweep": "api.sweep",
 }

@@ -7,6 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+import threadpoolctl
 
 from bcd_jax._base.errors import InputError
 
@@ -62,3 +63,13 @@ def threads(count: int) -> Iterator[Executor]:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def cores() -> Iterator[Executor]:
+    """A thread for each core, for work on small matrices.
+
+    LAPACK's own threads are held back meanwhile. They would only spin, at five times the cost.
+    """
+    with threadpoolctl.threadpool_limits(1, "blas"), threads(cores_available()) as pool:
+        yield pool

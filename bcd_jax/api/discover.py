@@ -22,11 +22,12 @@ from bcd_jax.graphs.kinds import MOMENTS, with_union
 from bcd_jax.graphs.knowledge import Constraints, Knowledge, mentioned, with_context
 from bcd_jax.report.command import python_line, shell_line
 from bcd_jax.report.discovery import Truth, write_report
+from bcd_jax.report.graph_figure import GRAPH_FIGURES, write_graph_figures
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.identifiers import IDENTIFIER
 from bcd_jax.tables.table import Table
 
-_FILES = (*RESULT_FILES, "report.html")
+_FILES = (*RESULT_FILES, *GRAPH_FIGURES, "report.html")
 
 
 def discover(
@@ -76,8 +77,8 @@ def discover(
         drop_missing: Leave out rows with missing values instead of using what they hold.
         example: Use a simulated table. The posterior's `diagnostics["truth"]` lists its edges.
         seed: From 0 to 2³² − 1.
-        out: A folder for `edges.csv`, `findings.json`, the stored posterior, GraphML, DOT and
-            `report.html`. By default nothing is written.
+        out: A folder for `edges.csv`, `findings.json`, the stored posterior, the graph as GraphML,
+            DOT, PDF, SVG and PNG, and `report.html`. By default nothing is written.
         overwrite: Replace an earlier result in `out`.
         progress: Show progress on standard error.
         **options: Of the method.
@@ -126,6 +127,7 @@ def discover(
     with output_folder(out, _FILES, checks.switch("overwrite", overwrite)) as folder:
         result = run(settings, data, known, truth, config, progress)
         write_result(result, folder)
+        write_graph_figures(result, folder)
         command = _command_line(config, choices, knowledge, options)
         shown = None if truth is None else Truth(with_union(truth), score(result, truth))
         write_report(folder / "report.html", result, data, command=command, truth=shown)

@@ -1,7 +1,8 @@
 """What every method returns: how likely each graph is, given the table."""
 
+import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,17 +11,20 @@ from numpy.typing import ArrayLike
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.wording import counted, require_known
+from bcd_jax._base.wording import counted
 from bcd_jax.discovery.result import Result
+from bcd_jax.effects.experiments import USUAL_ROWS
 from bcd_jax.files.posterior import load_result, save_result
-from bcd_jax.graphs.edges import as_networkx, edge_table, selected_edges, unselected_links
+from bcd_jax.graphs.edges import as_networkx, edge_table, unselected_links
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
-from bcd_jax.graphs.paths import descendants
 from bcd_jax.graphs.summary import headline, summary
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
+    from matplotlib.axes import Axes
+
+    from bcd_jax.api.effect_result import Effect
 
 
 class Posterior:
@@ -100,6 +104,10 @@ class Posterior:
         `link_probability` and `grounds` are about the pair, and the same in all of its rows. The
         grounds say what fixes the direction of its selected edge: "knowledge", "experiment",
         "independence", "shape" or "none". They are missing if it was stored without them.
+
+        `sign` is "positive", "negative", "non-monotone" or, if either column has more than two
+        labels, "unordered". `strength` is about the size of a standardised regression coefficient.
+        Both are missing for an edge with a probability below 0.05.
         """
         return edge_table(self._graphs)
 
@@ -117,16 +125,18 @@ class Posterior:
 
     def edge_probability(self, cause: str, effect: str, kind: str = "any") -> float:
         """The probability that `cause` acts on `effect` directly."""
-        return float(self._graphs.probabilities[self._kind(kind)][self._places(cause, effect)])
+        return float(
+            self._graphs.probabilities[self._kind(kind)][self._graphs.places(cause, effect)]
+        )
 
     def link_probability(self, a: str, b: str) -> float:
         """The probability of an edge between `a` and `b`, in either direction and of any kind."""
-        return float(self._graphs.link_probabilities[self._places(a, b)])
+        return float(self._graphs.link_probabilities[self._graphs.places(a, b)])
 
     def path_probability(self, cause: str, effect: str, kind: str = "any") -> float:
         """The share of samples in which edges of this kind lead from `cause` to `effect`."""
-        source, target = self._places(cause, effect)
-        return float(descendants(self._graphs.samples[self._kind(kind)], source)[:, target].mean())
+        source, target = self._graphs.places(cause, effect)
+        return self._graphs.path_probability(source, target, self._kind(kind))
 
     def expectation(self, function: Callable[..., ArrayLike]) -> Any:
         """The average of `function(mean_graph, variance_graph)` over the samples.
@@ -139,18 +149,80 @@ class Posterior:
         average = np.mean([np.asarray(value, float) for value in map(function, *graphs)], axis=0)
         return average if average.ndim else float(average)
 
+    def effect(
+        self, cause: str, outcome: str, values: Sequence[Any] | None = None, *, seed: int = 0
+    ) -> "Effect":
+        """What setting `cause` to B in place of A does to the mean and the spread of `outcome`.
+
+        `values` are A and B: numbers, or the names of levels. By default they are the cause's
+        quartiles, or its two commonest labels. The posterior has to be from the method "order".
+        """
+        from bcd_jax.api.interventions import estimate_effect
+
+        return estimate_effect(self._result, cause, outcome, values, seed)
+
+    def what_if(
+        self, settings: Mapping[str, Any], n: int = 1000, *, seed: int = 0
+    ) -> "pd.DataFrame":
+        """`n` rows as they would be with some columns set, as in `{"dose": 2, "diet": "low"}`.
+
+        They are rows of the table in which all that those columns act on is drawn again.
+        """
+        from bcd_jax.api.interventions import sample_rows
+
+        return sample_rows(self._result, settings, n, seed)
+
+    def drivers(self, outcome: str, by: str = "mean", *, seed: int = 0) -> "pd.DataFrame":
+        """Every other column, ranked by how far it moves the "mean" or the "spread" of `outcome`.
+
+        A row has the `mean_change` from `mean_from` to `mean_to`, the two usual values of the
+        cause that differ most in that, with its 95% interval from `mean_low` to `mean_high`. It
+        has the same for the `sd_ratio`. For a nominal outcome, the mean is the share of the `level`
+        that moves most.
+        """
+        from bcd_jax.api.interventions import rank_causes
+
+        return rank_causes(self._result, outcome, by, seed)
+
+    def suggest(
+        self, cannot_set: str | Iterable[str] = (), *, rows: int = USUAL_ROWS, seed: int = 0
+    ) -> "pd.DataFrame":
+        """Which column to intervene on next, as `bcd_jax.suggest` says."""
+        from bcd_jax.api.suggest import suggest
+
+        return suggest(self, cannot_set=cannot_set, rows=rows, seed=seed)
+
+    def plot(self, ax: "Axes | None" = None, *, legend: bool = True) -> "Axes":
+        """Draw the selected graph on these axes, or on a new figure of the size that it needs.
+
+        Causes are above their effects, and the tiers of the knowledge above each other. Save it
+        with `posterior.plot().figure.savefig("graph.pdf")`, or as SVG or PNG.
+        """
+        from bcd_jax.report.graph_figure import plot_graph
+
+        return plot_graph(self._result, ax, checks.switch("legend", legend))
+
     def to_networkx(self) -> "nx.DiGraph":
         """The selected graph. Each edge has its `probability`, `link_probability` and `kind`.
 
         The kind is "mean", "variance" or "both", beside a `mean_probability` and a
         `variance_probability`; or "any" from a categorical method. An edge whose `grounds` are
-        "none" is a link whose direction is open, and points the likelier way.
+        "none" is a link whose direction is open, and points the likelier way. Its `sign` and
+        `strength` are those of the mean, unless it moves only the variance.
         """
         return as_networkx(self._graphs)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a file for `bcd_jax.load_posterior`. In a folder, its name is `posterior.nc`."""
-        save_result(self._result, path, checks.switch("overwrite", overwrite))
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, data: bool = True
+    ) -> None:
+        """Write a file for `bcd_jax.load_posterior`. In a folder, its name is `posterior.nc`.
+
+        The file holds rows of the table, which effects need. With `data=False` it has neither
+        those nor the mechanisms, as suits the result of a confidential table.
+        """
+        result = self._result
+        result = result if checks.switch("data", data) else dataclasses.replace(result, model=None)
+        save_result(result, path, checks.switch("overwrite", overwrite))
 
     def __str__(self) -> str:
         return summary(self._graphs, self.method, self._with_only_shares())
@@ -164,7 +236,7 @@ class Posterior:
 
     def _repr_html_(self) -> str:
         """Lets a notebook show the selected graph."""
-        from bcd_jax.report.drawing import draw
+        from bcd_jax.report.drawing import draw_result
         from bcd_jax.report.findings import titled
         from bcd_jax.report.page import render
 
@@ -174,7 +246,7 @@ class Posterior:
             kinds=self.kinds,
             headline=headline(self._graphs, self.method),
             findings=titled(self.findings),
-            drawing=draw(self.names, selected_edges(self._graphs)),
+            drawing=draw_result(self._result),
             unselected=unselected_links(self._graphs),
             reworded=reworded,
         )
@@ -188,11 +260,6 @@ class Posterior:
             raise InputError(f"`kind` must be any: this posterior has no separate {kind} graph")
         return kind
 
-    def _places(self, cause: str, effect: str) -> tuple[int, int]:
-        pair = str(cause), str(effect)
-        require_known(pair, self.names, "the posterior has no such variable")
-        return self.names.index(pair[0]), self.names.index(pair[1])
-
     def _labelled(self, matrix: np.ndarray) -> "pd.DataFrame":
         import pandas as pd
 
@@ -203,3 +270,9 @@ class Posterior:
 def load_posterior(path: str | os.PathLike[str]) -> Posterior:
     """Open a stored posterior, from a result's folder or from its `.nc` file."""
     return Posterior(load_result(path))
+
+
+def as_posterior(result: Any, with_model: bool = True) -> Posterior:
+    if isinstance(result, Posterior):
+        return result
+    return Posterior(load_result(checks.path("result", result), with_model))

@@ -19,8 +19,10 @@ from bcd_jax.cli.signals import Terminated, handling, terminate
 _COMMANDS = {
     "audit": "test whether a method follows the biases instead of the causes",
     "discover": "find what drives each column of your table, and how sure that is",
+    "effect": "say what setting one column does to the mean and the spread of another",
     "reproduce": "make the paper's figures and test its claims",
     "score": "compare a learned graph with the true one",
+    "suggest": "say which column to intervene on next",
     "sweep": "train a learner on a grid of ε × λ × runs",
 }
 
@@ -47,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 command.set_defaults(run=module.run)
                 flags = command.flags
         given = vars(parser.parse_args(arguments or ["--help"]))
-        if arguments[0] != "score":  # which has no need of JAX, and is quicker without it
+        if arguments[0] not in ("score", "suggest"):  # which are quicker without JAX
             importlib.import_module(f"{__name__}.cache").use_compilation_cache()
         with _plain_warnings(flags), handling(signal.SIGTERM, terminate):
             given.pop("run")(**given)

@@ -1,17 +1,16 @@
 """`bcd discover`."""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import bcd_jax
+from bcd_jax.cli.findings import print_findings
 from bcd_jax.cli.learner_flags import add_option_flags
 from bcd_jax.cli.parser import Parser
 from bcd_jax.discovery.run import METHODS
-from bcd_jax.report.findings import titled
 from bcd_jax.tables.choices import KINDS
 
 
@@ -60,8 +59,7 @@ def run(**arguments: Any) -> None:
     if arguments.get("missing_as_level") == []:
         arguments["missing_as_level"] = True
     posterior = bcd_jax.discover(**arguments)
-    for title, finding in titled(posterior.findings):
-        print(f"Warning: {title}. {finding.message}\n", file=sys.stderr, flush=True)
+    print_findings(posterior.findings)
     print(*posterior.notes, "", posterior, sep="\n")
     if "truth" in posterior.diagnostics:
         truth = pd.DataFrame(posterior.diagnostics["truth"], columns=["cause", "effect", "kind"])

@@ -28,11 +28,17 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
     def add_common_flags(self, out: str) -> None:
+        add = self.add_output_flags(out).add_argument
+        add("--quiet", dest="progress", action="store_false", help="show no progress")
+
+    def add_output_flags(self, out: str, default: bool = True) -> Any:
+        """Unless `default`, `out` only describes a folder that the command names for itself."""
         group = self.add_argument_group("seed and output")
         add = group.add_argument
         add(
             "--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)"
         )
-        add("--out", default=out, metavar="DIR", help=f"folder for the result (default: {out})")
+        about = f"folder for the result (default: {out})"
+        add("--out", default=out if default else argparse.SUPPRESS, metavar="DIR", help=about)
         add("--overwrite", action="store_true", help="replace an earlier result in that folder")
-        add("--quiet", dest="progress", action="store_false", help="show no progress")
+        return group

@@ -13,6 +13,7 @@ from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.machine import cores_available, require_memory
 from bcd_jax._base.wording import counted, listed, quoted
+from bcd_jax.discovery.influences import with_fitted_influences
 from bcd_jax.discovery.method import (
     SAMPLES,
     Found,
@@ -26,6 +27,7 @@ from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.rows import OnRows, train_rounds, working_bytes
 from bcd_jax.learners.enco.structure import Structure
+from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.tables.table import Table
 
 # The smallest categorical tables of ENCO's authors have these sizes.
@@ -61,9 +63,9 @@ class PooledENCO(Options, kw_only=True):
                 "of an edge."
             )
         findings += _doubts_about_the_rows(table)
-        return Found(
-            task.graphs({"any": np.concatenate(graphs)}), findings, notes, {"spread": spread}
-        )
+        found = task.graphs({"any": np.concatenate(graphs)})
+        found = with_fitted_influences(found, table, CountEvidence(table, 1.0, task.pool))
+        return Found(found, findings, notes, {"spread": spread})
 
     def _train(self, task: Task, seeds: np.ndarray) -> list[Structure]:
         first = _problem(task, seeds[0])

@@ -1,10 +1,18 @@
-"""The mechanisms of the sampled graphs."""
+"""The mechanisms of sampled graphs, with all else that effects are worked out from."""
 
 import numpy as np
 
+from bcd_jax.discovery.order_setting import Setting
 from bcd_jax.mechanisms.families import Family, as_mask
-from bcd_jax.mechanisms.mechanism import Evidence, FittedModel, Mechanism
-from bcd_jax.tables.table import Table
+from bcd_jax.mechanisms.kept_rows import KeptRows, rows_to_keep
+from bcd_jax.mechanisms.mechanism import Background, Evidence, FittedModel, Mechanism
+
+_THINNING = 4  # which leaves 500 graphs: enough to place the ends of an interval to a tenth of a sd
+
+
+def thinned(samples: np.ndarray) -> np.ndarray:
+    """Those of the graphs [2, samples, N, N] that get mechanisms."""
+    return samples[:, ::_THINNING]
 
 
 def families_of(mean: np.ndarray, variance: np.ndarray) -> list[Family]:
@@ -23,14 +31,18 @@ def distinct_families(samples: np.ndarray, child: int) -> tuple[list[Family], np
 class ModelBuilder:
     """Fits each family that occurs in a sample once, or once for each filling of its gaps."""
 
-    def __init__(self, table: Table) -> None:
-        self._columns, self._gappy = table.columns, as_mask(table.gappy)
+    def __init__(self, setting: Setting) -> None:
+        table = setting.task.table
+        self._setting, self._columns, self._gappy = setting, table.columns, as_mask(table.gappy)
+        self._kept = rows_to_keep(np.random.default_rng(setting.task.seed), len(table.values))
+        self._fillings: list[np.ndarray] = []
         self._mechanisms: list[Mechanism] = []
         self._places: dict[Family, int] = {}
         self._of_samples: list[np.ndarray] = []
 
-    def add(self, evidence: Evidence, samples: np.ndarray) -> None:
-        """Mean and variance graphs [2, samples, N, N], with the evidence that they came from."""
+    def add(self, values: np.ndarray, evidence: Evidence, samples: np.ndarray) -> None:
+        """A completed table, its evidence, and mean and variance graphs [2, samples, N, N]."""
+        self._fillings.append(values[self._kept][~self._setting.task.table.observed[self._kept]])
         places = {f: place for f, place in self._places.items() if not f.columns & self._gappy}
         new: list[Family] = []
         of_samples = np.empty(samples.shape[1:3], np.int32)
@@ -45,5 +57,17 @@ class ModelBuilder:
         self._places = places
         self._of_samples.append(of_samples)
 
-    def model(self) -> FittedModel:
-        return FittedModel(self._columns, tuple(self._mechanisms), np.concatenate(self._of_samples))
+    def model(self, plain: np.ndarray) -> FittedModel:
+        """`plain` [N, N] has the edges' probabilities before any doubt."""
+        setting, known = self._setting, self._setting.task.known
+        sizes = list(map(len, self._of_samples))
+        background = Background(
+            rows=KeptRows.of(setting.task.table, self._kept, setting.worth, self._fillings),
+            filling_of_samples=np.arange(len(sizes), dtype=np.int32).repeat(sizes),
+            causes=tuple(setting.evidence.causes),
+            before=known.before,
+            allowed=known.allowed,
+            evident=plain + plain.T > 0.5,
+        )
+        of_samples = np.concatenate(self._of_samples)
+        return FittedModel(self._columns, tuple(self._mechanisms), of_samples, background)

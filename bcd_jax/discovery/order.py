@@ -10,7 +10,8 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.findings import Finding
 from bcd_jax.discovery import gaps, order_remarks
 from bcd_jax.discovery.doubt.posterior import doubted
-from bcd_jax.discovery.fitted_model import ModelBuilder
+from bcd_jax.discovery.fitted_model import ModelBuilder, thinned
+from bcd_jax.discovery.influences import with_influences
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
 from bcd_jax.discovery.model_check import check_model
 from bcd_jax.discovery.order_setting import Setting
@@ -57,16 +58,20 @@ class Order(Options, kw_only=True):
         imputations = (
             (self.imputations or gaps.usual_imputations(table)) if table.gappy.any() else 0
         )
-        random, builder, each = np.random.default_rng(task.seed), ModelBuilder(table), []
+        random, builder = np.random.default_rng(task.seed), ModelBuilder(setting)
+        each, plain = [], []
         doubts: list[Finding] = []
         for last in self.posteriors(setting, random, imputations):
-            inferred = last.inferred
+            inferred, for_effects = last.inferred, thinned(last.inferred.samples)
+            plain.append(inferred.probabilities[-1])
             if setting.doubting:
                 task.say("weighing how far the model can be trusted")
-                inferred, doubts = doubted(random, last, task.known, setting.dependence)
-            builder.add(last.evidence, inferred.samples)
+                inferred, for_effects, doubts = doubted(
+                    random, last, task.known, setting.dependence
+                )
+            builder.add(last.table.values, last.evidence, for_effects)
             each.append(inferred)
-        found = gaps.pooled(each)
+        found, model = gaps.pooled(each), builder.model(np.mean(plain, axis=0))
         samples = dict(zip(MOMENTS, found.samples, strict=True))
         graphs = task.graphs(samples, dict(zip(KINDS, found.probabilities, strict=True)))
 
@@ -85,12 +90,11 @@ class Order(Options, kw_only=True):
             findings += check_model(
                 last.table, task.known, last.evidence, graphs, findings, setting.doubting
             )
+        graphs = with_influences(graphs, last.table, model.commonest_first())
         if table.kind == "categorical":  # whose columns have no mean or variance to speak of
-            graphs = task.graphs(
-                {"any": graphs.samples["any"]}, {"any": graphs.probabilities["any"]}
-            )
+            graphs = graphs.union()
         notes = list(order_remarks.notes(setting, found, imputations))
-        return Found(graphs, findings, notes, diagnostics, builder.model())
+        return Found(graphs, findings, notes, diagnostics, model)
 
     def setting(self, task: Task) -> Setting:
         return Setting.of(task, self._evidence, self.plain)

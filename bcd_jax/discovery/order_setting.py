@@ -25,6 +25,7 @@ class Setting(NamedTuple):
     task: Task
     evidence: Evidence
     dependence: Dependence
+    worth: np.ndarray  # [rows]  what each counts for in the evidence
     factors: tuple[str, ...]  # of a designed grid, which get no causes
     doubting: bool  # whether the posterior allows for a wrong model, which needs regressions
 
@@ -34,16 +35,18 @@ class Setting(NamedTuple):
         task = dataclasses.replace(task, table=(table := _prepared(task.table)))
         evidence, dependence = evidence_of(task), row_dependence(table)
         regressions = isinstance(evidence, RegressionEvidence)
+        shares = np.ones(len(table.values))
         if doubting := regressions and not plain:
-            shares = np.ones(len(table.values)) if has_counts else 1 / copies(table)
-            evidence = evidence.on_rows(shares / dependence.typical)
+            shares = (shares if has_counts else 1 / copies(table)) / dependence.typical
+            evidence = evidence.on_rows(shares)
         factors = _factors(table) if regressions else ()
         known = _without_meaningless_spread(task, evidence)
         known = known._replace(
             allowed=known.allowed & (~np.isin(table.names, factors) | known.required[2])
         )
         _require_few_parents(table.names, known, evidence)
-        return cls(dataclasses.replace(task, known=known), evidence, dependence, factors, doubting)
+        task = dataclasses.replace(task, known=known)
+        return cls(task, evidence, dependence, table.weights * shares, factors, doubting)
 
 
 def _factors(table: Table) -> tuple[str, ...]:
@@ -68,7 +71,8 @@ def _prepared(table: Table) -> Table:
             np.minimum.at(first, codes, seen)
             order = np.argsort(first)
             values[seen, index] = np.argsort(order)[codes]
-            columns[index] = column._replace(levels=tuple(column.levels[code] for code in order))
+            levels = tuple(column.levels[code] for code in order)
+            columns[index] = column._replace(levels=levels, places=tuple(order.tolist()))
     return dataclasses.replace(table, columns=tuple(columns), values=values)
 
 

@@ -1,14 +1,11 @@
 """From a table and a method to a result."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 
-from bcd_jax._base.machine import cores_available, threads
+from bcd_jax._base.machine import cores
 from bcd_jax._base.progress import show_status
 from bcd_jax.discovery.enco import PooledENCO
 from bcd_jax.discovery.method import Method, Task
@@ -33,12 +30,17 @@ def run(
 ) -> Result:
     rows, columns = table.observations, len(table.columns)
     title = f"{columns} {table.kind} columns, {rows:,} rows, method {config['method']}"
-    with show_status(title, progress) as say, _cores() as pool:
+    with show_status(title, progress) as say, cores() as pool:
         found = method.find(Task(table, known, config["seed"], pool, say))
     diagnostics = {
         **found.diagnostics,
         "column_kinds": {column.name: column.kind for column in table.columns},
         "missing_cells": int(np.sum(table.weights @ ~table.observed)),
+        "intervened_rows": {
+            name: rows
+            for name, rows in zip(table.names, table.weights @ table.intervened, strict=True)
+            if rows
+        },
     }
     if truth is not None:
         diagnostics["truth"] = [
@@ -61,11 +63,3 @@ def _with_grounds(graphs: GraphDistribution, table: Table, known: Constraints) -
     selected, probability = graphs.selected["any"], graphs.probabilities["any"]
     grounds = final_grounds(selected, probability, known, target_sets(table.intervened))
     return graphs._replace(grounds=grounds)
-
-
-@contextlib.contextmanager
-def _cores() -> Iterator[Executor]:
-    # Each core has small matrices of its own. LAPACK's threads would only spin, at five times
-    # the cost.
-    with threadpoolctl.threadpool_limits(1, "blas"), threads(cores_available()) as pool:
-        yield pool

@@ -13,6 +13,7 @@ from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.discovery.dependence import dependent_rows, row_dependence
+from bcd_jax.discovery.influences import with_fitted_influences
 from bcd_jax.discovery.method import (
     SAMPLES,
     Found,
@@ -81,7 +82,7 @@ class Restarts(Variational, kw_only=True):
         findings += dependent_rows(task.table, row_dependence(task.table), discounted=False)
         findings += check_model(task.table, task.known, evidence, found, findings, doubting=False)
         diagnostics = {"spread": spread, "losses": losses.tolist(), "rounds": rounds.tolist()}
-        return Found(found, findings, [], diagnostics)
+        return Found(with_fitted_influences(found, task.table, evidence), findings, [], diagnostics)
 
     def _problem(self, task: Task) -> Problem:
         columns = np.stack([standardise(column) for column in task.table.numbers().T])

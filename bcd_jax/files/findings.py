@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.versions import FORMAT_VERSION
@@ -12,9 +13,12 @@ FINDINGS_FILE = "findings.json"
 
 
 def write_findings(findings: Iterable[Finding], file: Path) -> None:
-    entries = [finding._asdict() | {"figure": _finite(finding.figure)} for finding in findings]
-    contents = {"format_version": FORMAT_VERSION, "findings": entries}
+    contents = {"format_version": FORMAT_VERSION, "findings": as_entries(findings)}
     file.write_text(json.dumps(contents, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def as_entries(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+    return [finding._asdict() | {"figure": _finite(finding.figure)} for finding in findings]
 
 
 def _finite(figure: float | None) -> float | None:

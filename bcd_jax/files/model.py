@@ -17,8 +17,9 @@ from bcd_jax.mechanisms.continuous import ContinuousEffect
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
+from bcd_jax.mechanisms.kept_rows import KeptRows
 from bcd_jax.mechanisms.marginal import Units
-from bcd_jax.mechanisms.mechanism import FittedModel
+from bcd_jax.mechanisms.mechanism import Background, FittedModel
 from bcd_jax.mechanisms.nominal import NominalEffect
 from bcd_jax.mechanisms.ordinal import OrdinalEffect
 from bcd_jax.tables.table import Column
@@ -26,6 +27,8 @@ from bcd_jax.tables.table import Column
 # These names, and the fields of each class, are part of the format.
 _PARTS: dict[str, Any] = {
     "model": FittedModel,
+    "background": Background,
+    "rows": KeptRows,
     "column": Column,
     "family": Family,
     "regression": Regression,

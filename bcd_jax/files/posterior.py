@@ -16,13 +16,14 @@ from bcd_jax.files import formats
 from bcd_jax.files.output import output_folder
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import GROUNDS
+from bcd_jax.graphs.influence import Influence, Influences
 
 if TYPE_CHECKING:
     import xarray as xr
 
 POSTERIOR_FILE = "posterior.nc"
 _JSON_ATTRIBUTES = ("config", "warnings", "notes", "diagnostics", "versions")
-_SINCE_FORMAT_2 = ("findings",)
+_ADDED_IN_FORMAT = {"findings": 2, "influences": 3}
 
 
 def save_result(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
@@ -64,6 +65,9 @@ def as_dataset(result: Result) -> "xr.Dataset":
             "method": result.method,
             **{name: json.dumps(getattr(result, name)) for name in _JSON_ATTRIBUTES},
             "findings": json.dumps([finding._asdict() for finding in result.findings]),
+            "influences": json.dumps(
+                [{"edge": edge, **one._asdict()} for edge, one in graphs.influences.items()]
+            ),
         },
     )
     if graphs.grounds is not None:
@@ -80,7 +84,8 @@ def as_dataset(result: Result) -> "xr.Dataset":
 def _checksum(dataset: "xr.Dataset") -> str:
     """NetCDF 3 has none of its own, and a changed bit would pass for another edge."""
     labels = [dataset[name].values.tolist() for name in ("kind", "cause")]
-    later = _SINCE_FORMAT_2 if dataset.attrs["format_version"] > 1 else ()
+    version = dataset.attrs["format_version"]
+    later = [name for name, since in _ADDED_IN_FORMAT.items() if version >= since]
     texts = [dataset.attrs[name] for name in ("method", *_JSON_ATTRIBUTES, *later)]
     total = zlib.crc32(json.dumps([labels, texts]).encode())
     for name, dtype in {"probability": ">f8", "selected": "i1", "samples": "i1"}.items():
@@ -107,6 +112,7 @@ def _from_dataset(dataset: "xr.Dataset", with_model: bool) -> Result:
         dict(zip(kinds, dataset["selected"].values.astype(bool), strict=True)),
         # Missing grounds cannot be worked out, since the file does not hold the targets.
         dataset["grounds"].values if "grounds" in dataset else None,
+        _influences(dataset),
     )
     model = None
     if with_model and "model" in dataset:
@@ -123,6 +129,11 @@ def _from_dataset(dataset: "xr.Dataset", with_model: bool) -> Result:
         versions=about["versions"],
         model=model,
     )
+
+
+def _influences(dataset: "xr.Dataset") -> Influences:
+    stored = json.loads(dataset.attrs.get("influences", "[]"))
+    return {tuple(one.pop("edge")): Influence(**one) for one in stored}
 
 
 def _findings(dataset: "xr.Dataset") -> tuple[Finding, ...]:

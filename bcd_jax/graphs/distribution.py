@@ -1,12 +1,16 @@
 """A distribution over graphs: equally weighted samples, edge probabilities and one selection."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from bcd_jax._base.errors import NumericalError
+from bcd_jax._base.wording import require_known
+from bcd_jax.graphs.influence import Influences
 from bcd_jax.graphs.kinds import with_union
+from bcd_jax.graphs.paths import descendants
 from bcd_jax.graphs.selection import select
 
 # How far outside [0, 1] a sum of probabilities in float32 may land.
@@ -22,6 +26,7 @@ class GraphDistribution(NamedTuple):
     selected: dict[str, np.ndarray]  # bool [d, d]
     # Of the selected graph's directions, as in graphs/grounds.py. None if they are not known.
     grounds: np.ndarray | None = None
+    influences: Influences = MappingProxyType({})  # of the likelier edges
 
     @classmethod
     def from_samples(
@@ -53,6 +58,26 @@ class GraphDistribution(NamedTuple):
     def link_probabilities(self) -> np.ndarray:
         """Symmetric [d, d]: of an edge of any kind, in either direction."""
         return np.minimum(self.probabilities["any"] + self.probabilities["any"].T, 1)
+
+    def places(self, *names: str) -> tuple[int, ...]:
+        texts = list(map(str, names))
+        require_known(texts, self.names, "the posterior has no such variable")
+        return tuple(map(self.names.index, texts))
+
+    def path_probability(self, source: int, target: int, kind: str = "any") -> float:
+        return float(descendants(self.samples[kind], source)[:, target].mean())
+
+    def union(self) -> Self:
+        """With only the kind "any"."""
+        parts = self.samples, self.probabilities, self.selected
+        influences = {key: one for key, one in self.influences.items() if key[0] == "any"}
+        samples, probabilities, selected = ({"any": part["any"]} for part in parts)
+        return type(self)(self.names, samples, probabilities, selected, self.grounds, influences)
+
+    def mostly_moves_the_mean(self, cause: int, effect: int) -> bool:
+        """Whether this edge, if it exists, likelier moves the mean than the variance alone."""
+        either = self.probabilities["any"]
+        return self.probabilities.get("mean", either)[cause, effect] >= either[cause, effect] / 2
 
 
 def _without_rounding(probability: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import GROUNDS, open_directions
+from bcd_jax.graphs.influence import Influence, Influences
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.selection import TIE_DECIMALS
 
@@ -23,6 +24,7 @@ class Edge(NamedTuple):
     reverse_probability: float
     grounds: str | None  # one of GROUNDS, or None if the posterior was stored without them
     is_open: bool  # its direction is not settled, so it is shown as a link without an arrow
+    influences: dict[str, Influence]  # of those kinds for which they are known
 
     @property
     def probability(self) -> float:
@@ -38,12 +40,19 @@ class Edge(NamedTuple):
         return self.link_probability if self.is_open else self.probability
 
     @property
+    def shown_influences(self) -> list[Influence]:
+        """Of what it is selected for: its kind, or first the mean and then the variance."""
+        kinds = MOMENTS if self.kind == "both" else [self.kind]
+        return [self.influences[kind] for kind in kinds if kind in self.influences]
+
+    @property
     def symbol(self) -> str:
         return "—" if self.is_open else "→"
 
 
 def selected_edges(graphs: GraphDistribution) -> list[Edge]:
-    return edges_of(graphs.names, graphs.selected, graphs.probabilities, graphs.grounds)
+    about = graphs.probabilities, graphs.grounds, graphs.influences
+    return edges_of(graphs.names, graphs.selected, *about)
 
 
 def unselected_links(graphs: GraphDistribution) -> list[Edge]:
@@ -63,10 +72,11 @@ def edges_of(
     graphs: Mapping[str, np.ndarray],
     probabilities: Mapping[str, np.ndarray],
     grounds: np.ndarray | None = None,
+    influences: Influences | None = None,
 ) -> list[Edge]:
     """The edges of `graphs["any"]`, by falling `shown_probability` and then by name."""
     either = np.asarray(probabilities["any"], float)
-    is_open, edges = open_directions(either, grounds), []
+    is_open, edges, known = open_directions(either, grounds), [], influences or {}
     for row, column in np.argwhere(graphs["any"]):
         moved = [kind for kind in MOMENTS if kind in graphs and graphs[kind][row, column]]
         edge = Edge(
@@ -77,6 +87,9 @@ def edges_of(
             reverse_probability=float(either[column, row]),
             grounds=_named(grounds, row, column),
             is_open=bool(is_open[row, column]),
+            influences={
+                k: known[k, row, column] for k in probabilities if (k, row, column) in known
+            },
         )
         edges.append(edge)
     return sorted(edges, key=lambda edge: (-edge.shown_probability, edge.cause, edge.effect))
@@ -98,12 +111,13 @@ def edge_table(graphs: GraphDistribution) -> "pd.DataFrame":
             graphs.selected[kind][row, column],
             links[row, column],
             _named(graphs.grounds, row, column),
+            *graphs.influences.get((kind, row, column), (None, np.nan))[:2],
         )
         for row, column in zip(rows[order], columns[order], strict=True)
         for kind in graphs.kinds
     ]
     header = ["cause", "effect", "kind", "probability", "selected", "link_probability", "grounds"]
-    return pd.DataFrame(table, columns=header)
+    return pd.DataFrame(table, columns=[*header, "sign", "strength"])
 
 
 def as_networkx(graphs: GraphDistribution) -> "nx.DiGraph":
@@ -118,6 +132,8 @@ def as_networkx(graphs: GraphDistribution) -> "nx.DiGraph":
         about["link_probability"] = edge.link_probability
         if edge.grounds:
             about["grounds"] = edge.grounds
+        for one in edge.shown_influences[:1]:
+            about |= {"sign": one.sign, "strength": one.strength}
         graph.add_edge(edge.cause, edge.effect, **about)
     return graph
 

@@ -4,10 +4,10 @@ import numpy as np
 
 
 def closure(graph: np.ndarray) -> np.ndarray:
-    """Whether a path of at least one edge leads from each variable to each other."""
-    reach = np.array(graph, bool)
-    for via in range(len(reach)):
-        reach |= np.outer(reach[:, via], reach[via])
+    """Whether a path of at least one edge leads from each variable to each other: [..., d, d]."""
+    reach = np.array(graph, bool, order="C")
+    for via in range(reach.shape[-1]):
+        reach |= reach[..., via, None] & reach[..., None, via, :]
     return reach
 
 

@@ -9,7 +9,12 @@ from bcd_jax.graphs.kinds import MOMENTS
 
 _MOST_EDGES, _MOST_UNSELECTED = 15, 5
 # Wide enough for any of their words. Names come last on each line, so that any width lines up.
-_WORD_WIDTHS = {"moves": len("variance"), "grounds": len("independence"), "edge": 0}
+_WORD_WIDTHS = {
+    "moves": len("variance"),
+    "grounds": len("independence"),
+    "sign": len("non-monotone"),
+    "edge": 0,
+}
 
 
 def summary(graphs: GraphDistribution, method: str, shares: Collection[str] = ()) -> str:
@@ -55,14 +60,15 @@ def headline(graphs: GraphDistribution, method: str) -> str:
 def _table(
     edges: Sequence[Edge], most: int, shares: Collection[str], selected: bool = True
 ) -> Iterator[str]:
-    rows = [_cells(edge, shares, selected) for edge in edges[:most]]
+    signed = any(edge.shown_influences for edge in edges[:most])
+    rows = [_cells(edge, shares, selected, signed) for edge in edges[:most]]
     for row in {heading: heading for heading in rows[0]}, *rows:
         yield "".join(f"  {_aligned(cell, heading)}" for heading, cell in row.items())
     if len(edges) > most:
         yield f"  and {len(edges) - most} more"
 
 
-def _cells(edge: Edge, shares: Collection[str], selected: bool) -> dict[str, str]:
+def _cells(edge: Edge, shares: Collection[str], selected: bool, signed: bool) -> dict[str, str]:
     """By their headings. Only a selected edge has a kind and grounds."""
     cells = {"P(link)": f"{edge.link_probability:.2f}", "P(edge)": f"{edge.probability:.2f}"}
     if selected and edge.kind != "any":
@@ -70,6 +76,12 @@ def _cells(edge: Edge, shares: Collection[str], selected: bool) -> dict[str, str
         cells["moves"] = "shares" if edge.effect in shares else edge.kind
     if selected and edge.grounds:
         cells["grounds"] = edge.grounds
+    if signed:  # of the mean, unless it moves only the variance
+        first = next(iter(edge.shown_influences), None)
+        cells |= {
+            "sign": first.sign if first else "",
+            "strength": f"{first.strength:.2f}" if first else "",
+        }
     return cells | {"edge": f"{edge.cause} {edge.symbol} {edge.effect}"}
 
 

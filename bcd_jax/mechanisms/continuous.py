@@ -11,6 +11,7 @@ from jax.scipy.special import gammaln
 
 from bcd_jax.mechanisms.likelihood import (
     NOISE_KNOTS,
+    EitherArray,
     NoiseShape,
     Peak,
     Rows,
@@ -137,14 +138,25 @@ class ContinuousEffect(NamedTuple):
         self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
     ) -> np.ndarray:
         """Mistakes are not drawn."""
-        density = np.exp(-(_FINE_GRID**2) / 2) * np.interp(_FINE_GRID, NOISE_KNOTS, ratios)
-        below = (density.cumsum() - density / 2) / density.sum()
-        z = np.interp(random.random(predictors.shape[1]), below, _FINE_GRID)
-        skew, tail = predictors[SKEW, 0], np.exp(predictors[TAIL, 0])
-        u, u_at_nodes = (np.sinh(np.arcsinh(x) / tail + skew) for x in (z, _NODES))
-        noise = (u - _NODE_WEIGHTS @ u_at_nodes) * tail / np.cosh(skew)
-        scale = self.least_scale + np.exp(predictors[LOG_SCALE])
-        return self.units.original(predictors[MEAN] + scale * noise)
+        z = lumpy_quantiles(ratios, random.random(predictors.shape[1]))
+        return self.units.original(standard_value(predictors, self.least_scale, z))
+
+
+def lumpy_quantiles(ratios: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Of the standard residuals, whose density has these `ratios` to the normal one."""
+    density = np.exp(-(_FINE_GRID**2) / 2) * np.interp(_FINE_GRID, NOISE_KNOTS, ratios)
+    return np.interp(shares, (density.cumsum() - density / 2) / density.sum(), _FINE_GRID)
+
+
+def standard_value(
+    predictors: EitherArray, least_scale: EitherArray | float, z: EitherArray
+) -> EitherArray:
+    """The value in standard units whose standard residual is z."""
+    xp = predictors.__array_namespace__()
+    skew, tail = predictors[SKEW, 0], xp.exp(predictors[TAIL, 0])
+    u, u_at_nodes = (xp.sinh(xp.asinh(x) / tail + skew) for x in (z, _NODES))
+    noise = (u - xp.sum(u_at_nodes * _NODE_WEIGHTS)) * tail / xp.cosh(skew)
+    return predictors[MEAN] + (least_scale + xp.exp(predictors[LOG_SCALE])) * noise
 
 
 def _standard_rows(residuals: Array, shape: Array) -> Rows:

@@ -7,9 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bcd_jax.mechanisms.basis import Contrasts
 from bcd_jax.mechanisms.crossing import Cells
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.frequencies import Frequencies
+from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.tables.table import Table
 
 # Hints may come from a sample of the rows, since the search weighs what it takes on all of them.
@@ -76,6 +78,11 @@ class CountEvidence:
         self.reversible = np.outer(never_set, never_set)
         if table.observed.all():
             self._take(table.values)
+
+    @property
+    def causes(self) -> list[Contrasts]:
+        marginals = (Marginal.of(column, self._table.weights) for column in self._table.values.T)
+        return list(map(Contrasts.of, marginals, self._levels))
 
     def completed(self, values: np.ndarray) -> Self:
         other = copy.copy(self)

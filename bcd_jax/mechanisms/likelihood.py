@@ -1,11 +1,14 @@
 """What each kind of column has to provide as an effect."""
 
 import functools
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+# For formulas that imputation runs in NumPy, and the simulation of effects in JAX.
+EitherArray = TypeVar("EitherArray", np.ndarray, Array)
 
 matmul = functools.partial(jnp.matmul, precision="highest")
 

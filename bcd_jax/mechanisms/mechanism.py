@@ -5,7 +5,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.families import Family
+from bcd_jax.mechanisms.kept_rows import KeptRows
 from bcd_jax.tables.table import Column
 
 
@@ -37,6 +39,10 @@ class Evidence(Protocol):
     # ends have the same other parents.
     reversible: np.ndarray
 
+    @property
+    def causes(self) -> Sequence[Cause]:
+        """The functions of each column, from which a regression on it is built."""
+
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         """log p(child | parents) of each family, or -inf to rule it out."""
 
@@ -52,12 +58,28 @@ class Evidence(Protocol):
         """The same model, in which only the rows of this mask count."""
 
 
+class Background(NamedTuple):
+    """What effects need besides the mechanisms. Matrices have a row for each cause."""
+
+    rows: KeptRows
+    filling_of_samples: np.ndarray  # [samples]  the completed table that each was fitted on
+    causes: tuple[Cause, ...]
+    before: np.ndarray  # [N, N]  the known order
+    allowed: np.ndarray  # [2, N, N]  the mean and variance edges that the knowledge leaves
+    evident: np.ndarray  # [N, N]  the links that the table shows, whether or not they are believed
+
+
 class FittedModel(NamedTuple):
-    """Every sampled graph's mechanisms."""
+    """The graphs over which effects are averaged, as the mechanisms of their families."""
 
     columns: tuple[Column, ...]
     mechanisms: tuple[Mechanism, ...]
     of_samples: np.ndarray  # [samples, N]  the place in `mechanisms` of each column's
+    background: Background | None = None  # which format 2 did not store
 
     def of_sample(self, index: int) -> list[Mechanism]:
         return [self.mechanisms[place] for place in self.of_samples[index]]
+
+    def commonest_first(self) -> list[Mechanism]:
+        counts = np.bincount(self.of_samples.ravel())
+        return [self.mechanisms[place] for place in np.argsort(-counts, kind="stable")]

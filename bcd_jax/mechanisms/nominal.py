@@ -23,7 +23,7 @@ class Softmax(NamedTuple):
 
     @property
     def predictors(self) -> int:
-        return MOST_CLASSES
+        return self.exists.shape[-1]
 
     @property
     def has_scale(self) -> bool:
@@ -31,7 +31,7 @@ class Softmax(NamedTuple):
 
     def rows(self, predictors: Array) -> Rows:
         log_shares = self._log_shares(predictors)
-        observed = self.classes == jnp.arange(MOST_CLASSES)[:, None]
+        observed = self.classes == jnp.arange(self.predictors)[:, None]
         residuals = observed - jnp.exp(log_shares)
         return Rows(jnp.where(observed, log_shares, 0).sum(axis=0), residuals, residuals)
 
@@ -82,5 +82,9 @@ class NominalEffect(NamedTuple):
     def sample(
         self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
     ) -> np.ndarray:
-        log_odds = predictors[self.class_of] + np.log(self.share_of_class)[:, None]
+        log_odds = self.log_odds(predictors)
         return self.levels[np.argmax(log_odds + random.gumbel(size=log_odds.shape), axis=0)]
+
+    def log_odds(self, predictors: np.ndarray) -> np.ndarray:
+        """[levels, rows]."""
+        return predictors[self.class_of] + np.log(self.share_of_class)[:, None]

@@ -9,6 +9,7 @@ from jax import Array
 from scipy import special
 
 from bcd_jax.mechanisms.likelihood import (
+    EitherArray,
     NoiseShape,
     Peak,
     Rows,
@@ -17,6 +18,7 @@ from bcd_jax.mechanisms.likelihood import (
     weighted,
 )
 from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, SKEW, TAIL
 
 # The noise has the distribution function σ(t √(1 + 0.04 t²)). That is close to a normal one, and
 # unlike it has logarithms that are cheap and exact far out.
@@ -111,15 +113,21 @@ class OrdinalEffect(NamedTuple):
     def sample(
         self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
     ) -> np.ndarray:
-        """Draws the hidden number, and undoes the bending to find its place among the cuts."""
-        mean, log_scale, skew, log_tail = predictors
-        bent = mean + _end_with(random.logistic(size=len(mean))) * np.exp(log_scale) / 2
-        tail = np.exp(log_tail)
-        place = 2 * tail * np.sinh(np.arcsinh(bent - np.sinh(tail * skew)) / tail + skew)
+        place = hidden_place(predictors, random.logistic(size=predictors.shape[1]))
         return self.levels[self.cuts[1:-1].searchsorted(place)]
 
 
-def _end_with(log_odds: np.ndarray) -> np.ndarray:
+def hidden_place(predictors: EitherArray, logistic: EitherArray) -> EitherArray:
+    """The hidden number for this logistic noise, with the bending undone to set it among cuts."""
+    xp = predictors.__array_namespace__()
+    mean, log_scale = predictors[MEAN], predictors[LOG_SCALE]
+    skew, tail = predictors[SKEW, 0], xp.exp(predictors[TAIL, 0])
+    bent = mean + _end_with(logistic) * xp.exp(log_scale) / 2
+    return 2 * tail * xp.sinh(xp.asinh(bent - xp.sinh(tail * skew)) / tail + skew)
+
+
+def _end_with(log_odds: EitherArray) -> EitherArray:
     """The t at which t √(1 + 0.04 t²) has this value."""
-    squares = (np.sqrt(1 + 4 * _PROBIT * log_odds**2) - 1) / (2 * _PROBIT)
-    return np.sign(log_odds) * np.sqrt(squares)
+    xp = log_odds.__array_namespace__()
+    squares = (xp.sqrt(1 + 4 * _PROBIT * log_odds**2) - 1) / (2 * _PROBIT)
+    return xp.sign(log_odds) * xp.sqrt(squares)

@@ -54,7 +54,7 @@ class RegressionEvidence:
         self.has_spread = np.array([model.has_spread for model in self.models])
         self.reversible = np.zeros((len(self.models),) * 2, bool)
         self._names, self._pool, self._weights = table.names, pool, table.weights
-        self._causes = [model.cause for model in self.models]
+        self.causes = [model.cause for model in self.models]
         # A column does not follow its parents in the rows where it was set.
         self.used = (table.weights * ~table.intervened.T).astype(np.float32)
         if table.observed.all():
@@ -139,14 +139,14 @@ class RegressionEvidence:
         )
         self._hints: dict[Family, list[int]] = {}
         self._mechanisms: dict[Family, Regression | None] = {}
-        self._screen = functools.cache(lambda: Screen(self._causes, functions, self._weights))
+        self._screen = functools.cache(lambda: Screen(self.causes, functions, self._weights))
         padding = (len(basis.CONSTANT_ROWS) - len(functions)) % _BASIS_BLOCK
         self._basis = jax.device_put(np.pad(functions, ((0, padding), (0, 0))))
         self._parents = self._as_parents(range(len(columns)))
 
     def _as_parents(self, columns: Sequence[int]) -> dict[int, Parent]:
         """Their places in a basis that holds just these columns."""
-        causes = [self._causes[column] for column in columns]
+        causes = [self.causes[column] for column in columns]
         places = zip(columns, basis.first_rows(causes), causes, strict=True)
         return {column: Parent(row, cause.shape) for column, row, cause in places}
 
@@ -171,7 +171,7 @@ class RegressionEvidence:
         terms = self._terms(family, self._as_parents(parents))
         return Regression(
             family,
-            tuple(self._causes[parent] for parent in parents),
+            tuple(self.causes[parent] for parent in parents),
             self.models[family.child].effect,
             terms.factors[: terms.real],
             terms.predictor[: terms.real],

@@ -1,4 +1,4 @@
-"""A graph as boxes and arrows, for the macro `graph` of templates/graph.html."""
+"""A graph as boxes and arrows, for templates/graph.html and for graph_figure.py."""
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.graphs.edges import Edge
-from bcd_jax.graphs.metrics import SURE
+from bcd_jax.discovery.result import Result
+from bcd_jax.graphs.edges import Edge, selected_edges
+from bcd_jax.report.edge_marks import Marks, marks
 from bcd_jax.report.labels import text_width, wrapped
 from bcd_jax.report.layers import Layout, arrange
 
-_FONT_SIZE = 13
+FONT_SIZE, LABEL_FONT_SIZE = 13, 11
 _BOX_HEIGHT = 32
 _PORT_WIDTH = 11
 _HEAD_LENGTH = 9
-_LABEL_SIZE = (24, 13)
+_LABEL_SIZE = (30, 13)  # of a usual one
+_TIER_MARGIN, _TIER_LABEL_WIDTH = 6, 36
 
 Point = tuple[float, float]
 
@@ -32,11 +34,31 @@ class Box(NamedTuple):
 class Arrow(NamedTuple):
     edge: Edge
     ends: tuple[int, int]
-    path: str
-    tail: Point
+    points: list[Point]  # the start, and then a corner and a cubic curve's three for each layer
     tip: Point
+    marks: Marks
     label_at: Point | None
     marked: bool
+
+    @property
+    def tail(self) -> Point:
+        return self.points[0]
+
+    @property
+    def path(self) -> str:
+        """As SVG writes it."""
+        commands = itertools.chain("M", itertools.cycle("LC  "))
+        return "".join(
+            f"{c}{x:.1f} {y:.1f}" for c, (x, y) in zip(commands, self.points, strict=False)
+        )
+
+
+class Band(NamedTuple):
+    """Behind the boxes of one tier."""
+
+    label: str
+    top: float
+    bottom: float
 
 
 class Drawing(NamedTuple):
@@ -45,20 +67,37 @@ class Drawing(NamedTuple):
     box_height: float
     boxes: list[Box]
     arrows: list[Arrow]
+    bands: list[Band]
 
 
-def draw(names: Sequence[str], edges: Sequence[Edge], marked: Collection[Edge] = ()) -> Drawing:
+def draw_result(result: Result, marked: Collection[Edge] = ()) -> Drawing:
+    """The selected graph, in the tiers of its knowledge."""
+    tiers = (result.config.get("knowledge") or {}).get("tiers", ())
+    return draw(result.graphs.names, selected_edges(result.graphs), marked, tiers)
+
+
+def draw(
+    names: Sequence[str],
+    edges: Sequence[Edge],
+    marked: Collection[Edge] = (),
+    tiers: Sequence[Sequence[str]] = (),
+) -> Drawing:
     """The DAG of these edges, with a highlight on the `marked` ones."""
     by_ends = {(names.index(edge.cause), names.index(edge.effect)): edge for edge in edges}
     lanes = np.zeros((len(names), len(names)))
     for ends, edge in by_ends.items():
-        lanes[ends] = _LABEL_SIZE[0] if _is_labelled(edge) else _PORT_WIDTH
+        lanes[ends] = max(text_width(marks(edge).label, LABEL_FONT_SIZE) + 3, _PORT_WIDTH)
     labels = [wrapped(name) for name in names]
     ports = np.maximum(np.count_nonzero(lanes, axis=0), np.count_nonzero(lanes, axis=1))
-    texts = np.array([max(text_width(line, _FONT_SIZE) for line in label) for label in labels])
+    texts = np.array([max(text_width(line, FONT_SIZE) for line in label) for label in labels])
     widths = np.maximum(texts + 16, _PORT_WIDTH * ports + 8)
-    layout = arrange(lanes, widths)
-    y = _heights(layout)
+    tier_of = {name: index for index, tier in enumerate(filter(None, tiers)) for name in tier}
+    numbers = np.array([tier_of.get(name, np.nan) for name in names])
+    layout = arrange(lanes, widths, numbers)
+    # A band would seem to hold the boxes of no tier that lie in it.
+    banded = bool(tier_of) and not np.isnan(numbers[ports > 0]).any()
+    layout = layout.indented(_TIER_LABEL_WIDTH * banded)
+    y = _heights(layout) + _TIER_MARGIN * banded
     boxes = [
         Box(name, label, layout.x[node], y[layout.layer[node]], widths[node], ports[node] > 0)
         for node, (name, label) in enumerate(zip(names, labels, strict=True))
@@ -68,15 +107,21 @@ def draw(names: Sequence[str], edges: Sequence[Edge], marked: Collection[Edge] =
     for ends, edge in by_ends.items():
         xs, ys = routes[ends], y[layout.layer[ends[0]] : layout.layer[ends[1]] + 1].tolist()
         label_at = None
-        if _is_labelled(edge):
+        if marks(edge).label:
             label_at = _label_place(xs, ys, [other.label_at for other in arrows if other.label_at])
-        tail, tip = (xs[0], ys[0] + _BOX_HEIGHT / 2), (xs[-1], ys[-1] - _BOX_HEIGHT / 2)
-        arrows.append(Arrow(edge, ends, _path(xs, ys), tail, tip, label_at, edge in marked))
-    return Drawing(layout.width, y[-1] + _BOX_HEIGHT / 2 + 2, _BOX_HEIGHT, boxes, arrows)
+        tip = xs[-1], ys[-1] - _BOX_HEIGHT / 2
+        arrows.append(
+            Arrow(edge, ends, _points(xs, ys), tip, marks(edge), label_at, edge in marked)
+        )
+    bands = _bands(numbers, y[layout.layer]) if banded else []
+    height = y[-1] + _BOX_HEIGHT / 2 + 2 + _TIER_MARGIN * banded
+    return Drawing(layout.width, height, _BOX_HEIGHT, boxes, arrows, bands)
 
 
-def _is_labelled(edge: Edge) -> bool:
-    return edge.shown_probability < SURE
+def _bands(tiers: np.ndarray, heights: np.ndarray) -> list[Band]:
+    reach = _BOX_HEIGHT / 2 + _TIER_MARGIN
+    each = [heights[tiers == tier] for tier in range(int(np.nanmax(tiers)) + 1)]
+    return [Band(f"tier {n}", ys.min() - reach, ys.max() + reach) for n, ys in enumerate(each, 1)]
 
 
 def _heights(layout: Layout) -> np.ndarray:
@@ -108,13 +153,13 @@ def _curves(xs: Sequence[float], ys: Sequence[float]) -> Iterator[tuple[float, .
         yield xs[step - 1], ys[step - 1] + _BOX_HEIGHT / 2, xs[step], ys[step] - short
 
 
-def _path(xs: Sequence[float], ys: Sequence[float]) -> str:
+def _points(xs: Sequence[float], ys: Sequence[float]) -> list[Point]:
     """A line that runs straight down through each layer and curves between them."""
-    path = f"M{xs[0]:.1f} {ys[0] + _BOX_HEIGHT / 2:.1f}"
+    points = [(xs[0], ys[0] + _BOX_HEIGHT / 2)]
     for start, top, end, bottom in _curves(xs, ys):
         bend = (top + bottom) / 2
-        path += f"V{top:.1f}C{start:.1f} {bend:.1f} {end:.1f} {bend:.1f} {end:.1f} {bottom:.1f}"
-    return path
+        points += [(start, top), (start, bend), (end, bend), (end, bottom)]
+    return points
 
 
 def _label_place(xs: Sequence[float], ys: Sequence[float], taken: Sequence[Point]) -> Point:

@@ -23,14 +23,19 @@ class Layout(NamedTuple):
     routes: dict[tuple[int, int], list[float]]  # x in each layer from the cause's to the effect's
     width: float
 
+    def indented(self, by: float) -> "Layout":
+        routes = {edge: [x + by for x in route] for edge, route in self.routes.items()}
+        return Layout(self.layer, self.x + by, routes, self.width + by)
 
-def arrange(lanes: np.ndarray, widths: np.ndarray) -> Layout:
+
+def arrange(lanes: np.ndarray, widths: np.ndarray, tiers: np.ndarray) -> Layout:
     """Lay out boxes of these widths. Those without edges go in layers of their own at the end.
 
     `lanes` is [d, d]: the width that an edge needs beside the boxes, and 0 where there is none.
+    `tiers` has a number for each box, which is below all those with smaller ones, or NaN.
     """
     graph, room = lanes > 0, widths + _GAP
-    layer = _assign_layers(graph, room)
+    layer = _assign_layers(graph, room, tiers)
     # The slots of the variables come first, and then those of the waypoints.
     levels, slots, chains = layer.tolist(), room.tolist(), {}
     for cause, effect in np.argwhere(graph).tolist():
@@ -46,10 +51,11 @@ def arrange(lanes: np.ndarray, widths: np.ndarray) -> Layout:
     return Layout(layer, x[: len(graph)], routes, float((x + sizes / 2).max()))
 
 
-def _assign_layers(graph: np.ndarray, room: np.ndarray) -> np.ndarray:
+def _assign_layers(graph: np.ndarray, room: np.ndarray, tiers: np.ndarray) -> np.ndarray:
     layer, used = np.zeros(len(graph), int), defaultdict[int, float](float)
-    linked = (graph | graph.T).sum(axis=0) > 0
-    order = [node for node in causal_order(graph) if linked[node]]
+    linked = (graph | graph.T).any(axis=0) | ~np.isnan(tiers)
+    above = graph | (tiers[:, None] < tiers)
+    order = [node for node in causal_order(above) if linked[node]]
 
     def place(node: int, first: int, step: int) -> None:
         free = (n for n in itertools.count(first, step) if used[n] + room[node] <= _WIDEST_LAYER)
@@ -57,12 +63,12 @@ def _assign_layers(graph: np.ndarray, room: np.ndarray) -> np.ndarray:
         used[at] += room[node]
 
     for node in order:
-        place(node, layer[graph[:, node]].max(initial=-1) + 1, 1)
+        place(node, layer[above[:, node]].max(initial=-1) + 1, 1)
     # Moving down to its children shortens more lines than it stretches.
     for node in reversed(order):
         if graph[node].sum() > graph[:, node].sum():
             used[layer[node]] -= room[node]
-            place(node, layer[graph[node]].min() - 1, -1)
+            place(node, layer[above[node]].min() - 1, -1)
     below = layer[linked].max(initial=-1) + 1
     for node in np.flatnonzero(~linked).tolist():
         place(node, below, 1)

@@ -7,6 +7,8 @@ from typing import Any
 
 import jinja2
 
+from bcd_jax.report.edge_marks import COLOURS, MEANINGS, SIGN_MEANINGS
+
 
 def embedded(png: Path) -> str:
     """The file as the `src` of an image."""
@@ -23,10 +25,12 @@ def write_page(path: Path, template: str, **context: Any) -> None:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bcd_jax.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals |= {"colours": COLOURS, "meanings": MEANINGS, "signs": SIGN_MEANINGS}
+    return environment

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,9 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0}
 
+_MOST_PIXELS = 5000  # along a side
+_NO_GLYPH = "Glyph .* missing from font"
+
 _RC: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -27,6 +32,8 @@ _RC: Any = {
     "lines.markersize": 3.5,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "savefig.dpi": 300,
+    "svg.fonttype": "none",  # so that names stay text
+    "svg.hashsalt": "bcd_jax",  # in place of random identifiers
 }
 
 
@@ -58,8 +65,21 @@ def _png_bytes(figure: Figure, dpi: int) -> bytes:
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, stem: Path) -> None:
+def save_figure(figure: Figure, stem: Path, svg: bool = False) -> None:
     """Write `stem.png` and `stem.pdf`, without dates, so that equal results give equal files."""
-    stem.with_suffix(".png").write_bytes(_png_bytes(figure, dpi=300))
-    figure.set_layout_engine("none")  # the layout is done, and takes longer than the drawing
-    figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None})
+    dpi = int(min(300, _MOST_PIXELS / figure.get_size_inches().max()))
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.filterwarnings("always", _NO_GLYPH)
+        stem.with_suffix(".png").write_bytes(_png_bytes(figure, dpi))
+        figure.set_layout_engine("none")  # the layout is done, and takes longer than the drawing
+        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None})
+        if svg:
+            figure.savefig(stem.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
+    # matplotlib warns once for each letter and file.
+    lacking = (
+        f"matplotlib's font lacks some letters of the names, so {stem.stem}.png and .pdf show "
+        "boxes for them: name another font as font.family in a matplotlibrc file"
+    )
+    messages = (lacking if re.match(_NO_GLYPH, str(one.message)) else one.message for one in raised)
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, stacklevel=2)

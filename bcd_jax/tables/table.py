@@ -20,11 +20,25 @@ class Column(NamedTuple):
     kind: str = CONTINUOUS
     levels: tuple[str, ...] = ()  # an ordinal column's from the lowest to the highest
     amounts: tuple[float, ...] = ()  # of an ordinal column's levels, if they are numbers
+    places: tuple[int, ...] = ()  # of the levels as people see them listed, if not as the codes are
 
     @property
     def has_only_shares(self) -> bool:
         """Unordered levels, or two, have no mean and no spread apart from their shares."""
         return self.kind == NOMINAL or len(self.levels) == 2
+
+    @property
+    def has_order(self) -> bool:
+        """Two levels are taken in the order in which they are listed."""
+        return self.kind != NOMINAL or len(self.levels) == 2
+
+    @property
+    def listed_codes(self) -> np.ndarray:
+        return np.argsort(self.places_of(np.arange(len(self.levels))))
+
+    def places_of(self, values: np.ndarray) -> np.ndarray:
+        """Values that rise as the levels are listed."""
+        return np.array(self.places, float)[values.astype(int)] if self.places else values
 
     def as_numbers(self, values: np.ndarray) -> np.ndarray:
         """Its values on their own scale. Levels that are not numbers keep their codes."""

@@ -18,8 +18,8 @@ _LEAST_SURPLUS = 2  # links. One alone is too often a faint, real edge
 
 def allow_for(
     table: Table, known: Constraints, readings: Readings, wanted: np.ndarray
-) -> tuple[np.ndarray, list[Finding]]:
-    """The edge probabilities [N, N], with no confounded pair left sure, and the findings."""
+) -> tuple[np.ndarray, np.ndarray, list[Finding]]:
+    """The edge probabilities [N, N] with no confounded pair left sure, those pairs, and findings."""
     findings, unknown = [], ~known.required[-1]
     if (pairs := _confounded_pairs(table, readings.graph) & unknown).any():
         excess = ((wanted + wanted.T) / _MOST_CONFOUNDED).clip(min=1)
@@ -38,7 +38,7 @@ def allow_for(
             "as a column, or average repeated measurements of it."
         )
         findings.append(_finding(table, surplus, message, float(surplus.sum())))
-    return wanted, findings
+    return wanted, pairs | pairs.T, findings
 
 
 def _finding(table: Table, edges: np.ndarray, message: str, figure: float | None) -> Finding:

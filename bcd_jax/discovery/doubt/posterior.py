@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bcd_jax.discovery.doubt import hidden_causes
 from bcd_jax.discovery.doubt.odds import edge_probabilities, fitted_regressions
 from bcd_jax.discovery.doubt.signs import Readings, read_edges
 from bcd_jax.discovery.doubt.trials import try_edges
-from bcd_jax.discovery.fitted_model import distinct_families
+from bcd_jax.discovery.fitted_model import distinct_families, thinned
 from bcd_jax.discovery.gaps import Completed
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
@@ -23,18 +24,41 @@ from bcd_jax.orders.infer import Inferred
 from bcd_jax.tables.table import Table
 
 
+class Doubted(NamedTuple):
+    inferred: Inferred  # whose probabilities are those of its samples, so paths and edges agree
+    for_effects: np.ndarray  # [2, graphs, N, N]  see `_without_hidden_causes`
+    findings: list[Finding]
+
+
 def doubted(
     random: np.random.Generator, plain: Completed, known: Constraints, dependence: Dependence
-) -> tuple[Inferred, list[Finding]]:
-    """Its probabilities are those of its samples, so paths and edges are one distribution."""
+) -> Doubted:
     readings = examine(plain, known, dependence)
     wanted = edge_probabilities(readings, fitted_regressions())
-    wanted, findings = hidden_causes.allow_for(plain.table, known, readings, wanted)
-    old = plain.inferred.samples
-    new = redraw(random, old, _obeying(known, wanted), known)
-    samples = np.where(_can_be_fitted(_regressions(plain), new)[:, None, None], new, old)
+    wanted, confounded, findings = hidden_causes.allow_for(plain.table, known, readings, wanted)
+    wanted = _obeying(known, wanted)
+    samples = redraw(random, plain.inferred.samples, wanted, known)
     probabilities = np.stack([*samples, samples.any(axis=0)]).mean(axis=1)
-    return plain.inferred._replace(probabilities=probabilities, samples=samples), findings
+    inferred = plain.inferred._replace(probabilities=probabilities, samples=samples)
+    return Doubted(inferred, _without_hidden_causes(plain, wanted, known, confounded), findings)
+
+
+def _without_hidden_causes(
+    plain: Completed, wanted: np.ndarray, known: Constraints, confounded: np.ndarray
+) -> np.ndarray:
+    """Fewer graphs, in which a link that is likelier real than not is as sure as it plainly is.
+
+    Any table could have a hidden cause, and so every interval that allowed for one would reach
+    zero. An effect therefore assumes that there is none, unless the pair is `confounded`.
+    The doubt about directions stays.
+    """
+    link, chances = wanted + wanted.T, plain.inferred.probabilities[-1]
+    believed = (link > 0.5) & ~confounded
+    wanted = wanted * np.where(believed, (chances + chances.T) / link.clip(0.5), 1).clip(min=1)
+    old = thinned(plain.inferred.samples)
+    # With random numbers of its own, so that no probability depends on this.
+    new = redraw(np.random.default_rng(0), old, wanted, known)
+    return np.where(_can_be_fitted(_regressions(plain), new)[:, None, None], new, old)
 
 
 def examine(plain: Completed, known: Constraints, dependence: Dependence) -> Readings:

@@ -58,6 +58,8 @@ def _dot_attributes(edge: Edge) -> Iterator[str]:
     yield f"link_probability={edge.link_probability:.6f}"
     if edge.grounds:
         yield f"grounds={edge.grounds}"
+    for one in edge.shown_influences[:1]:
+        yield f'sign="{one.sign}", strength={one.strength:.6f}'
     if edge.is_open:
         yield f'dir=none, xlabel="link {edge.link_probability:.2f} "'
 

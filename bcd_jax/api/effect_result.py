@@ -1,0 +1,108 @@
+"""What `effect` returns."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bcd_jax._base.findings import Finding
+from bcd_jax.effects.answer import Answer, Hump
+from bcd_jax.effects.measures import Estimate, interval
+from bcd_jax.effects.values import Value, shown
+from bcd_jax.report import effect_words
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Effect:
+    """What setting a cause to B in place of A does to an outcome. Printing it says so in words.
+
+    `effect` and `Posterior.effect` make one; the constructor is not public. Each figure is a named
+    tuple of an `estimate`, which is the posterior median, and the `low` and the `high` end of its
+    95% interval.
+
+    Attributes:
+        cause, outcome: Their names.
+        values: A and B.
+        mean_change: The outcome's mean at B, less that at A. Ordered levels that are not numbers
+            count 0, 1, 2 and so on, and so do two labels. None for more labels than two.
+        sd_ratio: Its standard deviation at B, over that at A. None likewise.
+        share_changes: By how much the share of each of its levels changes. Empty for a number, or
+            for more than 12 ordered levels.
+        path_probability: That the cause acts on the outcome at all, directly or through others.
+        humps: Empty, or two answers if the graphs fall into two camps. Each has its `condition`,
+            its `probability`, and the three figures above.
+        findings: Reasons for doubt: those of this effect, and then those of the posterior.
+    """
+
+    def __init__(self, answer: Answer) -> None:
+        self._answer = answer
+
+    @property
+    def cause(self) -> str:
+        return self._answer.cause.name
+
+    @property
+    def outcome(self) -> str:
+        return self._answer.outcome.name
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return tuple(shown(self._answer.cause, value) for value in self._answer.values)
+
+    @property
+    def mean_change(self) -> Estimate | None:
+        return self._answer.change.mean_change
+
+    @property
+    def sd_ratio(self) -> Estimate | None:
+        return self._answer.change.sd_ratio
+
+    @property
+    def share_changes(self) -> dict[str, Estimate]:
+        return dict(self._answer.change.share_changes)
+
+    @property
+    def path_probability(self) -> float:
+        return self._answer.path_probability
+
+    @property
+    def humps(self) -> tuple[Hump, ...]:
+        return self._answer.humps
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self._answer.findings
+
+    def curve(self) -> pd.DataFrame:
+        """The numbers of the figure: the outcome with the cause set to each of up to ten values.
+
+        The columns are `condition` (that of a hump, or empty), `value`, `measure` ("mean", "sd" or
+        "share"), `level` (of a share), `estimate`, `low` and `high`.
+        """
+        answer, rows = self._answer, []
+        values = [shown(answer.cause, point) for point in answer.points]
+        for camp in answer.camps:
+            for measure, level, draws in camp.curve.each(answer.outcome):
+                figures = zip(values, interval(draws).T, strict=True)
+                rows += [(camp.condition, value, measure, level, *one) for value, one in figures]
+        return pd.DataFrame(
+            rows, columns=["condition", "value", "measure", "level", *Estimate._fields]
+        )
+
+    def plot(self) -> "Figure":
+        """The outcome's mean and spread along the cause's range, and the posterior of the change."""
+        from bcd_jax.report.effect_figure import effect_figure
+
+        return effect_figure(self._answer)
+
+    def __str__(self) -> str:
+        return effect_words.summary(self._answer)
+
+    def __repr__(self) -> str:
+        return f"<Effect of {self.cause!r} on {self.outcome!r}: {effect_words.gist(self._answer)}>"
+
+    def _repr_html_(self) -> str:
+        from bcd_jax.report.effect_page import fragment
+
+        return fragment(self._answer)

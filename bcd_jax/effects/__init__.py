@@ -1,0 +1,1 @@
+"""What interventions would do, and which one to try next."""

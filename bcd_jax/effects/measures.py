@@ -1,0 +1,105 @@
+"""An outcome's mean, spread and shares in simulated rows, and their intervals over the draws."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bcd_jax.tables.limits import FEW_VALUES
+from bcd_jax.tables.table import Column
+
+_TAIL = 0.025
+
+
+class Estimate(NamedTuple):
+    """A posterior median, and the ends of the central 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, draws: np.ndarray) -> Self:
+        return cls(*map(float, interval(draws)))
+
+
+def interval(draws: np.ndarray) -> np.ndarray:
+    """[3, …]: the median, and the low and the high end, over the first axis."""
+    return np.quantile(draws, [0.5, _TAIL, 1 - _TAIL], axis=0)
+
+
+class Measure(NamedTuple):
+    name: str  # "mean", "sd" or "share"
+    level: str | None
+    draws: np.ndarray
+
+
+class Measures(NamedTuple):
+    """Of an outcome, or the changes in them. Those that it does not have are None."""
+
+    mean: np.ndarray | None  # [draws, …]
+    spread: np.ndarray | None  # [draws, …]  the standard deviation, or a ratio of two
+    shares: np.ndarray | None  # [draws, …, levels]  as the levels are listed
+
+    @classmethod
+    def of(cls, column: Column, values: np.ndarray) -> Self:
+        """From values [draws, settings, rows]. Levels that are not numbers count 0, 1, 2, …"""
+        mean = spread = shares = None
+        if column.has_order:
+            numbers = column.as_numbers(column.places_of(values))
+            size = np.abs(numbers).max() or 1.0  # divided out, so that no square overflows
+            mean, spread = (
+                size * (numbers / size).mean(axis=-1),
+                size * (numbers / size).std(axis=-1),
+            )
+        if column.levels and (not column.has_order or len(column.levels) <= FEW_VALUES):
+            shares = np.stack([(values == code).mean(axis=-1) for code in column.listed_codes], -1)
+        return cls(mean, spread, shares)
+
+    def change(self, first: int, second: int) -> Self:
+        """From one setting to another."""
+        mean, shares = (
+            None if part is None else part[:, second] - part[:, first]
+            for part in (self.mean, self.shares)
+        )
+        if self.spread is None:
+            return type(self)(mean, None, shares)
+        # An outcome that is constant in all simulated rows still varies a little in others.
+        least = max(self.spread.max(), np.finfo(float).tiny) * 1e-3
+        spread = self.spread.clip(min=least)
+        return type(self)(mean, spread[:, second] / spread[:, first], shares)
+
+    def each(self, column: Column) -> list[Measure]:
+        moments = [("mean", self.mean), ("sd", self.spread)]
+        found = [Measure(name, None, draws) for name, draws in moments if draws is not None]
+        if self.shares is not None:
+            for place, code in enumerate(column.listed_codes):
+                found.append(Measure("share", column.levels[code], self.shares[..., place]))
+        return found
+
+    def among(self, draws: Any) -> Self:
+        return type(self)(*(None if part is None else part[draws] for part in self))
+
+    def matrix(self) -> np.ndarray:
+        """Changes side by side [draws, measures], all of which are 0 if nothing changes."""
+        spread = None if self.spread is None else np.log(self.spread)
+        return np.column_stack([one for one in (self.mean, spread, self.shares) if one is not None])
+
+
+class Change(NamedTuple):
+    mean_change: Estimate | None
+    sd_ratio: Estimate | None
+    share_changes: dict[str, Estimate]
+
+    @classmethod
+    def of(cls, column: Column, changes: Measures) -> Self:
+        mean, spread = (None if part is None else Estimate.of(part) for part in changes[:2])
+        levels = (column.levels[code] for code in column.listed_codes)
+        shares = () if changes.shares is None else map(Estimate.of, changes.shares.T)
+        return cls(mean, spread, dict(zip(levels, shares, strict=False)))
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether some interval leaves out that nothing changes."""
+        nulls = [(self.mean_change, 0), (self.sd_ratio, 1)]
+        nulls += [(share, 0) for share in self.share_changes.values()]
+        return any(one and not one.low <= null <= one.high for one, null in nulls)

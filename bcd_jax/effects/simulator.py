@@ -1,0 +1,121 @@
+"""Rows under interventions, for many draws from a posterior at once."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+import jax
+import numpy as np
+
+from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
+from bcd_jax._base.errors import NumericalError
+from bcd_jax.effects.grids import padded, power_of_two, rounded_up
+from bcd_jax.effects.program import SCORES, Cells, Rows, Step, World, simulate
+from bcd_jax.effects.worlds import Worlds
+from bcd_jax.mechanisms.counts import CountEvidence
+from bcd_jax.mechanisms.frequencies import Frequencies
+from bcd_jax.mechanisms.mechanism import FittedModel
+from bcd_jax.tables.limits import MIN_ROWS
+
+ROWS = 1024  # in each world, each of which is used twice
+_WORLDS_AT_ONCE, _SETTINGS_AT_ONCE = 16, 2
+
+
+class Simulator:
+    def __init__(self, model: FittedModel, pool: Executor) -> None:
+        assert model.background is not None
+        self.model, self.background, self._pool = model, model.background, pool
+        self._worlds = Worlds(model, model.background, pool)
+        self.paths, self.graphs = self._worlds.paths, len(model.of_samples)
+        rows = self.background.rows
+        # Effects are about the system left to itself, if enough rows show it.
+        untouched = rows.weights * ~rows.intervened.any(axis=1)
+        self.population = untouched if untouched.sum() >= MIN_ROWS else rows.weights
+
+    def run(
+        self,
+        random: np.random.Generator,
+        graphs: np.ndarray,
+        causes: Sequence[int],
+        values: np.ndarray,
+        wanted: Sequence[int],
+        rows: int = ROWS,
+    ) -> np.ndarray:
+        """The `wanted` columns [graphs, settings, wanted, 2 rows], as a table holds them.
+
+        Args:
+            graphs: Indices of the model's graphs. Each gives a world with its own coefficients.
+            values: [settings, causes].
+        """
+        tabulation, fillings = self._worlds.tabulation, self.background.filling_of_samples[graphs]
+        steps = self._worlds.steps(random, graphs, causes, wanted)
+        picked = np.array([self._resample(random, rows) for _ in graphs])
+        seeds, blank = random.integers(2**31, size=len(graphs)), self._blank_step(steps)
+        count = len(values)
+        whole = np.resize(values, (rounded_up(count, _SETTINGS_AT_ONCE), len(causes)))
+        settings = [
+            tabulation.settings(causes, some, self._worlds.sample(0).values[0])
+            for some in whole.reshape(-1, _SETTINGS_AT_ONCE, len(causes))
+        ]
+        found = np.empty((len(graphs), count, len(wanted), 2 * rows))
+
+        def run_some(some: np.ndarray) -> None:
+            sample = self._worlds.sample(int(fillings[some[0]]))
+            seen = np.tile(sample.values[:, wanted][picked[some]], (1, 2, 1)).swapaxes(1, 2)
+            found[some] = seen[:, None]
+            if not any(steps[one] for one in some):
+                return
+            worlds = self._as_worlds(seeds[some], picked[some], [steps[one] for one in some], blank)
+            observed = Rows(sample.basis, np.float32(sample.values.T.clip(-1e9, 1e9)))  # type: ignore[arg-type]
+            places = []
+            for setting in settings:
+                arguments = tabulation.grids, observed, setting, np.int32(wanted), worlds
+                places.append(cached_program(simulate, SMALL_KERNELS, *arguments)(*arguments))
+            for one, own in zip(some, np.concatenate(places, axis=1), strict=False):
+                drawn = {int(step.child) for step in steps[one]}
+                for index, column in enumerate(wanted):
+                    if column in drawn:
+                        found[one, :, index] = tabulation.values(column, own[:count, index])
+
+        # Worlds of like length go together, so that those without steps need no program.
+        by_length = np.argsort(list(map(len, steps)), kind="stable")[::-1]
+        alike = (by_length[fillings[by_length] == one] for one in np.unique(fillings))
+        cuts = range(_WORLDS_AT_ONCE, len(graphs), _WORLDS_AT_ONCE)
+        list(self._pool.map(run_some, [s for a in alike for s in np.split(a, cuts) if len(s)]))
+        if not np.isfinite(found).all():
+            raise NumericalError("the simulation overflowed: use values nearer to the data")
+        return found
+
+    def _resample(self, random: np.random.Generator, count: int) -> np.ndarray:
+        """Rubin's Bayesian bootstrap, since the rows are only a sample of their population."""
+        reached = random.gamma(self.population).cumsum()
+        return reached.searchsorted((np.arange(count) + random.random()) * reached[-1] / count)
+
+    def _blank_step(self, steps: Sequence[Sequence[Step]]) -> Step:
+        """One that does nothing, in the shapes to which the others are padded."""
+        terms = power_of_two(
+            max((int(one.terms) for some in steps for one in some), default=1), 256
+        )
+        tables = [one for one in self.model.mechanisms if isinstance(one, Frequencies)]
+        keys = power_of_two(max(len(one.combinations) for one in tables), 64) if tables else 0
+        parents = CountEvidence.most_parents[0]
+        cells = Cells(
+            np.zeros(parents, np.int32),
+            np.zeros(parents, np.uint32),
+            np.full(keys, np.iinfo(np.uint32).max, np.uint32),
+            np.zeros((keys + 1, self._worlds.tabulation.predictors), np.float32),
+        )
+        zero, factors = np.int32(0), np.zeros((terms, 3), np.int32)
+        return Step(zero, zero, factors, factors[:, 0], np.float32(factors[:, 0]), SCORES, cells)  # type: ignore[arg-type]
+
+    def _as_worlds(
+        self, seeds: np.ndarray, rows: np.ndarray, steps: Sequence[Sequence[Step]], blank: Step
+    ) -> World:
+        shape = _WORLDS_AT_ONCE, rounded_up(len(self.model.columns), 8)
+        stacked = jax.tree.map(lambda part: np.tile(part, shape + (1,) * part.ndim), blank)
+        leaves = jax.tree.leaves(stacked)
+        for world, some in enumerate(steps):
+            for index, step in enumerate(some):
+                for whole, part in zip(leaves, jax.tree.leaves(step), strict=True):
+                    whole[world, index, *map(slice, np.shape(part))] = part
+        parts = seeds, rows, np.array(list(map(len, steps)))
+        return World(*(padded(np.int32(part), _WORLDS_AT_ONCE) for part in parts), stacked)  # type: ignore[arg-type]

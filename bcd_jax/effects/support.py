@@ -1,0 +1,103 @@
+"""Whether the rows can say what a column does at some value."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from bcd_jax._base.findings import Finding
+from bcd_jax._base.wording import counted, listed, quoted
+from bcd_jax.effects.simulator import Simulator
+from bcd_jax.effects.values import Dial, spoken
+from bcd_jax.graphs.metrics import SURE
+from bcd_jax.graphs.paths import descendants
+from bcd_jax.mechanisms.families import members
+
+_FEWEST_ROWS = 10  # at a level, or at and beyond a number
+# A row hardly ever has a value if that is under a tenth as likely for it as for the average row.
+# With two equal groups that is a propensity below 0.05.
+_HARDLY = 0.1
+# The share of such rows that gets a warning. It matters most where the graph shows confounding.
+_MOST_APART, _MOST_APART_UNCONFOUNDED = 0.2, 0.6
+
+
+def support_findings(
+    simulator: Simulator, dial: Dial, values: np.ndarray, outcome: int
+) -> Iterator[Finding]:
+    outside = [_outside(dial, value) for value in values]
+    yield from filter(None, outside)
+    inside = [value for value, finding in zip(values, outside, strict=True) if not finding]
+    paths = simulator.paths
+    if paths.precedes[:, outcome, dial.index].mean() < SURE:  # or the effect is nothing anyway
+        confounded = _confounded(paths.edges, dial.index, outcome).mean() > 1 - SURE
+        yield from _poor_overlap(
+            simulator, dial, inside, _MOST_APART if confounded else _MOST_APART_UNCONFOUNDED
+        )
+
+
+def _confounded(edges: np.ndarray, cause: int, outcome: int) -> np.ndarray:
+    """For each graph, whether something leads to the cause, and to the outcome by another way."""
+    backwards = edges.swapaxes(1, 2) & (np.arange(edges.shape[1]) != cause)
+    return (descendants(backwards, cause) & descendants(backwards, outcome)).any(axis=1)
+
+
+def warn_outside_data(values: Mapping[Dial, float]) -> None:
+    """For a result that has no place for findings."""
+    for finding in filter(None, map(_outside, values, values.values())):
+        warnings.warn(finding.message, stacklevel=4)
+
+
+def _outside(dial: Dial, value: float) -> Finding | None:
+    name, seen, counts = quoted(dial.column.name), *dial.marginal
+    if dial.column.levels:
+        rows, where = counts[seen == value].sum(), f"is {spoken(dial.column, value)}"
+    else:
+        below, above = counts[seen <= value].sum(), counts[seen >= value].sum()
+        rows, where = min(below, above), f"is {value:g} or {'less' if below < above else 'more'}"
+    if rows >= _FEWEST_ROWS:
+        return None
+    if rows or dial.column.levels:
+        fact = f"{name} {where} in only {counted(int(rows), 'row')}."
+    else:
+        fact = f"{value:g} lies outside the data: {name} runs from {seen[0]:g} to {seen[-1]:g}."
+    message = (
+        f"{fact} The answer there rests on the model's shape and not on rows, and is less sure "
+        "than it looks. Use a value that the data cover."
+    )
+    return Finding("outside_data", (dial.column.name,), message, float(rows))
+
+
+def _poor_overlap(
+    simulator: Simulator, dial: Dial, values: list[float], most: float
+) -> Iterator[Finding]:
+    """By the cause's commonest mechanism, which gives each row's propensity for a value."""
+    model, kept = simulator.model, simulator.background.rows
+    mechanism = model.mechanisms[np.bincount(model.of_samples[:, dial.index]).argmax()]
+    # An experiment on the cause gives its values to rows of every sort.
+    if (
+        not mechanism.family.parents
+        or kept.weights @ kept.intervened[:, dial.index] >= _FEWEST_ROWS
+    ):
+        return
+    rows, weights = kept.completed(0), simulator.population / simulator.population.sum()
+    apart = np.zeros(len(rows), bool)
+    for value in values:
+        rows[:, dial.index] = _nearest(dial, value)
+        logs = mechanism.log_density(rows).astype(float)
+        density = np.exp(logs - logs.max())
+        apart |= density < _HARDLY * (density @ weights)
+    if (share := float(apart @ weights)) >= most:
+        name = quoted(dial.column.name)
+        parents = [model.columns[parent].name for parent in members(mechanism.family.parents)]
+        message = (
+            f"{name} follows {listed(map(quoted, parents))} so closely that {share:.0%} of the rows "
+            f"would hardly ever have it at {' or at '.join(spoken(dial.column, one) for one in values)}. "
+            "For them the effect is extrapolated from unlike rows. Compare nearer values, or "
+            f"intervene on {name}."
+        )
+        yield Finding("poor_overlap", (dial.column.name, *parents), message, share)
+
+
+def _nearest(dial: Dial, value: float) -> float:
+    """A mechanism may give a density only to the values that occur."""
+    return dial.marginal.values[np.abs(dial.marginal.values - value).argmin()]

@@ -1,0 +1,136 @@
+"""Edges that are too weak for a sparse graph to have, and that still bias an effect.
+
+A mechanism is widened by a few terms for each column that it lacks. They are small, so one Newton
+step from its fit finds them. With g and H the gradient and the information, b its own terms, w the
+new ones and Σ the covariance of its coefficients, moving the new coefficients by γ moves the old
+by −A γ, where A = Σ H_bw. Along that path
+
+    g̃ = g_w − Aᵀ g_b        H̃ = H_ww − Aᵀ H_bw − H_wb A + Aᵀ H_bb A
+
+and γ has the precision H̃ + prior and the mean (H̃ + prior)⁻¹ g̃. Any subset of the new terms takes
+its own rows and columns of these, so one widening serves every graph that has the mechanism.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import special
+
+from bcd_jax._base.compilation import MATRIX_KERNELS, cached_program
+from bcd_jax.effects.grids import padded, power_of_two
+from bcd_jax.mechanisms.basis import BOUNDED_LINE, FIRST_CURVE, Shape
+from bcd_jax.mechanisms.likelihood import Likelihood, weighted
+from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN
+
+MOST_TERMS = 192  # for one mechanism. The time to draw them grows with the cube
+# An edge that the search leaves out is within about this many standard errors of zero.
+_MISSED = 3.0
+_LEAST_PRECISION = 4.0  # that of an ordinary slope, for a term of which the data say nothing
+_JITTER = 1e-5  # of a term's own information, which is what float32 may lose of it
+
+
+class WeakTerms(NamedTuple):
+    """Each is one function of one column."""
+
+    column: np.ndarray
+    moment: np.ndarray  # 0 for the mean and 1 for the variance
+    row: np.ndarray  # of the basis
+    predictor: np.ndarray
+
+
+class Widening(NamedTuple):
+    gradient: np.ndarray  # [weak]
+    precision: np.ndarray  # [weak, weak]  of the posterior
+    prior: np.ndarray  # [weak]  precision
+    shift: np.ndarray  # [weak, own]  Aᵀ
+
+
+def weak_terms(
+    edges: Iterable[tuple[int, int]],
+    shapes: Sequence[Shape],
+    first_rows: Sequence[int],
+    classes: int,
+) -> WeakTerms:
+    """For as many of these (column, moment) as fit. `classes` are the child's log-odds, if any."""
+    terms: list[tuple[int, ...]] = []
+    for column, moment in edges:
+        shape = shapes[column]
+        bent = [FIRST_CURVE] if shape.curves and not moment else []
+        functions = range(shape.contrasts) if shape.contrasts else [BOUNDED_LINE, *bent]
+        # With two classes, the difference of their log-odds is all that matters.
+        predictors = range(classes == 2, classes) or [LOG_SCALE if moment else MEAN]
+        new = [(column, moment, first_rows[column] + f, p) for f in functions for p in predictors]
+        terms += new if len(terms) + len(new) <= MOST_TERMS else []
+    return WeakTerms(*np.array(terms, int).reshape(-1, 4).T)
+
+
+def widen(
+    likelihood: Likelihood,
+    predictors: np.ndarray,
+    weights: np.ndarray,
+    design: np.ndarray,
+    predictor: np.ndarray,
+    covariance: np.ndarray,
+) -> Widening:
+    """`design` [terms, rows] has the mechanism's own terms first.
+
+    `covariance` is that of their coefficients, had they been fitted on rows with these weights.
+    """
+    size, own = power_of_two(len(design), 128), len(covariance)
+    terms = padded(np.float32(design), size), padded(np.int32(predictor), size)  # type: ignore[arg-type]
+    arguments = likelihood, np.float32(predictors), np.float32(weights), *terms
+    found = cached_program(gradient_and_information, MATRIX_KERNELS, *arguments)(*arguments)
+    gradient = np.asarray(found[0], float)[: len(design)]
+    information = np.asarray(found[1], float)[: len(design), : len(design)]
+
+    shift = information[own:, :own] @ covariance
+    path = np.hstack([-shift, np.eye(len(shift))])
+    left = path @ information @ path.T + _JITTER * np.diag(information.diagonal()[own:])
+    sizes, directions = np.linalg.eigh(left)
+    left = (directions * sizes.clip(0)) @ directions.T
+    prior = left.diagonal() / _MISSED**2 + _LEAST_PRECISION
+    return Widening(path @ gradient, left + np.diag(prior), prior, shift)
+
+
+def gradient_and_information(
+    likelihood: Likelihood, predictors: Array, weights: Array, design: Array, predictor: Array
+) -> tuple[Array, Array]:
+    slopes = weighted(likelihood.rows(predictors).slopes, weights)
+    curvature = likelihood.curvature(predictors, weights)
+    gradient = jnp.sum(slopes[predictor] * design, axis=1)
+    return gradient, likelihood.information(curvature, design, predictor)
+
+
+def draw_weak(
+    random: np.random.Generator,
+    widening: Widening,
+    offered: np.ndarray,
+    doubtful: Sequence[np.ndarray],
+) -> np.ndarray:
+    """Coefficients [draws, weak], which are zero but for the terms `offered` [draws, weak].
+
+    Each `doubtful` group of terms is an edge that exists at even prior odds. Its Bayes factor is
+    the prior's density at zero over the posterior's (the Savage-Dickey ratio).
+    """
+    kept = offered.copy()
+    for group in doubtful:
+        draws = np.flatnonzero(offered[:, group[0]])
+        sides = np.column_stack([widening.gradient, np.eye(len(widening.prior))[:, group]])
+        solved = _solve(widening.precision, kept[draws], sides)[:, group]
+        mean, covariance = solved[..., :1], solved[..., 1:]
+        distance = np.sum(mean * np.linalg.solve(covariance, mean), axis=(1, 2))
+        narrowing = np.linalg.slogdet(covariance)[1] + np.log(widening.prior[group]).sum()
+        exists = random.random(len(draws)) < special.expit((distance + narrowing) / 2)
+        kept[np.ix_(draws, group)] = exists[:, None]
+    # Noise whose covariance is the precision gives a solution whose covariance is its inverse.
+    noise = random.normal(size=kept.shape) @ np.linalg.cholesky(widening.precision).T
+    return _solve(widening.precision, kept, (widening.gradient + noise)[..., None])[..., 0]
+
+
+def _solve(precision: np.ndarray, kept: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """For each draw, with only its `kept` rows and columns. The rest of the solution is zero."""
+    matrices = np.where(kept[:, :, None] & kept[:, None], precision, np.eye(len(precision)))
+    return np.linalg.solve(matrices, sides * kept[..., None])

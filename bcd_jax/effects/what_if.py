@@ -1,0 +1,35 @@
+"""A table as it would be under interventions."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from bcd_jax.effects.grids import power_of_two
+from bcd_jax.effects.simulator import Simulator
+from bcd_jax.tables.table import ORDINAL, Column
+
+
+def what_if(
+    simulator: Simulator, random: np.random.Generator, settings: Mapping[int, float], count: int
+) -> pd.DataFrame:
+    """The rows come from many worlds, so they hold the doubt about the graph too."""
+    columns, causes, values = simulator.model.columns, list(settings), [*settings.values()]
+    graphs = random.permutation(simulator.graphs)[:count]
+    each = power_of_two(-(-count // len(graphs)), 16)
+    found = simulator.run(random, graphs, causes, np.array([values]), range(len(columns)), each)
+    # The second half of each world's rows mirrors the noise of the first.
+    rows = found[:, 0, :, :each].swapaxes(1, 2).reshape(-1, len(columns))
+    rows = rows[random.choice(len(rows), count, replace=False)]
+    rows[:, causes] = values
+    return pd.DataFrame(
+        {one.name: _cells(one, own) for one, own in zip(columns, rows.T, strict=True)}
+    )
+
+
+def _cells(column: Column, values: np.ndarray) -> np.ndarray | pd.Categorical:
+    if column.amounts or not column.levels:
+        return column.as_numbers(values)
+    levels = [column.levels[code] for code in column.listed_codes]
+    places = column.places_of(values).astype(int)
+    return pd.Categorical.from_codes(places, levels, ordered=column.kind == ORDINAL)

@@ -1,0 +1,35 @@
+"""An effect, for programs. docs/formats.md describes the file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from bcd_jax._base.versions import FORMAT_VERSION, versions
+from bcd_jax.effects.answer import Answer
+from bcd_jax.effects.values import shown
+from bcd_jax.files.findings import as_entries
+
+EFFECT_FILE = "effect.json"
+
+
+def write_effect(answer: Answer, seed: int, file: Path) -> None:
+    contents = {
+        "format_version": FORMAT_VERSION,
+        "cause": answer.cause.name,
+        "outcome": answer.outcome.name,
+        "values": [shown(answer.cause, value) for value in answer.values],
+        **_plain(answer.change),
+        "path_probability": answer.path_probability,
+        "humps": list(map(_plain, answer.humps)),
+        "findings": as_entries(answer.findings),
+        "seed": int(seed),
+        "versions": versions(),
+    }
+    text = json.dumps(contents, indent=2, ensure_ascii=False, allow_nan=False)
+    file.write_text(text + "\n", encoding="utf-8")
+
+
+def _plain(value: Any) -> Any:
+    """With dicts for named tuples, of which JSON would make lists."""
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    return {key: _plain(one) for key, one in value.items()} if isinstance(value, dict) else value

@@ -1,0 +1,87 @@
+"""How a fitted mechanism responds to one of its parents: an edge's sign and strength.
+
+The parent is moved through its range in each of some rows, while the others keep their values.
+The strength is the standard deviation of the response along that range, in root mean square over
+the rows. For a straight line that is the size of the standardised regression coefficient.
+"""
+
+import numpy as np
+from scipy import special
+
+from bcd_jax.graphs.influence import NEGATIVE, NON_MONOTONE, POSITIVE, UNORDERED, Influence
+from bcd_jax.mechanisms.fitted import Regression
+from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.mechanism import Mechanism
+from bcd_jax.mechanisms.nominal import NominalEffect
+from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN
+from bcd_jax.tables.table import Column, Table
+
+_ROWS, _STRATA = 64, 16
+_MOST_AGAINST = 0.15  # of all movement. A fitted curve wiggles by less where it is really flat
+
+
+def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> Influence:
+    """`table` is complete."""
+    source, target = table.columns[cause], table.columns[mechanism.family.child]
+    points, shares = _range(source, Marginal.of(table.values[:, cause], table.weights))
+    reached = table.weights.cumsum()
+    picked = reached.searchsorted((np.arange(_ROWS) + 0.5) * reached[-1] / _ROWS)
+    rows = np.repeat(table.values[picked], len(points), axis=0)
+    rows[:, cause] = np.tile(points, _ROWS)
+
+    responses, levels = _responses(target, mechanism, rows, np.tile(shares, _ROWS) / _ROWS, moment)
+    responses = responses.reshape(len(responses), _ROWS, len(points))
+    variances = ((responses - (responses @ shares)[..., None]) ** 2 @ shares).mean(axis=1)
+    most_moved = int(variances.argmax())
+    curves = responses[most_moved]
+
+    ends = points[curves.mean(axis=0).argsort(kind="stable")[[0, -1]]]
+    lowest, highest = [source.levels[int(code)] for code in ends] if source.levels else [None] * 2
+    sign = _sign(curves) if source.has_order and target.has_order else UNORDERED
+    strength = float(np.sqrt(variances.sum()))
+    return Influence(sign, strength, moment, levels[most_moved], lowest, highest)
+
+
+def _range(column: Column, marginal: Marginal) -> tuple[np.ndarray, np.ndarray]:
+    """Values in their order, and the share of the rows that each stands for."""
+    if column.levels:
+        order = np.argsort(column.places_of(marginal.values))
+        return marginal.values[order], marginal.shares[order]
+    # The middle of each stratum would understate the spread, and with it the strength.
+    edges = np.linspace(0, 1, _STRATA * 8 + 1)
+    fine = marginal.quantiles((edges[1:] + edges[:-1]) / 2)
+    return fine.reshape(_STRATA, -1).mean(axis=1), np.full(_STRATA, 1 / _STRATA)
+
+
+def _responses(
+    column: Column, mechanism: Mechanism, rows: np.ndarray, weights: np.ndarray, moment: str
+) -> tuple[np.ndarray, list[str | None]]:
+    """[responses, rows] in the effect's standard deviations, and the level that each is about.
+
+    There is one response, or one for each level if they have no order.
+    """
+    predicted = mechanism.predict(rows).astype(float)
+    if not isinstance(mechanism, Regression):
+        shares, values = predicted, np.arange(len(predicted))
+    elif isinstance(effect := mechanism.effect, NominalEffect):
+        shares, values = special.softmax(effect.log_odds(predicted), axis=0), effect.levels
+    else:
+        return predicted[[MEAN if moment == "mean" else LOG_SCALE]], [None]
+
+    overall = shares @ weights
+    if not column.has_order:
+        spread = np.sqrt(overall @ (1 - overall))
+        return shares / max(spread, 1e-9), [column.levels[int(code)] for code in values]
+    places = column.places_of(values)
+    spread = np.sqrt(overall @ (places - overall @ places) ** 2)
+    upper = column.levels[int(values[places.argmax()])] if column.has_only_shares else None
+    return (places @ shares)[None] / max(spread, 1e-9), [upper]
+
+
+def _sign(curves: np.ndarray) -> str:
+    """Of curves [rows, points]. Rising in some rows and falling in others is not monotone."""
+    steps = np.diff(curves, axis=1)
+    up, down = steps.clip(min=0).sum(), -steps.clip(max=0).sum()
+    if min(up, down) > _MOST_AGAINST * (up + down):
+        return NON_MONOTONE
+    return POSITIVE if up >= down else NEGATIVE

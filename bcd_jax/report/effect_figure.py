@@ -1,0 +1,140 @@
+"""The figure of an effect: the outcome along the cause's range, and the change between two values."""
+
+from typing import NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bcd_jax.effects.answer import Answer, Camp
+from bcd_jax.effects.measures import interval
+from bcd_jax.effects.values import shown
+from bcd_jax.report.labels import shortened
+from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, new_figure
+
+_BINS = 30
+_LONGEST_NAME, _LONGEST_LEVEL = 24, 12
+
+
+class _Panel(NamedTuple):
+    label: str
+    title: str
+    series: list[tuple[str, np.ndarray]]  # each has a name and draws [draws, points]
+
+
+def effect_figure(answer: Answer) -> Figure:
+    panels = _panels(answer)
+    size = 2.5 * len(panels) + 2.5, 2.9 if answer.humps or not answer.outcome.has_order else 2.6
+    with new_figure(*size) as figure, mpl.rc_context({"text.parse_math": False}):
+        *curves, last = figure.subplots(1, len(panels) + 1)
+        for axes, panel in zip(curves, panels, strict=True):
+            _draw_curves(axes, panel, answer)
+        _draw_change(last, answer)
+        handles, labels = curves[0].get_legend_handles_labels()
+        if len(handles) > 1:
+            figure.legend(handles, labels, loc="outside upper center", ncols=len(handles))
+    return figure
+
+
+def _panels(answer: Answer) -> list[_Panel]:
+    outcome, name = answer.outcome, shortened(answer.outcome.name, _LONGEST_NAME)
+    if not outcome.has_order:
+        return [
+            _Panel(f"share of {name}", _named(camp), _level_series(answer, camp))
+            for camp in answer.camps
+        ]
+    curves = [(_named(camp), camp.curve.each(outcome)) for camp in answer.camps]
+    if outcome.has_only_shares:
+        label = f"share with {name} = {_level(answer, 1)}"
+        return [_Panel(label, "", [(words, each[-1].draws) for words, each in curves])]
+    return [
+        _Panel(f"{measure} of {name}", "", [(words, each[index].draws) for words, each in curves])
+        for index, measure in enumerate(["mean", "standard deviation"])
+    ]
+
+
+def _level_series(answer: Answer, camp: Camp) -> list[tuple[str, np.ndarray]]:
+    each = camp.curve.each(answer.outcome)
+    places = sorted(_most_moved(answer)[: len(COLOURS)])
+    return [(_level(answer, place), each[place].draws) for place in places]
+
+
+def _most_moved(answer: Answer) -> list[int]:
+    """The places of the outcome's levels, by how far their shares change in any camp."""
+    sizes = [[abs(one.estimate) for one in c.change.share_changes.values()] for c in answer.camps]
+    return np.argsort(-np.max(sizes, axis=0), kind="stable").tolist()
+
+
+def _level(answer: Answer, place: int) -> str:
+    return shortened(list(answer.change.share_changes)[place], _LONGEST_LEVEL)
+
+
+def _named(camp: Camp) -> str:
+    return f"if {shortened(camp.condition, 48)} ({camp.probability:.0%})" if camp.condition else ""
+
+
+def _draw_curves(axes: Axes, panel: _Panel, answer: Answer) -> None:
+    cause, points = answer.cause, answer.points
+    is_number = not cause.levels or (bool(cause.amounts) and len(points) > 2)
+    x = cause.as_numbers(points) if is_number else np.arange(len(points))
+    for index, (name, draws) in enumerate(panel.series):
+        (middle, low, high), colour = interval(draws), COLOURS[index]
+        style = {"color": colour, "marker": MARKERS[index], "label": name or None}
+        if is_number:
+            axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+            axes.plot(x, middle, markersize=2.5, **style)
+        else:
+            beside = x + 0.12 * (index - (len(panel.series) - 1) / 2)
+            axes.errorbar(beside, middle, [middle - low, high - middle], linestyle="", **style)
+
+    compared = [x[points.tolist().index(value)] for value in answer.values]
+    for place in compared:
+        axes.axvline(place, **GUIDE)
+    above = axes.secondary_xaxis("top")
+    above.set_xticks(compared, ["A", "B"])
+    above.tick_params(length=0)
+    above.spines["top"].set_visible(False)
+    if is_number:
+        _shade_outside(axes, cause.as_numbers(answer.seen))
+    else:
+        labels = [shortened(str(shown(cause, point)), _LONGEST_LEVEL) for point in points]
+        crowded = len(labels) * max(map(len, labels)) > 24
+        turned = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        axes.set_xticks(x, labels, **turned)
+        axes.set_xlim(-0.5, len(points) - 0.5)
+    axes.set(xlabel=f"{shortened(cause.name, _LONGEST_NAME)} set to", ylabel=panel.label)
+    axes.set_title(panel.title)
+
+
+def _shade_outside(axes: Axes, seen: np.ndarray) -> None:
+    left, right = limits = axes.get_xlim()
+    for start, stop in (left, seen[0]), (seen[1], right):
+        if stop - start > 0.06 * (right - left):  # more than the margin of the axes
+            axes.axvspan(start, stop, color="0.92", linewidth=0, zorder=-1)
+    axes.set_xlim(limits)
+
+
+def _draw_change(axes: Axes, answer: Answer) -> None:
+    """Of the mean or, if the outcome has only shares, of the share that moves most."""
+    index, what = 0, "mean"
+    if answer.outcome.has_only_shares:
+        place = 1 if answer.outcome.has_order else _most_moved(answer)[0]
+        index, what = place - len(answer.outcome.levels), f"share of {_level(answer, place)}"
+    camps = [camp.changes.each(answer.outcome)[index].draws for camp in answer.camps]
+    everything = np.concatenate(camps)
+    low, high = np.quantile(everything, [0.004, 0.996])
+    step = (max(high, 0) - min(low, 0)) / _BINS or 0.01
+    # Zero is the middle of a bin, since a graph without a path gives exactly that.
+    edges = step * (np.arange(np.floor(min(low, 0) / step) - 1, max(high, 0) / step + 2) + 0.5)
+    colours = COLOURS[: len(camps)] if answer.outcome.has_order else ("0.35", "0.7")[: len(camps)]
+    weights = [np.full(len(draws), 1 / len(everything)) for draws in camps]
+    axes.hist(camps, edges.tolist(), weights=weights, stacked=True, color=colours, alpha=0.75)
+
+    middle, *ends = interval(everything)
+    axes.set_ylim(top=1.12 * axes.get_ylim()[1])
+    on_top = {"color": "black", "transform": axes.get_xaxis_transform()}
+    axes.plot(ends, [0.96, 0.96], linewidth=1.2, **on_top)
+    axes.plot(middle, 0.96, "o", **on_top)
+    axes.axvline(0, **GUIDE)
+    axes.set(xlabel=f"change of the {what}, B − A", ylabel="probability")
