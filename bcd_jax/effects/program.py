@@ -6,6 +6,8 @@ the difference between two of them has little error of its own.
 """
 
 import functools
+import itertools
+import math
 from typing import NamedTuple
 
 import jax
@@ -14,13 +16,11 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import logit, ndtri
 
-from bcd_jax._base.compilation import on_cpu
+from bcd_jax._base.compilation import keep, on_cpu
 from bcd_jax.mechanisms.continuous import standard_value
-from bcd_jax.mechanisms.likelihood import matmul
 from bcd_jax.mechanisms.ordinal import hidden_place
 
 NUMBER, ORDERED, UNORDERED = range(3)  # how a column is drawn
-TERMS_AT_ONCE = 16
 SCORES = np.linspace(-4, 4, 65, dtype=np.float32)  # the normal scores at which noise is tabulated
 _RAREST = 1e-4  # the share of the noise at each end that is not drawn. It would only add error
 
@@ -80,7 +80,7 @@ class Step(NamedTuple):
 class World(NamedTuple):
     """One draw of the graph, its coefficients and the population."""
 
-    seed: Array  # []
+    shifts: Array  # [steps] uint32, of each one's noise
     rows: Array  # [R]  of the observed ones
     length: Array  # []  how many steps are real
     steps: Step  # [steps, …]
@@ -89,7 +89,10 @@ class World(NamedTuple):
 def simulate(
     grids: Grids, observed: Rows, settings: Setting, wanted: Array, worlds: World
 ) -> Array:
-    """The places [worlds, settings, wanted, 2 R] of some columns."""
+    """The places [worlds, settings, wanted, R] of some columns.
+
+    `observed` is transposed, with the rows as its first axis.
+    """
     one = functools.partial(simulate_world, grids, observed, settings, wanted)
     # On a CPU, one world stays in the cache, and takes only the steps that it needs.
     return jax.lax.map(one, worlds) if on_cpu() else jax.vmap(one)(worlds)
@@ -98,18 +101,26 @@ def simulate(
 def simulate_world(
     grids: Grids, observed: Rows, settings: Setting, wanted: Array, world: World
 ) -> Array:
-    """Each row is used twice, with opposite noise, which cancels most of the error of a mean."""
-    start = Rows(*(jnp.tile(part[:, world.rows], 2) for part in observed))
-    key = jax.random.key(world.seed)
+    """The noise is Richtmyer's sequence, shifted at random, which is more even than chance."""
+    # Whole rows are gathered and then turned, which is twice as fast as gathering columns.
+    start = keep(Rows(*(keep(part[world.rows]).T for part in observed)))
+    turns = jnp.asarray(_roots_of_primes(len(world.shifts)))
 
     def advance(index: Array, rows: Rows) -> Rows:
         step = jax.tree.map(lambda part: part[index], world.steps)
-        half = jax.random.uniform(jax.random.fold_in(key, step.child), world.rows.shape)
-        uniform = jnp.concatenate([half, 1 - half]).clip(_RAREST, 1 - _RAREST)
+        # Whole numbers wrap round by themselves, and lose no digits.
+        places = world.shifts[index] + turns[index] * jnp.arange(len(world.rows), dtype=jnp.uint32)
+        uniform = (places / 2.0**32).clip(_RAREST, 1 - _RAREST)
         return jax.vmap(functools.partial(_redraw, grids, step, uniform))(rows)
 
     first = jax.vmap(functools.partial(_intervene, start))(settings)
     return jax.lax.fori_loop(0, world.length, advance, first).places[:, wanted]
+
+
+def _roots_of_primes(count: int) -> np.ndarray:
+    """Their fractional parts, as shares of 2³²."""
+    primes = (n for n in itertools.count(2) if all(n % m for m in range(2, math.isqrt(n) + 1)))
+    return (np.sqrt(list(itertools.islice(primes, count))) % 1 * 2**32).astype(np.uint32)
 
 
 def _intervene(rows: Rows, setting: Setting) -> Rows:
@@ -135,17 +146,13 @@ def _redraw(grids: Grids, step: Step, uniform: Array, rows: Rows) -> Rows:
 def _predictors(step: Step, rows: Rows) -> Array:
     """[P, rows]."""
 
-    def add_terms(block: Array, total: Array) -> Array:
-        factors, predictor, coefficients = (
-            jax.lax.dynamic_slice_in_dim(part, block * TERMS_AT_ONCE, TERMS_AT_ONCE)
-            for part in (step.factors, step.predictor, step.coefficients)
-        )
-        first, second, third = (rows.basis[factor] for factor in factors.T)
-        adds = jax.nn.one_hot(predictor, len(total), axis=0) * coefficients
-        return total + matmul(adds, first * second * third)
+    def add_term(index: Array, total: Array) -> Array:
+        first, second, third = (rows.basis[step.factors[index, place]] for place in range(3))
+        predictor = step.predictor[index]
+        new = total[predictor] + step.coefficients[index] * first * second * third
+        return jax.lax.dynamic_update_index_in_dim(total, new, predictor, 0)
 
-    blocks = -(-step.terms // TERMS_AT_ONCE)
-    return jax.lax.fori_loop(0, blocks, add_terms, _of_cells(step.cells, rows.places))
+    return jax.lax.fori_loop(0, step.terms, add_term, _of_cells(step.cells, rows.places))
 
 
 def _of_cells(cells: Cells, places: Array) -> Array:

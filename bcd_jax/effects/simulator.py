@@ -9,14 +9,14 @@ import numpy as np
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
 from bcd_jax._base.errors import NumericalError
 from bcd_jax.effects.grids import padded, power_of_two, rounded_up
-from bcd_jax.effects.program import SCORES, Cells, Rows, Step, World, simulate
+from bcd_jax.effects.program import SCORES, Cells, Step, World, simulate
 from bcd_jax.effects.worlds import Worlds
 from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.mechanism import FittedModel
 from bcd_jax.tables.limits import MIN_ROWS
 
-ROWS = 1024  # in each world, each of which is used twice
+_FEWEST_ROWS, _MOST_ROWS = 1024, 2048  # of a world. A longer table has narrower intervals to keep
 _WORLDS_AT_ONCE, _SETTINGS_AT_ONCE = 16, 2
 
 
@@ -38,37 +38,39 @@ class Simulator:
         causes: Sequence[int],
         values: np.ndarray,
         wanted: Sequence[int],
-        rows: int = ROWS,
+        rows: int | None = None,
     ) -> np.ndarray:
-        """The `wanted` columns [graphs, settings, wanted, 2 rows], as a table holds them.
+        """The `wanted` columns [graphs, settings, wanted, rows], as a table holds them.
 
         Args:
             graphs: Indices of the model's graphs. Each gives a world with its own coefficients.
             values: [settings, causes].
         """
         tabulation, fillings = self._worlds.tabulation, self.background.filling_of_samples[graphs]
+        rows = rows or min(power_of_two(int(self.population.sum()), _FEWEST_ROWS), _MOST_ROWS)
         steps = self._worlds.steps(random, graphs, causes, wanted)
         picked = np.array([self._resample(random, rows) for _ in graphs])
-        seeds, blank = random.integers(2**31, size=len(graphs)), self._blank_step(steps)
+        most_steps, blank = rounded_up(len(self.model.columns), 8), self._blank_step(steps)
+        shifts = random.integers(2**32, size=(len(graphs), most_steps), dtype=np.uint32)
         count = len(values)
         whole = np.resize(values, (rounded_up(count, _SETTINGS_AT_ONCE), len(causes)))
         settings = [
             tabulation.settings(causes, some, self._worlds.sample(0).values[0])
             for some in whole.reshape(-1, _SETTINGS_AT_ONCE, len(causes))
         ]
-        found = np.empty((len(graphs), count, len(wanted), 2 * rows))
+        found = np.empty((len(graphs), count, len(wanted), rows))
 
         def run_some(some: np.ndarray) -> None:
             sample = self._worlds.sample(int(fillings[some[0]]))
-            seen = np.tile(sample.values[:, wanted][picked[some]], (1, 2, 1)).swapaxes(1, 2)
-            found[some] = seen[:, None]
+            found[some] = sample.values[:, wanted][picked[some]].swapaxes(1, 2)[:, None]
             if not any(steps[one] for one in some):
                 return
-            worlds = self._as_worlds(seeds[some], picked[some], [steps[one] for one in some], blank)
-            observed = Rows(sample.basis, np.float32(sample.values.T.clip(-1e9, 1e9)))  # type: ignore[arg-type]
+            worlds = self._as_worlds(
+                shifts[some], picked[some], [steps[one] for one in some], blank
+            )
             places = []
             for setting in settings:
-                arguments = tabulation.grids, observed, setting, np.int32(wanted), worlds
+                arguments = tabulation.grids, sample.observed, setting, np.int32(wanted), worlds
                 places.append(cached_program(simulate, SMALL_KERNELS, *arguments)(*arguments))
             for one, own in zip(some, np.concatenate(places, axis=1), strict=False):
                 drawn = {int(step.child) for step in steps[one]}
@@ -88,7 +90,8 @@ class Simulator:
     def _resample(self, random: np.random.Generator, count: int) -> np.ndarray:
         """Rubin's Bayesian bootstrap, since the rows are only a sample of their population."""
         reached = random.gamma(self.population).cumsum()
-        return reached.searchsorted((np.arange(count) + random.random()) * reached[-1] / count)
+        evenly = (np.arange(count) + random.random()) * reached[-1] / count
+        return random.permutation(reached.searchsorted(evenly))
 
     def _blank_step(self, steps: Sequence[Sequence[Step]]) -> Step:
         """One that does nothing, in the shapes to which the others are padded."""
@@ -108,14 +111,14 @@ class Simulator:
         return Step(zero, zero, factors, factors[:, 0], np.float32(factors[:, 0]), SCORES, cells)  # type: ignore[arg-type]
 
     def _as_worlds(
-        self, seeds: np.ndarray, rows: np.ndarray, steps: Sequence[Sequence[Step]], blank: Step
+        self, shifts: np.ndarray, rows: np.ndarray, steps: Sequence[Sequence[Step]], blank: Step
     ) -> World:
-        shape = _WORLDS_AT_ONCE, rounded_up(len(self.model.columns), 8)
+        shape = _WORLDS_AT_ONCE, shifts.shape[1]
         stacked = jax.tree.map(lambda part: np.tile(part, shape + (1,) * part.ndim), blank)
         leaves = jax.tree.leaves(stacked)
         for world, some in enumerate(steps):
             for index, step in enumerate(some):
                 for whole, part in zip(leaves, jax.tree.leaves(step), strict=True):
                     whole[world, index, *map(slice, np.shape(part))] = part
-        parts = seeds, rows, np.array(list(map(len, steps)))
-        return World(*(padded(np.int32(part), _WORLDS_AT_ONCE) for part in parts), stacked)  # type: ignore[arg-type]
+        parts = shifts, np.int32(rows), np.int32(list(map(len, steps)))
+        return World(*(padded(part, _WORLDS_AT_ONCE) for part in parts), stacked)  # type: ignore[arg-type]

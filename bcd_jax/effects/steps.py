@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bcd_jax.effects.grids import padded
-from bcd_jax.effects.program import SCORES, Cells, Step
+from bcd_jax.effects.program import SCORES, Cells, Rows, Step
 from bcd_jax.effects.weak_edges import WeakTerms, Widening, widen
 from bcd_jax.mechanisms import basis
 from bcd_jax.mechanisms.continuous import lumpy_quantiles
@@ -24,6 +24,7 @@ class Sample(NamedTuple):
 
     values: np.ndarray  # [rows, N]
     basis: np.ndarray  # [functions, rows]
+    observed: Rows  # the same for the program
     worth: np.ndarray  # [N, rows]  to each column's mechanism
     share: float  # of the rows that the mechanisms were fitted on
 

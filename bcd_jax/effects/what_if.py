@@ -18,8 +18,7 @@ def what_if(
     graphs = random.permutation(simulator.graphs)[:count]
     each = power_of_two(-(-count // len(graphs)), 16)
     found = simulator.run(random, graphs, causes, np.array([values]), range(len(columns)), each)
-    # The second half of each world's rows mirrors the noise of the first.
-    rows = found[:, 0, :, :each].swapaxes(1, 2).reshape(-1, len(columns))
+    rows = found[:, 0].swapaxes(1, 2).reshape(-1, len(columns))
     rows = rows[random.choice(len(rows), count, replace=False)]
     rows[:, causes] = values
     return pd.DataFrame(

@@ -14,10 +14,11 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from bcd_jax.effects.grids import Tabulation, padded, power_of_two
-from bcd_jax.effects.program import Step
+from bcd_jax.effects.program import Rows, Step
 from bcd_jax.effects.steps import Sample, WideFrequencies, WideRegression
 from bcd_jax.effects.weak_edges import WeakTerms, draw_weak, weak_terms
 from bcd_jax.graphs.paths import closure
@@ -59,8 +60,10 @@ class Worlds:
             size = power_of_two(len(rows.values), 1024)
             values = rows.completed(filling)[np.arange(size) % len(rows.values)]
             worth = padded(rows.worth[:, None] * ~rows.intervened, size).T
-            functions = np.asarray(self.tabulation.rows(values).basis)
-            self._samples[filling] = Sample(values, functions, worth, rows.share)
+            whole = self.tabulation.rows(values)
+            observed = Rows(*(jax.device_put(part.T) for part in whole))
+            functions = np.asarray(whole.basis)
+            self._samples[filling] = Sample(values, functions, observed, worth, rows.share)
         return self._samples[filling]
 
     def steps(
