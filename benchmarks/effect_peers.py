@@ -24,10 +24,8 @@ def dowhy_backdoor(problem: Problem, question: Question) -> float:
     """DoWhy's linear regression on the back-door set that it finds in the true graph."""
     dowhy, cause, outcome = importlib.import_module("dowhy"), question.cause, question.outcome
     logging.getLogger("dowhy").setLevel(logging.CRITICAL)
-    table, (first, second) = (
-        problem.table.assign(**{outcome: _outcome(problem.table, question)}),
-        question.values,
-    )
+    table = problem.table.assign(**{outcome: _outcome(problem.table, question)})
+    first, second = question.values
     if isinstance(first, str):  # It compares numbers.
         table = table[table[cause].isin(question.values)]
         table, first, second = table.assign(**{cause: 1 * (table[cause] == second)}), 0, 1
@@ -43,9 +41,8 @@ def dowhy_gcm(problem: Problem, question: Question) -> float:
     gcm.config.disable_progress_bars()
     gcm.config.set_default_n_jobs(1)
     gcm.util.general.set_random_seed(0)
-    graph = problem.graph.subgraph({question.outcome, question.cause} | {
-        name for end in (question.cause, question.outcome) for name in nx.ancestors(problem.graph, end)
-    })  # fmt: skip
+    ends = {question.cause, question.outcome}
+    graph = problem.graph.subgraph(ends.union(*(nx.ancestors(problem.graph, end) for end in ends)))
     model, table = gcm.StructuralCausalModel(nx.DiGraph(graph)), _as_objects(problem.table)
     gcm.auto.assign_causal_mechanisms(model, table)
     gcm.fit(model, table)

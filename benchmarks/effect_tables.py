@@ -1,4 +1,4 @@
-"""Tables whose true effects are known: from a folder that the project does not ship, or simulated."""
+"""Tables with known effects: from a folder that the project does not ship, or simulated."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -83,7 +83,7 @@ def mixed(seed: int, gaps: bool = False) -> Problem:
     questions = []
     for index, pair in enumerate(asked):
         a, b = (world.iloc[(1 + 2 * index + side) * _BLOCK :].head(_BLOCK) for side in range(2))
-        questions.append(_measured(*pair, a, b, has_path=pair in joined))
+        questions.append(_measured(pair[0], pair[1], a, b, has_path=pair in joined))
     table = with_gaps(world.head(_ROWS), seed) if gaps else world.head(_ROWS)
     return Problem(str(seed), table, graph, _an_order(graph), questions)
 

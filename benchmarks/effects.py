@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,8 @@ def measure(problems: Iterable[Problem]) -> pd.DataFrame:
                     effect.share_changes[question.level] if question.level else effect.mean_change
                 )
                 figures = [("share" if question.level else "mean", mean, question.mean_change)]
-                figures += [("sd", effect.sd_ratio, question.sd_ratio)] * bool(question.sd_ratio)
+                if question.sd_ratio:
+                    figures.append(("sd", effect.sd_ratio, question.sd_ratio))
                 about = problem.name, given, question.cause, question.outcome
                 rows += [(*about, name, truth, *(found or ())) for name, found, truth in figures]
     header = ["table", "given", "cause", "outcome", "measure", "truth", "estimate", "low", "high"]
@@ -72,12 +74,13 @@ def csuite() -> pd.DataFrame:
 def real() -> Iterator[str]:
     folder = DATA / "ordinary"
     nsw = pd.read_csv(folder / "nsw.csv").drop(columns="data_id")
+    nhefs = folder / "nhefs_weight.csv", folder / "nhefs_weight.knowledge.txt"
     trial = bcd_jax.Knowledge(no_causes=["treat"], no_effects=["re78"])
     for title, table, knowledge, cause, outcome in [
-        ("NHEFS", folder / "nhefs_weight.csv", folder / "nhefs_weight.knowledge.txt", "qsmk", "wt82_71"),
+        ("NHEFS", *nhefs, "qsmk", "wt82_71"),
         ("NSW, given nothing", nsw, None, "treat", "re78"),
         ("NSW, given that treat has no causes and re78 no effects", nsw, trial, "treat", "re78"),
-    ]:  # fmt: skip
+    ]:
         posterior = bcd_jax.discover(table, knowledge=knowledge, progress=False)
         yield f"{title}\n{posterior.effect(cause, outcome)}\n"
 
@@ -91,12 +94,13 @@ def speed(seeds: Sequence[int]) -> pd.DataFrame:
         leads = 1.0 * closure(posterior.selected().to_numpy())
         pair = table.columns[list(np.unravel_index((leads @ leads).argmax(), leads.shape))]
         seconds: dict[str, Any] = {}
-        for name, work in {
-            "discover": lambda table=table: bcd_jax.discover(table, progress=False),
-            "effect": lambda one=posterior, pair=pair: one.effect(*pair),
+        jobs: dict[str, Any] = {
+            "discover": partial(bcd_jax.discover, table, progress=False),
+            "effect": partial(posterior.effect, *pair),
             "suggest": posterior.suggest,
-            "drivers": lambda one=posterior, pair=pair: one.drivers(pair[1]),
-        }.items():
+            "drivers": partial(posterior.drivers, pair[1]),
+        }
+        for name, work in jobs.items():
             if name != "discover":
                 work()
             start = time.perf_counter()

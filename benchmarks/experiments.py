@@ -32,7 +32,7 @@ def system(kind: str, seed: int, variables: int) -> tuple[Draw, set[tuple[str, s
     def draw(random: np.random.Generator, rows: int, target: str) -> pd.DataFrame:
         values = np.zeros((variables, rows), int if kind == "labels" else float)
         for child, name in enumerate(names):
-            causes = [] if name == target else parents[child]
+            causes = parents[child][: 0 if name == target else None]
             if kind == "labels":
                 log_odds = random.gumbel(size=(rows, 3))
                 for cause in causes:

@@ -30,7 +30,7 @@ def effect(
         result: A Posterior, a result's folder or its `posterior.nc`.
         values: A and B. By default the cause's quartiles, or its two commonest labels.
         seed: Of the simulation.
-        out: A folder for `effect.json`, the figure and `effect.html`. By default nothing is written.
+        out: A folder for `effect.json`, the figure and `effect.html`. By default none is written.
         overwrite: Replace an earlier effect in `out`.
 
     Raises:

@@ -11,8 +11,8 @@ from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.values import Dial
 
 _DRAWS = 128
-_SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # of the rows, below each value that is tried
-_MOST_LEVELS = 12
+_SHARES = np.linspace(0.1, 0.9, 6)  # of the rows, below each value that is tried
+_MOST_LABELS = 12
 
 
 def drivers(
@@ -22,35 +22,40 @@ def drivers(
     path_probabilities: Mapping[int, float],
     by_spread: bool,
 ) -> pd.DataFrame:
-    """Each cause is moved between the two of its values that differ most, so no bend is missed."""
-    column, graphs = simulator.model.columns[outcome], np.arange(simulator.graphs)
-    rows = []
-    for cause, probability in path_probabilities.items():
-        dial = Dial(simulator.model, cause)
-        points = dial.commonest(_MOST_LEVELS) if dial.column.levels else dial.at_shares(_SHARES)
-        if len(points) < 2 or len(dial.column.levels) > _MOST_LEVELS and dial.column.has_order:
-            points = dial.sweep(dial.usual_pair(), len(_SHARES) + 1)
-        some = np.resize(random.permutation(graphs), _DRAWS)
-        found = Measures.of(
-            column, simulator.run(random, some, [cause], points[:, None], [outcome])[:, :, 0]
-        )
-        row: dict[str, Any] = {"cause": dial.column.name, "path_probability": probability}
-        if found.mean is None:
-            assert found.shares is not None
-            level = int(np.ptp(found.shares.mean(axis=0), axis=0).argmax())
-            row["level"] = column.levels[column.listed_codes[level]]
-            found = Measures(found.shares[..., level], None, None)
-        for name, stem, part in ("mean_change", "mean", 0), ("sd_ratio", "sd", 1):
-            if (draws := found[part]) is not None:
-                ends = np.sort(draws.mean(axis=0).argsort(kind="stable")[[0, -1]])
-                change = Estimate.of(found.change(*ends)[part])  # type: ignore[arg-type]
-                row |= {
-                    name: change.estimate,
-                    f"{stem}_low": change.low,
-                    f"{stem}_high": change.high,
-                }
-                row[f"{stem}_from"], row[f"{stem}_to"] = map(dial.shown, points[ends])
-        rows.append(row)
-    table = pd.DataFrame(rows).sort_values("path_probability", ascending=False, kind="stable")
+    """For the causes that have these probabilities of a path, which also break ties."""
+    rows = [
+        _row(simulator, random, Dial(simulator.model, cause), outcome) | {"path_probability": path}
+        for cause, path in sorted(path_probabilities.items(), key=lambda pair: -pair[1])
+    ]
+    table = pd.DataFrame(rows).set_index("cause")
     sizes = np.log(table["sd_ratio"]) if by_spread else table["mean_change"]
-    return table.iloc[np.argsort(-sizes.abs(), kind="stable")].set_index("cause")
+    return table.iloc[np.argsort(-np.abs(sizes.to_numpy()), kind="stable")]
+
+
+def _row(
+    simulator: Simulator, random: np.random.Generator, dial: Dial, outcome: int
+) -> dict[str, Any]:
+    """The cause is moved between the two of its values that differ most, so no bend is missed."""
+    column, points = simulator.model.columns[outcome], _usual_values(dial)
+    graphs = np.resize(random.permutation(simulator.graphs), _DRAWS)
+    rows = simulator.run(random, graphs, [dial.index], points[:, None], [outcome])
+    found, row = Measures.of(column, rows[:, :, 0]), dict[str, Any](cause=dial.column.name)
+    if column.has_only_shares and not column.amounts:
+        shares = [one for one in found.each(column) if one.level][::-1]  # of two, the later
+        most = max(shares, key=lambda one: np.ptp(one.draws.mean(axis=0)).round(9))
+        row["level"], found = most.level, found._replace(mean=most.draws)
+
+    for index, (name, stem) in enumerate([("mean_change", "mean"), ("sd_ratio", "sd")]):
+        if (draws := found[index]) is not None:
+            ends = np.sort(draws.mean(axis=0).argsort(kind="stable")[[0, -1]])
+            change = Estimate.of(np.asarray(found.change(*ends)[index]))
+            row[name], row[f"{stem}_low"], row[f"{stem}_high"] = change
+            row[f"{stem}_from"], row[f"{stem}_to"] = map(dial.shown, points[ends])
+    return row
+
+
+def _usual_values(dial: Dial) -> np.ndarray:
+    if not dial.column.has_order:
+        return dial.commonest(_MOST_LABELS)
+    points = dial.at_shares(_SHARES)
+    return points if len(points) > 1 else dial.usual_pair()

@@ -52,23 +52,21 @@ def suggestions(
     rows_so_far: Mapping[str, int],
 ) -> list[Suggestion]:
     """The best first, for an experiment with so many `rows`."""
-    samples, found = graphs.samples["any"], []
-    pairs = _open_pairs(samples.mean(axis=0))
+    samples, names, found = graphs.samples["any"], graphs.names, []
+    pairs = _open_pairs(chances := samples.mean(axis=0))
     first, second = pairs.T
     states = np.stack([samples[:, first, second], samples[:, second, first]]).astype(np.float32)
     for target in targets:
-        name = graphs.names[target]
+        name = names[target]
         # What an earlier experiment on this column left open is hard to see with another one.
         power = _power(graphs, target, rows) * rows / (rows + rows_so_far.get(name, 0))
         gain, gains = _gains(random, samples[:, target], power.clip(_FALSE_ALARM), states)
         questions = [
-            Question(
-                *(graphs.names[end] for end in pairs[one]), *chances.tolist(), float(gains[one])
-            )
-            for one in np.argsort(-gains, kind="stable")
-            if gains[one] >= _LEAST_SETTLED
-            for chances in [states[:, :, one].mean(axis=1, dtype=float)]
+            Question(names[a], names[b], float(chances[a, b]), float(chances[b, a]), float(bits))
+            for (a, b), bits in zip(pairs, gains, strict=True)
+            if bits >= _LEAST_SETTLED
         ]
+        questions.sort(key=lambda question: -question.gain)
         found.append(Suggestion(name, gain, questions))
     return sorted(found, key=lambda one: (-round(one.expected_gain, 9), one.target))
 

@@ -110,8 +110,10 @@ def _grid(cause: basis.Cause, effect: Effect) -> _Grid:
     if isinstance(effect, OrdinalEffect):
         return _Grid(ORDERED, effect.cuts[1:-1], effect.levels)
     if isinstance(effect, NominalEffect):
-        shares = {"class_of": effect.class_of, "log_share": np.log(effect.share_of_class)}
-        return _Grid(UNORDERED, np.zeros(0), effect.levels, **shares)  # type: ignore[arg-type]
+        logs = np.log(effect.share_of_class)
+        return _Grid(
+            UNORDERED, np.zeros(0), effect.levels, class_of=effect.class_of, log_share=logs
+        )
     if isinstance(effect, CensoredEffect):
         standard = effect.free.units.standard(effect.bounds)
         low, high = np.where(np.isinf(effect.bounds), effect.bounds, standard)
@@ -120,7 +122,7 @@ def _grid(cause: basis.Cause, effect: Effect) -> _Grid:
     assert isinstance(cause, basis.Curves)
     evenly = np.linspace(-_REACH, _REACH, _KNOTS // 2)
     crowded = np.quantile(cause.kernel.ranked[0], np.linspace(0, 1, _KNOTS // 2))
-    knots = np.unique(np.float32([*evenly, *crowded])).astype(float)
+    knots = np.unique(np.append(evenly, crowded).astype(np.float32)).astype(float)
     return _Grid(NUMBER, knots, effect.units.original(knots), effect.least_scale)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax._base.wording import arrows, quoted
-from bcd_jax.effects.worlds import Paths
+from bcd_jax.effects.reach import Paths
 
 _LEAST_SHARE = 0.025  # of the graphs. A smaller camp lies outside a 95% interval
 _LEAST_OPEN = 0.05  # for the edges, which are many, and for both directions of the path

@@ -23,8 +23,11 @@ class Estimate(NamedTuple):
 
 
 def interval(draws: np.ndarray) -> np.ndarray:
-    """[3, …]: the median, and the low and the high end, over the first axis."""
-    return np.quantile(draws, [0.5, _TAIL, 1 - _TAIL], axis=0)
+    """[3, …]: the median, and the low and the high end, over the first axis.
+
+    Each is one of the draws, since a value between two humps is one that no graph gives.
+    """
+    return np.quantile(draws, [0.5, _TAIL, 1 - _TAIL], axis=0, method="inverted_cdf")
 
 
 class Measure(NamedTuple):

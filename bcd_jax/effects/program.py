@@ -8,7 +8,7 @@ the difference between two of them has little error of its own.
 import functools
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,8 @@ from jax.scipy.special import logit, ndtri
 from bcd_jax._base.compilation import keep, on_cpu
 from bcd_jax.mechanisms.continuous import standard_value
 from bcd_jax.mechanisms.ordinal import hidden_place
+
+Field = Any  # an array of NumPy's while it is built, and of JAX's inside the program
 
 NUMBER, ORDERED, UNORDERED = range(3)  # how a column is drawn
 SCORES = np.linspace(-4, 4, 65, dtype=np.float32)  # the normal scores at which noise is tabulated
@@ -31,58 +33,58 @@ class Grids(NamedTuple):
     A *place* is a number's value in standard units, or the index of a level among those that occur.
     """
 
-    kind: Array  # [N]
-    knots: Array  # [N, G]  a number's places, or the cuts between ordered levels
-    functions: Array  # [N, W, G]  of the column as a cause, at each knot or level
-    first_row: Array  # [N]  of those in the basis
-    width: Array  # [N]  how many of the W are real
-    least_scale: Array  # [N]
-    bounds: Array  # [N, 2]  a floor and a ceiling
-    class_of: Array  # [N, L]  each unordered level's predictor
-    log_share: Array  # [N, L]  and its share of that class
+    kind: Field  # [N]
+    knots: Field  # [N, G]  a number's places, or the cuts between ordered levels
+    functions: Field  # [N, W, G]  of the column as a cause, at each knot or level
+    first_row: Field  # [N]  of those in the basis
+    width: Field  # [N]  how many of the W are real
+    least_scale: Field  # [N]
+    bounds: Field  # [N, 2]  a floor and a ceiling
+    class_of: Field  # [N, L]  each unordered level's predictor
+    log_share: Field  # [N, L]  and its share of that class
 
 
 class Rows(NamedTuple):
-    basis: Array  # [functions + W, rows]  as from `basis.stacked`
-    places: Array  # [N, rows]
+    basis: Field  # [functions + W, rows]  as from `basis.stacked`
+    places: Field  # [N, rows]
 
 
 class Setting(NamedTuple):
     """The causes at one value each, in the form of a single row."""
 
-    basis: Array  # [functions + W]
-    places: Array  # [N]
-    sets_function: Array  # [functions + W] bool
-    sets_column: Array  # [N] bool
+    basis: Field  # [functions + W]
+    places: Field  # [N]
+    sets_function: Field  # [functions + W] bool
+    sets_column: Field  # [N] bool
 
 
 class Cells(NamedTuple):
     """Predictors that depend on the combination of the parents' levels. A regression has none."""
 
-    parents: Array  # [parents]
-    strides: Array  # [parents]  a combination's key is the sum of its codes times these
-    keys: Array  # [K]  rising
-    predictors: Array  # [1 + K, P]  the first are for combinations without a key
+    parents: Field  # [parents]
+    strides: Field  # [parents]  a combination's key is the sum of its codes times these
+    keys: Field  # [K]  rising
+    predictors: Field  # [1 + K, P]  the first are for combinations without a key
 
 
 class Step(NamedTuple):
     """One column's mechanism, with coefficients from their posterior."""
 
-    child: Array  # []
-    terms: Array  # []  how many are real
-    factors: Array  # [T, 3]  rows of the basis
-    predictor: Array  # [T]
-    coefficients: Array  # [T]
-    residuals: Array  # [scores]  the noise's standard residual at each of SCORES
+    child: Field  # []
+    terms: Field  # []  how many are real
+    factors: Field  # [T, 3]  rows of the basis
+    predictor: Field  # [T]
+    coefficients: Field  # [T]
+    residuals: Field  # [scores]  the noise's standard residual at each of SCORES
     cells: Cells
 
 
 class World(NamedTuple):
     """One draw of the graph, its coefficients and the population."""
 
-    shifts: Array  # [steps] uint32, of each one's noise
-    rows: Array  # [R]  of the observed ones
-    length: Array  # []  how many steps are real
+    shifts: Field  # [steps] uint32, of each one's noise
+    rows: Field  # [R]  of the observed ones
+    length: Field  # []  how many steps are real
     steps: Step  # [steps, …]
 
 

@@ -70,7 +70,13 @@ class Simulator:
             )
             places = []
             for setting in settings:
-                arguments = tabulation.grids, sample.observed, setting, np.int32(wanted), worlds
+                arguments = (
+                    tabulation.grids,
+                    sample.observed,
+                    setting,
+                    np.array(wanted, np.int32),
+                    worlds,
+                )
                 places.append(cached_program(simulate, SMALL_KERNELS, *arguments)(*arguments))
             for one, own in zip(some, np.concatenate(places, axis=1), strict=False):
                 drawn = {int(step.child) for step in steps[one]}
@@ -108,7 +114,7 @@ class Simulator:
             np.zeros((keys + 1, self._worlds.tabulation.predictors), np.float32),
         )
         zero, factors = np.int32(0), np.zeros((terms, 3), np.int32)
-        return Step(zero, zero, factors, factors[:, 0], np.float32(factors[:, 0]), SCORES, cells)  # type: ignore[arg-type]
+        return Step(zero, zero, factors, factors[:, 0], np.float32(factors[:, 0]), SCORES, cells)
 
     def _as_worlds(
         self, shifts: np.ndarray, rows: np.ndarray, steps: Sequence[Sequence[Step]], blank: Step
@@ -120,5 +126,6 @@ class Simulator:
             for index, step in enumerate(some):
                 for whole, part in zip(leaves, jax.tree.leaves(step), strict=True):
                     whole[world, index, *map(slice, np.shape(part))] = part
-        parts = shifts, np.int32(rows), np.int32(list(map(len, steps)))
-        return World(*(padded(part, _WORLDS_AT_ONCE) for part in parts), stacked)  # type: ignore[arg-type]
+        parts = shifts, rows.astype(np.int32), np.array(list(map(len, steps)), np.int32)
+        shifts, rows, lengths = (padded(part, _WORLDS_AT_ONCE) for part in parts)
+        return World(shifts, rows, lengths, stacked)

@@ -59,7 +59,7 @@ class WideRegression:
         terms = _terms(self._factors, self._predictor, coefficients)
         nothing = np.zeros(0, int)
         cells = Cells(nothing, nothing, nothing, np.zeros((0, 0)))
-        return Step(self._mechanism.family.child, *terms, self._residuals, cells)  # type: ignore[arg-type]
+        return Step(self._mechanism.family.child, *terms, self._residuals, cells)
 
 
 class WideFrequencies:
@@ -95,8 +95,8 @@ class WideFrequencies:
         logs = np.log(random.gamma(np.vstack([unseen, self._concentrations])) + _TINY)
         logs[1:] -= (self._centres * weak) @ np.eye(levels)[self._weak.predictor]
         terms = _terms(_as_factors(self._weak), self._weak.predictor, weak)
-        cells = Cells(self._parents, self._strides, self._keys, logs)  # type: ignore[arg-type]
-        return Step(self._mechanism.family.child, *terms, SCORES, cells)  # type: ignore[arg-type]
+        cells = Cells(self._parents, self._strides, self._keys, logs)
+        return Step(self._mechanism.family.child, *terms, SCORES, cells)
 
     def _key(self, codes: np.ndarray) -> np.ndarray:
         return (codes.astype(np.uint32) * self._strides).sum(axis=1, dtype=np.uint32)

@@ -89,11 +89,11 @@ def _poor_overlap(
     if (share := float(apart @ weights)) >= most:
         name = quoted(dial.column.name)
         parents = [model.columns[parent].name for parent in members(mechanism.family.parents)]
+        where = " or at ".join(spoken(dial.column, value) for value in values)
         message = (
-            f"{name} follows {listed(map(quoted, parents))} so closely that {share:.0%} of the rows "
-            f"would hardly ever have it at {' or at '.join(spoken(dial.column, one) for one in values)}. "
-            "For them the effect is extrapolated from unlike rows. Compare nearer values, or "
-            f"intervene on {name}."
+            f"{name} follows {listed(map(quoted, parents))} so closely that {share:.0%} of the "
+            f"rows would hardly ever have it at {where}. For them the effect is extrapolated "
+            f"from unlike rows. Compare nearer values, or intervene on {name}."
         )
         yield Finding("poor_overlap", (dial.column.name, *parents), message, share)
 

@@ -9,6 +9,7 @@ A column is drawn again if the causes may act on it. Its mechanism then gets two
   claim an effect of exactly zero.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -19,11 +20,10 @@ import numpy as np
 
 from bcd_jax.effects.grids import Tabulation, padded, power_of_two
 from bcd_jax.effects.program import Rows, Step
+from bcd_jax.effects.reach import Paths, Reach
 from bcd_jax.effects.steps import Sample, WideFrequencies, WideRegression
 from bcd_jax.effects.weak_edges import WeakTerms, draw_weak, weak_terms
-from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.basis import BOUNDED_LINE
-from bcd_jax.mechanisms.families import as_flags
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.mechanism import Background, FittedModel
@@ -31,19 +31,12 @@ from bcd_jax.mechanisms.mechanism import Background, FittedModel
 _Wide = WideRegression | WideFrequencies
 
 
-class Paths(NamedTuple):
-    """The model's graphs. Matrices [graphs, N, N] have a row for each cause."""
+class _Weak(NamedTuple):
+    """One draw of a mechanism's weak edges."""
 
-    edges: np.ndarray
-    leads: np.ndarray  # by edges
-    precedes: np.ndarray  # by edges and the known order
-
-    @classmethod
-    def of(cls, model: FittedModel, before: np.ndarray) -> "Paths":
-        parents = as_flags((one.family.parents for one in model.mechanisms), len(before))
-        edges = parents[model.of_samples].swapaxes(1, 2)
-        leads = closure(edges)
-        return cls(edges, leads, closure(edges | before) if before.any() else leads)
+    mechanism: _Wide
+    coefficients: np.ndarray
+    from_a_cause: bool
 
 
 class Worlds:
@@ -74,51 +67,53 @@ class Worlds:
         wanted: Sequence[int],
     ) -> list[list[Step]]:
         """For each of these graphs, the columns to draw again on the way to those `wanted`."""
-        paths = Paths(*(part[graphs] for part in self.paths))
-        is_cause, is_wanted = (
-            np.isin(np.arange(paths.edges.shape[1]), c) for c in (causes, wanted)
-        )
-        ranks = _random_ranks(random, paths.precedes)
-        after_a_cause = ranks > ranks[:, causes].min(axis=1, keepdims=True)
-        matters = (is_wanted | paths.leads[:, :, wanted].any(axis=2)) & after_a_cause & ~is_cause
-        unreached = ~paths.leads[:, causes].any(axis=1)
-        alike, places = self._most_alike(causes), self._model.of_samples[graphs]
-
-        def draw(place: int, random: np.random.Generator) -> dict[tuple[int, int], tuple]:
-            child = self._model.mechanisms[place].family.child
-            draws = np.flatnonzero((places[:, child] == place) & matters[:, child])
-            terms, wide = self._widened(place, int(graphs[draws[0]]), alike)
-            earlier = ranks[draws] < ranks[draws, child, None]
-            # A link that the table shows has its own probability already, doubt included.
-            new_link = ~self._background.evident[:, child] | paths.edges[draws, :, child]
-            offered = earlier & np.where(is_cause, new_link, unreached[draws])
-            groups = (
-                np.flatnonzero((terms.column == cause) & (terms.moment == moment))
-                for cause, moment in itertools.product(causes, range(2))
-            )
-            weak = draw_weak(
-                random, wide.widening, offered[:, terms.column], [*filter(len, groups)]
-            )
-            direct = weak[:, is_cause[terms.column]].any(axis=1)
-            return {
-                (one, child): (wide, *rest) for one, *rest in zip(draws, weak, direct, strict=True)
-            }
-
-        needed = np.unique(places[matters]).tolist()
+        reach = Reach.of(random, self.paths, graphs, causes, wanted)
         for filling in np.unique(self._background.filling_of_samples[graphs]).tolist():
             self.sample(filling)  # before the threads would each make it
+        needed = np.unique(self._model.of_samples[graphs][reach.between]).tolist()
+        draw = functools.partial(self._draw_weak, graphs, reach, self._most_alike(causes))
         parts = self._pool.map(draw, needed, random.spawn(len(needed)))
-        drawn = {key: value for part in parts for key, value in part.items()}
+        weak = {key: one for part in parts for key, one in part.items()}
 
         each: list[list[Step]] = [[] for _ in graphs]
         for index, steps in enumerate(each):
-            moved = is_cause.copy()
-            for child in ranks[index].argsort()[np.sort(ranks[index][matters[index]])].tolist():
-                wide, weak, direct = drawn[index, child]
-                if direct or (moved & paths.edges[index, :, child]).any():
+            moved = reach.is_cause.copy()
+            for child in reach.in_order(index):
+                mechanism, coefficients, from_a_cause = weak[index, child]
+                if from_a_cause or (moved & reach.edges[index, :, child]).any():
                     moved[child] = True
-                    steps.append(wide.step(random, weak))
+                    steps.append(mechanism.step(random, coefficients))
         return each
+
+    def _draw_weak(
+        self,
+        graphs: np.ndarray,
+        reach: Reach,
+        columns: Sequence[int],
+        place: int,
+        random: np.random.Generator,
+    ) -> dict[tuple[int, int], _Weak]:
+        """For all draws that need the mechanism at this place, by the draw and its child."""
+        child = self._model.mechanisms[place].family.child
+        has_it = self._model.of_samples[graphs, child] == place
+        draws = np.flatnonzero(has_it & reach.between[:, child])
+        terms, mechanism = self._widened(place, int(graphs[draws[0]]), columns)
+
+        earlier = reach.ranks[draws] < reach.ranks[draws, child, None]
+        # A link that the table shows is not weak. Where a graph lacks it, that is the doubt's work.
+        may_act = ~self._background.evident[:, child] | reach.edges[draws, :, child]
+        offered = earlier & np.where(reach.is_cause, may_act, ~reach.led_to[draws])
+        of_causes = (
+            np.flatnonzero((terms.column == cause) & (terms.moment == moment))
+            for cause, moment in itertools.product(np.flatnonzero(reach.is_cause), range(2))
+        )
+        doubtful = [edge for edge in of_causes if len(edge)]
+        drawn = draw_weak(random, mechanism.widening, offered[:, terms.column], doubtful)
+        direct = reach.is_cause[terms.column]
+        return {
+            (index, child): _Weak(mechanism, one, one[direct].any())
+            for index, one in zip(draws.tolist(), drawn, strict=True)
+        }
 
     def _most_alike(self, causes: Sequence[int]) -> list[int]:
         """The causes, and then the columns that go with them most: the likeliest confounders."""
@@ -158,10 +153,3 @@ class Worlds:
                 assert isinstance(mechanism, Regression)
                 self._wide[key] = WideRegression(mechanism, terms, sample, first_rows)
         return terms, self._wide[key]
-
-
-def _random_ranks(random: np.random.Generator, precedes: np.ndarray) -> np.ndarray:
-    """Each column's place [graphs, N] in an order that keeps these transitive relations."""
-    luck = random.random(precedes.shape[:2])
-    latest = np.maximum(luck, (precedes * luck[:, :, None]).max(axis=1))
-    return np.lexsort((precedes.sum(axis=1), latest)).argsort(axis=1)

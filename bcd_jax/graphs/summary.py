@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from bcd_jax._base.wording import counted
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.edges import Edge, selected_edges, unselected_links
+from bcd_jax.graphs.influence import UNORDERED
 from bcd_jax.graphs.kinds import MOMENTS
 
 _MOST_EDGES, _MOST_UNSELECTED = 15, 5
@@ -43,6 +44,9 @@ def summary(graphs: GraphDistribution, method: str, shares: Collection[str] = ()
             "A dash is a link whose direction is open. "
             "Its P(edge) is for the direction left to right."
         )
+    signs = (one for edge in edges[:_MOST_EDGES] for one in edge.shown_influences[:1])
+    if any(one.sign != UNORDERED and (one.level or one.highest) for one in signs):
+        lines.append("A sign takes levels in their order, and two labels in that of the alphabet.")
     return "\n".join(lines)
 
 

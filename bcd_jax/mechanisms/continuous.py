@@ -138,7 +138,7 @@ class ContinuousEffect(NamedTuple):
         self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
     ) -> np.ndarray:
         """Mistakes are not drawn."""
-        z = lumpy_quantiles(ratios, random.random(predictors.shape[1]))
+        z = lumpy_quantiles(ratios, random.random(predictors.shape[1:]))
         return self.units.original(standard_value(predictors, self.least_scale, z))
 
 

@@ -13,6 +13,7 @@ from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.mechanism import Mechanism
 from bcd_jax.mechanisms.nominal import NominalEffect
+from bcd_jax.mechanisms.ordinal import NOISE_SPREAD, OrdinalEffect
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN
 from bcd_jax.tables.table import Column, Table
 
@@ -65,8 +66,13 @@ def _responses(
         shares, values = predicted, np.arange(len(predicted))
     elif isinstance(effect := mechanism.effect, NominalEffect):
         shares, values = special.softmax(effect.log_odds(predicted), axis=0), effect.levels
+    elif moment == "variance":
+        return predicted[[LOG_SCALE]], [None]
+    elif isinstance(effect, OrdinalEffect):  # whose hidden number has no fixed units
+        mean, noise = predicted[MEAN], NOISE_SPREAD * np.exp(predicted[LOG_SCALE])
+        return mean[None] / np.sqrt(((mean - mean @ weights) ** 2 + noise**2) @ weights), [None]
     else:
-        return predicted[[MEAN if moment == "mean" else LOG_SCALE]], [None]
+        return predicted[[MEAN]], [None]
 
     overall = shares @ weights
     if not column.has_order:

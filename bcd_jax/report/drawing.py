@@ -86,7 +86,7 @@ def draw(
     by_ends = {(names.index(edge.cause), names.index(edge.effect)): edge for edge in edges}
     lanes = np.zeros((len(names), len(names)))
     for ends, edge in by_ends.items():
-        lanes[ends] = max(text_width(marks(edge).label, LABEL_FONT_SIZE) + 3, _PORT_WIDTH)
+        lanes[ends] = max(marks(edge).label_width + 3, _PORT_WIDTH)
     labels = [wrapped(name) for name in names]
     ports = np.maximum(np.count_nonzero(lanes, axis=0), np.count_nonzero(lanes, axis=1))
     texts = np.array([max(text_width(line, FONT_SIZE) for line in label) for label in labels])
@@ -107,7 +107,7 @@ def draw(
     for ends, edge in by_ends.items():
         xs, ys = routes[ends], y[layout.layer[ends[0]] : layout.layer[ends[1]] + 1].tolist()
         label_at = None
-        if marks(edge).label:
+        if marks(edge).label_width:
             label_at = _label_place(xs, ys, [other.label_at for other in arrows if other.label_at])
         tip = xs[-1], ys[-1] - _BOX_HEIGHT / 2
         arrows.append(

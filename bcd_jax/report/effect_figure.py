@@ -1,4 +1,4 @@
-"""The figure of an effect: the outcome along the cause's range, and the change between two values."""
+"""The figure of an effect: the outcome along the cause's range, and its change from A to B."""
 
 from typing import NamedTuple
 
@@ -11,10 +11,10 @@ from bcd_jax.effects.answer import Answer, Camp
 from bcd_jax.effects.measures import interval
 from bcd_jax.effects.values import shown
 from bcd_jax.report.labels import shortened
-from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, new_figure
+from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, Style, new_figure
 
 _BINS = 30
-_LONGEST_NAME, _LONGEST_LEVEL = 24, 12
+_LONGEST_NAME, _LONGEST_LEVEL = 20, 12
 
 
 class _Panel(NamedTuple):
@@ -25,11 +25,14 @@ class _Panel(NamedTuple):
 
 def effect_figure(answer: Answer) -> Figure:
     panels = _panels(answer)
-    size = 2.5 * len(panels) + 2.5, 2.9 if answer.humps or not answer.outcome.has_order else 2.6
+    size = 2.5 * len(panels) + 2.5, 3.0 if answer.humps or not answer.outcome.has_order else 2.7
     with new_figure(*size) as figure, mpl.rc_context({"text.parse_math": False}):
         *curves, last = figure.subplots(1, len(panels) + 1)
         for axes, panel in zip(curves, panels, strict=True):
             _draw_curves(axes, panel, answer)
+            if not answer.outcome.has_order and axes is not curves[0]:
+                axes.sharey(curves[0])
+                axes.autoscale(axis="y")
         _draw_change(last, answer)
         handles, labels = curves[0].get_legend_handles_labels()
         if len(handles) > 1:
@@ -41,15 +44,15 @@ def _panels(answer: Answer) -> list[_Panel]:
     outcome, name = answer.outcome, shortened(answer.outcome.name, _LONGEST_NAME)
     if not outcome.has_order:
         return [
-            _Panel(f"share of {name}", _named(camp), _level_series(answer, camp))
+            _Panel(f"share of each level\nof {name}", _named(camp), _level_series(answer, camp))
             for camp in answer.camps
         ]
     curves = [(_named(camp), camp.curve.each(outcome)) for camp in answer.camps]
     if outcome.has_only_shares:
-        label = f"share with {name} = {_level(answer, 1)}"
+        label = f"share of {_level(answer, 1)}\nin {name}"
         return [_Panel(label, "", [(words, each[-1].draws) for words, each in curves])]
     return [
-        _Panel(f"{measure} of {name}", "", [(words, each[index].draws) for words, each in curves])
+        _Panel(f"{measure}\nof {name}", "", [(words, each[index].draws) for words, each in curves])
         for index, measure in enumerate(["mean", "standard deviation"])
     ]
 
@@ -80,7 +83,7 @@ def _draw_curves(axes: Axes, panel: _Panel, answer: Answer) -> None:
     x = cause.as_numbers(points) if is_number else np.arange(len(points))
     for index, (name, draws) in enumerate(panel.series):
         (middle, low, high), colour = interval(draws), COLOURS[index]
-        style = {"color": colour, "marker": MARKERS[index], "label": name or None}
+        style: Style = {"color": colour, "marker": MARKERS[index], "label": name or None}
         if is_number:
             axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             axes.plot(x, middle, markersize=2.5, **style)
@@ -100,8 +103,8 @@ def _draw_curves(axes: Axes, panel: _Panel, answer: Answer) -> None:
     else:
         labels = [shortened(str(shown(cause, point)), _LONGEST_LEVEL) for point in points]
         crowded = len(labels) * max(map(len, labels)) > 24
-        turned = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        axes.set_xticks(x, labels, **turned)
+        turned: Style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        axes.set_xticks(x, labels, **(turned if crowded else {}))
         axes.set_xlim(-0.5, len(points) - 0.5)
     axes.set(xlabel=f"{shortened(cause.name, _LONGEST_NAME)} set to", ylabel=panel.label)
     axes.set_title(panel.title)
@@ -133,8 +136,8 @@ def _draw_change(axes: Axes, answer: Answer) -> None:
 
     middle, *ends = interval(everything)
     axes.set_ylim(top=1.12 * axes.get_ylim()[1])
-    on_top = {"color": "black", "transform": axes.get_xaxis_transform()}
+    on_top: Style = {"color": "black", "transform": axes.get_xaxis_transform()}
     axes.plot(ends, [0.96, 0.96], linewidth=1.2, **on_top)
     axes.plot(middle, 0.96, "o", **on_top)
     axes.axvline(0, **GUIDE)
-    axes.set(xlabel=f"change of the {what}, B − A", ylabel="probability")
+    axes.set(xlabel=f"change from A to B\nof the {what}", ylabel="probability")

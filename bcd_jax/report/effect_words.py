@@ -74,12 +74,12 @@ def _line(measure: str, figure: Estimate, sign: str) -> Line:
     """With the digits that give the interval's width to two places.
 
     >>> _line("", Estimate(1794.2, 480.1, 3111.9), "+")[1:], _line("", Estimate(1, 1, 1), "")[1:]
-    (('+1,794', '+480 to +3,112'), ('1', '1 to 1'))
+    (('+1,794', '+480 to +3,112'), ('1.00', '1.00 to 1.00'))
     """
-    width = max(figure.high - figure.low, abs(figure.estimate) * 1e-3)
-    decimals = max(1 - math.floor(math.log10(width)), 0) if width else 0
+    width = figure.high - figure.low
+    width = max(width, abs(figure.estimate) * 1e-3) if width else 0
+    decimals = max(1 - math.floor(math.log10(width)), 0) if width else 2
     plain = decimals <= 6 and max(map(abs, figure)) < 1e12
     form = f"{sign}z,.{decimals}f" if plain else f"{sign}.3g"
-    exact = 0 if sign else 1  # as where no path leads
-    estimate, low, high = (str(exact) if one == exact else format(one, form) for one in figure)
+    estimate, low, high = (format(one, form) if one else "0" for one in figure)
     return Line(measure, estimate, f"{low} to {high}")

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 from pathlib import Path as FilePath
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
-from matplotlib.patheffects import Normal, Stroke, withStroke
+from matplotlib.patheffects import Normal, Stroke
 
 from bcd_jax.discovery.result import Result
+from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.report.drawing import FONT_SIZE, LABEL_FONT_SIZE, Arrow, Drawing, draw_result
-from bcd_jax.report.edge_marks import COLOURS, MEANINGS, SIGN_MEANINGS
-from bcd_jax.report.style import new_figure, save_figure
+from bcd_jax.report.edge_marks import COLOURS, MEANINGS, SIGN_MEANINGS, SIGN_RADIUS
+from bcd_jax.report.style import Style, new_figure, save_figure
 
 GRAPH_FIGURES = ("graph.png", "graph.pdf", "graph.svg")
 _POINTS = 0.7  # for each pixel of the drawing, which sets names in 9 points
@@ -20,7 +24,9 @@ _LEAST_WIDTH, _LEGEND_ROW = 3.6, 0.17  # inches
 
 
 def write_graph_figures(result: Result, folder: FilePath) -> None:
-    save_figure(plot_graph(result, None, legend=True).figure, folder / "graph", svg=True)  # type: ignore[arg-type]
+    figure = plot_graph(result, None, legend=True).figure
+    assert isinstance(figure, Figure)
+    save_figure(figure, folder / "graph", svg=True)
 
 
 def plot_graph(result: Result, axes: Axes | None, legend: bool) -> Axes:
@@ -35,7 +41,7 @@ def plot_graph(result: Result, axes: Axes | None, legend: bool) -> Axes:
             axes = figure.add_axes((0, 0, 1, 1))
 
     # Text and lines shrink with the drawing where the axes are too small for it.
-    room = axes.get_window_extent().size * 72 / axes.figure.dpi
+    room = np.array(axes.get_window_extent().size) * 72 / axes.figure.dpi
     scale = min(room[0] / width, room[1] / height, 1.3 * _POINTS)
     middle, reach = drawing.width / 2, room[0] / scale / 2
     axes.set(xlim=(middle - reach, middle + reach), ylim=(room[1] / scale - 4, -4), aspect="equal")
@@ -46,17 +52,20 @@ def plot_graph(result: Result, axes: Axes | None, legend: bool) -> Axes:
         _draw_arrow(axes, arrow, scale)
     _draw_boxes(axes, drawing, scale)
     if keys:
-        place = {"bbox_to_anchor": (middle, drawing.height + 4), "bbox_transform": axes.transData}
+        place: Style = {
+            "bbox_to_anchor": (middle, drawing.height + 4),
+            "bbox_transform": axes.transData,
+        }
         size = LABEL_FONT_SIZE * scale
         axes.legend(
             handles=keys, loc="upper center", ncols=2, frameon=False, fontsize=size, **place
-        )  # type: ignore[arg-type]
+        )
     return axes
 
 
-def _write(axes: Axes, x: float, y: float, text: str, size: float, **style: object) -> None:
+def _write(axes: Axes, x: float, y: float, text: str, size: float, **style: Any) -> None:
     style = {"ha": "center", "va": "center_baseline", "parse_math": False, "usetex": False, **style}
-    axes.text(x, y, text, fontsize=size, **style)  # type: ignore[arg-type]
+    axes.text(x, y, text, fontsize=size, **style)
 
 
 def _draw_tiers(axes: Axes, drawing: Drawing, scale: float) -> None:
@@ -72,7 +81,7 @@ def _draw_boxes(axes: Axes, drawing: Drawing, scale: float) -> None:
             ("#f3f5f7", "#56626e", "#1c1c1c") if box.linked else ("w", "#bbb", "#666")
         )
         corner = box.x - box.width / 2, box.y - drawing.box_height / 2
-        look = {"facecolor": fill, "edgecolor": outline, "linewidth": scale, "zorder": 3}
+        look: Style = {"facecolor": fill, "edgecolor": outline, "linewidth": scale, "zorder": 3}
         shape = "round,pad=0,rounding_size=6"
         axes.add_patch(FancyBboxPatch(corner, box.width, drawing.box_height, shape, **look))
         for index, line in enumerate(box.lines):
@@ -83,11 +92,12 @@ def _draw_boxes(axes: Axes, drawing: Drawing, scale: float) -> None:
 def _draw_arrow(axes: Axes, arrow: Arrow, scale: float) -> None:
     kind, colour = arrow.edge.kind, COLOURS[arrow.edge.kind]
     codes = [Path.MOVETO] + [Path.LINETO, *[Path.CURVE4] * 3] * (len(arrow.points) // 4)
-    look = {"edgecolor": colour, "alpha": arrow.marks.opacity}
+    look: Style = {"edgecolor": colour, "alpha": arrow.marks.opacity}
     line = _line_style(kind, arrow.marks.width * scale, scale)
-    axes.add_patch(PathPatch(Path(arrow.points, codes), fill=False, **look, **line))  # type: ignore[arg-type]
+    axes.add_patch(PathPatch(Path(arrow.points, codes), fill=False, **look, **line))
 
-    (x, y), ends = arrow.tip, {"linewidth": 1.3 * scale, "zorder": 2, **look}
+    x, y = arrow.tip
+    ends: Style = {"linewidth": 1.3 * scale, "zorder": 2, **look}
     if arrow.edge.is_open:
         for centre in (arrow.tail[0], arrow.tail[1] + 5), (x, y - 5):
             axes.add_patch(Circle(centre, 3.8, facecolor="white", **ends))
@@ -95,12 +105,22 @@ def _draw_arrow(axes: Axes, arrow: Arrow, scale: float) -> None:
         head = [(x, y - 1), (x - 4, y - 9), (x + 4, y - 9)]
         axes.add_patch(Polygon(head, facecolor="white" if kind == "variance" else colour, **ends))
     if arrow.label_at:
-        halo = [withStroke(linewidth=4 * scale, foreground="white")]
-        size = LABEL_FONT_SIZE * scale
-        _write(axes, *arrow.label_at, arrow.marks.label, size, color=colour, path_effects=halo)
+        _draw_label(axes, *arrow.label_at, arrow, scale)
 
 
-def _line_style(kind: str, width: float, scale: float) -> dict[str, object]:
+def _draw_label(axes: Axes, x: float, y: float, arrow: Arrow, scale: float) -> None:
+    marks, size = arrow.marks, LABEL_FONT_SIZE * scale
+    for sign in marks.signs:
+        look: Style = {"facecolor": sign.colour, "edgecolor": "white", "linewidth": 0.8 * scale}
+        axes.add_patch(Circle((x + sign.offset, y), SIGN_RADIUS, zorder=2.5, **look))
+        _write(axes, x + sign.offset, y, sign.symbol, size, color="white", weight="bold")
+    if marks.chance:
+        ground = {"facecolor": "white", "linewidth": 0, "boxstyle": "round,pad=0.1"}
+        colour = COLOURS[arrow.edge.kind]
+        _write(axes, x + marks.chance_offset, y, marks.chance, size, color=colour, bbox=ground)
+
+
+def _line_style(kind: str, width: float, scale: float) -> Style:
     if kind == "both":
         double = [Normal(), Stroke(linewidth=1.6 * scale, foreground="white", alpha=1)]
         return {"linewidth": width + 2.6 * scale, "path_effects": double}
@@ -111,19 +131,21 @@ def _line_style(kind: str, width: float, scale: float) -> dict[str, object]:
 def _keys(drawing: Drawing) -> Iterator[Line2D]:
     """Only for what the drawing has."""
     edges = [arrow.edge for arrow in drawing.arrows]
+    kinds = {edge.kind for edge in edges}
+    kinds |= set(MOMENTS) if "both" in kinds else set()  # whose colours its signs have
     for kind, colour in COLOURS.items():
-        if any(edge.kind == kind for edge in edges):
+        if kind in kinds:
             style = _line_style(kind, 1.2, _POINTS)
-            yield Line2D([], [], color=colour, label=MEANINGS[kind], **style)  # type: ignore[arg-type]
-    grey = {"color": COLOURS["any"], "linewidth": 1.2}
+            yield Line2D([], [], color=colour, label=MEANINGS[kind], **style)
+    grey: Style = {"color": COLOURS["any"], "linewidth": 1.2}
     if any(edge.is_open for edge in edges):
-        yield Line2D([], [], marker="o", mfc="white", ms=4, label="direction open", **grey)  # type: ignore[arg-type]
+        yield Line2D([], [], marker="o", mfc="white", ms=4, label="direction open", **grey)
     if any(arrow.marks.opacity < 1 for arrow in drawing.arrows):
-        yield Line2D([], [], alpha=0.5, label="probability below 0.9", **grey)  # type: ignore[arg-type]
+        yield Line2D([], [], alpha=0.5, label="probability below 0.9", **grey)
     if any(edge.influences for edge in edges):
         yield Line2D([], [], color=COLOURS["any"], linewidth=2.4, label="wider is stronger")
-    labels = "".join(arrow.marks.label for arrow in drawing.arrows)
-    for mark, meaning in SIGN_MEANINGS.items():
-        if mark in labels:
-            symbol = {"+": "+", "−": "_"}.get(mark, r"$\sim$")
-            yield Line2D([], [], linestyle="", marker=symbol, ms=6, label=meaning, **grey)  # type: ignore[arg-type]
+    symbols = {sign.symbol for arrow in drawing.arrows for sign in arrow.marks.signs}
+    for symbol, meaning in SIGN_MEANINGS.items():
+        if symbol in symbols:
+            marker = {"+": "+", "−": "_"}.get(symbol, r"$\sim$")
+            yield Line2D([], [], linestyle="", marker=marker, ms=6, label=meaning, **grey)

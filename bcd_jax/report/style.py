@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers repeat the distinction.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
-GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0}
+Style = dict[str, Any]  # keyword arguments of matplotlib
+GUIDE: Style = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0}
 
 _MOST_PIXELS = 5000  # along a side
 _NO_GLYPH = "Glyph .* missing from font"

@@ -19,7 +19,7 @@ _LEAST_SURPLUS = 2  # links. One alone is too often a faint, real edge
 def allow_for(
     table: Table, known: Constraints, readings: Readings, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, list[Finding]]:
-    """The edge probabilities [N, N] with no confounded pair left sure, those pairs, and findings."""
+    """The edge probabilities [N, N] with no confounded pair sure, those pairs, and findings."""
     findings, unknown = [], ~known.required[-1]
     if (pairs := _confounded_pairs(table, readings.graph) & unknown).any():
         excess = ((wanted + wanted.T) / _MOST_CONFOUNDED).clip(min=1)

@@ -1,0 +1,64 @@
+"""How far an intervention reaches in each of a model's graphs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bcd_jax.graphs.paths import closure
+from bcd_jax.mechanisms.families import as_flags
+from bcd_jax.mechanisms.mechanism import FittedModel
+
+
+class Paths(NamedTuple):
+    """The model's graphs. Matrices [graphs, N, N] have a row for each cause."""
+
+    edges: np.ndarray
+    leads: np.ndarray  # by edges
+    precedes: np.ndarray  # by edges and the known order
+
+    @classmethod
+    def of(cls, model: FittedModel, before: np.ndarray) -> Self:
+        parents = as_flags((one.family.parents for one in model.mechanisms), len(before))
+        edges = parents[model.of_samples].swapaxes(1, 2)
+        leads = closure(edges)
+        return cls(edges, leads, closure(edges | before) if before.any() else leads)
+
+
+class Reach(NamedTuple):
+    """For some draws, each of which is a graph and an order of the columns that suits it."""
+
+    edges: np.ndarray  # [draws, N, N]
+    ranks: np.ndarray  # [draws, N]  each column's place in the order
+    is_cause: np.ndarray  # [N]
+    led_to: np.ndarray  # [draws, N]  by edges from the causes
+    between: np.ndarray  # [draws, N]  after a cause, and wanted or on the way to what is
+
+    @classmethod
+    def of(
+        cls,
+        random: np.random.Generator,
+        paths: Paths,
+        graphs: np.ndarray,
+        causes: Sequence[int],
+        wanted: Sequence[int],
+    ) -> Self:
+        edges, leads, precedes = (part[graphs] for part in paths)
+        columns, ranks = np.arange(edges.shape[1]), _random_ranks(random, precedes)
+        is_cause = np.isin(columns, causes)
+        after_a_cause = ranks > ranks[:, causes].min(axis=1, keepdims=True)
+        on_the_way = np.isin(columns, wanted) | leads[:, :, wanted].any(axis=2)
+        between = after_a_cause & on_the_way & ~is_cause
+        return cls(edges, ranks, is_cause, leads[:, causes].any(axis=1), between)
+
+    def in_order(self, draw: int) -> list[int]:
+        """Its columns `between`."""
+        order = self.ranks[draw].argsort()
+        return order[self.between[draw, order]].tolist()
+
+
+def _random_ranks(random: np.random.Generator, precedes: np.ndarray) -> np.ndarray:
+    """Each column comes at a random time, or with the last of those that precede it."""
+    luck = random.random(precedes.shape[:2], np.float32)
+    times = np.maximum(luck, (precedes * luck[:, :, None]).max(axis=1))
+    return np.lexsort((precedes.sum(axis=1), times)).argsort(axis=1)
