@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requir
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: study install test test-all pytest lint bench outside lock
+.PHONY: study install test test-all pytest lint bench outside effects lock
 
 study: $(VENV)/.base  ## the paper's figures; ARGS goes to `bcd reproduce`
 	$(BIN)/bcd reproduce $(ARGS)
@@ -34,6 +34,10 @@ bench: $(VENV)/.bench  ## the product beside plain JAX and plain PyTorch
 outside: $(VENV)/.lingam  ## accuracy on other people's tables, beside other people's methods
 	$(BIN)/python -m benchmarks.outside $(ARGS)
 
+effects: $(VENV)/.dowhy  ## effects beside DoWhy's, and the rounds that `bcd suggest` saves
+	$(BIN)/python -m benchmarks.effects $(ARGS)
+	$(BIN)/python -m benchmarks.experiments
+
 lock:  ## needs uv
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock $(ARGS)
@@ -57,4 +61,10 @@ $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml requirements.lock | $(BI
 # Both ask for an older SciPy than ours, and DirectLiNGAM runs without it.
 $(VENV)/.lingam: $(VENV)/.bench
 	$(BIN)/python -m pip install --quiet --no-deps lingam==1.13.0 pygam==0.12.0
+	@touch $@
+
+# It too asks for an older SciPy, and runs on ours.
+$(VENV)/.dowhy: $(VENV)/.base
+	$(INSTALL) . causal-learn cvxpy numba statsmodels sympy
+	$(BIN)/python -m pip install --quiet --no-deps dowhy==0.14
 	@touch $@

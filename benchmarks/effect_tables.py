@@ -109,12 +109,14 @@ def _measured(
     )
 
 
-def weakly_confounded(seed: int, rows: int = 500, confounders: int = 8) -> Problem:
+def weakly_confounded(
+    seed: int, rows: int = 500, confounders: int = 8, pull: float = 0.08
+) -> Problem:
     """Each of many columns raises the dose much, and the outcome too little to get an edge."""
     random = np.random.default_rng(seed)
     shared = random.normal(size=(rows, confounders))
     dose = 0.35 * shared.sum(axis=1) + random.normal(size=rows)
-    outcome = 0.3 * dose + 0.08 * shared.sum(axis=1) + random.normal(size=rows)
+    outcome = 0.3 * dose + pull * shared.sum(axis=1) + random.normal(size=rows)
     names = [f"c{index}" for index in range(confounders)]
     table = pd.DataFrame(shared, columns=names).assign(dose=dose, outcome=outcome)
     graph = nx.DiGraph([("dose", "outcome"), *((c, e) for c in names for e in ("dose", "outcome"))])

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -17,7 +18,7 @@ from benchmarks.effect_peers import PEERS
 from benchmarks.effect_tables import Problem
 from benchmarks.known_graphs import DATA
 
-SIMULATED, STORED = ("mixed", "gaps", "confounded", "speed"), ("whole", "csuite", "real")
+SIMULATED, STORED = ("mixed", "gaps", "confounded", "speed"), ("whole", "csuite", "real", "messy")
 _NEAR = 0.1
 
 
@@ -85,6 +86,24 @@ def real() -> Iterator[str]:
         yield f"{title}\n{posterior.effect(cause, outcome)}\n"
 
 
+def messy() -> pd.DataFrame:
+    """On tables that break an assumption: the selected edges along which there is no true path."""
+    rows = []
+    for file in sorted(DATA.glob("messy/*.graph.csv")):
+        name = file.name.removesuffix(".graph.csv")
+        posterior = bcd_jax.discover(file.with_name(f"{name}.csv"), progress=False)
+        truth = nx.DiGraph(pd.read_csv(file)[["cause", "effect"]].to_numpy().tolist())
+        truth.add_nodes_from(posterior.names)
+        for edge in posterior.to_networkx().edges:
+            if not nx.has_path(truth, *edge):
+                effect = posterior.effect(*edge)
+                wrong = effect._answer.change.is_clear
+                warned = any(one.code == "unsure_path" for one in effect.findings)
+                rows.append((name.rsplit("_", 1)[0], 1, wrong, wrong and not warned))
+    header = ["fault", "false edges", "with a clear effect", "and no unsure_path"]
+    return pd.DataFrame(rows, columns=header).groupby("fault").sum()
+
+
 def speed(seeds: Sequence[int]) -> pd.DataFrame:
     """Seconds on 20 columns, once compiled, for the pair with the most columns between them."""
     rows = []
@@ -124,6 +143,7 @@ def main() -> None:
         "speed": lambda: speed(seeds),
         "whole": lambda: coverage(effect_tables.whole()),
         "csuite": csuite,
+        "messy": messy,
         "real": lambda: "\n".join(real()),
     }
     for group in arguments.groups:

@@ -9,7 +9,8 @@ from bcd_jax.cli.parser import Parser
 from bcd_jax.learners.base import Options
 
 MODULES = "biases", "learners", "simulate", "training"
-ONLY_RETURNED = "Posterior", "MeanVarianceModel", "Network"  # their constructors are not public
+# Their constructors are not public.
+ONLY_RETURNED = "Posterior", "Effect", "MeanVarianceModel", "Network"
 
 
 def public_api():

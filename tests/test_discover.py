@@ -209,6 +209,7 @@ def test_the_example_shows_the_truth_and_writes_every_file(tmp_path, capsys):
         "posterior.nc",
         "graph.graphml",
         "graph.dot",
+        *(f"selected_graph.{form}" for form in ("pdf", "svg", "png")),
         "report.html",
     }
     assert {file.name for file in tmp_path.iterdir()} == files

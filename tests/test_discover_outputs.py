@@ -40,13 +40,14 @@ def test_a_discovery_says_what_fixes_each_direction(set_lamp, arguments, grounds
 
 def test_a_result_from_before_findings_json_is_replaced_as_a_whole(tmp_path):
     earlier = {"edges.csv", "posterior.nc", "graph.graphml", "graph.dot", "report.html"}
-    for name in *earlier, "mine.txt":
+    for name in *earlier, "graph.pdf":
         (tmp_path / name).write_bytes(b"old")
     table = switch_and_lamp().drop(columns="target")
     posterior = bcd_jax.discover(table, out=tmp_path, overwrite=True, progress=False)
     fresh = {file.name for file in tmp_path.iterdir() if file.read_bytes() != b"old"}
-    assert fresh == {*earlier, "findings.json"}
-    assert (tmp_path / "mine.txt").exists()
+    figures = (f"selected_graph.{form}" for form in ("pdf", "svg", "png"))
+    assert fresh == {*earlier, "findings.json", *figures}
+    assert (tmp_path / "graph.pdf").read_bytes() == b"old"
     written = json.loads((tmp_path / "findings.json").read_text("utf-8"))["findings"]
     assert tuple(finding["message"] for finding in written) == posterior.warnings
 

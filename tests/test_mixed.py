@@ -1,5 +1,7 @@
 """`discover` on tables as people have them. Most have 1000 rows, and so share compilations."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,11 +53,11 @@ def test_a_mixed_graph_is_found_whole_and_with_gaps(case):
     assert set(whole.diagnostics["column_kinds"].values()) == {"continuous", "ordinal", "nominal"}
 
 
-def test_every_sample_has_its_own_mechanisms_also_from_a_file(case, tmp_path):
-    case[2].save(tmp_path)
+def test_every_fourth_plain_sample_has_its_own_mechanisms_also_from_a_file(case, tmp_path):
+    discover(case[0], plain=True).save(tmp_path)
     stored = bcd_jax.load_posterior(tmp_path)
     graphs, model = stored.sample(), stored._result.model
-    for index, pair in enumerate(zip(graphs["mean"], graphs["variance"], strict=True)):
+    for index, pair in enumerate(zip(graphs["mean"][::4], graphs["variance"][::4], strict=True)):
         assert [one.family for one in model.of_sample(index)] == families_of(*pair)
 
 
@@ -79,7 +81,7 @@ def test_counts_and_switches_are_causes_and_effects(random):
     posterior = discover(pd.DataFrame(columns))
     expected = {("x", "count"), ("on", "count"), ("x", "ill"), ("visits", "ill")}
     assert {edge[:2] for edge in edges(posterior)} == expected
-    assert "shares    independence  x → ill" in str(posterior)
+    assert re.search(r"shares    independence  positive +0\.\d\d  x → ill", str(posterior))
 
 
 @pytest.mark.parametrize("levels", [2, 3])

@@ -5,6 +5,7 @@ from hypothesis import given, strategies
 from posteriors import graph_of, random_dag, randoms
 
 from bcd_jax.graphs.edges import edges_of
+from bcd_jax.graphs.paths import closure
 from bcd_jax.report.axes import Axis
 from bcd_jax.report.drawing import draw
 from bcd_jax.report.labels import wrapped
@@ -12,9 +13,11 @@ from bcd_jax.report.layers import arrange
 
 
 @given(randoms, strategies.integers(1, 30), strategies.floats(0, 0.4))
-def test_causes_lie_above_effects_and_nothing_overlaps(random, size, density):
+def test_causes_and_earlier_tiers_lie_above_and_nothing_overlaps(random, size, density):
     graph, widths = random_dag(random, size, density), random.uniform(30, 200, size)
-    layer, x, routes, width = arrange(10 * graph, widths)
+    tiers = np.where(random.random(size) < 0.5, closure(graph).sum(axis=0) // 2, np.nan)
+    layer, x, routes, width = arrange(10 * graph, widths, tiers)
+    assert (layer[:, None] < layer)[tiers[:, None] < tiers].all()
     slots = [(level, at - w / 2, at + w / 2) for level, at, w in zip(layer, x, widths, strict=True)]
     assert set(routes) == set(map(tuple, np.argwhere(graph)))
     for (cause, effect), route in routes.items():
@@ -25,7 +28,7 @@ def test_causes_lie_above_effects_and_nothing_overlaps(random, size, density):
 
 
 def test_parallel_chains_do_not_cross():
-    x = arrange(10 * graph_of("abcdef", "af", "be", "cd"), np.full(6, 40.0)).x
+    x = arrange(10 * graph_of("abcdef", "af", "be", "cd"), np.full(6, 40.0), np.full(6, np.nan)).x
     assert x[:3].argsort().tolist() == x[:2:-1].argsort().tolist()
 
 

@@ -13,7 +13,6 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted
 from bcd_jax.discovery.result import Result
-from bcd_jax.effects.experiments import USUAL_ROWS
 from bcd_jax.files.posterior import load_result, save_result
 from bcd_jax.graphs.edges import as_networkx, edge_table, unselected_links
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from bcd_jax.api.effect_result import Effect
+
+USUAL_ROWS = 200  # of a suggested experiment
 
 
 class Posterior:

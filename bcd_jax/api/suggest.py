@@ -9,8 +9,8 @@ import pandas as pd
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.versions import versions
-from bcd_jax.api.posterior import Posterior, as_posterior
-from bcd_jax.effects.experiments import USUAL_ROWS, suggestions
+from bcd_jax.api.posterior import USUAL_ROWS, Posterior, as_posterior
+from bcd_jax.effects.experiments import suggestions
 from bcd_jax.files.output import output_folder
 from bcd_jax.files.suggestions import SUGGESTIONS_FILE, write_suggestions
 from bcd_jax.report.command import repeating_line

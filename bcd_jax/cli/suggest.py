@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import bcd_jax
+from bcd_jax.api.posterior import USUAL_ROWS
 from bcd_jax.cli.parser import Parser
-from bcd_jax.effects.experiments import USUAL_ROWS
 from bcd_jax.report.suggestions import summary
 
 

@@ -9,13 +9,15 @@ from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import quoted
 from bcd_jax.effects.humps import split
 from bcd_jax.effects.measures import Change, Estimate, Measures
+from bcd_jax.effects.outcome import Outcome
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.support import support_findings
 from bcd_jax.effects.values import Dial
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.tables.table import Column
 
-_CURVE_POINTS, _CURVE_DRAWS = 10, 96
+_CURVE_POINTS = 10
+_CURVE_DRAWS, _CURVE_DRAWS_OF_A_HUMP = 96, 64  # enough for a band in a figure
 
 
 class Camp(NamedTuple):
@@ -63,35 +65,37 @@ def answer(
     findings: Sequence[Finding],
 ) -> Answer:
     """`path_probability` and `findings` are the posterior's."""
-    columns, graphs = simulator.model.columns, np.arange(simulator.graphs)
-    names, points = [column.name for column in columns], dial.sweep(values, _CURVE_POINTS)
-
-    def measure(graphs: np.ndarray, settings: np.ndarray) -> Measures:
-        rows = simulator.run(random, graphs, [dial.index], settings[:, None], [outcome])
-        return Measures.of(columns[outcome], rows[:, :, 0])
-
-    measures = measure(graphs, values)
+    watched, graphs = Outcome(simulator, outcome), np.arange(simulator.graphs)
+    points = dial.sweep(values, _CURVE_POINTS)
+    measures = watched.measure(random, graphs, dial.index, values)
     changes = measures.change(0, 1)
 
     def camp(condition: str, members: np.ndarray, draws: int) -> Camp:
-        own = changes.among(members)
         if len(points) > len(values):
-            curve = measure(np.resize(random.permutation(members), draws), points)
+            some = np.resize(random.permutation(members), draws)
+            curve = watched.measure(random, some, dial.index, points)
         else:
-            order = [values.tolist().index(point) for point in points]
-            curve = measures.among(np.ix_(members, order))
-        share = len(members) / len(graphs)
-        return Camp(condition, share, Change.of(columns[outcome], own), own, curve)
+            curve = measures.among(np.ix_(members, [values.tolist().index(x) for x in points]))
+        own, share = changes.among(members), len(members) / len(graphs)
+        return Camp(condition, share, Change.of(watched.column, own), own, curve)
 
+    names = [column.name for column in simulator.model.columns]
     if humps := split(names, simulator.paths, dial.index, outcome, changes.matrix()):
         sides = zip(humps.conditions, (humps.first, ~humps.first), strict=True)
-        camps = [camp(words, graphs[side], 2 * _CURVE_DRAWS // 3) for words, side in sides]
+        camps = [camp(words, graphs[side], _CURVE_DRAWS_OF_A_HUMP) for words, side in sides]
         camps.sort(key=lambda one: -one.probability)
     else:
         camps = [camp("", graphs, _CURVE_DRAWS)]
-    seen, change = dial.marginal.values[[0, -1]], Change.of(columns[outcome], changes)
     found = Answer(
-        dial.column, columns[outcome], values, points, seen, change, camps, path_probability, ()
+        cause=dial.column,
+        outcome=watched.column,
+        values=values,
+        points=points,
+        seen=dial.marginal.values[[0, -1]],
+        change=Change.of(watched.column, changes),
+        camps=camps,
+        path_probability=path_probability,
+        findings=(),
     )
     own = *support_findings(simulator, dial, values, outcome), *_doubts(found)
     return found._replace(findings=(*own, *findings))

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bcd_jax.effects.measures import Estimate, Measures
+from bcd_jax.effects.measures import Estimate
+from bcd_jax.effects.outcome import Outcome
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.values import Dial
 
@@ -36,10 +37,10 @@ def _row(
     simulator: Simulator, random: np.random.Generator, dial: Dial, outcome: int
 ) -> dict[str, Any]:
     """The cause is moved between the two of its values that differ most, so no bend is missed."""
-    column, points = simulator.model.columns[outcome], _usual_values(dial)
+    watched, points = Outcome(simulator, outcome), _usual_values(dial)
     graphs = np.resize(random.permutation(simulator.graphs), _DRAWS)
-    rows = simulator.run(random, graphs, [dial.index], points[:, None], [outcome])
-    found, row = Measures.of(column, rows[:, :, 0]), dict[str, Any](cause=dial.column.name)
+    column, found = watched.column, watched.measure(random, graphs, dial.index, points)
+    row: dict[str, Any] = {"cause": dial.column.name}
     if column.has_only_shares and not column.amounts:
         shares = [one for one in found.each(column) if one.level][::-1]  # of two, the later
         most = max(shares, key=lambda one: np.ptp(one.draws.mean(axis=0)).round(9))

@@ -17,7 +17,6 @@ from scipy import special
 
 from bcd_jax.graphs.distribution import GraphDistribution
 
-USUAL_ROWS = 200  # of an experiment
 _CRITICAL = 2.5  # standard errors, from which a child is seen to follow
 _FALSE_ALARM = float(special.ndtr(-_CRITICAL))
 _READINGS = 1000

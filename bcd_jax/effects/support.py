@@ -7,11 +7,14 @@ import numpy as np
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted, listed, quoted
+from bcd_jax.effects.outcome import pooled_codes
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.values import Dial, spoken
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import descendants
 from bcd_jax.mechanisms.families import members
+from bcd_jax.mechanisms.mechanism import FittedModel
+from bcd_jax.mechanisms.nominal import MOST_CLASSES
 
 _FEWEST_ROWS = 10  # at a level, or at and beyond a number
 # A row hardly ever has a value if that is under a tenth as likely for it as for the average row.
@@ -28,11 +31,25 @@ def support_findings(
     yield from filter(None, outside)
     inside = [value for value, finding in zip(values, outside, strict=True) if not finding]
     paths = simulator.paths
+    between = (paths.leads[:, dial.index] & paths.leads[:, :, outcome]).mean(axis=0)
+    yield from _pooled_levels(simulator.model, np.flatnonzero(between > 1 - SURE).tolist())
     if paths.precedes[:, outcome, dial.index].mean() < SURE:  # or the effect is nothing anyway
         confounded = _confounded(paths.edges, dial.index, outcome).mean() > 1 - SURE
         yield from _poor_overlap(
             simulator, dial, inside, _MOST_APART if confounded else _MOST_APART_UNCONFOUNDED
         )
+
+
+def _pooled_levels(model: FittedModel, mediators: list[int]) -> Iterator[Finding]:
+    for index in mediators:
+        if pooled := pooled_codes(model, index):
+            name = model.columns[index].name
+            message = (
+                f"The effect passes through {quoted(name)}, whose {len(pooled)} rarest levels are "
+                "modelled together. What passes between those levels is left out. Group its "
+                f"levels into at most {MOST_CLASSES}, or leave it out of the table."
+            )
+            yield Finding("pooled_levels", (name,), message, len(pooled))
 
 
 def _confounded(edges: np.ndarray, cause: int, outcome: int) -> np.ndarray:
@@ -54,7 +71,7 @@ def _outside(dial: Dial, value: float) -> Finding | None:
     else:
         below, above = counts[seen <= value].sum(), counts[seen >= value].sum()
         rows, where = min(below, above), f"is {value:g} or {'less' if below < above else 'more'}"
-    if rows >= _FEWEST_ROWS:
+    if rows >= min(_FEWEST_ROWS, counts.sum() / 10):
         return None
     if rows or dial.column.levels:
         fact = f"{name} {where} in only {counted(int(rows), 'row')}."

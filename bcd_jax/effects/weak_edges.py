@@ -43,9 +43,19 @@ class WeakTerms(NamedTuple):
 
 class Widening(NamedTuple):
     gradient: np.ndarray  # [weak]
-    precision: np.ndarray  # [weak, weak]  of the posterior
-    prior: np.ndarray  # [weak]  precision
+    information: np.ndarray  # [weak, weak]
     shift: np.ndarray  # [weak, own]  Aᵀ
+    rows: float
+
+    def prior(self, of_causes: np.ndarray) -> np.ndarray:
+        """Each term's precision, given which of them [weak] belong to the causes.
+
+        Its variance is so many squared standard errors. For a cause that is the size of an edge
+        that the search would miss. The other terms may together be as large as the noise, since
+        what is shrunk away from a confounder stays in the effect as bias.
+        """
+        errors = np.where(of_causes, _MISSED**2, self.rows / max(len(of_causes), 1))
+        return self.information.diagonal() / errors + _LEAST_PRECISION
 
 
 def weak_terms(
@@ -91,8 +101,7 @@ def widen(
     left = path @ information @ path.T + _JITTER * np.diag(information.diagonal()[own:])
     sizes, directions = np.linalg.eigh(left)
     left = (directions * sizes.clip(0)) @ directions.T
-    prior = left.diagonal() / _MISSED**2 + _LEAST_PRECISION
-    return Widening(path @ gradient, left + np.diag(prior), prior, shift)
+    return Widening(path @ gradient, left, shift, max(float(weights.sum()), 1))
 
 
 def gradient_and_information(
@@ -107,6 +116,7 @@ def gradient_and_information(
 def draw_weak(
     random: np.random.Generator,
     widening: Widening,
+    prior: np.ndarray,
     offered: np.ndarray,
     doubtful: Sequence[np.ndarray],
 ) -> np.ndarray:
@@ -115,19 +125,19 @@ def draw_weak(
     Each `doubtful` group of terms is an edge that exists at even prior odds. Its Bayes factor is
     the prior's density at zero over the posterior's (the Savage-Dickey ratio).
     """
-    kept = offered.copy()
+    kept, precision = offered.copy(), widening.information + np.diag(prior)
     for group in doubtful:
         draws = np.flatnonzero(offered[:, group[0]])
-        sides = np.column_stack([widening.gradient, np.eye(len(widening.prior))[:, group]])
-        solved = _solve(widening.precision, kept[draws], sides)[:, group]
+        sides = np.column_stack([widening.gradient, np.eye(len(prior))[:, group]])
+        solved = _solve(precision, kept[draws], sides)[:, group]
         mean, covariance = solved[..., :1], solved[..., 1:]
         distance = np.sum(mean * np.linalg.solve(covariance, mean), axis=(1, 2))
-        narrowing = np.linalg.slogdet(covariance)[1] + np.log(widening.prior[group]).sum()
+        narrowing = np.linalg.slogdet(covariance)[1] + np.log(prior[group]).sum()
         exists = random.random(len(draws)) < special.expit((distance + narrowing) / 2)
         kept[np.ix_(draws, group)] = exists[:, None]
     # Noise whose covariance is the precision gives a solution whose covariance is its inverse.
-    noise = random.normal(size=kept.shape) @ np.linalg.cholesky(widening.precision).T
-    return _solve(widening.precision, kept, (widening.gradient + noise)[..., None])[..., 0]
+    noise = random.normal(size=kept.shape) @ np.linalg.cholesky(precision).T
+    return _solve(precision, kept, (widening.gradient + noise)[..., None])[..., 0]
 
 
 def _solve(precision: np.ndarray, kept: np.ndarray, sides: np.ndarray) -> np.ndarray:

@@ -27,8 +27,13 @@ def what_if(
 
 
 def _cells(column: Column, values: np.ndarray) -> np.ndarray | pd.Categorical:
-    if column.amounts or not column.levels:
-        return column.as_numbers(values)
+    if not column.levels:
+        return values
+    if column.amounts:
+        amounts = np.array(column.amounts)
+        whole = (amounts == amounts.round()).all() and np.abs(amounts).max() < 2**53
+        kind = bool if column.levels == ("false", "true") else int if whole else float
+        return amounts.astype(kind)[values.astype(int)]
     levels = [column.levels[code] for code in column.listed_codes]
     places = column.places_of(values).astype(int)
     return pd.Categorical.from_codes(places, levels, ordered=column.kind == ORDINAL)

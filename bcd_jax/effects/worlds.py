@@ -108,8 +108,9 @@ class Worlds:
             for cause, moment in itertools.product(np.flatnonzero(reach.is_cause), range(2))
         )
         doubtful = [edge for edge in of_causes if len(edge)]
-        drawn = draw_weak(random, mechanism.widening, offered[:, terms.column], doubtful)
-        direct = reach.is_cause[terms.column]
+        direct, widening = reach.is_cause[terms.column], mechanism.widening
+        prior = widening.prior(direct)
+        drawn = draw_weak(random, widening, prior, offered[:, terms.column], doubtful)
         return {
             (index, child): _Weak(mechanism, one, one[direct].any())
             for index, one in zip(draws.tolist(), drawn, strict=True)

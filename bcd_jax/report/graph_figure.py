@@ -18,7 +18,8 @@ from bcd_jax.report.drawing import FONT_SIZE, LABEL_FONT_SIZE, Arrow, Drawing, d
 from bcd_jax.report.edge_marks import COLOURS, MEANINGS, SIGN_MEANINGS, SIGN_RADIUS
 from bcd_jax.report.style import Style, new_figure, save_figure
 
-GRAPH_FIGURES = ("graph.png", "graph.pdf", "graph.svg")
+_STEM = "selected_graph"  # not "graph", which is what people call their own drawing of graph.dot
+GRAPH_FIGURES = tuple(f"{_STEM}.{form}" for form in ("png", "pdf", "svg"))
 _POINTS = 0.7  # for each pixel of the drawing, which sets names in 9 points
 _LEAST_WIDTH, _LEGEND_ROW = 3.6, 0.17  # inches
 
@@ -26,7 +27,7 @@ _LEAST_WIDTH, _LEGEND_ROW = 3.6, 0.17  # inches
 def write_graph_figures(result: Result, folder: FilePath) -> None:
     figure = plot_graph(result, None, legend=True).figure
     assert isinstance(figure, Figure)
-    save_figure(figure, folder / "graph", svg=True)
+    save_figure(figure, folder / _STEM, svg=True)
 
 
 def plot_graph(result: Result, axes: Axes | None, legend: bool) -> Axes:

@@ -1,0 +1,321 @@
+"""Effects against interventions that are really made."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from effect_systems import ROWS, discover, farm, farm_posterior, holds, stones, true_rows
+
+import bcd_jax
+from bcd_jax import InputError
+from bcd_jax.mechanisms import kept_rows
+from benchmarks import effect_tables, effects
+
+
+@pytest.fixture
+def posterior():
+    return farm_posterior()
+
+
+@pytest.fixture
+def noise():
+    return np.random.default_rng(0).normal(size=(4, ROWS))
+
+
+def codes(effect):
+    return [finding.code for finding in effect.findings]
+
+
+@pytest.mark.parametrize(
+    ("cause", "values", "outcome"),
+    [
+        ("dose", (-1, 1), "crop"),  # confounded
+        ("rain", (-1, 1), "crop"),  # along two paths, which partly cancel
+        ("shade", (-1, 1), "crop"),
+        ("soil", ("clay", "loam"), "crop"),
+        ("dose", (0, 1.5), "grade"),
+    ],
+)
+def test_the_mean_and_the_spread_move_as_they_really_do(posterior, cause, values, outcome):
+    first, second = (true_rows(**{cause: value})[outcome] for value in values)
+    effect = posterior.effect(cause, outcome, values)
+    assert holds(effect.mean_change, second.mean() - first.mean(), slack=0.03)
+    assert holds(effect.sd_ratio, second.std() / first.std(), slack=0.02)
+    assert effect.mean_change.high - effect.mean_change.low < 0.6
+    assert effect.sd_ratio.high - effect.sd_ratio.low < 0.25
+    assert effect.path_probability == posterior.path_probability(cause, outcome) > 0.8
+
+
+@pytest.mark.parametrize("outcome", ["pest", "sold", "grade"])
+def test_the_shares_of_levels_move_as_they_really_do(posterior, outcome):
+    first, second = (true_rows(rain=x)[outcome].astype(str).value_counts(True) for x in (-1, 1))
+    effect = posterior.effect("rain", outcome, (-1, 1))
+    assert list(effect.share_changes) == sorted(first.index)
+    for level, share in effect.share_changes.items():
+        assert holds(share, second[level] - first[level], slack=0.01)
+        assert share.high - share.low < 0.2
+    if outcome == "sold":
+        assert effect.mean_change == pytest.approx(effect.share_changes["yes"])
+    assert (effect.mean_change is None) == (effect.sd_ratio is None) == (outcome == "pest")
+
+
+def test_what_comes_first_is_not_moved_at_all(posterior):
+    effect = posterior.effect("crop", "dose")
+    assert (effect.mean_change, effect.sd_ratio) == ((0, 0, 0), (1, 1, 1))
+    assert (effect.path_probability, effect.humps) == (0, ())
+
+
+def test_a_missing_edge_does_not_claim_an_effect_of_exactly_nothing(posterior):
+    change = posterior.effect("shade", "dose", (-1, 1)).mean_change
+    assert holds(change, 0)
+    assert 0.01 < change.high - change.low < 0.4
+
+
+def test_swapping_the_values_turns_the_effect_round(posterior):
+    there, back = (
+        posterior.effect("soil", "crop", pair) for pair in [("clay", "sand"), ("SAND", " clay")]
+    )
+    assert back.values == ("sand", "clay")
+    assert back.mean_change.estimate == pytest.approx(-there.mean_change.estimate, abs=0.005)
+    assert back.sd_ratio.high == pytest.approx(1 / there.sd_ratio.low, abs=0.005)
+    pd.testing.assert_frame_equal(there.curve(), back.curve())
+
+
+def test_the_curve_follows_the_true_mean_and_spread(posterior):
+    curve = posterior.effect("shade", "crop").curve().set_index(["measure", "value"])
+    shades = curve.loc["sd"].index.to_numpy(float)
+    assert len(shades) == 10
+    assert shades.min() < -1.8 < 1.8 < shades.max()
+    truth = np.sqrt(true_rows(shade=9)["crop"].var() + np.exp(-shades))
+    np.testing.assert_allclose(curve.loc["sd", "estimate"], truth, rtol=0.12)
+    assert all(holds(point, 0.8 / 3) for point in curve.loc["mean"].itertuples())
+
+
+def test_the_usual_values_are_the_quartiles_or_the_commonest_labels(posterior):
+    table = farm()
+    assert posterior.effect("dose", "rain").values == pytest.approx(
+        table["dose"].quantile([0.25, 0.75]), abs=0.06
+    )
+    assert set(posterior.effect("pest", "rain").values) == set(
+        table["pest"].value_counts()[:2].index
+    )
+    assert posterior.effect("sold", "rain").values == ("no", "yes")
+    assert posterior.effect("grade", "rain", (1.0, "4,0")).values == ("1", "4")
+
+
+def test_a_stored_result_and_64_bits_give_the_same_effect(posterior, tmp_path):
+    posterior.save(tmp_path)
+    effect = posterior.effect("dose", "grade", seed=3)
+    with jax.enable_x64():
+        stored = bcd_jax.effect(tmp_path, "dose", "grade", seed=3)
+    assert (stored.mean_change, stored.share_changes) == (effect.mean_change, effect.share_changes)
+    other = posterior.effect("dose", "grade", seed=4).mean_change
+    assert other != effect.mean_change == pytest.approx(other, abs=0.03)
+
+
+def test_confounders_too_weak_for_an_edge_are_allowed_for():
+    problem = effect_tables.weakly_confounded(0, ROWS, confounders=12, pull=0.05)
+    posterior = bcd_jax.discover(problem.table, knowledge=problem.order, progress=False)
+    assert posterior.selected()["outcome"].sum() <= 2
+    design = problem.table.drop(columns="outcome").assign(one=1)
+    adjusted = 2 * np.linalg.lstsq(design, problem.table["outcome"])[0][-2]
+    naive = 2 * np.polyfit(problem.table["dose"], problem.table["outcome"], 1)[0]
+    change = posterior.effect("dose", "outcome", (-1, 1)).mean_change
+    assert abs(change.estimate - adjusted) < abs(naive - adjusted) / 4
+    assert holds(change, 0.6)
+    assert not holds(change, naive)
+
+
+def test_a_trial_too_small_for_an_edge_still_shows_its_effect(noise):
+    treated = np.random.default_rng(1).permutation(np.arange(ROWS) % 2)
+    gain = noise[0] - np.where(
+        treated, noise[0][treated == 1].mean(), noise[0][treated == 0].mean()
+    )
+    table = pd.DataFrame(
+        {"a": noise[1], "b": noise[2], "treated": treated, "gain": gain + 0.17 * treated}
+    )
+    posterior = discover(table, "treated", "gain")
+    effect = posterior.effect("treated", "gain")
+    assert effect.path_probability < 0.5
+    assert 0.1 < effect.mean_change.estimate < 0.17 < 0.23 < effect.mean_change.high
+
+
+def test_an_open_direction_gives_two_humps(noise):
+    effect = discover(pd.DataFrame({"x": noise[0], "y": noise[0] + noise[1]})).effect(
+        "x", "y", (0, 1)
+    )
+    humps = {hump.condition: hump for hump in effect.humps}
+    forward, backward = humps["'x' leads to 'y'"], humps["'y' leads to 'x'"]
+    assert forward.probability == pytest.approx(effect.path_probability, abs=0.03)
+    assert 0.8 < forward.mean_change.low < 1 < forward.mean_change.high < 1.3
+    assert backward.mean_change == (0, 0, 0)
+    assert effect.mean_change.low == 0 < 0.9 < effect.mean_change.high
+    assert {"two_answers", "unsure_direction"} <= set(codes(effect))
+    assert set(effect.curve()["condition"]) == set(humps)
+    assert "If 'y' leads to 'x'" in str(effect)
+
+
+def test_a_column_that_may_be_confounder_or_mediator_gives_two_humps():
+    knowledge = bcd_jax.Knowledge(no_effects=["result"])
+    posterior = bcd_jax.discover(stones(20), weight_column="n", knowledge=knowledge, progress=False)
+    humps = posterior.effect("treatment", "result").humps
+    cured = {hump.condition: hump.share_changes["cured"].estimate for hump in humps}
+    expected = {"'size' → 'treatment'": -0.1, "'treatment' → 'size'": 0.1}
+    assert cured == pytest.approx(expected, abs=0.015)
+
+
+def test_doubt_about_a_link_is_said_beside_the_interval_that_leaves_it_out(posterior):
+    result = posterior._result
+    samples = {kind: graphs.copy() for kind, graphs in result.graphs.samples.items()}
+    samples["any"][:600] = False
+    doubted = bcd_jax.Posterior(
+        type(result)(**vars(result) | {"graphs": result.graphs._replace(samples=samples)})
+    )
+    effect = doubted.effect("dose", "crop")
+    assert effect.mean_change.low > 0
+    assert "% chance that no path" in effect.findings[codes(effect).index("unsure_path")].message
+    assert "unsure_path" not in codes(posterior.effect("dose", "crop"))
+
+
+def test_a_link_with_the_marks_of_a_hidden_cause_keeps_its_doubt():
+    random = np.random.default_rng(0)
+    hidden, (a, b) = 1.5 * random.exponential(size=ROWS), random.normal(size=(2, ROWS))
+    effect = discover(pd.DataFrame({"x": hidden + a, "y": hidden + b}), "x", "y").effect("x", "y")
+    assert "hidden_cause" in codes(effect)
+    assert holds(effect.mean_change, 0)
+
+
+def test_a_value_outside_the_data_gets_a_warning(posterior):
+    assert "outside_data" not in codes(posterior.effect("crop", "rain", (-2, 2)))
+    (finding,) = (
+        one
+        for one in posterior.effect("crop", "rain", (0, 40)).findings
+        if one.code == "outside_data"
+    )
+    assert "40 lies outside the data" in finding.message
+    with pytest.warns(UserWarning, match="outside the data"):
+        posterior.what_if({"crop": 40}, 10)
+
+
+@pytest.mark.parametrize(("pull", "warned"), [(0.7, False), (6, True)])
+def test_groups_that_hardly_overlap_get_a_warning(noise, pull, warned):
+    treated = np.where(
+        pull * noise[0] + np.random.default_rng(1).logistic(size=ROWS) > 0, "yes", "no"
+    )
+    table = pd.DataFrame(
+        {"age": noise[0], "treated": treated, "y": noise[0] + (treated == "yes") + noise[1]}
+    )
+    effect = discover(table, *table).effect("treated", "y")
+    assert ("poor_overlap" in codes(effect)) == warned
+    assert holds(effect.mean_change, 1, slack=0.05)
+
+
+def test_gaps_widen_the_interval_and_do_not_bias_it(noise):
+    z, x = noise[0], noise[0] + noise[1]
+    table = pd.DataFrame({"z": z, "x": x, "y": x - z + noise[2]})
+    gappy = table.assign(y=table["y"].mask(x + noise[3] > 0))
+    whole, part = (
+        discover(one, *table, imputations=6).effect("x", "y", (0, 1)).mean_change
+        for one in (table, gappy)
+    )
+    assert holds(part, 1, slack=0.03)
+    assert part.high - part.low > whole.high - whole.low
+
+
+def test_a_long_table_keeps_a_sample_of_its_rows_and_gives_the_same_effect(posterior, monkeypatch):
+    monkeypatch.setattr(kept_rows, "MOST_ROWS", 400)
+    sampled = discover(farm(), *farm(20))
+    assert sampled._result.model.background.rows.values.shape == (400, 8)
+    some, every = (one.effect("dose", "crop", (-1, 1)).mean_change for one in (sampled, posterior))
+    assert some == pytest.approx(every, abs=0.08)
+
+
+def test_rare_levels_that_are_modelled_together_are_reported_together(noise):
+    random = np.random.default_rng(0)
+    switch = random.integers(2, size=ROWS)
+    code = np.where(
+        random.random(ROWS) < 0.7,
+        random.integers(4, size=ROWS) + 4 * switch,
+        random.integers(14, size=ROWS),
+    )
+    table = pd.DataFrame(
+        {"on": switch, "label": [f"k{one:02}" for one in code], "y": code % 3 + noise[0]}
+    )
+    posterior = discover(table, *table)
+    assert list(posterior.effect("on", "label").share_changes)[11:] == ["(3 rare levels)"]
+    assert "pooled_levels" in codes(posterior.effect("on", "y"))
+
+
+def test_what_if_rows_follow_several_interventions_at_once(posterior):
+    settings = {"dose": 1.0, "soil": "loam"}
+    rows, truth = posterior.what_if(settings, 4000), true_rows(**settings)
+    assert list(rows) == list(truth)
+    assert (len(rows), set(rows["dose"]), set(rows["soil"])) == (4000, {1}, {"loam"})
+    assert (rows["grade"].dtype, list(rows["pest"].cat.categories)) == (
+        int,
+        ["mite", "moth", "slug"],
+    )
+    for name in "rain", "crop", "grade":
+        assert rows[name].mean() == pytest.approx(truth[name].mean(), abs=0.15)
+        assert rows[name].std() == pytest.approx(truth[name].std(), rel=0.1)
+    assert rows["rain"].corr(rows["crop"]) == pytest.approx(
+        truth["rain"].corr(truth["crop"]), abs=0.06
+    )
+    assert (rows["pest"] == "moth").mean() == pytest.approx(
+        (truth["pest"] == "moth").mean(), abs=0.06
+    )
+    assert len(posterior.what_if(settings, 1)) == 1
+
+
+def test_drivers_tell_what_moves_the_mean_from_what_steadies_it(posterior):
+    by_mean, by_spread = (posterior.drivers("crop", by) for by in ("mean", "spread"))
+    assert list(by_mean.index[:3]) == ["dose", "soil", "rain"]
+    assert tuple(by_mean.loc["soil", ["mean_from", "mean_to"]]) == ("clay", "loam")
+    assert by_spread.index[0] == "shade"
+    assert by_spread.loc["shade", "sd_high"] < 0.85
+    assert by_spread.loc["shade", "mean_low"] <= 0 <= by_spread.loc["shade", "mean_high"]
+    assert set(by_mean.index) == set(posterior.names) - {"crop"}
+
+
+def test_drivers_find_a_cause_whose_ends_are_alike(noise):
+    table = pd.DataFrame(
+        {"u": noise[0], "v": noise[1], "y": noise[0] ** 2 + 0.3 * noise[1] + noise[2]}
+    )
+    assert list(discover(table, *table).drivers("y").index) == ["u", "v"]
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda p: p.effect("dose", "crop", 3), "`values` must be two values"),
+        (lambda p: p.effect("dose", "crop", (1, 2, 3)), "`values` must be two values"),
+        (lambda p: p.effect("dose", "crop", (1, np.nan)), "'nan' is not one"),
+        (lambda p: p.effect("dose", "crop", seed=-1), "`seed` must be at least 0"),
+        (lambda p: p.what_if({}), "`settings` must be a dict"),
+        (lambda p: p.what_if({"dos": 1}), "did you mean 'dose'"),
+        (lambda p: p.what_if({"dose": 1}, 0), "`n` must be at least 1"),
+        (lambda p: p.drivers("crop", "variance"), "`by` must be one of mean, spread"),
+        (lambda p: p.drivers("pest", "spread"), "'pest' is nominal, and has no spread"),
+        (lambda p: bcd_jax.effect(3, "dose", "crop"), "`result` must be the path"),
+    ],
+)
+def test_bad_arguments_are_named(posterior, ask, message):
+    with pytest.raises(InputError, match=message):
+        ask(posterior)
+
+
+def test_intervals_hold_the_true_effects_of_a_table_from_elsewhere(shared_data):
+    found = effects.measure([next(effect_tables.whole())])
+    assert found["held"].mean() >= 0.85
+    assert found["error"].median() <= 0.06
+
+
+@pytest.mark.slow
+def test_quitting_smoking_adds_what_the_textbook_says(shared_data):
+    table, knowledge = (
+        shared_data / "ordinary" / f"nhefs_weight.{end}" for end in ("csv", "knowledge.txt")
+    )
+    posterior = bcd_jax.discover(table, knowledge=knowledge, progress=False)
+    change = posterior.effect("qsmk", "wt82_71").mean_change
+    assert 2.5 < change.estimate < 4.5
+    assert 1.3 < change.high - change.low < 2.7
