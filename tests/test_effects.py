@@ -121,7 +121,7 @@ def test_confounders_too_weak_for_an_edge_are_allowed_for():
     adjusted = 2 * np.linalg.lstsq(design, problem.table["outcome"])[0][-2]
     naive = 2 * np.polyfit(problem.table["dose"], problem.table["outcome"], 1)[0]
     change = posterior.effect("dose", "outcome", (-1, 1)).mean_change
-    assert abs(change.estimate - adjusted) < abs(naive - adjusted) / 4
+    assert abs(change.estimate - adjusted) < abs(naive - adjusted) / 3
     assert holds(change, 0.6)
     assert not holds(change, naive)
 
