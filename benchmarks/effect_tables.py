@@ -51,8 +51,9 @@ def csuite() -> Iterator[Problem]:
 
 def _stored(stem: str, questions: list[Question]) -> Problem:
     graph = nx.DiGraph(pd.read_csv(f"{stem}.graph.csv").to_numpy().tolist())
-    name = stem.rsplit("/", 1)[-1]
-    return Problem(name, pd.read_csv(f"{stem}.csv"), graph, _an_order(graph), questions)
+    name, table = stem.rsplit("/", 1)[-1], pd.read_csv(f"{stem}.csv")
+    graph.add_nodes_from(table)
+    return Problem(name, table, graph, _an_order(graph), questions)
 
 
 def _an_order(graph: nx.DiGraph) -> Knowledge:

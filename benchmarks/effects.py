@@ -36,9 +36,13 @@ def measure(problems: Iterable[Problem]) -> pd.DataFrame:
                 figures = [("share" if question.level else "mean", mean, question.mean_change)]
                 if question.sd_ratio:
                     figures.append(("sd", effect.sd_ratio, question.sd_ratio))
-                about = problem.name, given, question.cause, question.outcome
+                about = (
+                    problem.name,
+                    given,
+                    not nx.has_path(problem.graph, question.cause, question.outcome),
+                )
                 rows += [(*about, name, truth, *(found or ())) for name, found, truth in figures]
-    header = ["table", "given", "cause", "outcome", "measure", "truth", "estimate", "low", "high"]
+    header = ["table", "given", "no path", "measure", "truth", "estimate", "low", "high"]
     table = pd.DataFrame(rows, columns=header)
     return table.assign(
         error=(table["estimate"] - table["truth"]).abs(),
@@ -49,7 +53,9 @@ def measure(problems: Iterable[Problem]) -> pd.DataFrame:
 
 def coverage(problems: Iterable[Problem]) -> pd.DataFrame:
     totals = {"truth": "count", "held": "mean", "error": "median", "width": "median"}
-    found = measure(problems).groupby(["given", "measure"]).agg(totals)
+    found = measure(problems)
+    found.loc[found["no path"], "measure"] = "any, with no true path"
+    found = found.groupby(["given", "measure"]).agg(totals)
     return found.rename(columns={"truth": "effects", "error": "median error"})
 
 

@@ -126,7 +126,10 @@ def test_confounders_too_weak_for_an_edge_are_allowed_for():
     assert not holds(change, naive)
 
 
-def test_a_trial_too_small_for_an_edge_still_shows_its_effect(noise):
+@pytest.mark.parametrize(
+    "known", [{"before": [("treated", "gain")]}, {"no_causes": "treated"}, {"no_effects": "gain"}]
+)
+def test_a_trial_too_small_for_an_edge_still_shows_its_effect(noise, known):
     treated = np.random.default_rng(1).permutation(np.arange(ROWS) % 2)
     gain = noise[0] - np.where(
         treated, noise[0][treated == 1].mean(), noise[0][treated == 0].mean()
@@ -134,7 +137,7 @@ def test_a_trial_too_small_for_an_edge_still_shows_its_effect(noise):
     table = pd.DataFrame(
         {"a": noise[1], "b": noise[2], "treated": treated, "gain": gain + 0.17 * treated}
     )
-    posterior = discover(table, "treated", "gain")
+    posterior = bcd_jax.discover(table, knowledge=bcd_jax.Knowledge(**known), progress=False)
     effect = posterior.effect("treated", "gain")
     assert effect.path_probability < 0.5
     assert 0.1 < effect.mean_change.estimate < 0.17 < 0.23 < effect.mean_change.high
@@ -243,7 +246,13 @@ def test_rare_levels_that_are_modelled_together_are_reported_together(noise):
     )
     posterior = discover(table, *table)
     assert list(posterior.effect("on", "label").share_changes)[11:] == ["(3 rare levels)"]
-    assert "pooled_levels" in codes(posterior.effect("on", "y"))
+    assert "many_levels" in codes(posterior.effect("on", "y"))
+
+
+def test_labels_too_many_for_a_weak_edge_say_so():
+    cause, outcome = np.random.default_rng(0).integers(20, size=(2, ROWS)).astype(str)
+    posterior = discover(pd.DataFrame({"a": cause, "b": outcome}) + "th", "a", "b")
+    assert "many_levels" in codes(posterior.effect("a", "b"))
 
 
 def test_what_if_rows_follow_several_interventions_at_once(posterior):

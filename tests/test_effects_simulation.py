@@ -15,22 +15,26 @@ from scipy import special, stats
 
 from bcd_jax import InputError
 from bcd_jax.effects import program, simulator
+from bcd_jax.effects.measures import Measures
 from bcd_jax.effects.reach import Paths, Reach
 from bcd_jax.effects.weak_edges import Widening, draw_weak
 from bcd_jax.graphs.paths import causal_order, closure
+from bcd_jax.mechanisms import kept_rows
+from bcd_jax.tables.table import Column, Table
 
 PRIOR = np.array([4.0, 9, 16])
 
 
 @functools.cache
 def scales():
-    """A chain through a logarithm, a ceiling, lumpy noise and a count."""
+    """A chain through a logarithm, a ceiling, lumpy noise and a count, and many zeros."""
     random = np.random.default_rng(0)
     x, a, b = random.normal(size=(3, ROWS))
     table = {"x": x, "log": np.exp(0.7 * x + 0.6 * a)}
     table["capped"] = np.minimum(np.log(table["log"]) + 0.7 * b, 0.8)
     table["lumpy"] = table["capped"] + random.choice([-1, 1], ROWS) + 0.3 * random.normal(size=ROWS)
     table["count"] = random.poisson(np.exp(1 + 0.4 * table["lumpy"]))
+    table["pay"] = np.where(x + random.normal(size=ROWS) > -0.8, np.exp(x / 2 + a), 0)
     return discover(pd.DataFrame(table), *table)
 
 
@@ -48,7 +52,7 @@ def without_weak_edges(posterior):
 def plain_rows(model, cause, value):
     """Each graph's columns in turn, by the sampling that imputation uses."""
     random, kept, parts = np.random.default_rng(0), model.background.rows, []
-    edges = Paths.of(model, model.background.before).edges
+    edges = Paths.of(model, model.background).edges
     for graph in range(0, len(edges), 8):
         rows = kept.completed(0)[
             random.choice(len(kept.values), 500, p=kept.weights / kept.weights.sum())
@@ -94,11 +98,26 @@ def test_an_accelerator_gets_the_same_rows_from_all_worlds_at_once(monkeypatch):
     assert np.isclose(at_once, in_turn, atol=1e-3).mean() > 0.995  # rounding may tip a level
 
 
+def test_one_wild_draw_leaves_the_ratios_of_the_others_alone():
+    values = np.array([[[0, 1], [0, 3]], [[0, 1e200], [0, 2e200]], [[5, 5], [5, 5]]])
+    np.testing.assert_allclose(Measures.of(Column("y"), values).change(0, 1).spread, [3, 2, 1])
+
+
+def test_counted_rows_are_kept_by_how_often_they_were_seen(monkeypatch):
+    monkeypatch.setattr(kept_rows, "MOST_ROWS", 100)
+    weights = np.append(np.ones(1000, int), 9000)
+    table = Table.of((Column("x"),), np.arange(1001)[:, None], weights=weights)
+    counts = kept_rows.counts_to_keep(np.random.default_rng(0), table, 1)
+    assert counts.sum() == 100 > counts[-1] > 80
+
+
 @given(randoms, sizes)
 def test_each_order_keeps_its_graph_and_holds_what_lies_between(random, size):
     edges = np.stack([random_dag(random, size) for _ in range(5)])
     leads = closure(edges)
-    reach = Reach.of(random, Paths(edges, leads, leads), np.arange(5), [0], [1])
+    reach = Reach.of(
+        random, Paths(edges, leads, leads, random.integers(-1, 2, size)), np.arange(5), [0], [1]
+    )
     assert (reach.ranks[:, :, None] < reach.ranks[:, None])[leads].all()
     assert reach.between[leads[:, 0] & leads[:, :, 1]].all()
     assert not reach.between[leads[:, :, 0] | leads[:, 1]].any()

@@ -3,6 +3,7 @@
 import re
 from xml.etree import ElementTree
 
+import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -69,6 +70,19 @@ def test_an_ordinal_effect_has_the_strength_of_its_hidden_number():
     assert strengths["crop", "grade", "mean"] == pytest.approx(
         0.72, abs=0.07
     )  # √(3.6 / (3.6 + 3.3))
+
+
+def test_a_sign_that_depends_on_an_alternating_factor_is_not_monotone():
+    x, noise = np.random.default_rng(0).normal(size=(2, ROWS))
+    table = pd.DataFrame({"x": x, "z": np.resize([-1, 1], ROWS)})
+    table["y"] = x * table["z"] + noise
+    assert selected(discover(table, *table).edges(), "sign")["x", "y", "mean"] == "non-monotone"
+
+
+def test_a_plot_without_axes_is_pyplots_current_figure():
+    axes = farm_posterior().plot()
+    assert plt.gcf() is axes.figure
+    plt.close(axes.figure)
 
 
 def test_a_table_of_labels_has_signs_with_the_other_causes_held_fixed():

@@ -48,6 +48,12 @@ def test_the_questions_include_those_that_follow_further_off():
     assert "Is it 'b' → 'a' or the reverse?" in questions["c"]
 
 
+def test_a_pair_elsewhere_that_goes_with_the_target_by_chance_is_no_question():
+    graphs = [graph_of("abcd", "ab", "cd"), graph_of("abcd", "ba", "dc")]
+    found = posterior_of({"any": np.array(graphs)}, list("abcd")).suggest(list("bcd"))
+    assert found["questions"].tolist() == ["Is it 'a' → 'b' or the reverse?"]
+
+
 def test_a_link_in_doubt_is_tested_from_its_cause():
     posterior = posterior_of(
         {"any": np.array([graph_of("ab", *["ab"] * (n < 7)) for n in range(10)])}, ["a", "b"]

@@ -194,7 +194,7 @@ class Posterior:
         return suggest(self, cannot_set=cannot_set, rows=rows, seed=seed)
 
     def plot(self, ax: "Axes | None" = None, *, legend: bool = True) -> "Axes":
-        """Draw the selected graph on these axes, or on a new figure of the size that it needs.
+        """Draw the selected graph on these axes, or on a new pyplot figure of the right size.
 
         Causes are above their effects, and the tiers of the knowledge above each other. Save it
         with `posterior.plot().figure.savefig("graph.pdf")`, or as SVG or PNG.

@@ -4,7 +4,7 @@ import numpy as np
 
 from bcd_jax.discovery.order_setting import Setting
 from bcd_jax.mechanisms.families import Family, as_mask
-from bcd_jax.mechanisms.kept_rows import KeptRows, rows_to_keep
+from bcd_jax.mechanisms.kept_rows import KeptRows, counts_to_keep
 from bcd_jax.mechanisms.mechanism import Background, Evidence, FittedModel, Mechanism
 
 _THINNING = 4  # which leaves 500 graphs: enough to place the ends of an interval to a tenth of a sd
@@ -31,10 +31,10 @@ def distinct_families(samples: np.ndarray, child: int) -> tuple[list[Family], np
 class ModelBuilder:
     """Fits each family that occurs in a sample once, or once for each filling of its gaps."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, fillings: int) -> None:
         table = setting.task.table
         self._setting, self._columns, self._gappy = setting, table.columns, as_mask(table.gappy)
-        self._kept = rows_to_keep(np.random.default_rng(setting.task.seed), len(table.values))
+        self._counts = counts_to_keep(np.random.default_rng(setting.task.seed), table, fillings)
         self._fillings: list[np.ndarray] = []
         self._mechanisms: list[Mechanism] = []
         self._places: dict[Family, int] = {}
@@ -42,7 +42,9 @@ class ModelBuilder:
 
     def add(self, values: np.ndarray, evidence: Evidence, samples: np.ndarray) -> None:
         """A completed table, its evidence, and mean and variance graphs [2, samples, N, N]."""
-        self._fillings.append(values[self._kept][~self._setting.task.table.observed[self._kept]])
+        self._fillings.append(
+            values[~self._setting.task.table.observed & (self._counts > 0)[:, None]]
+        )
         places = {f: place for f, place in self._places.items() if not f.columns & self._gappy}
         new: list[Family] = []
         of_samples = np.empty(samples.shape[1:3], np.int32)
@@ -62,7 +64,7 @@ class ModelBuilder:
         setting, known = self._setting, self._setting.task.known
         sizes = list(map(len, self._of_samples))
         background = Background(
-            rows=KeptRows.of(setting.task.table, self._kept, setting.worth, self._fillings),
+            rows=KeptRows.of(setting.task.table, self._counts, setting.worth, self._fillings),
             filling_of_samples=np.arange(len(sizes), dtype=np.int32).repeat(sizes),
             causes=tuple(setting.evidence.causes),
             before=known.before,

@@ -58,7 +58,7 @@ class Order(Options, kw_only=True):
         imputations = (
             (self.imputations or gaps.usual_imputations(table)) if table.gappy.any() else 0
         )
-        random, builder = np.random.default_rng(task.seed), ModelBuilder(setting)
+        random, builder = np.random.default_rng(task.seed), ModelBuilder(setting, imputations or 1)
         each, plain = [], []
         doubts: list[Finding] = []
         for last in self.posteriors(setting, random, imputations):

@@ -16,9 +16,11 @@ import numpy as np
 from scipy import special
 
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.paths import descendants
 
 _CRITICAL = 2.5  # standard errors, from which a child is seen to follow
 _FALSE_ALARM = float(special.ndtr(-_CRITICAL))
+_LEAST_OPEN = 0.05  # the probability of the less likely direction
 _READINGS = 1000
 _LEAST_SETTLED = 0.1  # bits, for a pair to be named as a question
 
@@ -60,6 +62,7 @@ def suggestions(
         # What an earlier experiment on this column left open is hard to see with another one.
         power = _power(graphs, target, rows) * rows / (rows + rows_so_far.get(name, 0))
         gain, gains = _gains(random, samples[:, target], power.clip(_FALSE_ALARM), states)
+        gains *= _within_reach(pairs, chances, target)
         questions = [
             Question(names[a], names[b], float(chances[a, b]), float(chances[b, a]), float(bits))
             for (a, b), bits in zip(pairs, gains, strict=True)
@@ -75,6 +78,16 @@ def _open_pairs(chances: np.ndarray) -> np.ndarray:
     pairs = np.argwhere(np.triu(_entropy(np.stack([chances, chances.T])) >= _LEAST_SETTLED, 1))
     turned = chances[*pairs.T] < chances.T[*pairs.T]
     return np.where(turned[:, None], pairs[:, ::-1], pairs)
+
+
+def _within_reach(pairs: np.ndarray, chances: np.ndarray, target: int) -> np.ndarray:
+    """The pairs at the target, and those whose open direction hangs on one of its own.
+
+    Any other goes with the reading only by chance, which among few samples can look like a gain.
+    """
+    is_open = np.minimum(chances, chances.T) >= _LEAST_OPEN
+    joined = descendants(is_open[None], target)[0]
+    return (pairs == target).any(axis=1) | (is_open[*pairs.T] & joined[pairs].all(axis=1))
 
 
 def _power(graphs: GraphDistribution, target: int, rows: int) -> np.ndarray:
@@ -100,7 +113,9 @@ def _gains(
     varies = children.any(axis=0) & ~children.all(axis=0) & (power > _FALSE_ALARM)
     if not varies.any():
         return 0.0, np.zeros(states.shape[2])
-    sets, which, counts = np.unique(children[:, varies], False, True, True, axis=0)
+    sets, which, counts = np.unique(
+        children[:, varies], return_inverse=True, return_counts=True, axis=0
+    )
     prior, follows = counts / counts.sum(), np.where(sets, power[varies], _FALSE_ALARM)
     true = prior.cumsum().searchsorted((np.arange(_READINGS) + 0.5) / _READINGS)
     # Each column's luck is spread evenly over the readings, which steadies the average.

@@ -46,7 +46,6 @@ class Tabulation:
         self._column_of = np.arange(len(causes)).repeat(widths)
 
         each = list(map(_grid, causes, self._effects))
-        size = power_of_two(max(len(grid.values) for grid in each), _KNOTS)
         width = max(int(widths.max()), basis.FIRST_CURVE + basis.MOST_CURVES)
         levels = max(MOST_CLASSES, *(len(grid.class_of) for grid in each))
         functions = [cause.at(grid.values) for cause, grid in zip(causes, each, strict=True)]
@@ -55,8 +54,8 @@ class Tabulation:
         self.grids = as_32_bits(
             Grids(
                 kind=np.array([grid.kind for grid in each]),
-                knots=np.array([padded(grid.knots, size, fill=np.inf) for grid in each]),
-                functions=np.array([padded(one, width, size) for one in functions]),
+                knots=np.array([padded(grid.knots, _KNOTS, fill=np.inf) for grid in each]),
+                functions=np.array([padded(one, width, _KNOTS) for one in functions]),
                 first_row=np.array(self.first_rows),
                 width=widths,
                 least_scale=np.array([grid.least_scale for grid in each]),
@@ -101,9 +100,21 @@ class Tabulation:
 
 def _effect_of(column: Column, mechanism: Mechanism) -> Effect:
     if isinstance(mechanism, Regression):
-        return mechanism.effect
+        effect = mechanism.effect
+        return _coarsened(effect) if isinstance(effect, OrdinalEffect) else effect
     codes = np.arange(len(column.levels))
     return NominalEffect(codes.astype(float), codes, np.ones(len(codes)))
+
+
+def _coarsened(effect: OrdinalEffect) -> OrdinalEffect:
+    """A number with a pile of zeros has a level for each other value. Near ones are merged."""
+    if len(effect.levels) <= _KNOTS:
+        return effect
+    evenly = np.linspace(effect.cuts[1], effect.cuts[-2], _KNOTS // 2 - 1)
+    above = effect.cuts.searchsorted(evenly)
+    # With the cuts on both sides of each point, a level that holds many rows stays as it is.
+    kept = np.unique([0, *(above - 1), *above, len(effect.levels)])
+    return OrdinalEffect(effect.levels[(kept[:-1] + kept[1:] - 1) // 2], effect.cuts[kept])
 
 
 def _grid(cause: basis.Cause, effect: Effect) -> _Grid:

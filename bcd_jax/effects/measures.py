@@ -8,6 +8,7 @@ from bcd_jax.tables.limits import FEW_VALUES
 from bcd_jax.tables.table import Column
 
 _TAIL = 0.025
+_LEAST_RATIO = 1e-3
 
 
 class Estimate(NamedTuple):
@@ -49,11 +50,10 @@ class Measures(NamedTuple):
         mean = spread = shares = None
         if column.has_order:
             numbers = column.as_numbers(column.places_of(values))
-            size = np.abs(numbers).max() or 1.0  # divided out, so that no square overflows
-            mean, spread = (
-                size * (numbers / size).mean(axis=-1),
-                size * (numbers / size).std(axis=-1),
-            )
+            # Divided out, so that no square overflows.
+            size = np.abs(numbers).max(axis=-1).clip(np.finfo(float).tiny)
+            scaled = numbers / size[..., None]
+            mean, spread = size * scaled.mean(axis=-1), size * scaled.std(axis=-1)
         if column.levels and (not column.has_order or len(column.levels) <= FEW_VALUES):
             shares = np.stack([(values == code).mean(axis=-1) for code in column.listed_codes], -1)
         return cls(mean, spread, shares)
@@ -67,9 +67,10 @@ class Measures(NamedTuple):
         if self.spread is None:
             return type(self)(mean, None, shares)
         # An outcome that is constant in all simulated rows still varies a little in others.
-        least = max(self.spread.max(), np.finfo(float).tiny) * 1e-3
-        spread = self.spread.clip(min=least)
-        return type(self)(mean, spread[:, second] / spread[:, first], shares)
+        pair = self.spread[:, [first, second]]
+        least = _LEAST_RATIO * pair.max(axis=1, keepdims=True)
+        before, after = np.maximum(pair, least.clip(np.finfo(float).tiny)).T
+        return type(self)(mean, after / before, shares)
 
     def each(self, column: Column) -> list[Measure]:
         moments = [("mean", self.mean), ("sd", self.spread)]

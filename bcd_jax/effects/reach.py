@@ -7,7 +7,7 @@ import numpy as np
 
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.families import as_flags
-from bcd_jax.mechanisms.mechanism import FittedModel
+from bcd_jax.mechanisms.mechanism import Background, FittedModel
 
 
 class Paths(NamedTuple):
@@ -16,13 +16,16 @@ class Paths(NamedTuple):
     edges: np.ndarray
     leads: np.ndarray  # by edges
     precedes: np.ndarray  # by edges and the known order
+    earliness: np.ndarray  # [N]  1 for a column that can have no causes, -1 for no effects, or 0
 
     @classmethod
-    def of(cls, model: FittedModel, before: np.ndarray) -> Self:
+    def of(cls, model: FittedModel, background: Background) -> Self:
+        before, allowed = background.before, background.allowed.any(axis=0)
         parents = as_flags((one.family.parents for one in model.mechanisms), len(before))
         edges = parents[model.of_samples].swapaxes(1, 2)
         leads = closure(edges)
-        return cls(edges, leads, closure(edges | before) if before.any() else leads)
+        precedes = closure(edges | before) if before.any() else leads
+        return cls(edges, leads, precedes, 1 * allowed.any(axis=1) - allowed.any(axis=0))
 
 
 class Reach(NamedTuple):
@@ -43,8 +46,12 @@ class Reach(NamedTuple):
         causes: Sequence[int],
         wanted: Sequence[int],
     ) -> Self:
-        edges, leads, precedes = (part[graphs] for part in paths)
-        columns, ranks = np.arange(edges.shape[1]), _random_ranks(random, precedes)
+        edges, leads, columns = (
+            paths.edges[graphs],
+            paths.leads[graphs],
+            np.arange(len(paths.earliness)),
+        )
+        ranks = _random_ranks(random, paths.precedes[graphs], paths.earliness)
         is_cause = np.isin(columns, causes)
         after_a_cause = ranks > ranks[:, causes].min(axis=1, keepdims=True)
         on_the_way = np.isin(columns, wanted) | leads[:, :, wanted].any(axis=2)
@@ -57,8 +64,10 @@ class Reach(NamedTuple):
         return order[self.between[draw, order]].tolist()
 
 
-def _random_ranks(random: np.random.Generator, precedes: np.ndarray) -> np.ndarray:
+def _random_ranks(
+    random: np.random.Generator, precedes: np.ndarray, earliness: np.ndarray
+) -> np.ndarray:
     """Each column comes at a random time, or with the last of those that precede it."""
-    luck = random.random(precedes.shape[:2], np.float32)
+    luck = random.random(precedes.shape[:2], np.float32) + (1 - earliness).astype(np.float32)
     times = np.maximum(luck, (precedes * luck[:, :, None]).max(axis=1))
     return np.lexsort((precedes.sum(axis=1), times)).argsort(axis=1)

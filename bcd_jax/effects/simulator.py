@@ -17,6 +17,7 @@ from bcd_jax.mechanisms.mechanism import FittedModel
 from bcd_jax.tables.limits import MIN_ROWS
 
 _FEWEST_ROWS, _MOST_ROWS = 1024, 2048  # of a world. A longer table has narrower intervals to keep
+_USUAL_STEPS = 24  # to which fewer are padded, so that questions share a compilation
 _WORLDS_AT_ONCE, _SETTINGS_AT_ONCE = 16, 2
 
 
@@ -26,6 +27,7 @@ class Simulator:
         self.model, self.background, self._pool = model, model.background, pool
         self._worlds = Worlds(model, model.background, pool)
         self.paths, self.graphs = self._worlds.paths, len(model.of_samples)
+        self.left_out = self._worlds.left_out
         rows = self.background.rows
         # Effects are about the system left to itself, if enough rows show it.
         untouched = rows.weights * ~rows.intervened.any(axis=1)
@@ -50,7 +52,8 @@ class Simulator:
         rows = rows or min(power_of_two(int(self.population.sum()), _FEWEST_ROWS), _MOST_ROWS)
         steps = self._worlds.steps(random, graphs, causes, wanted)
         picked = np.array([self._resample(random, rows) for _ in graphs])
-        most_steps, blank = rounded_up(len(self.model.columns), 8), self._blank_step(steps)
+        usual = min(rounded_up(len(self.model.columns), 8), _USUAL_STEPS)
+        most_steps, blank = max(usual, rounded_up(max(map(len, steps)), 8)), self._blank_step(steps)
         shifts = random.integers(2**32, size=(len(graphs), most_steps), dtype=np.uint32)
         count = len(values)
         whole = np.resize(values, (rounded_up(count, _SETTINGS_AT_ONCE), len(causes)))

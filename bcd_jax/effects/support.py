@@ -31,6 +31,15 @@ def support_findings(
     yield from filter(None, outside)
     inside = [value for value, finding in zip(values, outside, strict=True) if not finding]
     paths = simulator.paths
+    if (dial.index, outcome) in simulator.left_out and paths.leads[
+        :, dial.index, outcome
+    ].mean() < SURE:
+        pair = dial.column.name, simulator.model.columns[outcome].name
+        message = (
+            f"{listed(map(quoted, pair))} have too many levels between them to look for a weak "
+            "edge. So an interval at zero does not rule out a small effect. Group their levels."
+        )
+        yield Finding("many_levels", pair, message)
     between = (paths.leads[:, dial.index] & paths.leads[:, :, outcome]).mean(axis=0)
     yield from _pooled_levels(simulator.model, np.flatnonzero(between > 1 - SURE).tolist())
     if paths.precedes[:, outcome, dial.index].mean() < SURE:  # or the effect is nothing anyway
@@ -49,7 +58,7 @@ def _pooled_levels(model: FittedModel, mediators: list[int]) -> Iterator[Finding
                 "modelled together. What passes between those levels is left out. Group its "
                 f"levels into at most {MOST_CLASSES}, or leave it out of the table."
             )
-            yield Finding("pooled_levels", (name,), message, len(pooled))
+            yield Finding("many_levels", (name,), message, len(pooled))
 
 
 def _confounded(edges: np.ndarray, cause: int, outcome: int) -> np.ndarray:

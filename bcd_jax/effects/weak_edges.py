@@ -25,7 +25,7 @@ from bcd_jax.mechanisms.basis import BOUNDED_LINE, FIRST_CURVE, Shape
 from bcd_jax.mechanisms.likelihood import Likelihood, weighted
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN
 
-MOST_TERMS = 192  # for one mechanism. The time to draw them grows with the cube
+MOST_TERMS = 256  # for one mechanism. The time to draw them grows with the cube
 # An edge that the search leaves out is within about this many standard errors of zero.
 _MISSED = 3.0
 _LEAST_PRECISION = 4.0  # that of an ordinary slope, for a term of which the data say nothing
@@ -66,12 +66,12 @@ def weak_terms(
 ) -> WeakTerms:
     """For as many of these (column, moment) as fit. `classes` are the child's log-odds, if any."""
     terms: list[tuple[int, ...]] = []
+    of_classes = [1] if classes == 2 else range(classes)  # Of two, only the difference matters.
     for column, moment in edges:
         shape = shapes[column]
         bent = [FIRST_CURVE] if shape.curves and not moment else []
         functions = range(shape.contrasts) if shape.contrasts else [BOUNDED_LINE, *bent]
-        # With two classes, the difference of their log-odds is all that matters.
-        predictors = range(classes == 2, classes) or [LOG_SCALE if moment else MEAN]
+        predictors = of_classes or [LOG_SCALE if moment else MEAN]
         new = [(column, moment, first_rows[column] + f, p) for f in functions for p in predictors]
         terms += new if len(terms) + len(new) <= MOST_TERMS else []
     return WeakTerms(*np.array(terms, int).reshape(-1, 4).T)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bcd_jax.effects.grids import Tabulation, padded, power_of_two
+from bcd_jax.effects.grids import Tabulation, padded, rounded_up
 from bcd_jax.effects.program import Rows, Step
 from bcd_jax.effects.reach import Paths, Reach
 from bcd_jax.effects.steps import Sample, WideFrequencies, WideRegression
@@ -27,6 +27,9 @@ from bcd_jax.mechanisms.basis import BOUNDED_LINE
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.mechanism import Background, FittedModel
+
+_ROW_BLOCK = 1024
+_MOST_KEPT = 500  # widened mechanisms, of up to 1 MB each
 
 _Wide = WideRegression | WideFrequencies
 
@@ -43,14 +46,15 @@ class Worlds:
     def __init__(self, model: FittedModel, background: Background, pool: Executor) -> None:
         self._model, self._background, self._pool = model, background, pool
         self.tabulation = Tabulation(model.columns, background.causes, model.of_sample(0))
-        self.paths = Paths.of(model, background.before)
+        self.paths = Paths.of(model, background)
         self._samples: dict[int, Sample] = {}
-        self._wide: dict[tuple[int, bytes], _Wide] = {}
+        self._wide: dict[tuple[int, int, bytes], _Wide] = {}
+        self.left_out: set[tuple[int, int]] = set()  # weak edges that had too many terms
 
     def sample(self, filling: int) -> Sample:
         if filling not in self._samples:
             rows = self._background.rows
-            size = power_of_two(len(rows.values), 1024)
+            size = rounded_up(len(rows.values), _ROW_BLOCK)
             values = rows.completed(filling)[np.arange(size) % len(rows.values)]
             worth = padded(rows.worth[:, None] * ~rows.intervened, size).T
             whole = self.tabulation.rows(values)
@@ -68,11 +72,16 @@ class Worlds:
     ) -> list[list[Step]]:
         """For each of these graphs, the columns to draw again on the way to those `wanted`."""
         reach = Reach.of(random, self.paths, graphs, causes, wanted)
-        for filling in np.unique(self._background.filling_of_samples[graphs]).tolist():
+        fillings = self._background.filling_of_samples[graphs]
+        for filling in np.unique(fillings).tolist():
             self.sample(filling)  # before the threads would each make it
-        needed = np.unique(self._model.of_samples[graphs][reach.between]).tolist()
-        draw = functools.partial(self._draw_weak, graphs, reach, self._most_alike(causes))
-        parts = self._pool.map(draw, needed, random.spawn(len(needed)))
+        if len(self._wide) > _MOST_KEPT:
+            self._wide.clear()
+        draws, children = np.nonzero(reach.between)
+        places = self._model.of_samples[graphs[draws], children]
+        needed = np.unique([places, fillings[draws]], axis=1)
+        draw = functools.partial(self._draw_weak, graphs, reach, self._by_relevance(reach))
+        parts = self._pool.map(draw, *needed.tolist(), random.spawn(needed.shape[1]))
         weak = {key: one for part in parts for key, one in part.items()}
 
         each: list[list[Step]] = [[] for _ in graphs]
@@ -91,13 +100,15 @@ class Worlds:
         reach: Reach,
         columns: Sequence[int],
         place: int,
+        filling: int,
         random: np.random.Generator,
     ) -> dict[tuple[int, int], _Weak]:
-        """For all draws that need the mechanism at this place, by the draw and its child."""
+        """For all draws that need this mechanism on this completed table, by draw and child."""
         child = self._model.mechanisms[place].family.child
         has_it = self._model.of_samples[graphs, child] == place
+        has_it &= self._background.filling_of_samples[graphs] == filling
         draws = np.flatnonzero(has_it & reach.between[:, child])
-        terms, mechanism = self._widened(place, int(graphs[draws[0]]), columns)
+        terms, mechanism = self._widened(place, filling, columns)
 
         earlier = reach.ranks[draws] < reach.ranks[draws, child, None]
         # A link that the table shows is not weak. Where a graph lacks it, that is the doubt's work.
@@ -116,8 +127,9 @@ class Worlds:
             for index, one in zip(draws.tolist(), drawn, strict=True)
         }
 
-    def _most_alike(self, causes: Sequence[int]) -> list[int]:
-        """The causes, and then the columns that go with them most: the likeliest confounders."""
+    def _by_relevance(self, reach: Reach) -> list[int]:
+        """The causes, and then the likeliest confounders: what goes with them, and is no effect."""
+        causes = np.flatnonzero(reach.is_cause).tolist()
         sample, columns = self.sample(0), self._background.causes
         rows = [
             first + np.array(range(one.shape.contrasts) or [BOUNDED_LINE])
@@ -126,11 +138,13 @@ class Worlds:
         units = [sample.basis[some] for some in rows]
         units = [one / np.linalg.norm(one, axis=1, keepdims=True).clip(1e-9) for one in units]
         of_causes = np.vstack([units[cause] for cause in causes])
-        likeness = [np.abs(one @ of_causes.T).max() for one in units]
+        likeness = [np.abs(one @ of_causes.T).max() for one in units] * (
+            1 - reach.led_to.mean(axis=0)
+        )
         return list(dict.fromkeys([*causes, *np.argsort(likeness)[::-1].tolist()]))
 
-    def _widened(self, place: int, graph: int, columns: Sequence[int]) -> tuple[WeakTerms, _Wide]:
-        """A mechanism of this graph, with weak edges from as many of the columns as fit."""
+    def _widened(self, place: int, filling: int, columns: Sequence[int]) -> tuple[WeakTerms, _Wide]:
+        """A mechanism with weak edges from as many of the columns as fit."""
         mechanism, background = self._model.mechanisms[place], self._background
         child, *masks = mechanism.family
         edges = [
@@ -143,11 +157,13 @@ class Worlds:
         classes = mechanism.effect.classes if isinstance(mechanism, Regression) else levels[child]
         shapes, first_rows = [one.shape for one in background.causes], self.tabulation.first_rows
         terms = weak_terms(edges, shapes, first_rows, classes)
+        lacking = {column for column, moment in edges if not moment} - set(terms.column.tolist())
+        self.left_out.update([(column, child) for column in lacking])
         order = np.lexsort(terms)  # so that another cause finds the same widening
         terms = WeakTerms(*(part[order] for part in terms))
 
-        if (key := (place, np.array(terms).tobytes())) not in self._wide:
-            sample = self.sample(int(background.filling_of_samples[graph]))
+        if (key := (place, filling, np.array(terms).tobytes())) not in self._wide:
+            sample = self.sample(filling)
             if isinstance(mechanism, Frequencies):
                 self._wide[key] = WideFrequencies(mechanism, terms, sample, levels)
             else:

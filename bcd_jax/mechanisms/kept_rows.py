@@ -7,8 +7,8 @@ import numpy as np
 
 from bcd_jax.tables.table import Table
 
-# So many rows fix a coefficient to under a hundredth of the noise, and take a few megabytes.
-MOST_ROWS = 20_000
+MOST_ROWS = 20_000  # which fix a coefficient to under a hundredth of the noise
+_MOST_CELLS = 4_000_000  # over all completed tables. Their functions then take about 0.5 GB
 
 
 class KeptRows(NamedTuple):
@@ -23,12 +23,13 @@ class KeptRows(NamedTuple):
 
     @classmethod
     def of(
-        cls, table: Table, kept: np.ndarray, worth: np.ndarray, fillings: Sequence[np.ndarray]
+        cls, table: Table, counts: np.ndarray, worth: np.ndarray, fillings: Sequence[np.ndarray]
     ) -> Self:
-        share = float(worth[kept].sum() / worth.sum())
-        part = table.take(kept)
+        """With so many `counts` of each row of the table."""
+        part, kept = table.take(counts > 0), (worth * counts / table.weights)[counts > 0]
+        share = float(kept.sum() / worth.sum())
         return cls(
-            part.values, np.array(fillings), part.intervened, part.weights, worth[kept], share
+            part.values, np.array(fillings), part.intervened, counts[counts > 0], kept, share
         )
 
     def completed(self, filling: int) -> np.ndarray:
@@ -37,5 +38,11 @@ class KeptRows(NamedTuple):
         return values
 
 
-def rows_to_keep(random: np.random.Generator, rows: int) -> np.ndarray:
-    return np.sort(random.choice(rows, min(rows, MOST_ROWS), replace=False))
+def counts_to_keep(random: np.random.Generator, table: Table, fillings: int) -> np.ndarray:
+    """Of each row. Every observation has the same chance, however the rows are counted."""
+    most = min(MOST_ROWS, max(_MOST_CELLS // (len(table.columns) * fillings), MOST_ROWS // 20))
+    if len(table.values) <= most:
+        return table.weights
+    chosen = random.choice(table.observations, most, replace=False)
+    rows = table.weights.cumsum().searchsorted(chosen, side="right")
+    return np.bincount(rows, minlength=len(table.values))

@@ -25,8 +25,9 @@ def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> In
     """`table` is complete."""
     source, target = table.columns[cause], table.columns[mechanism.family.child]
     points, shares = _range(source, Marginal.of(table.values[:, cause], table.weights))
-    reached = table.weights.cumsum()
-    picked = reached.searchsorted((np.arange(_ROWS) + 0.5) * reached[-1] / _ROWS)
+    # Evenly spaced rows could all fall on one setting of a design.
+    picked = np.random.default_rng(0).integers(table.observations, size=_ROWS)
+    picked = table.weights.cumsum().searchsorted(picked, side="right")
     rows = np.repeat(table.values[picked], len(points), axis=0)
     rows[:, cause] = np.tile(points, _ROWS)
 

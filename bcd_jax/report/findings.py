@@ -18,7 +18,7 @@ _TITLES = {
     "poor_fit": "A poor fit",
     "outside_data": "A value that the data hardly cover",
     "poor_overlap": "Rows that are hard to compare",
-    "pooled_levels": "A column with many levels",
+    "many_levels": "Many levels",
     "two_answers": "Two answers",
     "unsure_path": "The path may not be real",
     "not_converged": "The search did not settle",

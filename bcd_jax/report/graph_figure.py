@@ -25,19 +25,19 @@ _LEAST_WIDTH, _LEGEND_ROW = 3.6, 0.17  # inches
 
 
 def write_graph_figures(result: Result, folder: FilePath) -> None:
-    figure = plot_graph(result, None, legend=True).figure
+    figure = plot_graph(result, None, legend=True, pyplot=False).figure
     assert isinstance(figure, Figure)
     save_figure(figure, folder / _STEM, svg=True)
 
 
-def plot_graph(result: Result, axes: Axes | None, legend: bool) -> Axes:
+def plot_graph(result: Result, axes: Axes | None, legend: bool, pyplot: bool = True) -> Axes:
     drawing = draw_result(result)
     keys = list(_keys(drawing)) if legend else []
     below = _LEGEND_ROW * 72 / _POINTS * (-(-len(keys) // 2) + 0.6 * bool(keys))
     width = max(drawing.width, _LEAST_WIDTH * 72 / _POINTS * bool(keys)) + 8
     height = drawing.height + below + 8
     if axes is None:
-        with new_figure(width * _POINTS / 72, height * _POINTS / 72) as figure:
+        with new_figure(width * _POINTS / 72, height * _POINTS / 72, pyplot) as figure:
             figure.set_layout_engine("none")
             axes = figure.add_axes((0, 0, 1, 1))
 

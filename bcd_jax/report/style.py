@@ -1,6 +1,7 @@
-"""The look of all figures. Nothing here touches pyplot or leaves a global setting changed."""
+"""The look of all figures. Nothing here leaves a global setting changed."""
 
 import contextlib
+import functools
 import io
 import re
 import warnings
@@ -49,10 +50,19 @@ class _StyledFigure(Figure):
 
 
 @contextlib.contextmanager
-def new_figure(width: float = 7.0, height: float = 3.0) -> Iterator[Figure]:
-    """A figure to draw on inside the block. The default width, in inches, is a page's text."""
+def new_figure(width: float = 7.0, height: float = 3.0, pyplot: bool = False) -> Iterator[Figure]:
+    """A figure to draw on inside the block. The default width, in inches, is a page's text.
+
+    Only with `pyplot` is it one that `pyplot.show` and `pyplot.savefig` know of.
+    """
+    make: Any = _StyledFigure
+    if pyplot:
+        import matplotlib.pyplot as plt
+
+        plt.get_backend()  # A notebook's is set up now, or leaving the block would undo that.
+        make = functools.partial(plt.figure, FigureClass=_StyledFigure)
     with mpl.rc_context(_RC):
-        yield _StyledFigure(figsize=(width, height), layout="constrained")
+        yield make(figsize=(width, height), layout="constrained")
 
 
 def ordered_colours(count: int) -> np.ndarray:
