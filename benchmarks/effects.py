@@ -41,8 +41,22 @@ def measure(problems: Iterable[Problem]) -> pd.DataFrame:
                     given,
                     not nx.has_path(problem.graph, question.cause, question.outcome),
                 )
-                rows += [(*about, name, truth, *(found or ())) for name, found, truth in figures]
-    header = ["table", "given", "no path", "measure", "truth", "estimate", "low", "high"]
+                corrected = any(one.code == "corrected_effect" for one in effect.findings)
+                rows += [
+                    (*about, corrected, name, truth, *(found or ()))
+                    for name, found, truth in figures
+                ]
+    header = [
+        "table",
+        "given",
+        "no path",
+        "corrected",
+        "measure",
+        "truth",
+        "estimate",
+        "low",
+        "high",
+    ]
     table = pd.DataFrame(rows, columns=header)
     return table.assign(
         error=(table["estimate"] - table["truth"]).abs(),
@@ -53,6 +67,7 @@ def measure(problems: Iterable[Problem]) -> pd.DataFrame:
 
 def coverage(problems: Iterable[Problem]) -> pd.DataFrame:
     totals = {"truth": "count", "held": "mean", "error": "median", "width": "median"}
+    totals["corrected"] = "sum"
     found = measure(problems)
     found.loc[found["no path"], "measure"] = "any, with no true path"
     found = found.groupby(["given", "measure"]).agg(totals)

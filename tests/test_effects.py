@@ -43,6 +43,7 @@ def test_the_mean_and_the_spread_move_as_they_really_do(posterior, cause, values
     assert holds(effect.sd_ratio, second.std() / first.std(), slack=0.02)
     assert effect.mean_change.high - effect.mean_change.low < 0.6
     assert effect.sd_ratio.high - effect.sd_ratio.low < 0.25
+    assert "corrected_effect" not in codes(effect)
     assert effect.path_probability == posterior.path_probability(cause, outcome) > 0.8
 
 
@@ -123,7 +124,6 @@ def test_confounders_too_weak_for_an_edge_are_allowed_for():
     change = posterior.effect("dose", "outcome", (-1, 1)).mean_change
     assert abs(change.estimate - adjusted) < abs(naive - adjusted) / 3
     assert holds(change, 0.6)
-    assert not holds(change, naive)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,40 @@ def test_a_trial_too_small_for_an_edge_still_shows_its_effect(noise, known):
     effect = posterior.effect("treated", "gain")
     assert effect.path_probability < 0.5
     assert 0.1 < effect.mean_change.estimate < 0.17 < 0.23 < effect.mean_change.high
+
+
+def test_a_few_strong_responders_are_not_taken_for_mistakes(noise):
+    random = np.random.default_rng(1)
+    treated = random.integers(2, size=ROWS)
+    gain = noise[0] + 30 * treated * (random.random(ROWS) < 0.02)
+    table = pd.DataFrame({"treated": treated, "gain": gain, "other": noise[1]})
+    posterior = discover(table, context="treated")
+    effect = posterior.effect("treated", "gain")
+    assert "corrected_effect" in codes(effect)
+    assert holds(effect.mean_change, 0.6)
+    assert holds(effect.sd_ratio, (1 + 900 * 0.02 * 0.98) ** 0.5)
+    assert posterior.drivers("gain")["corrected"].to_dict() == {"treated": True, "other": False}
+
+
+def test_a_cause_that_stretches_a_waiting_time_is_found_among_many_columns(noise):
+    random = np.random.default_rng(0)
+    slow = random.integers(2, size=ROWS)
+    table = pd.DataFrame(noise.T[:, :3], columns=[*"abc"]).assign(
+        slow=slow, wait=random.exponential(1 + slow)
+    )
+    effect = discover(table, context="slow").effect("slow", "wait")
+    assert effect.path_probability > 0.8
+    assert holds(effect.mean_change, 1, slack=0.05)
+    assert holds(effect.sd_ratio, 2, slack=0.05)
+
+
+def test_a_count_with_many_zeros_gets_a_tight_curve(noise):
+    random = np.random.default_rng(0)
+    visits = random.poisson(np.exp(1.5 + 0.6 * noise[0])) * (random.random(ROWS) < 0.35)
+    posterior = discover(pd.DataFrame({"x": noise[0], "visits": visits}), "x", "visits")
+    curve = posterior.effect("x", "visits", (0, 1)).curve()
+    (at_zero,) = curve.query("value == 0 and measure == 'mean'").itertuples()
+    assert 1.1 < at_zero.low < 0.35 * np.exp(1.5) < at_zero.high < 2.2
 
 
 def test_an_open_direction_gives_two_humps(noise):

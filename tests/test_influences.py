@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from effect_systems import ROWS, discover, farm_posterior, stones
+from effect_systems import ROWS, discover, farm_posterior, stones, true_rows
 from matplotlib.figure import Figure
 from posteriors import ODD_NAMES, random_posterior
 
@@ -65,11 +65,17 @@ def test_the_strength_of_a_line_is_its_standardised_coefficient(result, table):
     assert edges.loc[edges["probability"] < 0.05, ["sign", "strength"]].isna().all(axis=None)
 
 
-def test_an_ordinal_effect_has_the_strength_of_its_hidden_number():
-    strengths = selected(farm_posterior().edges(), "strength")
-    assert strengths["crop", "grade", "mean"] == pytest.approx(
-        0.72, abs=0.07
-    )  # √(3.6 / (3.6 + 3.3))
+def test_an_ordinal_effect_has_the_strength_of_its_levels():
+    table, strengths = true_rows(), selected(farm_posterior().edges(), "strength")
+    explained = table.groupby(table["crop"].round(1))["grade"].transform("mean")
+    expected = explained.std() / table["grade"].std()
+    assert strengths["crop", "grade", "mean"] == pytest.approx(expected, abs=0.06)
+
+
+def test_a_step_is_monotone():
+    x, noise = np.random.default_rng(0).normal(size=(2, ROWS))
+    posterior = discover(pd.DataFrame({"x": x, "y": 2 * (x > 0) + noise / 2}), "x", "y")
+    assert selected(posterior.edges(), "sign")["x", "y", "mean"] == "positive"
 
 
 def test_a_sign_that_depends_on_an_alternating_factor_is_not_monotone():

@@ -179,7 +179,7 @@ class Posterior:
         A row has the `mean_change` from `mean_from` to `mean_to`, the two usual values of the
         cause that differ most in that, with its 95% interval from `mean_low` to `mean_high`. It
         has the same for the `sd_ratio`. For an outcome of labels, the mean is the share of the
-        `level` that moves most.
+        `level` that moves most. `corrected` marks the causes on which the rows dispute the model.
         """
         from bcd_jax.api.interventions import rank_causes
 

@@ -14,7 +14,10 @@ def add_flags(parser: Parser) -> None:
     add("result", metavar="RESULT", help="a folder of bcd discover, or its posterior.nc")
     add("cause", metavar="CAUSE", help="the column that is set")
     add("outcome", metavar="OUTCOME", help="the column that is watched")
-    about = "compare B with A (default: the cause's quartiles, or its two commonest labels)"
+    about = (
+        "compare B with A (default: the cause's quartiles, or its two commonest labels); "
+        "write a label like -x with a space before it, as ' -x'"
+    )
     add("--values", nargs=2, metavar=("A", "B"), help=about)
     parser.add_output_flags(out="results/effect/CAUSE-OUTCOME", default=False)
 

@@ -10,6 +10,7 @@ from bcd_jax._base.wording import quoted
 from bcd_jax.effects.humps import split
 from bcd_jax.effects.measures import Change, Estimate, Measures
 from bcd_jax.effects.outcome import Outcome
+from bcd_jax.effects.reality_check import Correction, reality_check
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.support import support_findings
 from bcd_jax.effects.values import Dial
@@ -67,13 +68,18 @@ def answer(
     """`path_probability` and `findings` are the posterior's."""
     watched, graphs = Outcome(simulator, outcome), np.arange(simulator.graphs)
     points = dial.sweep(values, _CURVE_POINTS)
-    measures = watched.measure(random, graphs, dial.index, values)
+    correction = reality_check(simulator, random, dial.index, outcome, points, values)
+
+    def measure(graphs: np.ndarray, settings: np.ndarray) -> Measures:
+        found = watched.measure(random, graphs, dial.index, settings)
+        return correction.applied(found, graphs, settings) if correction else found
+
+    measures = measure(graphs, values)
     changes = measures.change(0, 1)
 
     def camp(condition: str, members: np.ndarray, draws: int) -> Camp:
         if len(points) > len(values):
-            some = np.resize(random.permutation(members), draws)
-            curve = watched.measure(random, some, dial.index, points)
+            curve = measure(np.resize(random.permutation(members), draws), points)
         else:
             curve = measures.among(np.ix_(members, [values.tolist().index(x) for x in points]))
         own, share = changes.among(members), len(members) / len(graphs)
@@ -97,13 +103,22 @@ def answer(
         path_probability=path_probability,
         findings=(),
     )
-    own = *support_findings(simulator, dial, values, outcome), *_doubts(found)
+    own = *support_findings(simulator, dial, values, outcome), *_doubts(found, correction)
     return found._replace(findings=(*own, *findings))
 
 
-def _doubts(found: Answer) -> Iterator[Finding]:
+def _doubts(found: Answer, correction: Correction | None) -> Iterator[Finding]:
     pair = found.cause.name, found.outcome.name
     cause, outcome = map(quoted, pair)
+    if correction:
+        message = (
+            f"The rows dispute what the fitted model says {cause} does to {outcome}, by "
+            f"{correction.distance:.0f} standard errors, so the mean and the spread here are "
+            "corrected by a plain regression. A long tail, or a few rows that respond strongly, "
+            f"can do that: plot {outcome}. The probability of a path, the shares of levels and "
+            "what-if rows are not corrected."
+        )
+        yield Finding("corrected_effect", pair, message, correction.distance)
     if found.humps:
         first, second = found.humps
         message = (
@@ -113,7 +128,8 @@ def _doubts(found: Answer) -> Iterator[Finding]:
             "settle it."
         )
         yield Finding("two_answers", pair, message, second.probability)
-    if found.change.is_clear and found.path_probability < SURE:
+    missed = correction is not None and found.path_probability < 0.5  # which says nothing, then
+    if found.change.is_clear and found.path_probability < SURE and not missed:
         message = (
             f"The intervals hold if the table has every common cause of {cause} and {outcome}. "
             "Allowing for a hidden cause, a wrong model and a chance finding, there is a "

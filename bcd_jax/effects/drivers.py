@@ -8,6 +8,7 @@ import pandas as pd
 
 from bcd_jax.effects.measures import Estimate
 from bcd_jax.effects.outcome import Outcome
+from bcd_jax.effects.reality_check import reality_check
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.values import Dial
 
@@ -41,6 +42,9 @@ def _row(
     graphs = np.resize(random.permutation(simulator.graphs), _DRAWS)
     column, found = watched.column, watched.measure(random, graphs, dial.index, points)
     row: dict[str, Any] = {"cause": dial.column.name}
+    ends = points[[0, -1]]
+    if correction := reality_check(simulator, random, dial.index, outcome, points, ends):
+        found = correction.applied(found, graphs, points)
     if column.has_only_shares and not column.amounts:
         shares = [one for one in found.each(column) if one.level][::-1]  # of two, the later
         most = max(shares, key=lambda one: np.ptp(one.draws.mean(axis=0)).round(9))
@@ -52,7 +56,7 @@ def _row(
             change = Estimate.of(np.asarray(found.change(*ends)[index]))
             row[name], row[f"{stem}_low"], row[f"{stem}_high"] = change
             row[f"{stem}_from"], row[f"{stem}_to"] = map(dial.shown, points[ends])
-    return row
+    return row | {"corrected": correction is not None}
 
 
 def _usual_values(dial: Dial) -> np.ndarray:

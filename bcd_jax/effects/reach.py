@@ -20,7 +20,7 @@ class Paths(NamedTuple):
 
     @classmethod
     def of(cls, model: FittedModel, background: Background) -> Self:
-        before, allowed = background.before, background.allowed.any(axis=0)
+        before, allowed = background.before, background.allowed[0] | background.allowed[1]
         parents = as_flags((one.family.parents for one in model.mechanisms), len(before))
         edges = parents[model.of_samples].swapaxes(1, 2)
         leads = closure(edges)

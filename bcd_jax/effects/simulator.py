@@ -32,6 +32,7 @@ class Simulator:
         # Effects are about the system left to itself, if enough rows show it.
         untouched = rows.weights * ~rows.intervened.any(axis=1)
         self.population = untouched if untouched.sum() >= MIN_ROWS else rows.weights
+        self._usual_rows = min(power_of_two(int(self.population.sum()), _FEWEST_ROWS), _MOST_ROWS)
 
     def run(
         self,
@@ -48,20 +49,50 @@ class Simulator:
             graphs: Indices of the model's graphs. Each gives a world with its own coefficients.
             values: [settings, causes].
         """
-        tabulation, fillings = self._worlds.tabulation, self.background.filling_of_samples[graphs]
-        rows = rows or min(power_of_two(int(self.population.sum()), _FEWEST_ROWS), _MOST_ROWS)
+        rows = rows or self._usual_rows
         steps = self._worlds.steps(random, graphs, causes, wanted)
         picked = np.array([self._resample(random, rows) for _ in graphs])
+        return self._simulate(random, graphs, steps, picked, causes, values, wanted)
+
+    def replicate(
+        self, random: np.random.Generator, graphs: np.ndarray, cause: int, outcome: int, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Some real rows [rows, N], and up to `count` draws [draws, rows] of their outcome.
+
+        Nothing is set. All that lies between the cause and the outcome is drawn again.
+        """
+        fillings = self.background.filling_of_samples[graphs]
+        filling = int(np.bincount(fillings).argmax())
+        graphs = np.resize(random.permutation(graphs[fillings == filling]), count)
+        total = int(self.population.sum())
+        chosen = random.choice(total, min(total, self._usual_rows), replace=False)
+        rows = self.population.cumsum().searchsorted(chosen, side="right")
+        picked = np.tile(np.resize(rows, self._usual_rows), (count, 1))
+        steps = self._worlds.steps(random, graphs, [cause], [outcome], only_moved=False)
+        found = self._simulate(random, graphs, steps, picked, [], np.zeros((1, 0)), [outcome])
+        drawn = [any(step.child == outcome for step in some) for some in steps]
+        return self._worlds.sample(filling).values[rows], found[drawn, 0, 0, : len(rows)]
+
+    def _simulate(
+        self,
+        random: np.random.Generator,
+        graphs: np.ndarray,
+        steps: Sequence[Sequence[Step]],
+        picked: np.ndarray,
+        causes: Sequence[int],
+        values: np.ndarray,
+        wanted: Sequence[int],
+    ) -> np.ndarray:
+        """Each graph has its `steps`, and the rows that are `picked` [graphs, rows] for it."""
+        tabulation, fillings = self._worlds.tabulation, self.background.filling_of_samples[graphs]
         usual = min(rounded_up(len(self.model.columns), 8), _USUAL_STEPS)
         most_steps, blank = max(usual, rounded_up(max(map(len, steps)), 8)), self._blank_step(steps)
         shifts = random.integers(2**32, size=(len(graphs), most_steps), dtype=np.uint32)
-        count = len(values)
-        whole = np.resize(values, (rounded_up(count, _SETTINGS_AT_ONCE), len(causes)))
-        settings = [
-            tabulation.settings(causes, some, self._worlds.sample(0).values[0])
-            for some in whole.reshape(-1, _SETTINGS_AT_ONCE, len(causes))
-        ]
-        found = np.empty((len(graphs), count, len(wanted), rows))
+        count, columns = len(values), np.array(wanted, np.int32)
+        batches = np.arange(rounded_up(count, _SETTINGS_AT_ONCE)).reshape(-1, _SETTINGS_AT_ONCE)
+        any_row = self._worlds.sample(0).values[0]
+        settings = [tabulation.settings(causes, values[some % count], any_row) for some in batches]
+        found = np.empty((len(graphs), count, len(wanted), picked.shape[1]))
 
         def run_some(some: np.ndarray) -> None:
             sample = self._worlds.sample(int(fillings[some[0]]))
@@ -73,13 +104,7 @@ class Simulator:
             )
             places = []
             for setting in settings:
-                arguments = (
-                    tabulation.grids,
-                    sample.observed,
-                    setting,
-                    np.array(wanted, np.int32),
-                    worlds,
-                )
+                arguments = tabulation.grids, sample.observed, setting, columns, worlds
                 places.append(cached_program(simulate, SMALL_KERNELS, *arguments)(*arguments))
             for one, own in zip(some, np.concatenate(places, axis=1), strict=False):
                 drawn = {int(step.child) for step in steps[one]}

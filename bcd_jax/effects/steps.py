@@ -15,6 +15,8 @@ from bcd_jax.mechanisms.families import members
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.nominal import Softmax
+from bcd_jax.mechanisms.ordinal import OrdinalEffect
+from bcd_jax.mechanisms.terms import SKEW, TAIL
 
 _TINY = 1e-30
 
@@ -51,6 +53,8 @@ class WideRegression:
         self.widening: Widening = widen(
             likelihood, predictors, sample.worth[child], design, self._predictor, covariance
         )
+        if isinstance(mechanism.effect, OrdinalEffect):
+            self._root = _holding(self._root, [SKEW, TAIL])
 
     def step(self, random: np.random.Generator, weak: np.ndarray) -> Step:
         """With these coefficients of the weak terms."""
@@ -100,6 +104,15 @@ class WideFrequencies:
 
     def _key(self, codes: np.ndarray) -> np.ndarray:
         return (codes.astype(np.uint32) * self._strides).sum(axis=1, dtype=np.uint32)
+
+
+def _holding(root: np.ndarray, held: list[int]) -> np.ndarray:
+    """The root of the coefficients' covariance, given that some keep their best values.
+
+    The bends of an ordinal column's cuts trade off against its mean and scale along a curved ridge.
+    Draws along a straight one would leave it, and give shares that are nothing like the column's.
+    """
+    return root - root[:, held] @ np.linalg.lstsq(root[:, held], root)[0]
 
 
 def _as_factors(weak: WeakTerms) -> np.ndarray:

@@ -47,14 +47,16 @@ class Widening(NamedTuple):
     shift: np.ndarray  # [weak, own]  Aᵀ
     rows: float
 
-    def prior(self, of_causes: np.ndarray) -> np.ndarray:
-        """Each term's precision, given which of them [weak] belong to the causes.
+    def prior(self, of_causes: Sequence[np.ndarray]) -> np.ndarray:
+        """Each term's precision, given the groups of them that are edges from the causes.
 
-        Its variance is so many squared standard errors. For a cause that is the size of an edge
+        Its variance is so many squared standard errors. An edge from a cause has in all the size
         that the search would miss. The other terms may together be as large as the noise, since
         what is shrunk away from a confounder stays in the effect as bias.
         """
-        errors = np.where(of_causes, _MISSED**2, self.rows / max(len(of_causes), 1))
+        errors = np.full(len(self.gradient), self.rows / max(len(self.gradient), 1))
+        for edge in of_causes:
+            errors[edge] = _MISSED**2 / len(edge)
         return self.information.diagonal() / errors + _LEAST_PRECISION
 
 

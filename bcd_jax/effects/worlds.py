@@ -69,8 +69,12 @@ class Worlds:
         graphs: np.ndarray,
         causes: Sequence[int],
         wanted: Sequence[int],
+        only_moved: bool = True,
     ) -> list[list[Step]]:
-        """For each of these graphs, the columns to draw again on the way to those `wanted`."""
+        """For each of these graphs, the columns to draw again on the way to those `wanted`.
+
+        Unless `only_moved`, that is all of them, whether or not the causes act on them.
+        """
         reach = Reach.of(random, self.paths, graphs, causes, wanted)
         fillings = self._background.filling_of_samples[graphs]
         for filling in np.unique(fillings).tolist():
@@ -89,8 +93,8 @@ class Worlds:
             moved = reach.is_cause.copy()
             for child in reach.in_order(index):
                 mechanism, coefficients, from_a_cause = weak[index, child]
-                if from_a_cause or (moved & reach.edges[index, :, child]).any():
-                    moved[child] = True
+                moved[child] = from_a_cause or (moved & reach.edges[index, :, child]).any()
+                if moved[child] or not only_moved:
                     steps.append(mechanism.step(random, coefficients))
         return each
 
@@ -120,7 +124,7 @@ class Worlds:
         )
         doubtful = [edge for edge in of_causes if len(edge)]
         direct, widening = reach.is_cause[terms.column], mechanism.widening
-        prior = widening.prior(direct)
+        prior = widening.prior(doubtful)
         drawn = draw_weak(random, widening, prior, offered[:, terms.column], doubtful)
         return {
             (index, child): _Weak(mechanism, one, one[direct].any())

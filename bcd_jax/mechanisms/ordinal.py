@@ -23,7 +23,6 @@ from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, SKEW, TAIL
 # The noise has the distribution function σ(t √(1 + 0.04 t²)). That is close to a normal one, and
 # unlike it has logarithms that are cheap and exact far out.
 _PROBIT = 0.04
-NOISE_SPREAD = 0.79  # its standard deviation in the hidden number, at a scale of 1
 _UNBOUNDED = 1e3  # stands for the open end of the lowest and the highest level
 
 

@@ -7,18 +7,20 @@ the rows. For a straight line that is the size of the standardised regression co
 
 import numpy as np
 from scipy import special
+from scipy.optimize import isotonic_regression
 
 from bcd_jax.graphs.influence import NEGATIVE, NON_MONOTONE, POSITIVE, UNORDERED, Influence
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.mechanism import Mechanism
 from bcd_jax.mechanisms.nominal import NominalEffect
-from bcd_jax.mechanisms.ordinal import NOISE_SPREAD, OrdinalEffect
+from bcd_jax.mechanisms.ordinal import OrdinalEffect, hidden_place
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN
 from bcd_jax.tables.table import Column, Table
 
 _ROWS, _STRATA = 64, 16
-_MOST_AGAINST = 0.15  # of all movement. A fitted curve wiggles by less where it is really flat
+# The share of the response's variance that a monotone curve may leave. A step ripples by less.
+_MOST_AGAINST = 0.05
 
 
 def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> Influence:
@@ -39,7 +41,7 @@ def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> In
 
     ends = points[curves.mean(axis=0).argsort(kind="stable")[[0, -1]]]
     lowest, highest = [source.levels[int(code)] for code in ends] if source.levels else [None] * 2
-    sign = _sign(curves) if source.has_order and target.has_order else UNORDERED
+    sign = _sign(curves, shares) if source.has_order and target.has_order else UNORDERED
     strength = float(np.sqrt(variances.sum()))
     return Influence(sign, strength, moment, levels[most_moved], lowest, highest)
 
@@ -69,9 +71,13 @@ def _responses(
         shares, values = special.softmax(effect.log_odds(predicted), axis=0), effect.levels
     elif moment == "variance":
         return predicted[[LOG_SCALE]], [None]
-    elif isinstance(effect, OrdinalEffect):  # whose hidden number has no fixed units
-        mean, noise = predicted[MEAN], NOISE_SPREAD * np.exp(predicted[LOG_SCALE])
-        return mean[None] / np.sqrt(((mean - mean @ weights) ** 2 + noise**2) @ weights), [None]
+    elif isinstance(effect, OrdinalEffect):
+        # Its hidden number could fall while its mean rises, if the spread grows too.
+        noise = special.logit((np.arange(_STRATA * 4)[:, None] + 0.5) / (_STRATA * 4))
+        drawn = effect.levels[effect.cuts[1:-1].searchsorted(hidden_place(predicted, noise))]
+        numbers = column.as_numbers(drawn) / (np.abs(column.as_numbers(effect.levels)).max())
+        variance = ((numbers - numbers.mean(axis=0) @ weights) ** 2).mean(axis=0) @ weights
+        return numbers.mean(axis=0)[None] / max(np.sqrt(variance), 1e-9), [None]
     else:
         return predicted[[MEAN]], [None]
 
@@ -85,10 +91,18 @@ def _responses(
     return (places @ shares)[None] / max(spread, 1e-9), [upper]
 
 
-def _sign(curves: np.ndarray) -> str:
+def _sign(curves: np.ndarray, shares: np.ndarray) -> str:
     """Of curves [rows, points]. Rising in some rows and falling in others is not monotone."""
-    steps = np.diff(curves, axis=1)
-    up, down = steps.clip(min=0).sum(), -steps.clip(max=0).sum()
-    if min(up, down) > _MOST_AGAINST * (up + down):
+
+    def left_by(fit: np.ndarray) -> float:
+        return float(np.sum((curves - fit) ** 2 @ shares))
+
+    rising, falling = (
+        left_by(
+            np.array([isotonic_regression(one, weights=shares, increasing=up).x for one in curves])
+        )
+        for up in (True, False)
+    )
+    if min(rising, falling) > _MOST_AGAINST * left_by((curves @ shares)[:, None]):
         return NON_MONOTONE
-    return POSITIVE if up >= down else NEGATIVE
+    return POSITIVE if rising <= falling else NEGATIVE

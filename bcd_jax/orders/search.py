@@ -124,7 +124,15 @@ def _extensions(leader: Family, promising: list[int], sets: list[int]) -> list[F
     best_in_each = {next((bit for bit in newcomers if bit & earlier), 0) for earlier in sets}
     # Two parents may help only together.
     together = leader._replace(mean=leader.mean | sum(available[:2]))
-    return [*neighbours(leader, sum({*available[:_MOST_JOINING], *best_in_each})), together]
+    # So may one parent's two roles, as where it stretches an effect that has a sharp lower end.
+    stretching = (
+        Family(leader.child, leader.mean | bit, leader.variance | bit) for bit in available[:1]
+    )
+    return [
+        *neighbours(leader, sum({*available[:_MOST_JOINING], *best_in_each})),
+        together,
+        *stretching,
+    ]
 
 
 def _turned_hubs(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:

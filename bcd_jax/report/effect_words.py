@@ -80,6 +80,6 @@ def _line(measure: str, figure: Estimate, sign: str) -> Line:
     width = max(width, abs(figure.estimate) * 1e-3) if width else 0
     decimals = max(1 - math.floor(math.log10(width)), 0) if width else 2
     plain = decimals <= 6 and max(map(abs, figure)) < 1e12
-    form = f"{sign}z,.{decimals}f" if plain else f"{sign}.3g"
+    form = f"{sign},.{decimals}f" if plain else f"{sign}.3g"
     estimate, low, high = (format(one, form) if one else "0" for one in figure)
     return Line(measure, estimate, f"{low} to {high}")

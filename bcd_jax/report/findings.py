@@ -16,6 +16,7 @@ _TITLES = {
     "dependent_rows": "Rows that depend on each other",
     "hidden_cause": "A likely hidden cause",
     "poor_fit": "A poor fit",
+    "corrected_effect": "The model misses part of this effect",
     "outside_data": "A value that the data hardly cover",
     "poor_overlap": "Rows that are hard to compare",
     "many_levels": "Many levels",
