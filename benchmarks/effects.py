@@ -15,7 +15,7 @@ import bcd_jax
 from bcd_jax.graphs.paths import closure
 from benchmarks import effect_tables, known_graphs
 from benchmarks.effect_peers import PEERS
-from benchmarks.effect_tables import Problem
+from benchmarks.effect_tables import Problem, Question
 from benchmarks.known_graphs import DATA
 
 SIMULATED, STORED = ("mixed", "gaps", "confounded", "speed"), ("whole", "csuite", "real", "messy")
@@ -29,40 +29,27 @@ def measure(problems: Iterable[Problem]) -> pd.DataFrame:
         for given, knowledge in {"nothing": None, "an order": problem.order}.items():
             posterior = bcd_jax.discover(problem.table, knowledge=knowledge, progress=False)
             for question in problem.questions:
-                effect = posterior.effect(question.cause, question.outcome, question.values)
-                mean = (
-                    effect.share_changes[question.level] if question.level else effect.mean_change
-                )
-                figures = [("share" if question.level else "mean", mean, question.mean_change)]
-                if question.sd_ratio:
-                    figures.append(("sd", effect.sd_ratio, question.sd_ratio))
-                about = (
-                    problem.name,
-                    given,
-                    not nx.has_path(problem.graph, question.cause, question.outcome),
-                )
-                corrected = any(one.code == "corrected_effect" for one in effect.findings)
-                rows += [
-                    (*about, corrected, name, truth, *(found or ()))
-                    for name, found, truth in figures
-                ]
-    header = [
-        "table",
-        "given",
-        "no path",
-        "corrected",
-        "measure",
-        "truth",
-        "estimate",
-        "low",
-        "high",
-    ]
-    table = pd.DataFrame(rows, columns=header)
+                no_path = not nx.has_path(problem.graph, question.cause, question.outcome)
+                about = {"table": problem.name, "given": given, "no path": no_path}
+                rows += [about | figure for figure in _figures(posterior, question)]
+    table = pd.DataFrame(rows)
     return table.assign(
         error=(table["estimate"] - table["truth"]).abs(),
         held=table["truth"].between(table["low"], table["high"]),
         width=table["high"] - table["low"],
     )
+
+
+def _figures(posterior: bcd_jax.Posterior, question: Question) -> Iterator[dict[str, Any]]:
+    effect = posterior.effect(question.cause, question.outcome, question.values)
+    corrected = any(one.code == "corrected_effect" for one in effect.findings)
+    mean = effect.share_changes[question.level] if question.level else effect.mean_change
+    for name, found, truth in [
+        ("share" if question.level else "mean", mean, question.mean_change),
+        ("sd", effect.sd_ratio, question.sd_ratio),
+    ]:
+        if found and truth is not None:
+            yield {"measure": name, "truth": truth, "corrected": corrected, **found._asdict()}
 
 
 def coverage(problems: Iterable[Problem]) -> pd.DataFrame:
