@@ -27,6 +27,11 @@ class Sign(NamedTuple):
     colour: str  # of what it is about: the mean or the variance
     offset: float  # from the middle of the label
 
+    @property
+    def is_hollow(self) -> bool:
+        """In a small disc, a tilde alone would pass for a minus."""
+        return self.symbol == _SIGNS[NON_MONOTONE]
+
 
 class Marks(NamedTuple):
     width: float

@@ -1,5 +1,6 @@
 """The figure of an effect: the outcome along the cause's range, and its change from A to B."""
 
+import textwrap
 from typing import NamedTuple
 
 import matplotlib as mpl
@@ -107,7 +108,7 @@ def _draw_curves(axes: Axes, panel: _Panel, answer: Answer) -> None:
         axes.set_xticks(x, labels, **(turned if crowded else {}))
         axes.set_xlim(-0.5, len(points) - 0.5)
     axes.set(xlabel=f"{shortened(cause.name, _LONGEST_NAME)} set to", ylabel=panel.label)
-    axes.set_title(panel.title)
+    axes.set_title(textwrap.fill(panel.title, 28))
 
 
 def _shade_outside(axes: Axes, seen: np.ndarray) -> None:

@@ -21,7 +21,7 @@ from bcd_jax.report.style import Style, new_figure, save_figure
 _STEM = "selected_graph"  # not "graph", which is what people call their own drawing of graph.dot
 GRAPH_FIGURES = tuple(f"{_STEM}.{form}" for form in ("png", "pdf", "svg"))
 _POINTS = 0.7  # for each pixel of the drawing, which sets names in 9 points
-_LEAST_WIDTH, _LEGEND_ROW = 3.6, 0.17  # inches
+_LEAST_WIDTH, _LEGEND_ROW = 4.0, 0.17  # inches
 
 
 def write_graph_figures(result: Result, folder: FilePath) -> None:
@@ -112,13 +112,14 @@ def _draw_arrow(axes: Axes, arrow: Arrow, scale: float) -> None:
 def _draw_label(axes: Axes, x: float, y: float, arrow: Arrow, scale: float) -> None:
     marks, size = arrow.marks, LABEL_FONT_SIZE * scale
     for sign in marks.signs:
-        look: Style = {"facecolor": sign.colour, "edgecolor": "white", "linewidth": 0.8 * scale}
+        ground, ink = ("white", sign.colour) if sign.is_hollow else (sign.colour, "white")
+        look: Style = {"facecolor": ground, "edgecolor": ink, "linewidth": 0.8 * scale}
         axes.add_patch(Circle((x + sign.offset, y), SIGN_RADIUS, zorder=2.5, **look))
-        _write(axes, x + sign.offset, y, sign.symbol, size, color="white", weight="bold")
+        _write(axes, x + sign.offset, y, sign.symbol, size, color=ink, weight="bold")
     if marks.chance:
-        ground = {"facecolor": "white", "linewidth": 0, "boxstyle": "round,pad=0.1"}
+        backing = {"facecolor": "white", "linewidth": 0, "boxstyle": "round,pad=0.1"}
         colour = COLOURS[arrow.edge.kind]
-        _write(axes, x + marks.chance_offset, y, marks.chance, size, color=colour, bbox=ground)
+        _write(axes, x + marks.chance_offset, y, marks.chance, size, color=colour, bbox=backing)
 
 
 def _line_style(kind: str, width: float, scale: float) -> Style:
@@ -132,12 +133,14 @@ def _line_style(kind: str, width: float, scale: float) -> Style:
 def _keys(drawing: Drawing) -> Iterator[Line2D]:
     """Only for what the drawing has."""
     edges = [arrow.edge for arrow in drawing.arrows]
+    shares = any(one.level for edge in edges for one in edge.shown_influences)
+    meanings = MEANINGS | ({"mean": "moves the mean or shares"} if shares else {})
     kinds = {edge.kind for edge in edges}
     kinds |= set(MOMENTS) if "both" in kinds else set()  # whose colours its signs have
     for kind, colour in COLOURS.items():
         if kind in kinds:
             style = _line_style(kind, 1.2, _POINTS)
-            yield Line2D([], [], color=colour, label=MEANINGS[kind], **style)
+            yield Line2D([], [], color=colour, label=meanings[kind], **style)
     grey: Style = {"color": COLOURS["any"], "linewidth": 1.2}
     if any(edge.is_open for edge in edges):
         yield Line2D([], [], marker="o", mfc="white", ms=4, label="direction open", **grey)
