@@ -6,12 +6,12 @@ import pytest
 from portability import assert_portable
 
 from bcd_jax import simulate
-from bcd_jax.discovery.variational import Restarts, run_restarts
+from bcd_jax.discovery.variational import Restarts, outcome
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners import GraphENCO
 from bcd_jax.learners.enco import masks, rows
 from bcd_jax.learners.enco.problem import Problem
-from bcd_jax.learners.variational import learner
+from bcd_jax.learners.variational import learner, rounds
 from bcd_jax.mechanisms import basis, regression, terms
 from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.continuous import SinhArcsinh
@@ -65,9 +65,12 @@ def test_the_chains_over_orders():
 
 def test_the_variational_learner():
     problem = learner.Problem(COLUMNS, USED, KNOWN, np.zeros(3), np.zeros((2, 3, 3)))
-    assert_portable(
-        lambda *arguments: run_restarts(Restarts(), *arguments), SEED, np.arange(4), problem
-    )
+
+    def one_round(seed, indices, problem):
+        restarts, data = rounds.start(Restarts(), seed, indices, problem)
+        return outcome(Restarts(), rounds.advance(Restarts(), restarts, data), problem.known)
+
+    assert_portable(one_round, SEED, np.arange(4), problem)
 
 
 def test_enco_on_a_table_scores_every_mask_at_once(monkeypatch):

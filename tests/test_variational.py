@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import keys, seeds
+from helpers import key, keys, seeds
 from hypothesis import given
 from scipy import optimize, special
 
@@ -15,6 +15,7 @@ from bcd_jax.graphs.paths import closure
 from bcd_jax.learners.variational import graphs
 from bcd_jax.learners.variational.learner import Problem, Variational, draw_noise, scale_gradient
 from bcd_jax.learners.variational.networks import Masked, expand
+from bcd_jax.learners.variational.rounds import train_rounds
 
 FREE = np.zeros((4, 4), bool)
 project = jax.jit(graphs.project)
@@ -144,3 +145,14 @@ def test_order_knowledge_holds_against_the_data(run):
     known = Constraints.of(Knowledge(before=[("b", "a")]), "abc")
     positions = run(keys(2), problem(known)).params["mean"]["positions"]
     assert (positions[:, 1] + graphs.MARGIN <= positions[:, 0] + 1e-3).all()
+
+
+@pytest.mark.slow
+def test_rounds_from_the_host_are_those_of_one_program(run):
+    *_, last = train_rounds(Variational(), 0, np.arange(2, dtype=np.uint32), problem())
+    starts = [jax.random.split(jax.random.fold_in(key(0), index))[0] for index in range(2)]
+    trained = run(jnp.stack(starts), problem())
+    # Training amplifies the rounding in which two programs differ.
+    np.testing.assert_allclose(last.losses[:, :3], trained.history[:, :3], atol=1e-3)
+    np.testing.assert_array_equal(np.count_nonzero(last.losses, axis=1), last.state.rounds)
+    assert (last.state.rounds < Variational().rounds).all()

@@ -1,15 +1,19 @@
 """The cores and the memory that this process may use."""
 
 import contextlib
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
+import loky
 import psutil
 import threadpoolctl
 
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.thread_limit import size_all_pools, thread_limit
+
+# Of the free memory. The rest is for what no estimate counts, such as compiled programs.
+_SHARE_FOR_THREADS = 0.8
 
 
 def available_bytes() -> int:
@@ -52,24 +56,46 @@ def _limits() -> list[int]:
 
 
 def cores_available() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within this process's affinity, its container's quota and the user's cap."""
+    count: int = loky.cpu_count()
+    return min(count, thread_limit() or count)
+
+
+def obey_thread_limit() -> None:
+    """If the user has set a cap, hold XLA and BLAS to it. Call before the first use of JAX."""
+    if thread_limit():
+        size_all_pools(cores_available())
+
+
+def cores_that_fit(needed: Callable[[int], float], free: int | None = None) -> int:
+    """The most cores for which the bytes `needed` are free, and at least one."""
+    room = _SHARE_FOR_THREADS * (available_bytes() if free is None else free)
+    return next((count for count in range(cores_available(), 1, -1) if needed(count) <= room), 1)
 
 
 @contextlib.contextmanager
 def threads(count: int) -> Iterator[Executor]:
-    """A pool that drops the jobs it has not begun when the block ends, as after Ctrl-C."""
-    pool = ThreadPoolExecutor(count)
+    """A pool that drops the jobs it has not begun when the block ends.
+
+    After Ctrl-C it does not wait for the others either, since nothing can stop a compilation or
+    a running program. They end in the background.
+    """
+    pool, interrupted = ThreadPoolExecutor(count), False
     try:
         yield pool
+    except BaseException as error:
+        interrupted = not isinstance(error, Exception)
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=not interrupted, cancel_futures=True)
 
 
 @contextlib.contextmanager
-def cores() -> Iterator[Executor]:
-    """A thread for each core, for work on small matrices.
+def cores(needed: Callable[[int], float] = lambda threads: 0) -> Iterator[Executor]:
+    """A thread for each core, or as many as have the bytes `needed`, for work on small matrices.
 
     LAPACK's own threads are held back meanwhile. They would only spin, at five times the cost.
     """
-    with threadpoolctl.threadpool_limits(1, "blas"), threads(cores_available()) as pool:
+    obey_thread_limit()
+    with threadpoolctl.threadpool_limits(1, "blas"), threads(cores_that_fit(needed)) as pool:
         yield pool

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.machine import require_memory
+from bcd_jax._base.machine import obey_thread_limit, require_memory
 from bcd_jax._base.progress import show_progress
 from bcd_jax.audits import methods, references
 from bcd_jax.audits.answers import beliefs
@@ -85,6 +85,7 @@ def audit(
     if runs % 2:
         raise InputError(f"`runs` must be even, so that half have swapped columns, got {runs}")
     _require_memory(runs, shape)
+    obey_thread_limit()
     name, subject = methods.resolve(method, shape)
     if name in references.LABELS:
         name += " (yours)"

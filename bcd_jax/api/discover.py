@@ -9,6 +9,7 @@ import numpy as np
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.machine import obey_thread_limit
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.api.posterior import Posterior
 from bcd_jax.api.score import score
@@ -105,6 +106,7 @@ def discover(
     )
     if example == (table is not None):
         raise InputError("give either a table or `example`, which simulates one")
+    obey_thread_limit()
     source, truth = example_table(seed) if example else (table, None)
     data = read_table(source, **vars(choices))
     prior = _as_knowledge(knowledge)

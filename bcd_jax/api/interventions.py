@@ -18,10 +18,12 @@ from bcd_jax.effects.drivers import drivers
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.support import warn_outside_data
 from bcd_jax.effects.values import Dial, spoken
+from bcd_jax.effects.weak_edges import MOST_TERMS
 from bcd_jax.effects.what_if import what_if
 from bcd_jax.mechanisms.mechanism import FittedModel
 
 _MOST_ROWS = 1_000_000
+_BATCH_BYTES = 32 * 10**6  # of the worlds that a thread simulates at once
 
 
 def estimate_effect(result: Result, cause: str, outcome: str, values: Any, seed: int) -> Effect:
@@ -87,5 +89,9 @@ def _model(result: Result) -> FittedModel:
 
 @contextlib.contextmanager
 def _simulator(result: Result) -> Iterator[Simulator]:
-    with cores() as pool:
-        yield Simulator(_model(result), pool)
+    model = _model(result)
+    assert model.background is not None
+    # A thread holds some eight copies of a mechanism's terms, in float64, for every kept row.
+    a_thread = _BATCH_BYTES + 64 * MOST_TERMS * len(model.background.rows.weights)
+    with cores(lambda threads: threads * a_thread) as pool:
+        yield Simulator(model, pool)

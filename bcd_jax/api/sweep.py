@@ -9,6 +9,7 @@ from typing import Any
 import xarray as xr
 
 from bcd_jax._base import checks
+from bcd_jax._base.machine import obey_thread_limit
 from bcd_jax._base.progress import Advance, announce, show_progress
 from bcd_jax.files import formats
 from bcd_jax.files.sweeps.folder import resumable_folder
@@ -69,7 +70,7 @@ def sweep(
         overwrite: Replace a finished sweep in `out`, or a stopped one with other settings.
         progress: Show progress on standard error.
         chunk_size: Runs that a device trains at once. It changes results only by rounding.
-        workers: Chunks in progress at once. By default, one for each CPU core.
+        workers: Chunks in progress at once. By default, one for each CPU core that has memory.
         **options: The learner's hyper-parameters, such as `epochs` or `learning_rate`.
 
     Returns:
@@ -87,6 +88,7 @@ def sweep(
     >>> dict(result.sizes)
     {'epsilon': 2, 'lam': 1, 'run': 8, 'epoch': 5}
     """
+    obey_thread_limit()
     with all_hosts() as hosts:
         plan = make_plan(
             learner,

@@ -11,7 +11,7 @@ from bcd_jax._base import checks
 from bcd_jax._base.compilation import MATRIX_KERNELS
 from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.machine import cores_available, require_memory
+from bcd_jax._base.machine import cores_that_fit, require_memory
 from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.discovery.influences import with_fitted_influences
 from bcd_jax.discovery.method import (
@@ -71,11 +71,10 @@ class PooledENCO(Options, kw_only=True):
         first = _problem(task, seeds[0])
         settings = self._settings(first)
         widest = quoted(task.table.names[first.has_level.sum(axis=1).argmax()])
-        require_memory(
-            working_bytes(settings, first) * min(self.restarts, cores_available()),
-            "ENCO needs",
-            f"merge levels of {widest}, `ignore` columns, or use `method` order",
-        )
+        a_restart = working_bytes(settings, first)
+        advice = f"merge levels of {widest}, `ignore` columns, or use `method` order"
+        require_memory(a_restart, "ENCO needs", advice)
+        room = threading.Semaphore(cores_that_fit(lambda restarts: restarts * a_restart))
         done, abandoned = itertools.count(1), threading.Event()
 
         def run(seed: int) -> Structure:
@@ -90,8 +89,12 @@ class PooledENCO(Options, kw_only=True):
                     break
             return logits
 
+        def in_turn(seed: int) -> Structure | None:
+            with room:
+                return None if abandoned.is_set() else run(seed)
+
         try:
-            return list(task.pool.map(run, seeds))
+            return [logits for logits in task.pool.map(in_turn, seeds) if logits]
         finally:
             # Ctrl-C reaches only this thread.
             abandoned.set()

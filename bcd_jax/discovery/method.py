@@ -11,7 +11,7 @@ import numpy as np
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.machine import cores_available, require_memory
+from bcd_jax._base.machine import require_memory
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.knowledge import Constraints
@@ -19,7 +19,7 @@ from bcd_jax.learners.base import option
 from bcd_jax.mechanisms.mechanism import FittedModel
 from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
 from bcd_jax.tables.limits import MAX_ROWS
-from bcd_jax.tables.table import Table
+from bcd_jax.tables.table import NOMINAL, Table
 
 SAMPLES = 2000  # graphs that a posterior keeps
 _DISAGREEMENT = 0.3  # the spread of an edge's probability over runs that gets a warning
@@ -30,14 +30,14 @@ class Task:
     table: Table
     known: Constraints
     seed: int
-    pool: Executor  # a thread for each core
+    pool: Executor  # a thread for each core, or fewer where memory is short
     say: Callable[[str], None]  # shows how far the work is
 
     def regression(self, raw_scales: bool) -> RegressionEvidence:
         """The evidence of regressions on this table, or an error if it is too large for them."""
         rows, columns = self.table.values.shape
         require_memory(
-            working_bytes(self.table, cores_available()),
+            working_bytes(self.table, 1),
             f"{rows:,} rows of {columns} columns need about",
             "use a random sample of the rows, or `ignore` some columns",
         )
@@ -70,6 +70,15 @@ class Method(Protocol):
     """A subclass of `learners.base.Options`, whose fields become arguments and flags."""
 
     def find(self, task: Task) -> Found: ...
+
+
+def table_bytes(table: Table, threads: int) -> int:
+    """An upper estimate of what this many threads need to score families on the table."""
+    rows, columns = table.values.shape
+    if all(column.kind == NOMINAL for column in table.columns):
+        # Counting takes a copy of the table, and in each thread a few codes for every row.
+        return 8 * rows * (columns + 8 * threads)
+    return working_bytes(table, threads)
 
 
 def restarts_option() -> Any:

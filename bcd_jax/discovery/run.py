@@ -1,5 +1,6 @@
 """From a table and a method to a result."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from bcd_jax._base.machine import cores
 from bcd_jax._base.progress import show_status
 from bcd_jax.discovery.enco import PooledENCO
-from bcd_jax.discovery.method import Method, Task
+from bcd_jax.discovery.method import Method, Task, table_bytes
 from bcd_jax.discovery.order import Order
 from bcd_jax.discovery.result import Result
 from bcd_jax.discovery.variational import Restarts
@@ -30,7 +31,8 @@ def run(
 ) -> Result:
     rows, columns = table.observations, len(table.columns)
     title = f"{columns} {table.kind} columns, {rows:,} rows, method {config['method']}"
-    with show_status(title, progress) as say, cores() as pool:
+    needed = functools.partial(table_bytes, table)
+    with show_status(title, progress) as say, cores(needed) as pool:
         found = method.find(Task(table, known, config["seed"], pool, say))
     diagnostics = {
         **found.diagnostics,

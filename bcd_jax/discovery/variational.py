@@ -1,6 +1,8 @@
 """`--method variational`."""
 
 import dataclasses
+import itertools
+import threading
 
 import jax
 import numpy as np
@@ -11,6 +13,7 @@ from bcd_jax._base import checks
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, on_cpu
 from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.findings import Finding
+from bcd_jax._base.machine import cores
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.discovery.dependence import dependent_rows, row_dependence
 from bcd_jax.discovery.influences import with_fitted_influences
@@ -21,16 +24,18 @@ from bcd_jax.discovery.method import (
     disagreement,
     require_complete,
     restarts_option,
+    table_bytes,
 )
 from bcd_jax.discovery.model_check import check_model
 from bcd_jax.discovery.order import Order
 from bcd_jax.graphs.kinds import MOMENTS
+from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import causal_order
 from bcd_jax.learners.base import option
 from bcd_jax.learners.variational.graphs import MARGIN
 from bcd_jax.learners.variational.learner import Problem, Variational, draw_noise
+from bcd_jax.learners.variational.rounds import Restart, train_rounds
 from bcd_jax.mechanisms.marginal import standardise
-from bcd_jax.simulate.randomness import fast_key
 from bcd_jax.tables.table import NOMINAL, Table
 
 _SIDE_BY_SIDE_ON_A_CPU = 2
@@ -49,24 +54,21 @@ class Restarts(Variational, kw_only=True):
 
     def find(self, task: Task) -> Found:
         _require_numbers(task.table)
-        task = dataclasses.replace(task, table=task.table.written_out())
+        table = task.table.written_out()
+        rows, columns = table.values.shape
+        a_restart = self.working_bytes(columns, rows, SAMPLES // self.restarts)
+
+        def needed(threads: int) -> int:
+            at_once = min(threads * _SIDE_BY_SIDE_ON_A_CPU, self.restarts)
+            return table_bytes(table, threads) + at_once * a_restart
+
+        with cores(needed) as pool:
+            return self._find(dataclasses.replace(task, table=table, pool=pool))
+
+    def _find(self, task: Task) -> Found:
         # Made now, so that a table too large for it is refused before training.
         evidence = task.regression(raw_scales=True)
-        settings, problem = jax.tree.map(np.float32, self), self._problem(task)
-        width = _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else self.restarts
-        # A last batch that is not full is padded, since another shape would compile again.
-        indices = np.arange(self.restarts + -self.restarts % width, dtype=np.uint32)
-
-        def run(batch: np.ndarray) -> tuple[np.ndarray, ...]:
-            arguments = settings, np.uint32(task.seed), batch, problem
-            program = cached_program(run_restarts, SMALL_KERNELS, *arguments)
-            return jax.device_get(program(*arguments))
-
-        task.say(f"training {self.restarts} restarts")
-        graphs, losses, rounds = (
-            np.concatenate(parts)[: self.restarts]
-            for parts in zip(*task.pool.map(run, indices.reshape(-1, width)), strict=True)
-        )
+        graphs, losses, rounds = self._train(task)
         if not np.isfinite(losses).all():
             raise NumericalError(
                 f"the variational learner gave NaN or infinity at `seed` {task.seed}: "
@@ -83,6 +85,31 @@ class Restarts(Variational, kw_only=True):
         findings += check_model(task.table, task.known, evidence, found, findings, doubting=False)
         diagnostics = {"spread": spread, "losses": losses.tolist(), "rounds": rounds.tolist()}
         return Found(with_fitted_influences(found, task.table, evidence), findings, [], diagnostics)
+
+    def _train(self, task: Task) -> list[np.ndarray]:
+        """What `outcome` gives, for all restarts."""
+        settings, problem = jax.tree.map(np.float32, self), self._problem(task)
+        width = _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else self.restarts
+        # A last batch that is not full is padded, since another shape would compile again.
+        indices = np.arange(self.restarts + -self.restarts % width, dtype=np.uint32)
+        batches = indices.reshape(-1, width)
+        done, abandoned = itertools.count(1), threading.Event()
+
+        def run(batch: np.ndarray) -> tuple[np.ndarray, ...]:
+            for restarts in train_rounds(self, task.seed, batch, problem):  # noqa: B007
+                if abandoned.is_set():
+                    return ()
+                task.say(f"{next(done)} of at most {len(batches) * self.rounds} rounds")
+            arguments = settings, restarts, problem.known
+            return jax.device_get(cached_program(outcome, SMALL_KERNELS, *arguments)(*arguments))
+
+        task.say(f"training {self.restarts} restarts")
+        try:
+            each = zip(*task.pool.map(run, batches), strict=True)
+        finally:
+            # Ctrl-C reaches only this thread.
+            abandoned.set()
+        return [np.concatenate(parts)[: self.restarts] for parts in each]
 
     def _problem(self, task: Task) -> Problem:
         columns = np.stack([standardise(column) for column in task.table.numbers().T])
@@ -123,17 +150,13 @@ def _require_numbers(table: Table) -> None:
     require_complete(table, "the variational method")
 
 
-def run_restarts(
-    settings: Restarts, seed: Array, indices: Array, problem: Problem
-) -> tuple[Array, ...]:
+def outcome(settings: Restarts, restarts: Restart, known: Constraints) -> tuple[Array, ...]:
     """For each: its graphs [samples, 2, N, N], its last loss, and the rounds that it took."""
 
-    def restart(index: Array) -> tuple[Array, ...]:
-        train_key, graphs_key = jax.random.split(jax.random.fold_in(fast_key(seed), index))
-        trained = settings.run(train_key, problem)
-        noise = draw_noise(graphs_key, (SAMPLES // settings.restarts,), len(problem.columns))
+    def of_one(restart: Restart) -> tuple[Array, ...]:
+        noise = draw_noise(restart.graphs_key, (SAMPLES // settings.restarts,), len(known.before))
         draw = jax.vmap(settings.sample_graphs, (None, None, 0))
-        graphs = draw(trained.params, problem.known, noise) > 0.5
-        return graphs, trained.history[trained.rounds - 1], trained.rounds
+        graphs, rounds = draw(restart.state.params, known, noise) > 0.5, restart.state.rounds
+        return graphs, restart.losses[rounds - 1], rounds
 
-    return jax.vmap(restart)(indices)
+    return jax.vmap(of_one)(restarts)

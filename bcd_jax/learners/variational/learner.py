@@ -33,9 +33,13 @@ class Problem(NamedTuple):
     first_logits: Any  # [2, N, N]
 
 
-class _Data(NamedTuple):
+class Data(NamedTuple):
     problem: Problem
     features: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Data":
+        return cls(problem, expand(problem.columns))
 
 
 class Noise(NamedTuple):
@@ -75,10 +79,17 @@ class Variational(Options, kw_only=True):
 
     def run(self, key: Array, problem: Problem) -> Trained:
         """One restart. Its history is the loss of each round."""
-        data = _Data(problem, expand(problem.columns))
-        return train(key, self._learner(problem.known), Source.constant(data), self.rounds)
+        source = Source.constant(Data.of(problem))
+        return train(key, self.learner(problem.known), source, self.rounds)
 
-    def _learner(self, known: Constraints) -> Learner:
+    def working_bytes(self, variables: int, rows: int, samples: int) -> int:
+        """An upper estimate for one restart, and for this many graphs drawn from it."""
+        features = 24 * variables * rows
+        a_step = 8 * variables * (variables + self.hidden) * _GRAPHS * _ROWS_A_GRAPH
+        noise = 4 * variables**2 * (_GRAPHS * max(_STEPS.values()) + 2 * samples)
+        return 4 * (features + a_step + noise)
+
+    def learner(self, known: Constraints) -> Learner:
         def project(group: Params) -> Params:
             positions = jax.lax.cond(
                 known.before.any(),
@@ -110,7 +121,7 @@ class Variational(Options, kw_only=True):
         )
         return order * graphs.edges(logits, noise.logistic, known, self.temperature)
 
-    def _loss(self, params: Params, data: _Data, drawn: tuple[Array, Noise], scaled: bool) -> Array:
+    def _loss(self, params: Params, data: Data, drawn: tuple[Array, Noise], scaled: bool) -> Array:
         """The negative ELBO over the number of rows, on a batch.
 
         If `scaled`, each row's gradient by its mean is multiplied by its variance, the inverse of
@@ -136,7 +147,7 @@ class Variational(Options, kw_only=True):
         )
         return jnp.sum(cells * problem.used[:, rows]) / len(rows) + penalty / count
 
-    def _init(self, key: Array, data: _Data) -> Params:
+    def _init(self, key: Array, data: Data) -> Params:
         problem, features = data.problem, data.features[..., :1]
         masks = jnp.zeros((*problem.known.before.shape, 1))
         params = {
@@ -162,7 +173,7 @@ class Variational(Options, kw_only=True):
         return Phase.from_loss(group, loss, optimizer, steps=_STEPS[group], draw=_draw, **fields)
 
 
-def _draw(key: Array, params: Params, data: _Data, steps: int) -> tuple[Array, Noise]:
+def _draw(key: Array, params: Params, data: Data, steps: int) -> tuple[Array, Noise]:
     rows_key, noise_key = jax.random.split(key)
     variables, count = data.problem.columns.shape
     rows = jax.random.randint(rows_key, (steps, _GRAPHS * _ROWS_A_GRAPH), 0, count)
