@@ -10,10 +10,12 @@ from helpers import key
 import bcd_jax
 from bcd_jax import InputError
 from bcd_jax._base import compilation, machine
+from bcd_jax.files.sweeps.checkpoint import Checkpoint
 from bcd_jax.learners import CM
 from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.sweeps import layout, workers
 from bcd_jax.sweeps.plan import make_plan
+from bcd_jax.sweeps.runs import Runs
 
 RUN_BYTES = CM().working_bytes(5)
 
@@ -29,16 +31,43 @@ def gpus(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("runs", "devices", "processes", "chunk_size"),
-    [(900, 1, 1, 900), (901, 4, 1, 226), (900, 4, 3, 75), (5001, 1, 1, 2501), (50_000, 2, 1, 5000)],
+    ("runs", "devices", "processes"), [(1, 1, 1), (901, 4, 1), (900, 4, 3), (50_000, 2, 1)]
 )
-def test_an_accelerator_takes_its_share_in_the_fewest_equal_chunks(
-    gpus, runs, devices, processes, chunk_size
-):
-    gpus(devices, runs_that_fit=10_000)
+def test_an_accelerators_chunks_do_not_follow_the_grid(gpus, runs, devices, processes):
+    gpus(devices, runs_that_fit=10**6)
     chosen = layout.choose_layout(make_plan("cm", lam=0.5, runs=runs), processes=processes)
-    assert (chosen.chunk_size, chosen.workers) == (chunk_size, 1)
+    assert (chosen.chunk_size, chosen.workers) == (1024, 1)
     assert str(chosen) == f"{devices} × Card"
+
+
+@pytest.mark.parametrize(
+    ("seconds_a_run", "runs_that_fit", "chunk_size"),
+    [(0.1, 10**6, 512), (100, 10**6, 128), (0.01, 600, 256), (0.01, 1, 1)],
+)
+def test_an_accelerators_chunks_shrink_for_long_or_large_runs(
+    gpus, monkeypatch, seconds_a_run, runs_that_fit, chunk_size
+):
+    gpus(1, runs_that_fit)
+    monkeypatch.setattr(CM, "cost", lambda _: int(seconds_a_run * 1e9))
+    assert layout.choose_layout(make_plan("cm", lam=0.5)).chunk_size == chunk_size
+
+
+def test_a_stopped_sweep_on_an_accelerator_keeps_its_finished_chunks(gpus, monkeypatch, tmp_path):
+    def train(places):
+        if places[0] >= 2048:
+            raise KeyboardInterrupt
+        numbers = np.zeros(len(places), np.float32)
+        outcome = {"belief": numbers[:, None], "answer": numbers, "entropy_asymmetry": numbers}
+        return Runs(places, outcome)
+
+    gpus(1, runs_that_fit=10**6)
+    monkeypatch.setattr(workers, "chunk_program", lambda *_: train)
+    grid = {"lam": 0.5, "runs": 5000, "epochs": 1}
+    with pytest.raises(KeyboardInterrupt):
+        bcd_jax.sweep("cm", **grid, out=tmp_path, progress=False)
+    chunks = tmp_path / "chunks" / "sweep"
+    stored = Checkpoint(make_plan("cm", **grid), tmp_path / "sweep.nc", chunks, overwrite=False)
+    assert stored.tally.left == 5000 - 2048
 
 
 def test_a_chunk_beyond_an_accelerators_memory_is_refused(gpus):
@@ -57,6 +86,7 @@ def test_running_out_of_memory_all_the_same_names_the_remedy(monkeypatch):
 
 
 def test_a_cpus_chunks_shrink_when_runs_are_large(monkeypatch):
+    monkeypatch.setattr(jax, "local_devices", lambda: jax.devices("cpu")[:1])
     monkeypatch.setattr(layout, "available_bytes", lambda: 10**9)
     plan = make_plan(CM(batches_per_epoch=20_000), lam=0.5)
     chosen = layout.choose_layout(plan)

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from helpers import SMALL, SMALL_FLAGS
+from repeatability import assert_same_runs
 
 import bcd_jax
 from bcd_jax.cli import main
@@ -109,7 +110,7 @@ def test_a_killed_sweep_resumes_and_gives_the_same_numbers(
     assert words in error
     assert main([*SWEEP, "--out", str(tmp_path)]) == 0
     assert "of 3,003 runs are stored" in capsys.readouterr().err
-    xr.testing.assert_equal(bcd_jax.load_sweep(tmp_path), unbroken)
+    assert_same_runs(bcd_jax.load_sweep(tmp_path), unbroken)
     assert not (tmp_path / "chunks").exists()
 
 
@@ -128,7 +129,7 @@ def test_two_processes_outlive_a_kill_and_match_one(launch_two, unbroken, tmp_pa
     assert "of 3,003 runs are stored" in error
     assert "Wrote summary.csv" in out
     result = bcd_jax.load_sweep(tmp_path / "0")
-    xr.testing.assert_equal(result, unbroken)
+    assert_same_runs(result, unbroken)
     assert json.loads(result.attrs["machine"])["processes"] == 2
     assert not (tmp_path / "1").exists()
 
@@ -142,7 +143,7 @@ def test_the_others_end_when_process_0_is_killed(launch_two, unbroken, tmp_path)
     assert code != 0
     # JAX aborts a process whose coordinator is gone, and may get there before our message.
     assert "process 0 no longer answers" in error or "another task died" in error
-    xr.testing.assert_equal(bcd_jax.sweep("cm", **GRID, **SMALL, out=tmp_path / "0"), unbroken)
+    assert_same_runs(bcd_jax.sweep("cm", **GRID, **SMALL, out=tmp_path / "0"), unbroken)
 
 
 ON_DEVICES = """

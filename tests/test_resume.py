@@ -5,11 +5,14 @@ import json
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
 from helpers import SMALL, SMALL_FLAGS
+from repeatability import assert_same_runs
 
 import bcd_jax
 from bcd_jax import InputError
@@ -21,7 +24,8 @@ from bcd_jax.files.sweeps.chunks import read_chunk
 from bcd_jax.sweeps import program, workers
 from bcd_jax.sweeps.plan import make_plan
 
-GRID = {"epsilon": [0.316, 2], "lam": [0.1, 1], "runs": 40, "workers": 1, **SMALL}
+GRID = {"epsilon": [0.316, 2], "lam": [0.1, 1], "runs": 40, **SMALL}
+GRID |= {"workers": 1, "chunk_size": 32}  # on any device, since the tests count chunks
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
@@ -35,6 +39,13 @@ def chunks(folder):
 
 def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_device():
+    """A chunk has `chunk_size` runs for each device."""
+    with mock.patch.object(jax, "local_devices", return_value=jax.local_devices()[:1]):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +104,7 @@ def test_the_same_command_trains_only_what_is_missing(tmp_path, stop, trained, u
     stop(tmp_path, after=32, overwrite=overwrite)
     with pytest.raises(InputError, match="not finished"):
         bcd_jax.load_sweep(tmp_path)
-    xr.testing.assert_identical(sweep(tmp_path, overwrite=overwrite), unbroken)
+    assert_same_runs(sweep(tmp_path, overwrite=overwrite), unbroken, identical=True)
     assert trained == list(range(96, 160))
     assert not (tmp_path / "chunks").exists()
 
@@ -111,9 +122,9 @@ def test_the_same_command_trains_only_what_is_missing(tmp_path, stop, trained, u
 def test_a_larger_sweep_trains_only_the_new_runs(tmp_path, trained, unbroken, first, count):
     sweep(tmp_path, **first)
     trained.clear()
-    xr.testing.assert_identical(sweep(tmp_path), unbroken)
+    assert_same_runs(sweep(tmp_path), unbroken, identical=True)
     assert len(trained) == 160 - count
-    xr.testing.assert_identical(bcd_jax.load_sweep(tmp_path), unbroken)
+    assert_same_runs(bcd_jax.load_sweep(tmp_path), unbroken, identical=True)
 
 
 def test_an_observational_sweep_grows_too(tmp_path, trained):
@@ -121,7 +132,7 @@ def test_an_observational_sweep_grows_too(tmp_path, trained):
     sweep(tmp_path, **rate, runs=3)
     grown = sweep(tmp_path, **rate, runs=5)
     assert len(trained) == 10
-    xr.testing.assert_identical(grown, sweep(**rate, runs=5))
+    assert_same_runs(grown, sweep(**rate, runs=5), identical=True)
 
 
 def test_figures_are_redrawn_from_a_stored_sweep_which_stays_as_it_was(tmp_path, trained):
@@ -136,9 +147,9 @@ def test_figures_are_redrawn_from_a_stored_sweep_which_stays_as_it_was(tmp_path,
 def test_settling_for_fewer_runs_keeps_the_others(tmp_path, stop, trained, unbroken):
     stop(tmp_path)
     part = sweep(tmp_path, epsilon=0.316, runs=20)
-    xr.testing.assert_equal(part, unbroken.isel(epsilon=[0], run=slice(20)))
+    assert_same_runs(part, unbroken.isel(epsilon=[0], run=slice(20)))
     assert not trained
-    xr.testing.assert_identical(sweep(tmp_path), unbroken)
+    assert_same_runs(sweep(tmp_path), unbroken, identical=True)
     assert len(trained) == 96
 
 
@@ -169,7 +180,7 @@ def test_finished_runs_are_not_dropped_unasked(tmp_path, unbroken, change, named
     sweep(tmp_path)
     with pytest.raises(InputError, match=named):
         sweep(tmp_path, **change)
-    xr.testing.assert_identical(bcd_jax.load_sweep(tmp_path), unbroken)
+    assert_same_runs(bcd_jax.load_sweep(tmp_path), unbroken, identical=True)
 
 
 def test_overwriting_trains_afresh_and_spares_the_old_result_until_then(
@@ -177,8 +188,8 @@ def test_overwriting_trains_afresh_and_spares_the_old_result_until_then(
 ):
     sweep(tmp_path)
     stop(tmp_path, seed=1, overwrite=True)
-    xr.testing.assert_identical(bcd_jax.load_sweep(tmp_path), unbroken)
-    xr.testing.assert_identical(sweep(tmp_path, overwrite=True), unbroken)
+    assert_same_runs(bcd_jax.load_sweep(tmp_path), unbroken, identical=True)
+    assert_same_runs(sweep(tmp_path, overwrite=True), unbroken, identical=True)
     assert len(trained) == 160
     assert not chunks(tmp_path)
 
@@ -189,9 +200,10 @@ def test_a_damaged_chunk_is_named_and_trained_again(tmp_path, stop, unbroken, ca
     file = chunks(tmp_path)[0]
     file.write_bytes(file.read_bytes()[:keep])
     grid = ["--epsilon", "0.316", "2", "--lam", "0.1", "1", "--runs", "40", *SMALL_FLAGS]
+    grid += ["--chunk-size", "32"]
     assert main(["sweep", "--learner", "cm", *grid, "--out", str(tmp_path)]) == 0
     assert f"bcd: warning: {file} is damaged" in capsys.readouterr().err
-    xr.testing.assert_equal(bcd_jax.load_sweep(tmp_path), unbroken)
+    assert_same_runs(bcd_jax.load_sweep(tmp_path), unbroken)
     assert not chunks(tmp_path)
 
 
@@ -240,7 +252,7 @@ def test_a_full_disk_costs_no_stored_run(tmp_path, stop, trained, unbroken, monk
             sweep(tmp_path)
     assert not list(tmp_path.rglob(".partial*"))
     trained.clear()
-    xr.testing.assert_identical(sweep(tmp_path), unbroken)
+    assert_same_runs(sweep(tmp_path), unbroken, identical=True)
     assert len(trained) == (96 if full_at == "a chunk" else 0)
 
 

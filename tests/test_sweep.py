@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from helpers import SMALL, assert_mean
+from repeatability import assert_same_runs
 
 import bcd_jax
 from bcd_jax import InputError, NumericalError
@@ -45,7 +46,7 @@ def test_the_result_is_labelled(result):
 def test_the_stored_config_repeats_the_sweep(arguments):
     first = bcd_jax.sweep("cm", runs=3, **arguments, **SMALL)
     again = bcd_jax.sweep(**json.loads(first.attrs["config"]), progress=False)
-    xr.testing.assert_identical(first, again)
+    assert_same_runs(first, again, identical=True)
     assert ("lam" in first.dims) != ("observational" in arguments)
 
 
@@ -57,7 +58,7 @@ def test_results_do_not_depend_on_chunking(result, chunk_size, workers):
 
 def test_a_run_is_the_same_in_any_grid_and_on_any_number_of_cores(result):
     part = bcd_jax.sweep("cm", epsilon=0.5, lam=[1, 0.4], runs=3, workers=1, **SMALL)
-    xr.testing.assert_equal(part, result.sel(epsilon=[0.5], lam=[1, 0.4], run=[0, 1, 2]))
+    assert_same_runs(part, result.sel(epsilon=[0.5], lam=[1, 0.4], run=[0, 1, 2]))
 
 
 def test_another_seed_gives_other_runs(result):
@@ -113,7 +114,7 @@ def test_a_failure_stops_the_other_workers():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        execute(tally, choose_layout(tally.plan), interrupt, saved.extend)
+        execute(tally, choose_layout(tally.plan, chunk_size=32), interrupt, saved.extend)
     assert 0 < sum(len(runs.places) for runs in saved) < 10**6
 
 

@@ -12,6 +12,7 @@ from bcd_jax.audits.design import AuditPlan, Design, Point, is_swapped
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.layout import choose_layout
+from bcd_jax.sweeps.program import within_memory
 from bcd_jax.sweeps.runs import Tally
 
 
@@ -61,16 +62,17 @@ def _train(
     layout, tally = choose_layout(plan), Tally(plan)
     points = [Point(*point) for point in zip(plan.epsilon, plan.lam or (), strict=True)]
     own = isinstance(plan.learner, methods.OnAuditData)
-    title = f"Auditing {name}: {plan.total_runs:,} runs on {layout}"
-    with show_progress(title, tally.work_left, progress) as advance:
-        try:
+    try:
+        layout = within_memory(plan, layout) if own else layout
+        title = f"Auditing {name}: {plan.total_runs:,} runs on {layout}"
+        with show_progress(title, tally.work_left, progress) as advance:
             execute(tally, layout, advance, require_finite=not own)
-        except Exception as error:
-            if not own:
-                raise
-            # Tracing fails alike for every run, so the first one repeats it.
-            message = f"the method raised {methods.describe(error)} {where(points[0], 0)}"
-            raise InputError(message) from error
+    except Exception as error:
+        if not own:
+            raise
+        # Tracing fails alike for every run, so the first one repeats it.
+        message = f"the method raised {methods.describe(error)} {where(points[0], 0)}"
+        raise InputError(message) from error
     answers = tally.outcome()["answer"][:, 0]
     for place, run in np.argwhere(~((answers >= 0) & (answers <= 1)))[:1].tolist():
         raise methods.not_a_probability(answers[place, run], where(points[place], run))

@@ -7,6 +7,8 @@ each of the others for its finished runs twice a second. It alone reads and writ
 import collections
 import contextlib
 import itertools
+import math
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -18,7 +20,7 @@ from bcd_jax.sweeps.runs import pack, unpack
 
 # Under the 50 to 100 seconds after which JAX aborts the survivors, with nothing saved or explained.
 PATIENCE_SECONDS = 40.0
-_FOREVER_SECONDS = 7 * 24 * 3600
+_WAIT_MILLISECONDS = 1000  # at a time, since Ctrl-C cannot end a wait for the coordinator
 _ERRORS = {error.__name__: error for error in (InputError, NumericalError, MemoryError)}
 _sweeps = itertools.count()
 
@@ -43,9 +45,8 @@ class Hosts:
     def receive(self, peer: int, promptly: bool = False) -> Message:
         """The peer's next message. If that is its failure, it is raised here too."""
         key = self._next_key(peer, self.index)
-        seconds = PATIENCE_SECONDS if promptly else _FOREVER_SECONDS
         with self._reaching(peer):
-            packed = _coordinator().blocking_key_value_get_bytes(key, int(1000 * seconds))
+            packed = _await(key, PATIENCE_SECONDS if promptly else math.inf)
             _coordinator().key_value_delete(key)
         message = unpack(packed)
         if "failure" in message:
@@ -71,7 +72,15 @@ class Hosts:
 @contextlib.contextmanager
 def all_hosts() -> Iterator[Hosts]:
     """A block that every process enters. If it fails in one of them, it fails in all."""
-    hosts = Hosts(jax.process_index(), jax.process_count())
+    # Not `jax.process_index()`, which on a TPU follows the wiring of the chips. The process that
+    # writes the files has to hold the coordinator, or it could not outlive the others.
+    state = _distributed()
+    if state.client is None and jax.process_count() > 1:
+        raise InputError(
+            f"this is one of {jax.process_count()} processes, which cannot reach each other: give "
+            "`distributed`, or in Python call jax.distributed.initialize() first"
+        )
+    hosts = Hosts(state.process_id, state.num_processes) if state.client is not None else Hosts()
     try:
         yield hosts
     except BaseException as error:
@@ -82,9 +91,23 @@ def all_hosts() -> Iterator[Hosts]:
         hosts.send({"finished": True})
 
 
+def _await(key: str, seconds: float) -> bytes:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return _coordinator().blocking_key_value_get_bytes(key, _WAIT_MILLISECONDS)
+        except jax.errors.JaxRuntimeError as error:
+            if "DEADLINE_EXCEEDED" not in str(error) or time.monotonic() >= deadline:
+                raise
+
+
 def _coordinator() -> Any:
-    # JAX has no public name for its key-value store. Its collectives would need every process to
-    # stop training at once, and cannot time out.
+    return _distributed().client
+
+
+def _distributed() -> Any:
+    # JAX has no public name for its key-value store, or for a process's number there. Its
+    # collectives would need every process to stop training at once, and cannot time out.
     from jax._src.distributed import global_state
 
-    return global_state.client
+    return global_state

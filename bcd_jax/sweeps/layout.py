@@ -6,11 +6,15 @@ from typing import Any
 import jax
 
 from bcd_jax._base import checks
-from bcd_jax._base.machine import available_bytes, cores_available, require_memory
+from bcd_jax._base.machine import available_bytes, cores_that_fit, obey_thread_limit, require_memory
 from bcd_jax._base.wording import counted
 from bcd_jax.sweeps.plan import Plan
 
 _CPU_CHUNK_BYTES = 256 * 2**20  # at most, unless a single run needs more
+# An accelerator takes a run's steps one after another, so a few runs last as long as many. 1024
+# runs of 128 rows already give each kernel over 100,000 rows. Dearer runs come in smaller chunks,
+# of about a minute's work for one core, so that a chunk's time stays bounded.
+_FEWEST_RUNS, _MOST_RUNS, _CHUNK_NANOSECONDS = 128, 1024, 60 * 10**9
 # The rest is for what `working_bytes` cannot know, such as a TPU's padding.
 _ACCELERATOR_SHARE = 0.5
 _UNREPORTED_MEMORY = 4 * 2**30
@@ -42,7 +46,11 @@ class Layout:
 def choose_layout(
     plan: Plan, chunk_size: int | None = None, workers: int | None = None, processes: int = 1
 ) -> Layout:
-    """Use every local device, and every core of a CPU. Refuse what would not fit in memory."""
+    """Use every local device, and as many cores of a CPU as have memory. Refuse what cannot fit.
+
+    The chunk size does not follow the grid, so an extended sweep runs the program of a fresh one.
+    """
+    obey_thread_limit()
     devices = tuple(jax.local_devices())
     on_cpu = devices[0].platform == "cpu"
     run_bytes, kept = (
@@ -62,10 +70,9 @@ def choose_layout(
     elif on_cpu:
         chunk_size = max(min(plan.learner.cpu_chunk, _CPU_CHUNK_BYTES // run_bytes, fit), 1)
     else:
-        share = -(-plan.total_runs // (len(devices) * processes))
-        chunk_size = _equal_parts(share, max(int(_ACCELERATOR_SHARE * fit), 1))
+        chunk_size = _accelerator_chunk(plan.learner.cost(), fit)
     if workers is None:
-        workers = max(min(cores_available() // len(devices), fit // chunk_size), 1) if on_cpu else 1
+        workers = _cpu_workers(chunk_size * run_bytes, len(devices), room) if on_cpu else 1
     workers = checks.whole("workers", workers, most=4096)
     at_once, advice = chunk_size * workers, "lower `chunk_size` or `workers`"
     require_memory(at_once * run_bytes, f"{at_once:,} runs at a time need", advice, room)
@@ -77,6 +84,14 @@ def _memory(accelerator: Any) -> int:
     return (accelerator.memory_stats() or {}).get("bytes_limit", _UNREPORTED_MEMORY)
 
 
-def _equal_parts(total: int, most: int) -> int:
-    """The size of the fewest parts of at most `most`, such that the last is hardly smaller."""
-    return -(-total // -(-total // most))
+def _accelerator_chunk(cost: int, fit: int) -> int:
+    """A power of two, so that cards and options that differ a little get the same chunks."""
+    in_time = min(max(_CHUNK_NANOSECONDS // max(cost, 1), _FEWEST_RUNS), _MOST_RUNS)
+    in_memory = max(int(_ACCELERATOR_SHARE * fit), 1)
+    return 1 << (min(in_time, in_memory).bit_length() - 1)
+
+
+def _cpu_workers(chunk_bytes: int, devices: int, room: int) -> int:
+    """Each worker keeps a core busy for each device."""
+    cores = cores_that_fit(lambda cores: cores * chunk_bytes, room * devices)
+    return max(cores // devices, 1)

@@ -1,5 +1,6 @@
 """The compiled program that trains one chunk of runs, on all of this process's devices."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from jax.sharding import AxisType, Mesh, PartitionSpec
 from jax.typing import ArrayLike
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
+from bcd_jax._base.machine import cores_that_fit
 from bcd_jax.biases.measures import entropy_asymmetry
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.simulate import Scenario
@@ -31,14 +33,30 @@ def chunk_program(plan: Plan, layout: Layout) -> Callable[[np.ndarray], Runs]:
     Only shapes and a learner's static options lead to a new compilation.
     """
     arguments = chunk_arguments(plan, layout.width)
-    function = chunk_function(layout.devices)
-    compiled = cached_program(function, SMALL_KERNELS, *arguments(np.arange(1)))
+    compiled = _compiled(plan, layout)
 
     def train(places: np.ndarray) -> Runs:
         outcome = jax.device_get(compiled(*arguments(places)))
         return Runs(places, {name: x[: len(places)] for name, x in outcome.items()})
 
     return train
+
+
+def within_memory(plan: Plan, layout: Layout) -> Layout:
+    """With as many of its workers as fit, by the compiler's count of a chunk's memory.
+
+    This is for a user's learner, whose `working_bytes` can know only the data.
+    """
+    if layout.workers == 1 or not (counted := _compiled(plan, layout).memory_analysis()):
+        return layout
+    a_worker = counted.temp_size_in_bytes * len(layout.devices)
+    fit = cores_that_fit(lambda workers: workers * a_worker)
+    return dataclasses.replace(layout, workers=min(layout.workers, fit))
+
+
+def _compiled(plan: Plan, layout: Layout) -> jax.stages.Compiled:
+    arguments = chunk_arguments(plan, layout.width)(np.arange(1))
+    return cached_program(chunk_function(layout.devices), SMALL_KERNELS, *arguments)
 
 
 def chunk_arguments(plan: Plan, width: int) -> Callable[[np.ndarray], tuple[Any, ...]]:

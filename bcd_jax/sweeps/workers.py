@@ -1,14 +1,16 @@
 """The threads that train this process's share of the runs."""
 
 import collections
+import contextlib
 import threading
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, wait
 from typing import Any, Self
 
 import jax
 import numpy as np
 
 from bcd_jax._base.errors import NumericalError
+from bcd_jax._base.machine import threads
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.program import chunk_program
@@ -32,13 +34,15 @@ class Workers:
 
     def __enter__(self) -> Self:
         count = self._layout.workers if len(self._places) else 0
-        self._pool = ThreadPoolExecutor(self._layout.workers)
-        self._jobs = [self._pool.submit(self._work) for _ in range(count)]
+        with contextlib.ExitStack() as stack:
+            pool = stack.enter_context(threads(self._layout.workers))
+            stack.callback(self._stop.set)
+            self._jobs = [pool.submit(self._work) for _ in range(count)]
+            self._ending = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._stop.set()
-        self._pool.shutdown()
+    def __exit__(self, *failure: Any) -> None:
+        self._ending.__exit__(*failure)
 
     def collect(self, seconds: float) -> list[Runs]:
         """The chunks that have finished, after this long or as soon as all have."""
