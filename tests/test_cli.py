@@ -83,6 +83,8 @@ def no_work(monkeypatch, tmp_path):
         ("audit cm --rows 2000000000", "--rows"),
         ("audit cm --hidden 8", "--hidden"),
         (f"audit cm --out {__file__}/below", "--out"),
+        ("reproduce --threads 0", "--threads"),
+        ("score a b --threads many", "--threads"),
         ("reproduce --figures 2", "--figures"),
         ("reproduce --runs 0", "--runs"),
         ("reproduce --runs 2000000000", "--runs"),
@@ -149,7 +151,7 @@ def test_a_port_in_use_is_named(capsys):
 
 @pytest.mark.usefixtures("no_work")
 def test_distributed_leaves_it_to_jax_to_find_the_cluster(monkeypatch, capsys):
-    def no_cluster():
+    def no_cluster(**settings):
         raise ValueError("coordinator_address should be defined.")
 
     monkeypatch.setattr(jax.distributed, "initialize", no_cluster)

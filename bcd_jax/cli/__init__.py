@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Sequence
 from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._version import __version__
 from bcd_jax.cli.parser import Parser, flag
-from bcd_jax.cli.signals import Terminated, handling, terminate
+from bcd_jax.cli.signals import Stopping, Terminated, leave_at_once
 
 # Each is a module beside this one, with `add_flags` and `run`, imported only when it is chosen.
 _COMMANDS = {
@@ -28,31 +28,46 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run `bcd`. Returns 0, 2 for bad input, 1 for a failure, or 128 plus a signal's number."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    """Run `bcd`. Returns 0, 2 for bad input, 1 for a failure, or 128 plus a signal's number.
+
+    After a real signal it does not return, but ends the process with that code.
+    """
     for stream in (sys.stdout, sys.stderr):
         # A console without Greek letters should not end the command.
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     # Imports and tracing make millions of lasting objects, which the default keeps going through.
     gc.set_threshold(100_000)
+    stopping = Stopping()
+    code = _run(list(sys.argv[1:] if arguments is None else arguments), stopping)
+    if stopping.received:
+        leave_at_once(code)
+    return code
+
+
+def _run(arguments: list[str], stopping: Stopping) -> int:
     parser = Parser(prog="bcd", description="Causal discovery that people can check.")
     parser.add_argument("--version", action="version", version=f"bcd {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    flags: Collection[str] = ()
+    parsers = {
+        name: commands.add_parser(name, help=about, description=about)
+        for name, about in _COMMANDS.items()
+    }
+    flags: Collection[str] = ["--threads"]
     try:
-        for name, about in _COMMANDS.items():
-            command = commands.add_parser(name, help=about, description=about)
-            if arguments[:1] == [name]:
+        with stopping:
+            if arguments and (name := arguments[0]) in parsers:
+                importlib.import_module(f"{__name__}.threads").limit_threads(name, arguments[1:])
                 module = importlib.import_module(f"{__name__}.{name}")
-                module.add_flags(command)
-                command.set_defaults(run=module.run)
-                flags = command.flags
-        given = vars(parser.parse_args(arguments or ["--help"]))
-        if arguments[0] not in ("score", "suggest"):  # which are quicker without JAX
-            importlib.import_module(f"{__name__}.cache").use_compilation_cache()
-        with _plain_warnings(flags), handling(signal.SIGTERM, terminate):
-            given.pop("run")(**given)
+                module.add_flags(parsers[name])
+                parsers[name].set_defaults(run=module.run)
+                flags = parsers[name].flags
+            given = vars(parser.parse_args(arguments or ["--help"]))
+            given.pop("threads", None)  # which has taken effect
+            if arguments[0] not in ("score", "suggest"):  # which are quicker without JAX
+                importlib.import_module(f"{__name__}.cache").use_compilation_cache()
+            with _plain_warnings(flags):
+                given.pop("run")(**given)
         sys.stdout.flush()
     except InputError as error:
         return _fail(error, "", flags, 2)
@@ -71,7 +86,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fail(error: BaseException, otherwise: str, flags: Collection[str], code: int) -> int:
     message = ". ".join([str(error) or otherwise, *getattr(error, "__notes__", ())])
     _say("error", message, flags)
-    if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+    # Ctrl-C may have come while JAX was being imported.
+    distributed = getattr(sys.modules.get("jax"), "distributed", None)
+    if distributed and distributed.is_initialized():
         importlib.import_module(f"{__name__}.cluster").leave_cluster(code)
     return code
 

@@ -4,7 +4,6 @@ import ipaddress
 import os
 import signal
 import socket
-import sys
 import time
 from typing import Any, NoReturn
 
@@ -13,8 +12,9 @@ import jax
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.progress import announce
+from bcd_jax.cli.gpus import local_device_ids
 from bcd_jax.cli.parser import Parser
-from bcd_jax.cli.signals import handling
+from bcd_jax.cli.signals import handling, leave_at_once
 
 _BY_HAND = "`coordinator`, `processes` and `process_id`"
 
@@ -35,7 +35,7 @@ def join_cluster(arguments: dict[str, Any]) -> None:
         raise InputError(f"give either `distributed` or all of {_BY_HAND}")
     if not detect and None in by_hand:
         return
-    settings = {} if detect else _settings(*by_hand)
+    settings = {"local_device_ids": local_device_ids(os.environ)} if detect else _settings(*by_hand)
     # No program spans processes, so Gloo would open its ports for nothing. The preemption service
     # would swallow the SIGTERM on which we save and stop.
     jax.config.update("jax_cpu_collectives_implementation", None)
@@ -56,11 +56,9 @@ def join_cluster(arguments: dict[str, Any]) -> None:
 
 def leave_cluster(code: int) -> NoReturn:
     """End a failed process at once. At a normal exit, JAX would wait for peers that are gone."""
-    sys.stdout.flush()
-    sys.stderr.flush()
     # The others read why we stopped from the coordinator, which is a thread of process 0.
     time.sleep(2)
-    os._exit(code)
+    leave_at_once(code)
 
 
 def _settings(address: str, processes: int, index: int) -> dict[str, Any]:

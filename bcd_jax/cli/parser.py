@@ -27,12 +27,17 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
+    def add_threads_flag(self) -> None:
+        about = "use at most this many CPU cores (default: all, or the variable BCD_THREADS)"
+        self.add_argument("--threads", type=int, metavar="N", help=about)
+
     def add_common_flags(self, out: str) -> None:
         add = self.add_output_flags(out).add_argument
         add("--quiet", dest="progress", action="store_false", help="show no progress")
 
     def add_output_flags(self, out: str, default: bool = True) -> Any:
         """Unless `default`, `out` only describes a folder that the command names for itself."""
+        self.add_threads_flag()
         group = self.add_argument_group("seed and output")
         add = group.add_argument
         add(

@@ -18,6 +18,7 @@ def add_flags(parser: Parser) -> None:
     add("--seed", type=int, metavar="N", help="has no effect, as no metric is random")
     add("--out", metavar="DIR", help="also write score.json to this folder")
     add("--overwrite", action="store_true", help="replace an earlier score.json there")
+    parser.add_threads_flag()
 
 
 def run(truth: str, variance: str | None, **arguments: Any) -> None:
