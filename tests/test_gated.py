@@ -9,18 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 from helpers import SMALL, assert_mean, key, keys, seeds, sem
 from hypothesis import given, strategies
 
 import bcd_jax
 from bcd_jax import simulate
 from bcd_jax.learners import CM, MM
-from bcd_jax.learners.gated import kernel
-from bcd_jax.learners.gated.objective import Batch, Model, loss
+from bcd_jax.learners.gated import arithmetic, kernel, one_pass
+from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
+from bcd_jax.simulate.randomness import SMALLEST
 from bcd_jax.training import Gradient, run_phase
 from benchmarks.baselines import gated_jax
 
-fast = jax.jit(kernel.gradient, static_argnums=3)
+by_arrays = jax.jit(kernel.gradient, static_argnums=3)
+in_one_pass = one_pass.gradient
 autodiff = jax.jit(jax.grad(loss), static_argnums=3)
 
 
@@ -35,20 +38,23 @@ def random_step(seed, categories, inputs, rows, scale=1.0):
 
 
 @pytest.mark.parametrize(
-    ("categories", "inputs", "rows", "gate"),
+    ("fast", "categories", "inputs", "rows", "gate"),
     [
-        *((5, inputs, 128, gate) for inputs in (1, 5) for gate in ("soft", "hard", "softmax")),
-        (2, 2, 1, "soft"),
-        (3, 3, 37, "soft"),
-        (7, 1, 1001, "soft"),
-        (16, 16, 48, "soft"),
-        (17, 17, 100, "hard"),
-        (50, 50, 128, "soft"),
-        (50, 1, 128, "soft"),
+        *((in_one_pass, 5, inputs, 128, gate) for inputs in (1, 5) for gate in GATES),
+        (in_one_pass, 2, 2, 1, "soft"),
+        (in_one_pass, 3, 3, 37, "soft"),
+        (in_one_pass, 7, 1, 1001, "soft"),
+        (by_arrays, 9, 9, 1, "softmax"),
+        (by_arrays, 16, 16, 37, "soft"),
+        (by_arrays, 17, 17, 100, "hard"),
+        (by_arrays, 50, 50, 128, "soft"),
+        (by_arrays, 65, 1, 1001, "soft"),
     ],
 )
 @given(seeds, strategies.floats(0.05, 10), strategies.sampled_from([0.1, 1, 10, 300]))
-def test_fast_gradient_equals_autodiff(categories, inputs, rows, gate, seed, temperature, scale):
+def test_fast_gradient_equals_autodiff(
+    fast, categories, inputs, rows, gate, seed, temperature, scale
+):
     step = (*random_step(seed, categories, inputs, rows, scale), temperature, gate)
     found, expected = fast(*step), autodiff(*step)
     np.testing.assert_allclose(found.weights, expected.weights, atol=1e-5)
@@ -56,8 +62,9 @@ def test_fast_gradient_equals_autodiff(categories, inputs, rows, gate, seed, tem
     np.testing.assert_allclose(found.gate_logits, expected.gate_logits, 1e-4, tolerance)
 
 
+@pytest.mark.parametrize("fast", [in_one_pass, by_arrays])
 @pytest.mark.parametrize("margin", [-60.0, 60.0])
-def test_a_saturated_gate_keeps_its_tiny_gradient(margin):
+def test_a_saturated_gate_keeps_its_tiny_gradient(fast, margin):
     """Adam would blow rounding up to full steps."""
     model, batch = random_step(0, 5, 5, 128)
     model = model._replace(gate_logits=np.float32([margin, 0]))
@@ -69,11 +76,25 @@ def test_a_saturated_gate_keeps_its_tiny_gradient(margin):
 
 def test_exp2_is_accurate_and_keeps_nan():
     x = np.linspace(-125, 120, 1_000_001, dtype=np.float32)
-    exp2 = jax.jit(kernel.exp2)
+    exp2 = arithmetic.exp2
     np.testing.assert_allclose(exp2(x), np.exp2(np.float64(x)), rtol=3e-7)
     zero, far, missing = exp2(jnp.array([0, -np.inf, np.nan]))
     assert (zero, far) == (1, 2.0**-125)
     assert np.isnan(missing)
+
+
+def test_logit_is_accurate_for_every_uniform_number():
+    chances = np.maximum(np.arange(2**23, dtype=np.float32) / 2**23, SMALLEST)
+    expected = scipy.special.logit(np.float64(chances))
+    np.testing.assert_allclose(jax.jit(arithmetic.logit)(chances), expected, 2e-7, 1e-7)
+
+
+def test_cells_are_split_exactly_for_every_size_of_one_pass():
+    for categories in range(2, one_pass.MOST_WEIGHTS + 1):
+        cells = np.arange(categories**2, dtype=np.int32)
+        np.testing.assert_array_equal(
+            one_pass._values(cells, categories), divmod(cells, categories)
+        )
 
 
 @pytest.mark.parametrize("learner", [MM(), CM()], ids=lambda learner: learner.name)

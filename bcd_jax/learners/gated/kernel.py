@@ -5,9 +5,8 @@ gate, and r = softmax(c w) − onehot(output). Then ∂L/∂w = c r and ∂L/∂
 
 Arrays are [direction, category, row], so that every loop runs along the rows. The barriers mark the
 arrays worth keeping: without them XLA recomputes exponentials in each kernel that reads them.
+Models with few weights take `one_pass.py` instead.
 """
-
-import math
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +14,10 @@ from jax import Array
 from jax.lax import optimization_barrier as keep
 from jax.typing import ArrayLike
 
+from bcd_jax.learners.gated.arithmetic import LOG2_E, exp2
 from bcd_jax.learners.gated.objective import Batch, Model, gate_margin
 
 _LANES = 16  # float32 numbers in a 512-bit register
-_LOG2_E = math.log2(math.e)
-# 2^x on [−½, ½], highest power first: least relative error among those that give 2⁰ = 1 exactly.
-_EXP2_POLYNOMIAL = (0.00132647271, 0.00967151264, 0.0555073374, 0.240222421, 0.693146978, 1.0)
 # Up to this many inputs, a chain of selects beats a gather and a matrix product.
 _MOST_INPUTS_TO_UNROLL = 16
 
@@ -33,7 +30,7 @@ def gradient(model: Model, batch: Batch, temperature: ArrayLike, gate: str) -> M
 
     margin = gate_margin(model, batch, temperature, gate)
     # Both shares come from the odds, since 1 − c1 would round to 0 long before c2 does.
-    odds = keep(exp2(jnp.minimum(-margin * _LOG2_E, 120)))
+    odds = keep(exp2(jnp.minimum(-margin * LOG2_E, 120)))
     soft = keep(jnp.where(forward, 1, odds) / (1 + odds))
     shares = (forward == (margin >= 0)).astype(soft.dtype) if gate == "hard" else soft
 
@@ -42,14 +39,14 @@ def gradient(model: Model, batch: Batch, temperature: ArrayLike, gate: str) -> M
     given, predicted = keep((jnp.where(forward, x1, x2), jnp.where(forward, x2, x1)))
 
     # Moving a column's largest entry to 0 changes neither the softmax nor r · w.
-    columns = _pick(keep((model.weights - model.weights.max(axis=0)) * _LOG2_E), given)
+    columns = _pick(keep((model.weights - model.weights.max(axis=0)) * LOG2_E), given)
     powers = keep(exp2(shares[:, None] * columns))
     normaliser = keep(1 / _sum_categories(powers))
     residuals = powers * normaliser[:, None] - _one_hot(predicted, categories)
     if inputs > 1:
         residuals = keep(residuals)
 
-    by_share = _sum_categories(residuals * columns) / _LOG2_E
+    by_share = _sum_categories(residuals * columns) / LOG2_E
     by_margin = _sum_rows(keep((by_share[0] - by_share[1]) * soft[0] * soft[1]))
     if gate != "softmax":
         by_margin /= temperature
@@ -57,19 +54,6 @@ def gradient(model: Model, batch: Batch, temperature: ArrayLike, gate: str) -> M
         gate_logits=jnp.array([1, -1], jnp.float32) * by_margin / rows,
         weights=_sum_by_input(residuals, shares, given, inputs) / rows,
     )
-
-
-def exp2(x: Array) -> Array:
-    """2^x for float32 x up to 127, and 2^-125 for x below −125.
-
-    It is right to 3 parts in 10⁷, in half the instructions of XLA's `exp`.
-    """
-    x = jnp.maximum(x, -125)
-    whole = jax.lax.round(x, jax.lax.RoundingMethod.TO_NEAREST_EVEN)
-    power = jnp.full_like(x, _EXP2_POLYNOMIAL[0])
-    for coefficient in _EXP2_POLYNOMIAL[1:]:
-        power = power * (x - whole) + coefficient
-    return (power.view(jnp.int32) + (whole.astype(jnp.int32) << 23)).view(jnp.float32)
 
 
 def _one_hot(values: Array, size: int) -> Array:

@@ -10,7 +10,7 @@ from jax import Array
 
 from bcd_jax._base import checks
 from bcd_jax.learners.base import PairLearner, Run, option
-from bcd_jax.learners.gated import kernel
+from bcd_jax.learners.gated import arithmetic, kernel, one_pass
 from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
 from bcd_jax.simulate import Environment, Scenario, first_environment, next_environment
 from bcd_jax.simulate.randomness import open_uniform
@@ -83,17 +83,17 @@ class _Gated(PairLearner, kw_only=True):
 
     def _draw(self, key: Array, params: Params, environment: Environment, steps: int) -> Batch:
         shape = (steps, self.batch_size)
-        uniform = open_uniform(key, shape)
         # The difference of two Gumbels is logistic.
-        noise = jnp.log(uniform / (1 - uniform))
+        noise = arithmetic.logit(open_uniform(key, shape))
         return Batch(sample_cells(environment.rows_key, environment.pair.log_joint(), shape), noise)
 
     def _gradient(self, params: Params, environment: Environment, batch: Batch) -> Gradient:
+        few = params["model"].weights.size <= one_pass.MOST_WEIGHTS
         slope = jax.lax.platform_dependent(
             params["model"],
             batch,
             jnp.asarray(self.temperature, jnp.float32),
-            cpu=functools.partial(kernel.gradient, gate=self.gate),
+            cpu=functools.partial((one_pass if few else kernel).gradient, gate=self.gate),
             default=jax.grad(functools.partial(loss, gate=self.gate)),
         )
         return Gradient(slope)
