@@ -90,6 +90,19 @@ def test_the_flag_goes_before_the_variable(large_machine, environment):
     assert machine.cores_available() == 4
 
 
+def test_pools_keep_to_the_cap_together(environment):
+    environment["BCD_THREADS"], running = "2", []
+
+    def job():
+        running.append(1)
+        time.sleep(0.01)
+        return running.pop() + len(running)
+
+    with machine.threads(2) as first, machine.threads(2) as second:
+        jobs = [pool.submit(machine.on_a_core, job) for pool in (first, second) * 4]
+        assert max(one.result() for one in jobs) <= 2
+
+
 def test_a_cap_that_comes_after_jax_has_started_gets_a_warning():
     jax.devices()
     with pytest.warns(UserWarning, match="before any other work with JAX"):

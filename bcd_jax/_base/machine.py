@@ -1,9 +1,11 @@
 """The cores and the memory that this process may use."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 import loky
 import psutil
@@ -12,8 +14,11 @@ import threadpoolctl
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.thread_limit import size_all_pools, thread_limit
 
+T = TypeVar("T")
+
 # Of the free memory. The rest is for what no estimate counts, such as compiled programs.
 _SHARE_FOR_THREADS = 0.8
+_TURNS: dict[int, threading.Semaphore] = {}  # by the cap, which a notebook may change
 
 
 def available_bytes() -> int:
@@ -65,6 +70,17 @@ def obey_thread_limit() -> None:
     """If the user has set a cap, hold XLA and BLAS to it. Call before the first use of JAX."""
     if thread_limit():
         size_all_pools(cores_available())
+
+
+def on_a_core(job: Callable[..., T], *arguments: Any) -> T:
+    """Do a job once the user's cap has a core for it, so that several pools keep to it together.
+
+    The job must not wait for another such job.
+    """
+    if not (limit := thread_limit()):
+        return job(*arguments)
+    with _TURNS.setdefault(limit, threading.Semaphore(limit)):
+        return job(*arguments)
 
 
 def cores_that_fit(needed: Callable[[int], float], free: int | None = None) -> int:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from bcd_jax._base.errors import NumericalError
-from bcd_jax._base.machine import threads
+from bcd_jax._base.machine import on_a_core, threads
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.program import chunk_program
@@ -56,14 +56,14 @@ class Workers:
 
     def _work(self) -> None:
         with self._lock:
-            train = chunk_program(self._plan, self._layout)
+            train = on_a_core(chunk_program, self._plan, self._layout)
         while not self._stop.is_set():
             with self._lock:
                 start = next(self._starts, None)
             if start is None:
                 return
             try:
-                runs = train(self._places[start : start + self._layout.width])
+                runs = on_a_core(train, self._places[start : start + self._layout.width])
             except jax.errors.JaxRuntimeError as error:
                 if "RESOURCE_EXHAUSTED" not in str(error):
                     raise
