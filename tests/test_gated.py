@@ -57,7 +57,9 @@ def test_fast_gradient_equals_autodiff(
 ):
     step = (*random_step(seed, categories, inputs, rows, scale), temperature, gate)
     found, expected = fast(*step), autodiff(*step)
-    np.testing.assert_allclose(found.weights, expected.weights, atol=1e-5)
+    # A GPU rounds otherwise, and on an H200 the two differed by up to 1.7e-5.
+    allowed = 1e-5 if jax.default_backend() == "cpu" else 5e-5
+    np.testing.assert_allclose(found.weights, expected.weights, atol=allowed)
     tolerance = 2e-6 * max(scale, 1) / min(temperature, 1)
     np.testing.assert_allclose(found.gate_logits, expected.gate_logits, 1e-4, tolerance)
 
