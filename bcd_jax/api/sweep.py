@@ -49,10 +49,12 @@ def sweep(
     """Train a learner `runs` times at each point of a grid of ε × λ.
 
     Run i has the same key at every point and for every learner, so differences between them are
-    paired, and adding points or runs leaves the others as they were.
+    paired, and adding points or runs leaves the others as they were: bit for bit on a CPU, and up
+    to rounding on an accelerator.
 
     All local devices are used. After `jax.distributed.initialize`, call this in every process:
-    they share the runs, and process 0 alone uses `out` and gets the result.
+    they share the runs, and process 0, which holds the coordinator, alone uses `out` and gets the
+    result.
 
     Args:
         learner: `"mm"`, `"cm"`, `"meta-transfer"`, `"enco"`, or an instance of one.

@@ -40,9 +40,8 @@ class Parser(argparse.ArgumentParser):
         self.add_threads_flag()
         group = self.add_argument_group("seed and output")
         add = group.add_argument
-        add(
-            "--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)"
-        )
+        about = "the same seed gives the same result, up to rounding on a GPU or TPU (default: 0)"
+        add("--seed", type=int, metavar="N", help=about)
         about = f"folder for the result (default: {out})"
         add("--out", default=out if default else argparse.SUPPRESS, metavar="DIR", help=about)
         add("--overwrite", action="store_true", help="replace an earlier result in that folder")
