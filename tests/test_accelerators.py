@@ -1,5 +1,7 @@
 """Discovery's programs, as a GPU or a TPU would get them. They are exported, but not compiled."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from bcd_jax.learners import GraphENCO
 from bcd_jax.learners.enco import masks, rows
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.variational import learner, rounds
-from bcd_jax.mechanisms import basis, regression, terms
+from bcd_jax.mechanisms import batches, passes, terms
 from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.continuous import SinhArcsinh
 from bcd_jax.mechanisms.nominal import Softmax
@@ -43,15 +45,24 @@ def test_the_check_refuses_rounded_products_and_callbacks_on_the_accelerators_pa
     ids=["continuous", "ordinal", "nominal"],
 )
 def test_families_are_fitted_side_by_side(column, kind, monkeypatch):
-    monkeypatch.delattr(regression, "fit_in_turn")
+    monkeypatch.delattr(batches, "fit_in_turn")
     (model,) = column_models(Table.of((Column("a"),), column[:, None]))
-    child = model.effect.likelihood(np.float64(column))
+    prepared = batches.Prepared.of([model], np.float64(column)[:, None], ThreadPoolExecutor(1))
+    (child,), weights = prepared.likelihoods, np.ones(passes.room_for(60), np.float32)
     assert isinstance(child, kind)
     parents = [terms.Parent(2, model.cause.shape)]
-    one = child, np.float32(USED[0]), terms.family_terms(parents, parents, model.effect.classes)
+    one = child, weights, terms.family_terms(parents, parents, model.effect.classes)
     batch = jax.tree.map(lambda x: np.stack([x, x]), one)
-    functions = basis.stacked([model.cause.at(np.float64(column))], len(column))
-    assert_portable(regression.fit_batch, functions, 0, 2, batch)
+    assert_portable(batches.fit_batch, prepared.on_device, 1, 0, 2, batch)
+
+
+@pytest.mark.parametrize(("rows", "least"), [(1000, 128), (1_000_000, 4)])
+def test_an_accelerator_gets_large_batches_that_fit_its_memory(rows, least, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    prepared = batches.Prepared(rows, None, None, [])
+    assert prepared.batch_size(terms.USUAL_TERMS) >= least
+    most = terms.MOST_TERMS
+    assert 4 * prepared.batch_size(most) * most * (most + passes.block_rows()) < 1e9
 
 
 def test_the_exact_sum_over_orders():
@@ -59,8 +70,9 @@ def test_the_exact_sum_over_orders():
 
 
 def test_the_chains_over_orders():
-    sets = chains.ParentSets(np.zeros((1, 3, 4), np.uint32), np.zeros((3, 4), np.float32))
-    assert_portable(chains.run_ladders, np.zeros(8, np.uint32), sets, np.zeros((8, 6, 3), np.int32))
+    places = np.zeros((8, 6, 3), np.int32)
+    sets = chains.shortlist([chains.LocalScores([], ~USED[:1, :3], np.zeros(1))] * 3, places)
+    assert_portable(chains.run_ladders, SEED, sets, places)
 
 
 def test_the_variational_learner():

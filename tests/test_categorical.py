@@ -97,7 +97,7 @@ def test_ten_parents_of_a_hundred_levels_need_memory_only_for_the_rows():
     evidence = counted(values, np.full(50_000, -1), 1)
     family = Family(11, 2**10 - 1)
     tracemalloc.start()
-    found, _ = evidence.log_evidence([family]), evidence.promising([family])
+    found, _ = evidence.log_evidence([family]), evidence.forecasts([family])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found == pytest.approx(-50_000 * np.log(100))
@@ -165,7 +165,7 @@ def test_chains_keep_a_weak_set_of_parents_that_the_present_order_needs():
     gains = 100.0 * needs[:, 2:].sum(axis=1) + 50 * needs[:, 1]
     scores = [LocalScores([], needs, gains)] + [LocalScores([], needs[:1], gains[:1])] * 9
     places = np.broadcast_to([1, 0, *range(2, 10)], (8, 6, 10))
-    assert as_mask(needs[1]) in shortlist(scores, places).needs[0, 0]
+    assert as_mask(needs[1]) in shortlist(scores, places).needs[..., 0, 0]
 
 
 # Each table that ENCO trains on has 5000 rows for its networks, 5000 for its graph and two

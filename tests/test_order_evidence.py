@@ -10,7 +10,7 @@ import threadpoolctl
 from hypothesis import given, strategies
 from scipy import special, stats
 
-from bcd_jax.mechanisms import basis, laplace, regression, terms
+from bcd_jax.mechanisms import basis, batches, laplace, passes, regression, terms
 from bcd_jax.mechanisms.continuous import SinhArcsinh
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.marginal import Marginal, quantile_ranks, standardise
@@ -86,7 +86,7 @@ def test_laplace_agrees_with_importance_sampling():
 
     @jax.jit
     def evidence(table, child, free):
-        found = laplace.fit_family(table, 0, child, used, free)
+        found = laplace.fit_family(passes.Problem(table[None], 1, 0, child, used, free))
         # Normal noise gains nothing from sharp ends, so only the lumpy form is taken out.
         return found.log_evidence - child.lumpy_shape(found.residuals, used).log_bayes_factor
 
@@ -113,8 +113,9 @@ def test_laplace_agrees_with_importance_sampling_for_three_levels():
     cause, effect = basis.Curves.of(Marginal.of(x)), NominalEffect.of(Marginal.of(y))
     free = terms.family_terms([terms.Parent(2, cause.shape)], [], classes=3, curved=False)
     free, line = free._replace(group=0 * free.group), cause.at(x)[basis.LINE]
-    arguments = basis.stacked([cause.at(x)], 200), 0, effect.likelihood(y), np.ones(200), free
-    found = jax.device_get(jax.jit(laplace.fit_family)(*arguments))
+    blocks = basis.stacked([cause.at(x)], 200).reshape(-1, 4, 50).swapaxes(0, 1)
+    problem = passes.Problem(blocks, 4, 0, effect.likelihood(y), np.ones(200), free)
+    found = jax.device_get(jax.jit(laplace.fit_family)(problem))
 
     root, prior, z = found.root[:6, :6], free.variance[:6], random.normal(size=(5000, 6))
     draws = found.coefficients[:6] + z @ root
@@ -204,18 +205,15 @@ def test_rows_that_do_not_count_have_no_say():
 
 def test_the_accelerator_path_gives_the_same_evidence(monkeypatch, request):
     a, b, error = np.random.default_rng(6).normal(size=(3, ROWS))
-    evidence, families = (
-        evidence_of(a, b, a * b + error),
-        [Family(2, 3), Family(2, 3, 1), Family(0, 6, 4)],
-    )
-    in_turn = evidence(families)
+    families = [Family(2, 3), Family(2, 3, 1), Family(0, 6, 4)]
+    in_turn = evidence_of(a, b, a * b + error)(families)
 
-    def fit_batch(table, size, count, batch):
-        return regression.fit_at_once(table, size, batch)
+    def fit_batch(table, blocks, size, count, batch):
+        return batches.fit_at_once(table, blocks, size, batch)
 
     request.getfixturevalue("short_runs")  # only now, since other tests share the CPU's program
-    monkeypatch.setattr(regression, "fit_batch", fit_batch)
-    np.testing.assert_allclose(evidence(families), in_turn, atol=0.1)
+    monkeypatch.setattr(batches, "fit_batch", fit_batch)
+    np.testing.assert_allclose(evidence_of(a, b, a * b + error)(families), in_turn, atol=0.1)
 
 
 @given(strategies.lists(strategies.integers(-3, 30), min_size=1))

@@ -1,29 +1,29 @@
 """The sums and chains over orders, against enumeration."""
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pytest
 from helpers import seeds
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
+from scipy import special
 
 from bcd_jax import Knowledge
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.families import Family, as_flags
 from bcd_jax.orders import parent_sets
+from bcd_jax.orders.catalogue import LocalScores
 from bcd_jax.orders.chains import Chains
 from bcd_jax.orders.equivalence import even_out
 from bcd_jax.orders.exact import Exact
 from bcd_jax.orders.infer import infer
 
-POOL = ThreadPoolExecutor(2)
 
-
-def inferred(evidence, known, seed, pool, samples=1000, sweeps=200, use_chains=False):
+def inferred(evidence, known, seed, samples=1000, sweeps=200, use_chains=False):
     random = np.random.default_rng(seed)
-    orders = Chains(random, known.before, sweeps, pool) if use_chains else Exact(random)
+    orders = Chains(random, known.before, sweeps) if use_chains else Exact(random)
     return infer(evidence, known, random, orders, samples)
 
 
@@ -40,24 +40,41 @@ class Arbitrary:
         return np.array([self.table[family] for family in families])
 
 
-class Planted:
+class Foreseeing:
+    """Its forecasts are the true changes."""
+
+    def forecasts(self, families):
+        def with_each_toggled(child, mean, variance):
+            bits = [1 << index for index in range(self.variables)]
+            toggled = [Family(child, mean ^ bit, variance) for bit in bits]
+            return toggled + [Family(child, mean, variance ^ bit) for bit in bits]
+
+        return [
+            (self.of(with_each_toggled(*one)) - self.of([one])).reshape(2, -1) for one in families
+        ]
+
+    def log_evidence(self, families):
+        return self.of(families)
+
+    def abridged(self):
+        return None
+
+
+class Planted(Foreseeing):
     """An evidence that rises with each edge of a hidden DAG, and less so with its reverse."""
 
     most_parents, reversible = (8, 8), np.False_
 
     def __init__(self, variables, seed):
         random = np.random.default_rng(seed)
-        order = random.permutation(variables)
+        self.variables, order = variables, random.permutation(variables)
         dag = np.triu(random.random((variables,) * 2) < 2 / variables, 1)[np.ix_(order, order)]
         self.gains = np.where(dag, 30 + random.exponential(3, dag.shape), np.where(dag.T, 30, -2))
 
-    def log_evidence(self, families):
+    def of(self, families):
         children, means, variances = zip(*families, strict=True)
         mean, variance = (as_flags(masks, len(self.gains)) for masks in (means, variances))
         return np.sum(mean * self.gains.T[list(children)] - 3 * variance, axis=1)
-
-    def promising(self, families):
-        return [np.flatnonzero(self.gains[:, family.child] > 0).tolist() for family in families]
 
 
 def enumerated(evidence, known):
@@ -88,29 +105,38 @@ KNOWLEDGE = [
 ]
 
 
-@pytest.fixture
-def without_padding(monkeypatch):
-    """A child of four variables has 8 sets of parents. Ten variables, below, test the padding."""
-    monkeypatch.setattr(parent_sets, "_MOST_SETS", 8)
-
-
-@pytest.mark.usefixtures("without_padding")
 @pytest.mark.parametrize("variables", [3, 4])
 @pytest.mark.parametrize("knowledge", KNOWLEDGE, ids=["free", "known"])
 @pytest.mark.parametrize(("use_chains", "tolerance"), [(False, 1e-4), (True, 0.03)])
-@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=3)
 @given(seeds)
 def test_sums_and_chains_match_enumeration(variables, knowledge, use_chains, tolerance, seed):
     evidence, known = Arbitrary(variables, seed), Constraints.of(knowledge, "abcd"[:variables])
-    found = inferred(evidence, known, seed, POOL, samples=5000, sweeps=800, use_chains=use_chains)
+    found = inferred(evidence, known, seed, samples=5000, sweeps=800, use_chains=use_chains)
     expected = enumerated(evidence, known)
     np.testing.assert_allclose(found.probabilities, expected, atol=tolerance)
     np.testing.assert_allclose(found.samples.mean(axis=1), expected[:2], atol=0.05)
 
 
+def test_the_sums_of_the_chains_are_the_plain_ones_over_thousands_of_nats():
+    random, variables = np.random.default_rng(0), 40
+    needs = random.random((variables, 50, variables)) < 0.05
+    logs = random.normal(size=(variables, 50)) * random.choice([1, 3000], (variables, 50))
+    scores = [LocalScores([], *own) for own in zip(needs, logs, strict=True)]
+    too_late = random.random((variables, 12, variables)) < np.linspace(0, 1, 12)[:, None]
+    words = np.packbits(np.pad(too_late, [(0, 0), (0, 0), (0, 24)]), axis=-1, bitorder="little")
+    sets = parent_sets.shortlist(scores, np.zeros((8, 6, variables), int))
+    found = jax.jit(parent_sets.log_sums)(
+        sets, np.arange(variables), np.moveaxis(words.view("<u4"), -1, 0)
+    )
+    allowed = ~(too_late[:, :, None] & needs[:, None]).any(axis=-1)
+    expected = special.logsumexp(np.where(allowed, logs[:, None], -np.inf), axis=-1)
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-4)
+
+
 def test_chains_agree_with_the_exact_sum_on_ten_variables():
     evidence, known = Planted(10, 0), Constraints.none(10)
-    exact, sampled = (inferred(evidence, known, 0, POOL, use_chains=use) for use in (False, True))
+    exact, sampled = (inferred(evidence, known, 0, use_chains=use) for use in (False, True))
     assert exact.chains is None
     np.testing.assert_allclose(sampled.probabilities, exact.probabilities, atol=0.05)
 
@@ -120,7 +146,7 @@ def test_chains_keep_known_orders_beyond_one_word_of_bits():
     evidence, names = Planted(34, 1), list(map(str, range(34)))
     cause, effect = np.argwhere(evidence.gains[32:] > 30)[0] + (32, 0)
     known = Constraints.of(Knowledge(before=[(effect, cause)]), names)
-    found = inferred(evidence, known, 0, POOL, samples=50, sweeps=24, use_chains=True)
+    found = inferred(evidence, known, 0, samples=50, sweeps=24, use_chains=True)
     for union in found.samples.any(axis=0):
         assert not closure(union | known.before).diagonal().any()
     linked = found.probabilities[2] + found.probabilities[2].T > 0.5
@@ -136,17 +162,18 @@ def test_a_family_is_weighed_once():
             asked.extend(families)
             return super().log_evidence(families)
 
-    found = inferred(Counting(10, 2), Constraints.none(10), 0, POOL)
+    found = inferred(Counting(10, 2), Constraints.none(10), 0)
     assert len(set(asked)) == len(asked) == found.families
     assert Family(0) in asked
 
 
-class Hub:
+class Hub(Foreseeing):
     """Variable 0 is the effect of 1 to 5, but that pays only once four of them are its parents."""
 
     most_parents, reversible = (8, 0), np.False_
+    variables = 6
 
-    def log_evidence(self, families):
+    def of(self, families):
         def of_one(child, mean, _):
             if child == 0:
                 return 60.0 * mean.bit_count() * (mean.bit_count() > 3)
@@ -154,12 +181,9 @@ class Hub:
 
         return np.array([of_one(*family) for family in families])
 
-    def promising(self, families):
-        return [[0] if family.child else [] for family in families]
-
 
 def test_the_search_turns_many_edges_that_only_help_together():
-    found = inferred(Hub(), Constraints.none(6), 0, POOL)
+    found = inferred(Hub(), Constraints.none(6), 0)
     assert found.probabilities[2, 1:, 0].min() > 0.99
 
 

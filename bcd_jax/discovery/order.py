@@ -120,8 +120,8 @@ class Order(Options, kw_only=True):
         task = setting.task
         if imputations:
             sweeps = max(2 * self.sweeps // imputations, _FEWEST_SWEEPS)
-            orders = order_sampler(random, task.known, sweeps, task.pool)
+            orders = order_sampler(random, task.known, sweeps)
             return gaps.completed_posteriors(task, setting.evidence, random, orders, imputations)
-        orders = order_sampler(random, task.known, self.sweeps, task.pool)
+        orders = order_sampler(random, task.known, self.sweeps)
         found = infer(setting.evidence, task.known, random, orders, SAMPLES, task.say)
         return [gaps.Completed(task.table, setting.evidence, found)]

@@ -107,6 +107,10 @@ class Curves(NamedTuple):
 
     def at(self, values: np.ndarray) -> np.ndarray:
         """[functions, values]."""
+        distinct, places = np.unique(values, return_inverse=True)
+        return self._at(distinct).take(places, axis=1)
+
+    def _at(self, values: np.ndarray) -> np.ndarray:
         standard = self.units.standard(_as_amounts(values, self.amounts))
         features = self.whitening @ self.kernel.at(standard)
         straight = _level_and_line(standard, self.line)

@@ -52,8 +52,11 @@ class Censored(NamedTuple):
     def information(self, curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:
         return self._free.information(curvature, design, predictor)
 
-    def first_log_scale(self, predictors: Array, weights: Array) -> Array:
-        return self._free.first_log_scale(predictors, weights)
+    def row_information(self, curvature: tuple[Array, Array]) -> Array:
+        return self._free.row_information(curvature)
+
+    def first_spreads(self, predictors: Array) -> Array:
+        return self._free.first_spreads(predictors)
 
     def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape:
         return self._free.lumpy_shape(peak.residuals, weights)

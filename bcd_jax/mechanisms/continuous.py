@@ -16,6 +16,7 @@ from bcd_jax.mechanisms.likelihood import (
     Peak,
     Rows,
     coupled_information,
+    coupled_row_information,
     matmul,
     weighted,
 )
@@ -76,10 +77,12 @@ class SinhArcsinh(NamedTuple):
     def information(self, curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:
         return coupled_information(curvature, design, predictor)
 
-    def first_log_scale(self, predictors: Array, weights: Array) -> Array:
+    def row_information(self, curvature: tuple[Array, Array]) -> Array:
+        return coupled_row_information(curvature)
+
+    def first_spreads(self, predictors: Array) -> Array:
         # For normal noise, the standard deviation is about 1.2 times the mean distance.
-        sizes = 1.2 * jnp.abs(self.values - predictors[MEAN]).clip(max=5)
-        return jnp.log(matmul(sizes, weights) / weights.sum().clip(1) + 1e-6)
+        return 1.2 * jnp.abs(self.values - predictors[MEAN]).clip(max=5)
 
     def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape:
         """Lets the noise be lumpy, or end sharply. Draws follow the lumpy form in either case."""

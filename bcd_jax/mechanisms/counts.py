@@ -14,8 +14,8 @@ from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.tables.table import Table
 
-# Hints may come from a sample of the rows, since the search weighs what it takes on all of them.
-_ROWS_FOR_HINTS, _ROWS_FOR_PAIRS = 20_000, 2000
+# Forecasts may come from a sample of the rows, since the search weighs its choice on all of them.
+_ROWS_FOR_FORECASTS, _ROWS_FOR_PAIRS = 20_000, 2000
 _LEVELS_FOR_PAIRS = 3  # of each column, the most frequent
 _PAIRS_TRIED = 3
 
@@ -89,6 +89,9 @@ class CountEvidence:
         other._take(values)
         return other
 
+    def abridged(self) -> None:
+        """Counting is fast enough on all rows."""
+
     def on_rows(self, rows: np.ndarray) -> Self:
         other = copy.copy(self)
         other._table = self._table.take(rows)
@@ -104,14 +107,14 @@ class CountEvidence:
     def mechanisms(self, families: Sequence[Family]) -> list[Frequencies]:
         return list(self._pool.map(self._mechanism, families))
 
-    def promising(self, families: Sequence[Family]) -> list[list[int]]:
-        """Those that help on their own, and then two that help only together."""
-        return list(self._pool.map(self._promising, families))
+    def forecasts(self, families: Sequence[Family]) -> list[np.ndarray]:
+        """The true changes, but two columns that help only together each get their joint gain."""
+        return list(self._pool.map(self._forecast, families))
 
     def _take(self, values: np.ndarray) -> None:
         self._values = values
         self._all = Tally.of(values, self._table.intervened, self._table.weights)
-        self._some = self._all.thinned(_ROWS_FOR_HINTS)
+        self._some = self._all.thinned(_ROWS_FOR_FORECASTS)
         self._few = self._all.thinned(_ROWS_FOR_PAIRS)
         self._owners, self._indicators = _indicators(self._few)
 
@@ -127,14 +130,24 @@ class CountEvidence:
         each = self._prior_rows / (cells.possible * levels)
         return Frequencies(family, combinations, counts.reshape(-1, levels)[seen] + each)
 
-    def _promising(self, family: Family) -> list[int]:
-        taken = [family.child, *members(family.parents)]
+    def _forecast(self, family: Family) -> np.ndarray:
+        changes = np.full((2, len(self._levels)), -np.inf)
+        taken = members(family.columns)
         others = np.delete(np.arange(len(self._levels)), taken)
         now, *logs = self._log_evidence(self._some, family, [(), *others[:, None]])
-        helpful = others[np.argsort(logs)[::-1][: np.sum(np.array(logs) > now)]].tolist()
-        pairs = self._interacting(family, without=taken + helpful)
+        changes[0, others] = np.subtract(logs, now)
+        pairs = self._interacting(family, without=taken + others[changes[0, others] > 0].tolist())
         logs = self._log_evidence(self._some, family, pairs)
-        return helpful + (pairs[np.argmax(logs)] if max(logs, default=now) > now else [])
+        if max(logs, default=now) > now:
+            changes[0, pairs[np.argmax(logs)]] = max(logs) - now
+        if self._some is not self._all:  # a sample cannot rule out a weak edge
+            changes[0, others] = changes[0, others].clip(0)
+        own = self._log_evidence(self._all, family, [()])[0]
+        for parent in members(family.parents):
+            changes[0, parent] = (
+                self._log_evidence(self._all, family.without(parent), [()])[0] - own
+            )
+        return changes
 
     def _interacting(self, family: Family, without: list[int]) -> list[list[int]]:
         """The pairs whose product covaries most with what the family leaves unexplained."""

@@ -26,7 +26,12 @@ class Family(NamedTuple):
 
 
 def members(mask: int) -> list[int]:
-    return [index for index in range(mask.bit_length()) if mask >> index & 1]
+    found = []
+    while mask:
+        lowest = mask & -mask
+        found.append(lowest.bit_length() - 1)
+        mask ^= lowest
+    return found
 
 
 def as_mask(flags: np.ndarray) -> int:

@@ -13,7 +13,6 @@ Both integrals are taken at their peak. With H the Fisher information at the bes
 A step of the search for the peak is Newton's for β and MacKay's (1992) for τ.
 """
 
-import bisect
 import functools
 from typing import NamedTuple
 
@@ -21,10 +20,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bcd_jax.mechanisms.likelihood import Likelihood, Peak, Rows, matmul, weighted
-from bcd_jax.mechanisms.terms import GROUPS, LOG_SCALE, MEAN, SKEW, TAIL, USUAL_TERMS, Terms
+from bcd_jax.mechanisms import passes
+from bcd_jax.mechanisms.likelihood import Peak, matmul
+from bcd_jax.mechanisms.passes import ByRow, Problem, Sums
+from bcd_jax.mechanisms.terms import GROUPS, LOG_SCALE, MEAN, SKEW, TAIL
 
 _MOST_STEPS = 40  # several times what a fit usually takes
+_OPENING_STEPS = 2  # which find the mean, and then where the scale starts
 _TOLERANCE = 0.1  # nats, which move a probability by at most 0.025
 _JITTER = 2e-6  # of the diagonal, so that collinear parents leave a float32 matrix positive
 # An amplitude τ has the log prior −a (τ + 1/τ) / 2 in log τ, which is nearly flat from a to 1/a.
@@ -32,33 +34,28 @@ _JITTER = 2e-6  # of the diagonal, so that collinear parents leave a float32 mat
 _AMPLITUDE_PRIOR = 0.03
 # What a step's length is multiplied by after a success, an overshoot and a failure.
 _LONGER, _SHORTER, _MUCH_SHORTER = 1.25, 0.75, 0.3
+_SHORTEST = 0.005  # which five failures in a row reach
+# A long table's fit starts on a few blocks of rows, and takes this many times more at each stage.
+_FEWEST_BLOCKS, _GROWTH = 4, 8
 
 
 class Fit(NamedTuple):
     log_evidence: Array  # []
     coefficients: Array  # [terms]  at the peak
     root: Array  # [terms, terms]  lower triangular. Their covariance is rootᵀ root
-    residuals: Array  # [residuals, rows]
+    precision: Array  # [terms]  of the prior, at the amplitudes that were learnt
     noise_ratios: Array  # [knots]  see `NoiseShape`
-
-
-class _Problem(NamedTuple):
-    likelihood: Likelihood
-    weights: Array  # [rows]
-    terms: Terms
-    design: Array  # [terms, rows]  each term's value
-    adds_to: Array  # [predictors, terms]  1 where the term adds to the predictor
-    size_class: Array | int
+    residuals: Array  # [residuals, rows]
+    slopes: Array  # [predictors, rows]  see `ByRow`
+    information: Array  # [predictors, rows]
 
 
 class _Point(NamedTuple):
     """Coefficients, and what the data say there."""
 
     coefficients: Array
-    predictors: Array
-    log_likelihood: Array
-    gradient: Array
-    residuals: Array
+    sums: Sums
+    by_row: ByRow
 
 
 class _Quadratic(NamedTuple):
@@ -68,6 +65,7 @@ class _Quadratic(NamedTuple):
     determined: Array  # for each coefficient, from 0 if the prior sets it to 1 if the data do
     log_occam: Array
     root: Array
+    precision: Array  # of the prior
 
 
 class _State(NamedTuple):
@@ -76,69 +74,50 @@ class _State(NamedTuple):
     move: Array  # to the next point to try
     length: Array  # of that move, as a share of Newton's
     amplitudes: Array  # [groups]
-    log_evidence: Array
-    unsettled: Array  # nats: the last change of the evidence, and the gain that Newton expects
+    log_evidence: Array  # -inf at the start of a stage
+    stride: Array  # of the stage: one block of rows in so many counts. 0 once the fit has ended
     step: Array
 
 
-def size_class(terms: Terms) -> int:
-    """Which of the matrix sizes for their capacity is the smallest to hold these terms."""
-    return bisect.bisect_left(_sizes(len(terms.group)), terms.real)
-
-
-def fit_family(
-    basis: Array, size_class: Array | int, likelihood: Likelihood, weights: Array, terms: Terms
-) -> Fit:
-    """Find the peak, and return the evidence with the coefficients' posterior.
-
-    Args:
-        basis: [functions, rows], from `basis.stacked`.
-        size_class: At least that of the terms. It changes only the speed.
-        weights: [rows], how often each row counts for this child.
-    """
-    first, second, third = terms.factors.T
-    design = basis[first] * basis[second] * basis[third]
-    adds_to = jax.nn.one_hot(terms.predictor, likelihood.predictors, axis=0)
-    problem = _Problem(likelihood, weights, terms, design, adds_to, size_class)
-    end = jax.lax.while_loop(
-        lambda state: (state.unsettled > _TOLERANCE) & (state.step < _MOST_STEPS),
-        functools.partial(_step, problem),
-        _start(problem),
-    )
-    peak = Peak(end.best.predictors, end.best.log_likelihood, end.best.residuals)
-    shape = likelihood.noise_shape(peak, weights)
+def fit_family(problem: Problem) -> Fit:
+    """Find the peak, and return the evidence with the coefficients' posterior."""
+    step = functools.partial(_step, problem)
+    end = jax.lax.while_loop(lambda state: state.stride > 0, step, _start(problem))
+    (coefficients, sums, by_row), around = end.best, end.around
+    peak = Peak(by_row.predictors, sums.log_likelihood, by_row.residuals)
+    shape = problem.likelihood.noise_shape(peak, problem.weights)
     log_evidence = end.log_evidence + shape.log_bayes_factor
-    return Fit(
-        log_evidence, end.best.coefficients, end.around.root, end.best.residuals, shape.ratios
-    )
+    return Fit(log_evidence, coefficients, around.root, around.precision, shape.ratios, *by_row[1:])
 
 
-def _start(problem: _Problem) -> _State:
+def _start(problem: Problem) -> _State:
     """All zeros. The first step then visits the coefficients 0, whatever it finds there."""
-    terms = len(problem.design)
+    terms = len(problem.terms.group)
     zeros, zero, one = jnp.zeros(terms), jnp.zeros(()), jnp.ones(())
-    predictors = jnp.zeros((problem.likelihood.predictors, len(problem.weights)))
-    residuals = predictors[:1] if problem.likelihood.has_scale else predictors
-    nowhere = _Point(zeros, predictors, zero, zeros, residuals)
-    flat = _Quadratic(zeros, zeros, zero, jnp.zeros((terms, terms)))
-    return _State(nowhere, flat, zeros, one, jnp.ones(len(GROUPS)), zero, one, jnp.int32(0))
+    nowhere = _Point(zeros, *passes.unvisited(problem.likelihood, len(problem.weights), terms))
+    flat = _Quadratic(zeros, zeros, zero, jnp.zeros((terms, terms)), zeros)
+    strides = _GROWTH ** jnp.arange(6)
+    stride = jnp.where(strides * _FEWEST_BLOCKS <= problem.blocks, strides, 1).max()
+    amplitudes = jnp.ones(len(GROUPS))
+    return _State(nowhere, flat, zeros, one, amplitudes, zero - jnp.inf, stride, jnp.int32(0))
 
 
-def _step(problem: _Problem, state: _State) -> _State:
+def _step(problem: Problem, state: _State) -> _State:
     precision = 1 / (problem.terms.variance * state.amplitudes[problem.terms.group])
     correction = _scale_correction(problem, state.around)
 
     # 1. Try the move, and keep it unless it is clearly worse. The first two have no rival.
-    tried = _visit(problem, state.best.coefficients + state.move, start_scale=state.step == 1)
+    tried = _try_move(problem, state)
     gain = _log_joint(tried, precision) - _log_joint(state.best, precision)
     gain += jnp.sum(correction * state.move)
-    kept = (state.step < 2) | ((gain > -_TOLERANCE / 4) & jnp.isfinite(tried.gradient.sum()))
+    unrivalled = (state.step < _OPENING_STEPS) | jnp.isneginf(state.log_evidence)
+    kept = unrivalled | ((gain > -_TOLERANCE / 4) & jnp.isfinite(tried.sums.gradient.sum()))
     best = jax.tree.map(lambda new, old: jnp.where(kept, new, old), tried, state.best)
 
     # 2. Approximate the posterior there by a normal distribution.
     free = _free_to_move(problem, state.step)
-    gradient = (best.gradient - precision * best.coefficients + correction) * free
-    around = _quadratic(problem, best, precision, gradient)
+    gradient = (best.sums.gradient - precision * best.coefficients + correction) * free
+    around = _quadratic(problem, best.sums.information, precision, gradient)
 
     # 3. Plan the next move towards its peak.
     length = _next_length(state, kept, gradient)
@@ -152,28 +131,45 @@ def _step(problem: _Problem, state: _State) -> _State:
     log_evidence = (
         _log_joint(best, precision) + around.log_occam + _amplitude_occam(state.amplitudes, counts)
     )
-    unsettled = jnp.abs(log_evidence - state.log_evidence) + jnp.sum(around.newton * gradient) / 2
-    return _State(best, around, move, length, amplitudes, log_evidence, unsettled, state.step + 1)
+
+    new = _State(best, around, move, length, amplitudes, log_evidence, state.stride, state.step + 1)
+
+    # 5. Go on while the evidence rises, or Newton expects it to.
+    promise = log_evidence - state.log_evidence + jnp.sum(around.newton * gradient) / 2
+    return _next_stage_if_done(new, promise)
 
 
-def _visit(problem: _Problem, coefficients: Array, start_scale: Array) -> _Point:
-    likelihood, weights = problem.likelihood, problem.weights
-    predictors = matmul(problem.adds_to * coefficients, problem.design)
-    if likelihood.has_scale:
-        shift = jnp.where(start_scale, likelihood.first_log_scale(predictors, weights), 0)
-        coefficients, predictors = (x.at[LOG_SCALE].add(shift) for x in (coefficients, predictors))
-    rows: Rows = likelihood.rows(predictors)
-    by_predictor = matmul(weighted(rows.slopes, weights), problem.design.T)
-    gradient = jnp.sum(problem.adds_to * by_predictor, axis=0)
-    log_likelihood = weighted(rows.log_likelihood, weights).sum()
-    return _Point(coefficients, predictors, log_likelihood, gradient, rows.residuals)
+def _next_stage_if_done(state: _State, promise: Array) -> _State:
+    """A falling evidence ends a stage too.
+
+    MacKay's update leaves out that the information moves with the coefficients. Followed further,
+    it can close the scale in on a few rows, and lose hundreds of nats.
+    """
+    hopeful = (promise > _TOLERANCE) & (state.length > _SHORTEST) & (state.step < _MOST_STEPS)
+    goes_on = hopeful | (state.step <= _OPENING_STEPS)
+    stride = jnp.where(goes_on, state.stride, state.stride // _GROWTH)
+    begins = ~goes_on & (stride > 0)
+    return state._replace(
+        length=jnp.where(begins, 1, state.length),
+        log_evidence=jnp.where(begins, -jnp.inf, state.log_evidence),
+        stride=stride,
+        step=jnp.where(begins, _OPENING_STEPS, state.step),
+    )
+
+
+def _try_move(problem: Problem, state: _State) -> _Point:
+    coefficients = state.best.coefficients + state.move
+    if problem.likelihood.has_scale:
+        shift = passes.first_log_scale(problem, coefficients, state.stride, state.step == 1)
+        coefficients = coefficients.at[LOG_SCALE].add(shift)
+    return _Point(coefficients, *passes.visit(problem, coefficients, state.stride))
 
 
 def _log_joint(point: _Point, precision: Array) -> Array:
-    return point.log_likelihood - jnp.sum(point.coefficients**2 * precision) / 2
+    return point.sums.log_likelihood - jnp.sum(point.coefficients**2 * precision) / 2
 
 
-def _scale_correction(problem: _Problem, around: _Quadratic) -> Array:
+def _scale_correction(problem: Problem, around: _Quadratic) -> Array:
     """What the Occam factor adds to the gradient, which REML adds too.
 
     A fitted mean leaves residuals smaller than the noise, by one row's worth for each coefficient
@@ -185,39 +181,33 @@ def _scale_correction(problem: _Problem, around: _Quadratic) -> Array:
     return nothing.at[LOG_SCALE].set(matmul(problem.adds_to[MEAN], around.determined))
 
 
-def _free_to_move(problem: _Problem, step: Array) -> Array:
+def _free_to_move(problem: Problem, step: Array) -> Array:
     """The first step fits the mean alone. Or the scale and shape would explain the signal."""
     if not problem.likelihood.has_scale:
-        return jnp.ones(len(problem.design))
+        return jnp.ones(len(problem.terms.group))
     return jnp.where(step == 0, problem.adds_to[MEAN], 1)
 
 
-def _quadratic(problem: _Problem, point: _Point, precision: Array, gradient: Array) -> _Quadratic:
-    """With the smallest matrices that hold the real terms, as the time grows with their square."""
-    capacity = len(problem.design)
-    curvature = problem.likelihood.curvature(point.predictors, problem.weights)
+def _quadratic(
+    problem: Problem, information: Array, precision: Array, gradient: Array
+) -> _Quadratic:
+    """With the smallest matrices that hold the real terms, as the time grows with their cube."""
+    capacity = len(gradient)
+    prior = precision + _JITTER * jnp.diag(information)
+    curvature = information + jnp.diag(prior)
 
-    def solve(size: int) -> _Quadratic:
-        design, predictor = problem.design[:size], jnp.asarray(problem.terms.predictor[:size])
-        information = problem.likelihood.information(curvature, design, predictor)
-        prior = precision[:size] + _JITTER * jnp.diag(information)
+    def factorise(size: int) -> Array:
         # H + Λ = L Lᵀ, so the covariance is L⁻ᵀ L⁻¹.
-        lower = jax.lax.linalg.cholesky(information + jnp.diag(prior), symmetrize_input=False)
-        root = jax.lax.linalg.triangular_solve(lower, jnp.eye(size), left_side=True, lower=True)
-        newton = matmul(matmul(root, gradient[:size]), root)
-        determined = (1 - jnp.sum(root**2, axis=0) * prior).clip(0)
-        log_occam = jnp.sum(jnp.log(jnp.sqrt(precision[:size]) / jnp.diag(lower)))
-        pad = functools.partial(jnp.pad, pad_width=(0, capacity - size))
-        return _Quadratic(pad(newton), pad(determined), log_occam, pad(root))
+        lower = jax.lax.linalg.cholesky(curvature[:size, :size], symmetrize_input=False)
+        root = jax.lax.linalg.triangular_solve(lower, jnp.eye(size), lower=True)
+        return jnp.diag(prior**-0.5).at[:size, :size].set(root)
 
-    return jax.lax.switch(
-        problem.size_class, [functools.partial(solve, s) for s in _sizes(capacity)]
-    )
-
-
-def _sizes(capacity: int) -> tuple[int, ...]:
-    """Each size costs compilation, so only the usual capacity has many."""
-    return (24, 48, 80, capacity) if capacity == USUAL_TERMS else (3 * capacity // 4, capacity)
+    branches = [functools.partial(factorise, size) for size in passes.sizes(capacity)]
+    root = jax.lax.switch(problem.size_class, branches)
+    newton = matmul(matmul(root, gradient), root)
+    determined = (1 - jnp.sum(root**2, axis=0) * prior).clip(0)
+    log_occam = jnp.sum(jnp.log(jnp.sqrt(precision) * jnp.diag(root)))
+    return _Quadratic(newton, determined, log_occam, root, precision)
 
 
 def _next_length(state: _State, kept: Array, gradient: Array) -> Array:
@@ -226,7 +216,7 @@ def _next_length(state: _State, kept: Array, gradient: Array) -> Array:
     return (state.length * factor).clip(max=1)
 
 
-def _boldness(problem: _Problem, newton: Array, step: Array) -> Array:
+def _boldness(problem: Problem, newton: Array, step: Array) -> Array:
     """By what to divide a move so that it stays where the quadratic holds.
 
     That is a change of 1 in the log-scale, and of a half in the skew or the tail.

@@ -27,7 +27,7 @@ class Rows(NamedTuple):
 class Peak(NamedTuple):
     """A finished fit."""
 
-    predictors: Array  # [predictors, rows]
+    predictors: Array  # [predictors, rows]  of a number, only its mean and its log-scale
     log_likelihood: Array  # []
     residuals: Array  # [residuals, rows]
 
@@ -63,8 +63,11 @@ class Likelihood(Protocol):
     def information(self, curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:
         """[terms, terms], for terms with these values [terms, rows] and these predictors."""
 
-    def first_log_scale(self, predictors: Array, weights: Array) -> Array:
-        """Where the log-scale starts once the mean has had one step."""
+    def row_information(self, curvature: tuple[Array, Array]) -> Array:
+        """[predictors, rows]: what each row tells about each predictor, were the others known."""
+
+    def first_spreads(self, predictors: Array) -> Array:
+        """[rows], whose mean is where the scale starts once the mean has had one step."""
 
     def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape: ...
 
@@ -94,8 +97,17 @@ def coupled_information(curvature: tuple[Array, Array], design: Array, predictor
     matrix is one product.
     """
     roots, coupling = curvature
-    weighted = (design[:, None] * roots[predictor]).reshape(len(design), -1)
+    # A choice among the predictors fuses with the product, where a gather would be stored first.
+    own = roots[0]
+    for index in range(1, len(roots)):
+        own = jnp.where(predictor[:, None, None] == index, roots[index], own)
+    weighted = (design[:, None] * own).reshape(len(design), -1)
     return matmul(weighted, weighted.T) * coupling[predictor[:, None], predictor]
+
+
+def coupled_row_information(curvature: tuple[Array, Array]) -> Array:
+    roots, coupling = curvature
+    return jnp.sum(roots**2, axis=1) * jnp.diag(coupling)[:, None]
 
 
 def weighted(values: Array, weights: Array) -> Array:

@@ -46,8 +46,11 @@ class Softmax(NamedTuple):
         same = predictor[:, None] == predictor
         return jnp.where(same, matmul(within, within.T), -matmul(between, between.T))
 
-    def first_log_scale(self, predictors: Array, weights: Array) -> Array:
-        return jnp.zeros(())
+    def row_information(self, curvature: tuple[Array, Array]) -> Array:
+        return curvature[0] ** 2
+
+    def first_spreads(self, predictors: Array) -> Array:
+        return jnp.ones(predictors.shape[1])
 
     def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape:
         return normal_shape()

@@ -14,6 +14,7 @@ from bcd_jax.mechanisms.likelihood import (
     Peak,
     Rows,
     coupled_information,
+    coupled_row_information,
     normal_shape,
     weighted,
 )
@@ -72,8 +73,11 @@ class OrderedProbit(NamedTuple):
     def information(self, curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:
         return coupled_information(curvature, design, predictor)
 
-    def first_log_scale(self, predictors: Array, weights: Array) -> Array:
-        return jnp.zeros(())
+    def row_information(self, curvature: tuple[Array, Array]) -> Array:
+        return coupled_row_information(curvature)
+
+    def first_spreads(self, predictors: Array) -> Array:
+        return jnp.ones(predictors.shape[1])
 
     def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape:
         return normal_shape()

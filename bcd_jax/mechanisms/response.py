@@ -94,6 +94,10 @@ def _responses(
 def _sign(curves: np.ndarray, shares: np.ndarray) -> str:
     """Of curves [rows, points]. Rising in some rows and falling in others is not monotone."""
 
+    steps = np.diff(curves)
+    if (always_rises := (steps >= 0).all()) or (steps <= 0).all():
+        return POSITIVE if always_rises else NEGATIVE
+
     def left_by(fit: np.ndarray) -> float:
         return float(np.sum((curves - fit) ** 2 @ shares))
 

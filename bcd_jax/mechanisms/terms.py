@@ -116,6 +116,31 @@ def family_terms(
     return terms._replace(factors=starts[places] + terms.factors)
 
 
+def newcomer_terms(
+    shape: Shape, role: int, partners: Sequence[int], classes: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The chief terms that one more parent would bring to a mean (role 0) or a log-scale (role 1).
+
+    Args:
+        partners: Rows of the basis, each of which multiplies the newcomer's first function.
+
+    Returns:
+        For each term, its row within the newcomer's functions and the basis row that multiplies
+        that; its prior variance; and whether an amplitude scales it.
+    """
+    own = _scale_terms([shape], 0, room=0) if role else _own_mean_terms(0, shape, _SMOOTH_CURVES)
+    factors = [(term.factors[0][1], ONES) for term in own] + [(0, row) for row in partners]
+    variances = [term.variance for term in own] + [_PRODUCTS[0][1]] * len(partners)
+    learnt = [term.group != _FIXED for term in own] + [True] * len(partners)
+    return np.array(factors), np.array(variances) * (_ODDS if classes else 1), np.array(learnt)
+
+
+def of_the_variance(terms: Terms, first_functions: np.ndarray) -> np.ndarray:
+    """Which of a number's terms its variance parents bring, from each one's first factor."""
+    is_remoteness = (terms.group == _FIXED) & (first_functions == REMOTENESS)
+    return (terms.predictor == LOG_SCALE) & ~is_remoteness
+
+
 @functools.lru_cache(maxsize=4096)
 def _template(
     means: tuple[Shape, ...], variances: tuple[Shape, ...], classes: int, curved: bool

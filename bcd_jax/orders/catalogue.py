@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.mechanisms.families import Family, as_flags, as_mask, contains, members
+from bcd_jax.mechanisms.families import Family, as_flags, as_mask, contains
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders.score import log_scores
 
@@ -60,6 +60,11 @@ class Catalogue:
         ]
         return other
 
+    def abridged(self) -> Self | None:
+        """An empty one for a sample of the rows, if the table is long."""
+        evidence = self.evidence.abridged()
+        return None if evidence is None else self.renewed(evidence, changed=-1)
+
     def smallest(self, child: int) -> Family:
         """The family with the required edges alone."""
         mean, variance, either = (graph[child] for graph in self._required)
@@ -79,11 +84,17 @@ class Catalogue:
             )
         )
 
+    def open_to(self, child: int) -> np.ndarray:
+        """[2, N]: the mean and variance edges into the child that the knowledge allows."""
+        return as_flags((graph[child] for graph in self._allowed), self.variables)
+
+    def is_new(self, family: Family) -> bool:
+        """Whether it is allowed, and not yet weighed."""
+        return family not in self._log_evidence[family.child] and self.allows(family)
+
     def add(self, families: Iterable[Family]) -> int:
         """Add those that are new and allowed, and return how many they were."""
-        new = sorted(
-            {f for f in families if f not in self._log_evidence[f.child] and self.allows(f)}
-        )
+        new = sorted(set(filter(self.is_new, families)))
         for family, log in zip(new, self.evidence.log_evidence(new) if new else (), strict=True):
             self._log_evidence[family.child][family] = log
         return len(new)
@@ -97,14 +108,3 @@ class Catalogue:
             logs = log_scores(families, np.fromiter(known.values(), float), self.variables)
             each.append(LocalScores(families, needs | self.before[:, child], logs - logs.max()))
         return each
-
-
-def neighbours(family: Family, candidates: int) -> list[Family]:
-    """Give one of its parents, or of the candidates, any other role or none."""
-    child, mean, variance = family
-    found = []
-    for bit in (1 << index for index in members(family.parents | candidates)):
-        found += [Family(child, mean ^ bit, variance), Family(child, mean, variance ^ bit)]
-        if family.parents & bit:
-            found.append(Family(child, mean ^ bit, variance ^ bit))
-    return found

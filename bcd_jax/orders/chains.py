@@ -7,57 +7,77 @@ With the parents summed out (Friedman and Koller 2003), an order's posterior is
 A step takes one variable out and puts it back anywhere, in proportion to that. Each chain is the
 cold end of a ladder of temperatures whose rungs swap, so that it can leave a local peak.
 
-An order is held as each variable's place in it.
+Every rung of every chain is a *walker*. They are the last axis, and so move as one vector.
 """
 
-from concurrent.futures import Executor
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, on_cpu
+from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, keep
 from bcd_jax.orders.catalogue import LocalScores
-from bcd_jax.orders.parent_sets import WORD, ParentSets, shortlist
+from bcd_jax.orders.parent_sets import WORD, ParentSets, log_sums, shortlist
 from bcd_jax.simulate.randomness import fast_key
 
 CHAINS = 8  # independent ones, whose disagreement shows whether they have mixed
 # Inverse temperatures. Each is about half the last, so that neighbours swap often enough, down to
 # one at which a barrier of 40 nats counts as one.
 _COLDNESS = np.array([1, 0.6, 0.33, 0.16, 0.07, 0.025], np.float32)
-_SIDE_BY_SIDE_ON_A_CPU = 4  # chains in one call
 _SWEEPS = 4  # in one call; a sweep moves each variable once
+_IMPOSSIBLE = -1e30  # stands in for -inf in a product of matrices
+
+
+class Orders(NamedTuple):
+    """Each in three forms, which are cheaper to keep up than to work out from each other."""
+
+    places: Array  # [N, walkers]  of each variable
+    listed: Array  # [N, walkers]  the variable at each place
+    late: Array  # [words, N, walkers]  the set of a variable and all that follow it
+
+    @classmethod
+    def of(cls, places: Array, words: int) -> Self:
+        follows = places[:, None] >= places
+        late = jnp.where(follows, _bits(len(places), words)[..., None, None], 0).sum(axis=1)
+        return cls(places, jnp.argsort(places, axis=0), late)
 
 
 def reinsert(
-    key: Array, sets: ParentSets, coldness: Array, places: Array, moved: Array
-) -> tuple[Array, Array]:
-    """One Gibbs step on the place of `moved`. Returns the places [N] and their log posterior."""
-    variables = len(places)
-    others, bits = jnp.arange(variables) != moved, _bits(variables, words=len(sets.needs))
+    key: Array, sets: ParentSets, coldness: Array, orders: Orders, moved: Array
+) -> tuple[Orders, Array]:
+    """One Gibbs step on the place of `moved`. Returns the orders and their log posteriors."""
+    variables = len(orders.places)
+    index = jnp.arange(variables)[:, None]
+    is_moved, bit = index == moved, _bits(variables, len(orders.late))[:, moved, None, None]
 
-    # 1. Take the variable out, and park it at the end. Choice i is then to stand just before
-    #    variable i, and its own number is the choice to stay last.
-    places = jnp.where(others, places - (places > places[moved]), variables - 1)
-    from_here_on = (places >= places[:, None]) & others
-    too_late = jnp.sum(jnp.where(from_here_on, bits[:, None], 0), axis=-1)[..., None]
+    # 1. Take the variable out, and park it at the end. Choice i is then to stand at place i.
+    old = orders.places[moved]
+    places = orders.places - (orders.places > old)
+    listed = jnp.where(index < old, orders.listed, jnp.roll(orders.listed, -1, axis=0))
+    listed = jnp.where(index == variables - 1, moved, listed)
+    late = jnp.where(is_moved, 0, orders.late & ~bit)
 
-    # 2. Every other child has one sum if the variable is before it, and one if it is not.
-    allowed = _disjoint(sets.needs, too_late)
-    without_moved = _disjoint(sets.needs, bits[:, moved, None, None])
-    with_it = _log_sum(allowed, sets.log_scores)
-    without_it = _log_sum(allowed & without_moved, sets.log_scores)
+    # 2. Every other child has one sum if the variable is before it, and one if it is not. The
+    #    variable itself has one for standing just before each.
+    children = jnp.concatenate([index, index, jnp.full_like(index, moved)])[:, 0]
+    sums = log_sums(sets, children, jnp.concatenate([late, late | bit, late], axis=1))
+    with_it, without_it, own = jnp.split(sums, 3)
 
     # 3. A choice gives the variable its own sum, and takes it from the children before it.
-    own = _log_sum(_disjoint(sets.needs[:, moved, None], too_late), sets.log_scores[moved])
-    lost = jnp.sum(jnp.where(places < places[:, None], without_it - with_it, 0), axis=1)
+    losses = jnp.take_along_axis((without_it - with_it).clip(_IMPOSSIBLE), listed, axis=0)
+    lost = jnp.matmul(np.tri(variables, k=-1, dtype=np.float32), losses, precision="highest")
+    gains = jnp.take_along_axis(own, listed, axis=0) + lost
 
     # 4. Draw a choice, and make room there.
-    choice = jax.random.categorical(key, coldness * (own + lost))
-    log_posterior = jnp.sum(jnp.where(others, with_it, 0)) + own[choice] + lost[choice]
-    place = places[choice]
-    return jnp.where(others, places + (places >= place), place), log_posterior
+    place = jnp.argmax(keep(coldness * gains + jax.random.gumbel(key, gains.shape)), axis=0)
+    log_posteriors = jnp.where(is_moved, 0, with_it).sum(axis=0) + _pick(gains, place)
+    late = jnp.where(is_moved, _pick(late, _pick(listed, place))[:, None], late)
+    places = jnp.where(is_moved, place, places + (places >= place))
+    listed = jnp.where(index < place, listed, jnp.roll(listed, 1, axis=0))
+    listed = jnp.where(index == place, moved, listed)
+    return Orders(places, listed, jnp.where(places <= place, late | bit, late)), log_posteriors
 
 
 def _bits(variables: int, words: int) -> Array:
@@ -67,54 +87,51 @@ def _bits(variables: int, words: int) -> Array:
     return jnp.where(index // WORD == jnp.arange(words)[:, None], bit, 0)
 
 
-def _disjoint(first: Array, second: Array) -> Array:
-    return jnp.all(first & second == 0, axis=0)
+def _pick(array: Array, rows: Array) -> Array:
+    """From [..., N, walkers], one row for each walker."""
+    return array[..., rows, jnp.arange(len(rows))]
 
 
-def _log_sum(allowed: Array, log_scores: Array) -> Array:
-    return jax.nn.logsumexp(jnp.where(allowed, log_scores, -jnp.inf), axis=-1)
-
-
-def _swap_rungs(key: Array, places: Array, log_posteriors: Array, turn: Array) -> Array:
+def _swap_rungs(key: Array, orders: Orders, log_posteriors: Array, turn: Array) -> Orders:
     """Neighbouring rungs swap orders with probability min(1, exp((β − β') (log p' − log p))).
 
     The even and the odd pairs take turns.
     """
-    rungs = len(places)
-    rung, coldness = jnp.arange(rungs), jnp.asarray(_COLDNESS)
-    partner = (rung + 1 - 2 * ((rung + turn) % 2)).clip(0, rungs - 1)
-    gain = (coldness - coldness[partner]) * (log_posteriors[partner] - log_posteriors)
-    shared_luck = jax.random.exponential(key, (rungs,))[jnp.minimum(rung, partner)]
-    return places[jnp.where(gain + shared_luck > 0, partner, rung)]
+    rungs = len(_COLDNESS)
+    rung, coldness = jnp.arange(rungs), jnp.asarray(_COLDNESS)[:, None]
+    partner, logs = (
+        (rung + 1 - 2 * ((rung + turn) % 2)).clip(0, rungs - 1),
+        log_posteriors.reshape(rungs, -1),
+    )
+    gain = (coldness - coldness[partner]) * (logs[partner] - logs)
+    shared_luck = jax.random.exponential(key, logs.shape)[jnp.minimum(rung, partner)]
+    walkers = jnp.arange(logs.size).reshape(logs.shape)
+    sources = jnp.where(gain + shared_luck > 0, walkers[partner], walkers).ravel()
+    return jax.tree.map(lambda form: form[..., sources], orders)
 
 
-def run_ladder(key: Array, sets: ParentSets, places: Array) -> tuple[Array, Array]:
-    """Sweep from `places` [rungs, N]. Returns the last, and the cold rung's after each sweep."""
-    rungs, variables = places.shape
+def run_ladders(seed: Array, sets: ParentSets, places: Array) -> tuple[Array, Array]:
+    """Sweep from `places` [chains, rungs, N]. Returns the last, and each sweep's cold ones."""
+    chains, rungs, variables = places.shape
+    key, coldness = fast_key(seed), _COLDNESS.repeat(chains)
 
-    def step(places: Array, index: Array) -> tuple[Array, Array]:
-        keys = jax.random.split(jax.random.fold_in(key, index), rungs + 1)
-        places, log_posteriors = jax.vmap(reinsert, (0, None, 0, 0, None))(
-            keys[1:], sets, jnp.asarray(_COLDNESS), places, index % variables
-        )
-        places = _swap_rungs(keys[0], places, log_posteriors, index)
-        return places, places[0]
+    def step(orders: Orders, index: Array) -> tuple[Orders, Array]:
+        for_the_move, for_the_swap = jax.random.split(jax.random.fold_in(key, index))
+        orders, logs = reinsert(for_the_move, sets, coldness, orders, index % variables)
+        orders = _swap_rungs(for_the_swap, orders, logs, index)
+        return orders, orders.places[:, :chains]
 
-    places, cold = jax.lax.scan(step, places, jnp.arange(_SWEEPS * variables))
-    return places, cold[variables - 1 :: variables]
-
-
-def run_ladders(seeds: Array, sets: ParentSets, places: Array) -> tuple[Array, Array]:
-    return jax.vmap(run_ladder, (0, None, 0))(jax.vmap(fast_key)(seeds), sets, places)
+    orders = Orders.of(places.T.reshape(variables, -1), words=sets.needs.shape[2])
+    orders, cold = jax.lax.scan(step, orders, jnp.arange(_SWEEPS * variables))
+    last = orders.places.reshape(variables, rungs, chains).T
+    return last, jnp.moveaxis(cold[variables - 1 :: variables], -1, 0)
 
 
 class Chains:
     """An `OrderSampler`. Its chains go on from where they were as the catalogue grows."""
 
-    def __init__(
-        self, random: np.random.Generator, before: np.ndarray, sweeps: int, pool: Executor
-    ) -> None:
-        self._random, self._sweeps, self._pool = random, sweeps, pool
+    def __init__(self, random: np.random.Generator, before: np.ndarray, sweeps: int) -> None:
+        self._random, self._sweeps = random, sweeps
         self._places = _random_places(random, before)
 
     def explore(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -136,18 +153,12 @@ class Chains:
 
     def _advance(self, sets: ParentSets, calls: int) -> np.ndarray:
         """The cold rungs' places [chains, sweeps, N]."""
-        groups = CHAINS // _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else 1
-
-        def run(seeds: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            arguments = seeds, sets, places
-            program = cached_program(run_ladders, SMALL_KERNELS, *arguments)
-            return jax.device_get(program(*arguments))
-
         visited = []
         # The loop is in this thread, where Ctrl-C can end it.
-        for seeds in self._random.integers(2**32, size=(calls, CHAINS), dtype=np.uint32):
-            parts = self._pool.map(run, np.split(seeds, groups), np.split(self._places, groups))
-            self._places, cold = map(np.concatenate, zip(*parts, strict=True))
+        for seed in self._random.integers(2**32, size=calls, dtype=np.uint32):
+            arguments = seed, sets, self._places
+            program = cached_program(run_ladders, SMALL_KERNELS, *arguments)
+            self._places, cold = jax.device_get(program(*arguments))
             visited.append(cold)
         return np.concatenate(visited, axis=1)
 

@@ -1,7 +1,6 @@
 """From the evidence of families to edge probabilities and sampled graphs."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -42,12 +41,10 @@ def infer(
     return summarise(catalogue, known, random, orders, samples)._replace(settled=settled)
 
 
-def order_sampler(
-    random: np.random.Generator, known: Constraints, sweeps: int, pool: Executor
-) -> OrderSampler:
+def order_sampler(random: np.random.Generator, known: Constraints, sweeps: int) -> OrderSampler:
     if len(known.before) <= exact.MOST_VARIABLES:
         return exact.Exact(random)
-    return Chains(random, known.before, sweeps, pool)
+    return Chains(random, known.before, sweeps)
 
 
 def summarise(

@@ -6,13 +6,13 @@ which orders are likely depends on the families. So the search alternates:
 1. Draw orders from the posterior over the families so far.
 2. List the sets of predecessors that each child has in them, and would have if one edge were
    turned around. The best family within such a set is a *leader*.
-3. Weigh each leader's neighbours: one parent dropped or given another role, or one added that the
-   leader's residuals make promising.
+3. Forecast the scores of each leader's neighbours, which have a parent more, less or in another
+   role. For each set, weigh the neighbour that is likeliest to beat its leader.
 
 While it *explores*, it also follows orders from a flatter distribution and turns several edges of
 one variable at once, to escape a poor start. When that finds little, it *completes* the likely
-families with all of their neighbours, promising or not, since those carry the probabilities of the
-weak edges.
+orders with every family whose forecast is not negligible, since those carry the probabilities of
+the weak edges. A long table is searched on a sample of its rows first, and then completed on all.
 
 The constants below trade time against the chance of a missed family, and were set on simulated
 tables or for the reason given. None of them changes the score of a family.
@@ -23,19 +23,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bcd_jax.mechanisms.families import Family, as_flags, as_mask
-from bcd_jax.orders.catalogue import Catalogue, LocalScores, neighbours
+from bcd_jax.mechanisms.families import Family, as_flags
+from bcd_jax.orders.catalogue import Catalogue, LocalScores
+from bcd_jax.orders.prospects import NEGLIGIBLE, Prospects
 from bcd_jax.orders.sampler import OrderSampler, predecessors
 
 MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
 _LIKELY_ORDERS, _FLAT_ORDERS = 4, 2  # in a round
-_LIKELY_FAMILY = 0.05  # its probability in an order, from which all of its neighbours are weighed
-_MOST_JOINING = 3  # with many rows, every relative of a missing parent looks promising
+_LIKELY_FAMILY = 0.05  # its probability in an order, from which its neighbours are forecast too
+_HOPEFUL = 1.5  # nats by which a forecast may trail a leader, and still be tried against it
 _HUB = 3  # children. Fewer are reached by turning one edge at a time
 _QUIET_ROUNDS = 3  # in a row, which end a stage
+_QUIET = 0.4  # new families for each variable, up to which a round is quiet
 _MOST_ROUNDS = 200  # a safeguard. A search that reaches it says so
 # Another filling of a table's gaps moves a difference of log scores by a few nats.
 _CONTENDING = 8.0
+_ON_A_SAMPLE = 1.0  # nats. On all rows, the forecasts find the weak edges for less
 
 
 def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None]) -> bool:
@@ -46,20 +49,31 @@ def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None
         catalogue.add(itertools.starmap(Family, every))
         return True
     catalogue.add(map(catalogue.smallest, range(variables)))
-    hints: dict[Family, list[int]] = {}
+    stages: tuple[bool, ...] = (True, False)
+    if (sample := catalogue.abridged()) is not None:
+        search(sample, orders, lambda words: say(f"on a sample of the rows, {words}"))
+        catalogue.add(contenders(sample, orders, within=_ON_A_SAMPLE))
+        stages = (False,)
+    prospects = [Prospects(catalogue, child) for child in range(variables)]
     rounds = iter(range(_MOST_ROUNDS))
-    for exploring, few in ((True, variables), (False, variables // 2)):
+    for exploring in stages:
         quiet = 0
         while quiet < _QUIET_ROUNDS:
             if next(rounds, None) is None:
                 return False
-            added = catalogue.add(_wanted(catalogue, orders, hints, exploring))
-            say(f"{len(catalogue):,} sets of parents weighed")
-            quiet = quiet + 1 if added <= few else 0
+            added = catalogue.add(_wanted(catalogue, orders, prospects, exploring))
+            stage = "stage 1 of 2, exploring" if exploring else "stage 2 of 2, completing"
+            say(
+                f"{stage}: {len(catalogue):,} sets of parents weighed, {added:,} in the last "
+                f"round (it ends at {int(_QUIET * variables)} a round)"
+            )
+            quiet = quiet + 1 if added <= _QUIET * variables else 0
     return True
 
 
-def contenders(catalogue: Catalogue, orders: OrderSampler) -> set[Family]:
+def contenders(
+    catalogue: Catalogue, orders: OrderSampler, within: float = _CONTENDING
+) -> set[Family]:
     """The families that could lead if the table changed a little, and each child's smallest."""
     scores = catalogue.local_scores()
     likely = predecessors(orders.explore(scores, 2 * _LIKELY_ORDERS)[0])
@@ -68,25 +82,49 @@ def contenders(catalogue: Catalogue, orders: OrderSampler) -> set[Family]:
         scores, _predecessor_sets(scores, likely, likely[:0], catalogue.before), strict=True
     ):
         chances = local.given(sets)
-        close = chances > np.exp(-_CONTENDING) * chances.max(axis=1, keepdims=True)
+        close = chances > np.exp(-within) * chances.max(axis=1, keepdims=True)
         found.update(itertools.compress(local.families, close.any(axis=0)))
     return found
 
 
 def _wanted(
-    catalogue: Catalogue, orders: OrderSampler, hints: dict[Family, list[int]], exploring: bool
+    catalogue: Catalogue, orders: OrderSampler, prospects: list[Prospects], exploring: bool
 ) -> list[Family]:
-    """One round's families. `hints` remembers each leader's promising parents."""
+    """One round's families."""
     scores = catalogue.local_scores()
     likely, flat = map(predecessors, orders.explore(scores, _LIKELY_ORDERS))
     flat = flat[: _FLAT_ORDERS if exploring else 0]
-    leaders = _leaders(scores, _predecessor_sets(scores, likely, flat, catalogue.before))
-    if new := [family for family in leaders if family not in hints]:
-        hints.update(zip(new, catalogue.evidence.promising(new), strict=True))
-    wanted = _turned_hubs(scores, likely[0]) if exploring else _around_the_likely(scores, likely)
-    for family, sets in leaders.items():
-        wanted += _extensions(family, hints[family], sets)
+    sets = _predecessor_sets(scores, likely, flat, catalogue.before)
+    _look_around(catalogue, scores, sets, prospects, exploring)
+    wanted = _turned_hubs(scores, likely[0]) if exploring else []
+    for local, own, ahead in zip(scores, sets, prospects, strict=True):
+        leads = ahead.leads(local.log_scores, own, local.best_log_scores(own))
+        top = leads.max(axis=1, keepdims=True, initial=-np.inf)
+        chosen = (leads == top) & (top > -_HOPEFUL)
+        if not exploring:  # but not around a leader that is about to be clearly beaten
+            chosen[:_LIKELY_ORDERS] |= ((leads > -NEGLIGIBLE) & (top < NEGLIGIBLE))[:_LIKELY_ORDERS]
+        wanted += ahead.take(chosen.any(axis=0))
     return wanted
+
+
+def _look_around(
+    catalogue: Catalogue,
+    scores: list[LocalScores],
+    sets: list[np.ndarray],
+    prospects: list[Prospects],
+    exploring: bool,
+) -> None:
+    """Add the neighbours of new leaders to the prospects, and in the end of all likely families."""
+    new: dict[Family, int] = {}
+    for local, own, ahead in zip(scores, sets, prospects, strict=True):
+        chances = local.given(own)
+        places = set(chances.argmax(axis=1).tolist())
+        if not exploring:
+            places.update(np.nonzero(chances[:_LIKELY_ORDERS] > _LIKELY_FAMILY)[1].tolist())
+        new |= {local.families[place]: place for place in sorted(places - ahead.looked_around)}
+    forecasts = catalogue.evidence.forecasts(list(new))
+    for (family, place), forecast in zip(new.items(), forecasts, strict=True):
+        prospects[family.child].look_around(place, family, forecast)
 
 
 def _predecessor_sets(
@@ -108,33 +146,6 @@ def _predecessor_sets(
     return list(map(np.array, sets))
 
 
-def _leaders(scores: list[LocalScores], sets: list[np.ndarray]) -> dict[Family, list[int]]:
-    """The best family within each set, with the sets in which it leads, as masks."""
-    leaders: dict[Family, list[int]] = {}
-    for local, own in zip(scores, sets, strict=True):
-        for family, flags in zip(local.best(own), own, strict=True):
-            leaders.setdefault(family, []).append(as_mask(flags))
-    return leaders
-
-
-def _extensions(leader: Family, promising: list[int], sets: list[int]) -> list[Family]:
-    """Its neighbours with the most promising newcomers overall, and with the best in each set."""
-    newcomers = [1 << index for index in promising if not leader.parents >> index & 1]
-    available = [bit for bit in newcomers if any(bit & earlier for earlier in sets)]
-    best_in_each = {next((bit for bit in newcomers if bit & earlier), 0) for earlier in sets}
-    # Two parents may help only together.
-    together = leader._replace(mean=leader.mean | sum(available[:2]))
-    # So may one parent's two roles, as where it stretches an effect that has a sharp lower end.
-    stretching = (
-        Family(leader.child, leader.mean | bit, leader.variance | bit) for bit in available[:1]
-    )
-    return [
-        *neighbours(leader, sum({*available[:_MOST_JOINING], *best_in_each})),
-        together,
-        *stretching,
-    ]
-
-
 def _turned_hubs(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:
     """For a variable with several children in an order's best graph, families with them as parents.
 
@@ -154,14 +165,4 @@ def _turned_hubs(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]
             losses.append(np.subtract(*scores[child].best_log_scores(both)))
         joined = itertools.accumulate(1 << children[place] for place in np.argsort(losses))
         wanted += [family._replace(mean=family.mean | mask) for mask in joined][_HUB - 1 :]
-    return wanted
-
-
-def _around_the_likely(scores: list[LocalScores], likely: np.ndarray) -> list[Family]:
-    wanted = []
-    for child, local in enumerate(scores):
-        is_likely = local.given(likely[:, child]) > _LIKELY_FAMILY  # [orders, families]
-        for index in np.flatnonzero(is_likely.any(axis=0)):
-            earlier = as_mask(likely[is_likely[:, index], child].max(axis=0))
-            wanted += neighbours(local.families[index], earlier)
     return wanted

@@ -30,21 +30,18 @@ def try_edges(evidence: RegressionEvidence, graphs: np.ndarray) -> Trials:
     reduced = [families[effect].without(cause) for cause, effect in edges]
     turned = [_with_parent(evidence, families[cause], effect) for cause, effect in edges]
 
-    def keep(family: Family, fit: Fit) -> tuple[float, np.ndarray | None]:
+    def residuals(family: Family, fit: Fit) -> np.ndarray | None:
         # The residuals of a column's classes add up to zero, so the last says nothing.
         signals = max(evidence.models[family.child].effect.classes - 1, 1)
-        is_own = family == families[family.child]
-        return float(fit.log_evidence), np.array(fit.residuals[:signals], float) if is_own else None
+        return np.asarray(fit.residuals[:signals]) if np.isfinite(fit.log_evidence) else None
 
+    own_residuals = evidence.fit(families, residuals)
     tried = sorted(set(families).union(reduced, *turned))
-    fits = zip(tried, evidence.fit(tried, keep), strict=True)
-    fitted = {family: fit for family, fit in fits if fit and np.isfinite(fit[0])}
-
-    def score(family: Family) -> float:
-        log_evidence = (
-            fitted[family][0] if family in fitted else -_MOST_NATS * len(evidence.used[0])
-        )
-        return float(log_scores([family], np.array([log_evidence]), len(families))[0])
+    log_evidence = evidence.log_evidence(tried)
+    log_evidence[np.isinf(log_evidence)] = -_MOST_NATS * len(evidence.used[0])
+    score = dict(
+        zip(tried, log_scores(tried, log_evidence, len(families)), strict=True)
+    ).__getitem__
 
     best = [max(options, key=score) for options in turned]
     gain = np.array([score(families[one.child]) - score(one) for one in reduced])
@@ -55,7 +52,7 @@ def try_edges(evidence: RegressionEvidence, graphs: np.ndarray) -> Trials:
         gain.clip(0, _MOST_NATS),
         (gain - turned_gain).clip(0, _MOST_NATS),
         np.array(list(map(bool, both)), bool),
-        [fitted[family][1] if family in fitted else None for family in families],
+        own_residuals,
     )
 
 

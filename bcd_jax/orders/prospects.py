@@ -1,0 +1,86 @@
+"""The families that are one step from a weighed one, with the scores that are forecast for them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bcd_jax.mechanisms.families import Family, as_flags, contains, members
+from bcd_jax.orders.catalogue import Catalogue
+from bcd_jax.orders.score import edge_log_odds
+
+# Nats below the best family of an order, beyond which one is not worth a fit. It would have a
+# probability under 0.007, unless its forecast is too low.
+NEGLIGIBLE = 5.0
+
+
+class Prospects:
+    """Of one child. Each is handed out once."""
+
+    def __init__(self, catalogue: Catalogue, child: int) -> None:
+        self._catalogue, self._child = catalogue, child
+        self._families: list[Family] = []
+        self._needs = np.zeros((0, catalogue.variables), bool)
+        self._sources, self._changes = np.zeros(0, int), np.zeros(0)
+        self.looked_around: set[int] = set()  # places among the child's weighed families
+
+    def look_around(self, place: int, family: Family, forecast: np.ndarray) -> None:
+        """Add the neighbours of a weighed family, from its `Evidence.forecasts`."""
+        catalogue = self._catalogue
+        self.looked_around.add(place)
+        found = {
+            neighbour: change
+            for neighbour, change in _neighbours(family, forecast, catalogue.open_to(family.child))
+            if catalogue.is_new(neighbour)
+        }
+        needs = as_flags((one.parents for one in found), catalogue.variables)
+        self._families += found
+        self._needs = np.vstack([self._needs, needs | catalogue.before[:, self._child]])
+        self._sources = np.append(self._sources, np.full(len(found), place))
+        self._changes = np.append(self._changes, list(found.values()))
+
+    def leads(self, log_scores: np.ndarray, sets: np.ndarray, best: np.ndarray) -> np.ndarray:
+        """[sets, prospects]: by how much each may beat the `best` of the `log_scores` in a set."""
+        leads = log_scores[self._sources] + self._changes - best[:, None]
+        return np.where(contains(sets, self._needs), leads, -np.inf)
+
+    def take(self, chosen: np.ndarray) -> list[Family]:
+        """Those of this mask. A family that was forecast from several sides leaves altogether."""
+        taken = {self._families[place] for place in np.flatnonzero(chosen)}
+        if taken:
+            kept = np.array([family not in taken for family in self._families])
+            self._families = [family for family in self._families if family not in taken]
+            self._needs, self._sources = self._needs[kept], self._sources[kept]
+            self._changes = self._changes[kept]
+        return list(taken)
+
+
+def _neighbours(
+    family: Family, forecast: np.ndarray, allowed: np.ndarray
+) -> Iterator[tuple[Family, float]]:
+    """With the change of the log score that is expected. `allowed` [2, N] are the open edges."""
+    variables = forecast.shape[1]
+    present = as_flags(family[1:], variables)
+    changes = forecast + np.where(present, -1, 1) * edge_log_odds(variables)
+    changes = np.where(allowed, changes, -np.inf)
+
+    def step(*toggled: Sequence[int]) -> tuple[Family, float]:
+        masks = list(family[1:])
+        for role, column in toggled:
+            masks[role] ^= 1 << column
+        return Family(family.child, *masks), sum(changes[role, column] for role, column in toggled)
+
+    # A poor family with a parent less may be the best that some order allows. One with a parent
+    # more never is.
+    for one in np.argwhere(present | (changes > -NEGLIGIBLE)).tolist():
+        yield step(one)
+    for parent in members(family.parents):
+        yield step((0, parent), (1, parent))
+
+    newcomers = np.where(present.any(axis=0), -np.inf, changes)
+    first, second = np.argsort(-newcomers.max(axis=0))[:2].tolist()
+    if newcomers[:, first].max() > 0:
+        # A parent's two roles may help only together, as where it stretches an effect that has a
+        # sharp lower end. So may two parents.
+        for both in ((0, first), (1, first)), ((0, first), (0, second)):
+            if all(allowed[one] for one in both) and newcomers[:, both[1][1]].max() > 0:
+                yield step(*both)[0], newcomers[:, first].max() - 1
