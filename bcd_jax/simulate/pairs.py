@@ -3,6 +3,7 @@
 Everything is kept as log-probabilities: at ε = 10 most float32 Dirichlet rows hold an exact zero.
 """
 
+import math
 from numbers import Real
 
 import flax.struct
@@ -12,6 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bcd_jax._base import checks
+from bcd_jax._base.compilation import keep
 from bcd_jax.simulate.randomness import SMALLEST, open_uniform
 
 DIRECTIONS = {"forward": 1, "reverse": -1, "none": 0}
@@ -23,7 +25,7 @@ class Pair(flax.struct.PyTreeNode):
     """Two categorical variables as log-probabilities.
 
     The tables are by role. `direction` says which column plays which: the cause is X2 when it is
-    -1, and X1 otherwise.
+    -1, and X1 otherwise. The methods also take many pairs, with a last axis on every field.
     """
 
     cause: Array  # [K]     P(cause)
@@ -35,7 +37,7 @@ class Pair(flax.struct.PyTreeNode):
     def log_joint(self) -> Array:
         """log P(X1, X2), with a row for each value of X1."""
         by_role = self.cause[:, None] + self.effect
-        return jnp.where(self.direction < 0, by_role.T, by_role)
+        return jnp.where(self.direction < 0, by_role.swapaxes(0, 1), by_role)
 
     def log_marginals(self) -> Array:
         """log P(X1) and log P(X2), stacked."""
@@ -57,17 +59,18 @@ def log_gamma(key: Array, concentration: Array, shape: tuple[int, ...]) -> Array
     All proposals are drawn at once. `jax.random.loggamma` loops until one is accepted, which
     would be a third of a sweep's compilation.
     """
-    uniform = open_uniform(key, (2 * _PROPOSALS + 1, *shape))
+    size = math.prod(shape)  # a CPU vectorises only along the last axis
+    uniform = open_uniform(key, (2 * _PROPOSALS + 1, size))
     normal = 2**0.5 * jax.lax.erf_inv(2 * uniform[:_PROPOSALS] - 1)
     scale = concentration + 2 / 3
     step = normal / jnp.sqrt(9 * scale)
     log_cube = 3 * jnp.log1p(jnp.maximum(step, SMALLEST - 1))
     log_chance = normal**2 / 2 + scale * (log_cube - jnp.expm1(log_cube))
     accepted = (step > -1) & (jnp.log(uniform[_PROPOSALS:-1]) < log_chance)
-    chosen = jnp.zeros(shape, jnp.float32)
+    chosen = jnp.zeros(size, jnp.float32)
     for proposal in range(_PROPOSALS):
         chosen = jnp.where(accepted[proposal], log_cube[proposal], chosen)
-    return jnp.log(scale) + chosen + jnp.log(uniform[-1]) / concentration
+    return keep(jnp.log(scale) + chosen + jnp.log(uniform[-1]) / concentration).reshape(shape)
 
 
 def sample_pair(

@@ -19,7 +19,9 @@ from bcd_jax._base.compilation import keep, on_cpu
 
 SMALLEST = 2.0**-24  # stands in for 0, whose logarithm would be infinite
 
-_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+Words = tuple[Array, Array]
+
+_ROTATIONS = [list(map(np.uint32, four)) for four in ((13, 15, 26, 6), (17, 29, 16, 24))]
 _KEY_PARITY = np.uint32(0x1BD11BDA)
 
 
@@ -35,18 +37,24 @@ def open_uniform(key: Array, shape: tuple[int, ...]) -> Array:
 
 
 @jax.jit
-def _threefry(key: Array, counters: Array) -> tuple[Array, Array]:
+def _threefry(key: Array, counters: Array) -> Words:
     """Threefry-2x32 with 20 rounds (Salmon et al. 2011)."""
     key = jax.lax.optimization_barrier(key)  # or each kernel derives the whole line of keys again
     schedule = key[0], key[1], key[0] ^ key[1] ^ _KEY_PARITY
-    left, right = schedule[0], counters + schedule[1]
+    words = jnp.broadcast_to(schedule[0], counters.shape), counters + schedule[1]
     for block in range(1, 6):
-        for distance in _ROTATIONS[(block - 1) % 2]:
-            left = left + right
-            right = left ^ ((right << distance) | (right >> (32 - distance)))
-        left = left + schedule[block % 3]
-        right = right + (schedule[(block + 1) % 3] + block)
-    return left, right
+        added = schedule[block % 3], schedule[(block + 1) % 3] + np.uint32(block)
+        words = _four_rounds(words, _ROTATIONS[(block - 1) % 2], added)
+    return words
+
+
+@jax.jit  # so that it is traced, batched and lowered once for all five calls
+def _four_rounds(words: Words, distances: Sequence[Array], added: Words) -> Words:
+    left, right = words
+    for distance in distances:
+        left = left + right
+        right = left ^ ((right << distance) | (right >> (32 - distance)))
+    return left + added[0], right + added[1]
 
 
 def _counters(shape: Sequence[int]) -> Array:
