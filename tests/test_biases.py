@@ -10,6 +10,7 @@ from hypothesis import example, given, strategies
 from scipy import special, stats
 
 from bcd_jax import InputError, biases, simulate
+from bcd_jax.biases.expected import _SIMULATED, _mean_effect_shifts
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -149,3 +150,8 @@ def test_a_bias_out_of_reach_is_refused_with_the_range(inverse):
         inverse(2.0)
     with pytest.raises(InputError, match="finite"):
         inverse(float("nan"))
+
+
+def test_the_stored_shifts_are_the_simulated_ones():
+    for setting, stored in _SIMULATED.items():
+        assert _mean_effect_shifts(*setting) == pytest.approx(stored, abs=1e-6)

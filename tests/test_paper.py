@@ -1,17 +1,28 @@
+import io
+import itertools
 import shutil
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from helpers import assert_mean, sem
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+from PIL import Image
 
 import bcd_jax
+from bcd_jax import biases, simulate
 from bcd_jax.cli import main
 from bcd_jax.paper import design
+from bcd_jax.paper.bias_samples import sample_entropy, sample_shifts
 from bcd_jax.paper.claims import check_claims
-from bcd_jax.paper.evidence import Estimate, crossing, estimate
+from bcd_jax.paper.evidence import Estimate, correlation, crossing, estimate, largest
+from bcd_jax.report.fonts import use_small_font
 from bcd_jax.report.paper_figures import FIGURES
+from bcd_jax.report.style import new_figure, save_figure
+from bcd_jax.sweeps.program import run_key
 
 
 def test_the_installed_quick_study_writes_everything_and_redraws(installed_bcd, tmp_path, capsys):
@@ -42,6 +53,9 @@ def test_the_installed_quick_study_writes_everything_and_redraws(installed_bcd, 
         assert main(["reproduce", "--quick", *other.split(), "--out", str(tmp_path)]) == 2
         assert named in capsys.readouterr().err
 
+    sweeps = {file.stem: bcd_jax.load_sweep(file) for file in tmp_path.glob("*.nc")}
+    assert_figures_fit(sweeps)
+
     part = tmp_path / "part"
     part.mkdir()
     shutil.copy(tmp_path / "enco_shift.nc", part)
@@ -55,6 +69,65 @@ def test_the_installed_quick_study_writes_everything_and_redraws(installed_bcd, 
     assert set(claims["figure"]) == {12}
     expected = {"figure_12.png", "figure_12.pdf", "claims.csv", "biases.csv", "report.html"}
     assert {file.name for file in tmp_path.glob("[!.]*")} == expected
+
+
+def assert_figures_fit(stored):
+    """Within their fixed margins, nothing is cut off or overlaps, and all is in the small font."""
+    size = design.QUICK
+    sweeps = {name: one.squeeze(drop=True).transpose("run", ...) for name, one in stored.items()}
+    results = design.Results(size, sweeps, sample_entropy(size, 0), sample_shifts(size, 0))
+    for number, (_, _, draw) in FIGURES.items():
+        figure = draw(results)
+        use_small_font(figure)
+        FigureCanvasAgg(figure).draw()
+        assert all(text.get_fontproperties().get_file() for text in figure.findobj(Text)), number
+        boxes = [part.get_tightbbox() for part in (*figure.axes, *figure.legends)]
+        assert all(figure.bbox.count_contains(box.corners()) == 4 for box in boxes), number
+        assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2)), number
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+            ticks = [tick.get_window_extent() for tick in axis.get_ticklabels()]
+            assert not axis.label.get_window_extent().count_overlaps(ticks), number
+
+
+def test_a_png_has_the_pixels_and_the_resolution_that_matplotlib_gives(tmp_path):
+    with new_figure(2.1, 1.3) as figure:
+        figure.subplots().plot([1, 3, 2], "o-", alpha=0.5)
+    save_figure(figure, tmp_path / "ours")
+    figure.savefig(plain := io.BytesIO(), format="png")
+    with Image.open(tmp_path / "ours.png") as ours, Image.open(plain) as theirs:
+        np.testing.assert_array_equal(ours, theirs)
+        assert ours.info["dpi"] == theirs.info["dpi"]
+
+
+def test_a_text_with_other_letters_keeps_the_whole_font():
+    with new_figure() as figure:
+        text = figure.text(0, 0, "Größe")
+    use_small_font(figure)
+    assert text.get_fontproperties().get_file() is None
+
+
+def test_bias_samples_equal_the_measures_of_one_pair_at_a_time():
+    size = design.QUICK._replace(pairs=103, chains=12)
+    entropy, shifts = sample_entropy(size, 7), sample_shifts(size, 7)
+    assert (entropy.shape, shifts["kl"].shape) == ((103, 5), (12, 6, size.interventions))
+
+    @jax.jit
+    def plainly():
+        pair = simulate.sample_pair(run_key(7, 102), epsilon=size.epsilon[3])
+        scenario = simulate.Scenario(lam=size.lam[2])
+        chain = simulate.sample_environments(run_key(7, 11), scenario, size.interventions + 1)
+        change = chain.before, chain.pair
+        marginal = jax.vmap(biases.marginal_shifts)(*change).T
+        conditional = jax.vmap(biases.conditional_shifts)(*change).T
+        kl = jax.vmap(biases.shift_asymmetry)(*change)
+        cross = jax.vmap(lambda *one: biases.shift_asymmetry(*one, "cross-entropy"))(*change)
+        return biases.entropy_asymmetry(pair), [chain.case, *marginal, *conditional, kl, cross]
+
+    asymmetry, steps = jax.device_get(plainly())
+    assert float(entropy[102, 3]) == pytest.approx(asymmetry, abs=1e-5)
+    names = ["case", "s1", "s2", "s1_given_2", "s2_given_1", "kl", "cross_entropy"]
+    for name, expected in zip(names, steps, strict=True):
+        np.testing.assert_allclose(shifts[name][11, 2], expected[2:], atol=1e-5)
 
 
 def test_the_full_size_is_the_papers():
@@ -95,6 +168,20 @@ def test_the_bootstrap_gives_the_usual_error_and_respects_pairing():
     assert_mean(runs, estimate(runs).value)
     paired = estimate(np.stack([runs, runs + 1], axis=1), lambda mean: mean[1] - mean[0])
     assert paired == pytest.approx((1, 0))
+
+
+def test_all_resamples_at_once_equal_one_after_another():
+    x = np.arange(4.0)
+    runs = np.random.default_rng(1).normal(size=(150, 4)) - 0.1 * x
+    generator = np.random.default_rng(0)
+    means = [runs[generator.integers(150, size=150)].mean(axis=0) for _ in range(1000)]
+    for at_once, plain in [
+        (largest, np.max),
+        (lambda mean: correlation(x, mean), lambda mean: np.corrcoef(x, mean)[0, 1]),
+        (lambda mean: crossing(x, mean, -0.15),) * 2,
+    ]:
+        expected = float(plain(runs.mean(axis=0))), np.std([plain(mean) for mean in means], ddof=1)
+        assert estimate(runs, at_once) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("level", "place"), [(0.75, 0.5), (0.4, 1.5), (2, 0), (0, 2)])

@@ -5,6 +5,7 @@ from concurrent.futures import Future, as_completed
 from pathlib import Path
 
 import pandas as pd
+import threadpoolctl
 import xarray as xr
 
 from bcd_jax._base.machine import cores_available, threads
@@ -15,6 +16,7 @@ from bcd_jax.files.sweeps.storage import save_sweep
 from bcd_jax.paper import design
 from bcd_jax.paper.bias_samples import bias_table, sample_entropy, sample_shifts
 from bcd_jax.paper.claims import check_claims
+from bcd_jax.report.fonts import use_small_font
 from bcd_jax.report.page import embedded
 from bcd_jax.report.paper_figures import FIGURES
 from bcd_jax.report.style import save_figure
@@ -46,6 +48,7 @@ def run_study(
     """
     sweeps: dict[str, xr.Dataset] = {}
     summaries = []
+    needed = {number: design.plans(number, size, seed) for number in figures}
 
     @functools.cache
     def results() -> design.Results:
@@ -58,13 +61,18 @@ def run_study(
 
     def present_what_is_ready() -> None:
         for number in figures:
-            if number not in presented and design.plans(number, size, seed).keys() <= sweeps.keys():
+            if number not in presented and needed[number].keys() <= sweeps.keys():
                 presented[number] = artist.submit(present, number)
 
     presented: dict[int, Future[tuple[dict[str, object], pd.DataFrame]]] = {}
     tallies = [checkpoint.tally for checkpoint in checkpoints.values()]
     programs = {one.tally.plan.learner: name for name, one in checkpoints.items() if one.tally.left}
-    with threads(min(cores_available(), _MOST_COMPILERS)) as compilers, threads(1) as artist:
+    with (
+        # The bootstrap's products are small, so further threads would only spin.
+        threadpoolctl.threadpool_limits(1, "blas"),
+        threads(min(cores_available(), _MOST_COMPILERS)) as compilers,
+        threads(1) as artist,
+    ):
         for name in programs.values():
             compilers.submit(chunk_program, checkpoints[name].tally.plan, layouts[name])
         present_what_is_ready()
@@ -91,6 +99,7 @@ def _section(number: int, results: design.Results, folder: Path) -> dict[str, ob
     """Save a figure, and return its part of the page."""
     title, caption, draw = FIGURES[number]
     figure = draw(results)
+    use_small_font(figure)
     save_figure(figure, folder / stem(number))
     return {
         "number": number,

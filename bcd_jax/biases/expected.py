@@ -23,6 +23,8 @@ from bcd_jax.simulate.randomness import fast_key
 # Dirichlet entries drawn for the two shifts that have no closed form: 100,000 pairs at K = 5.
 _DRAWS = 2_500_000
 _BATCHES = 100
+# What they give at the paper's ε and K, which saves each of its figures a compilation.
+_SIMULATED = {(1.0, 5): (0.249033844, 0.802811784)}
 
 
 def case_shares(lam: float) -> tuple[float, float, float, float]:
@@ -71,7 +73,8 @@ def epsilon_for(entropy_asymmetry: float, *, categories: int = 5) -> float:
         return expected_entropy_asymmetry(epsilon, categories=categories)
 
     low, high = np.log(checks.EPSILON_RANGE)
-    root = _solve("entropy_asymmetry", entropy_asymmetry, gap, low, high)
+    wanted = _within_reach("entropy_asymmetry", entropy_asymmetry, gap, low, high)
+    root = scipy.optimize.brentq(lambda x: gap(x) - wanted, low, high, xtol=1e-12)
     return float(f"{math.exp(root):.9g}")
 
 
@@ -95,10 +98,13 @@ def lam_for(
     start, middle, end = gap(0), gap(0.5), gap(1)
     curvature = 2 * (start - 2 * middle + end)
     lowest = min(1.0, 0.5 + (start - end) / (2 * curvature)) if curvature > 0 else 1.0
-    return _solve("shift_asymmetry", shift_asymmetry, gap, 0.0, lowest)
+    drop = start - _within_reach("shift_asymmetry", shift_asymmetry, gap, 0.0, lowest)
+    fall = start - end + curvature  # how steeply it begins
+    root = 2 * drop / (fall + math.sqrt(max(fall**2 - 4 * curvature * drop, 0)))
+    return min(root, lowest)
 
 
-def _solve(
+def _within_reach(
     name: str, wanted: float, function: Callable[[float], float], low: float, high: float
 ) -> float:
     wanted = checks.finite(name, wanted)
@@ -107,7 +113,7 @@ def _solve(
         raise InputError(
             f"`{name}` = {wanted:g} is out of reach: these settings give {least:.4f} to {most:.4f}"
         )
-    return float(scipy.optimize.brentq(lambda x: function(x) - wanted, low, high, xtol=1e-12))
+    return wanted
 
 
 @functools.lru_cache(maxsize=256)
@@ -140,14 +146,18 @@ def _beta_quadrature(a: float, b: float, nodes: int = 200) -> tuple[np.ndarray, 
 @functools.lru_cache(maxsize=256)
 def _shift_asymmetry_by_case(epsilon: float, categories: int) -> tuple[float, ...]:
     """E[ΔS] by KL in cases 1 to 4. None of them depends on λ."""
-    shifts = np.asarray(_effect_shifts(epsilon, categories), np.float64)
-    through_mechanism, from_coupled = shifts.mean(axis=0)
+    known = _SIMULATED.get((epsilon, categories))
+    through_mechanism, from_coupled = known or _mean_effect_shifts(epsilon, categories)
     between_flat = 1 - 1 / categories
     # KL from an independent flat Dirichlet u is −H − E[log u].
     from_flat = (
         scipy.special.digamma(categories) + np.euler_gamma - _effect_entropy(epsilon, categories)
     )
     return between_flat - through_mechanism, between_flat - from_flat, -from_coupled, -between_flat
+
+
+def _mean_effect_shifts(epsilon: float, categories: int) -> tuple[float, ...]:
+    return tuple(np.asarray(_effect_shifts(epsilon, categories), np.float64).mean(axis=0))
 
 
 @functools.partial(jax.jit, static_argnames="categories")

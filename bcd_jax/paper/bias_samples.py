@@ -1,66 +1,102 @@
 """The biases in simulated data, for the figures that involve no learner."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
 from jax import Array
 
 from bcd_jax import biases
+from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, keep
 from bcd_jax.paper.design import CATEGORIES, Size
-from bcd_jax.simulate import Environment, Scenario, sample_environments, sample_pair
+from bcd_jax.simulate import Pair, Scenario, sample_environments, sample_pair
 from bcd_jax.sweeps.program import run_key
 from bcd_jax.sweeps.results import standard_error
+
+# Runs in a call, whose arrays stay in a core's cache.
+_PAIRS_AT_ONCE = 100
+_CHAINS_AT_ONCE = 10
 
 
 def sample_entropy(size: Size, seed: int) -> xr.DataArray:
     """ΔH of fresh pairs, as run × ε."""
-
-    def one(run: Array, epsilon: Array) -> Array:
-        key = run_key(np.uint32(seed), run)
-        return biases.entropy_asymmetry(sample_pair(key, CATEGORIES, epsilon))
-
-    at = jax.jit(jax.vmap(one, in_axes=(0, None)))
-    values = [at(np.arange(size.pairs), epsilon) for epsilon in size.epsilon]
-    return xr.DataArray(
-        np.stack(values, axis=1, dtype=float), {"epsilon": size.epsilon}, ("run", "epsilon")
-    )
+    values = _in_turn(_entropy, seed, size.pairs, _PAIRS_AT_ONCE, size.epsilon)
+    return xr.DataArray(values.astype(float), {"epsilon": size.epsilon}, ("run", "epsilon"))
 
 
 def sample_shifts(size: Size, seed: int) -> xr.Dataset:
     """The case and the shifts of each intervention at ε = 1, as run × λ × step."""
+    shifts = functools.partial(_shifts, size.interventions)
+    values = _in_turn(shifts, seed, size.chains, _CHAINS_AT_ONCE, size.lam)
+    named = {name: (("run", "lam", "step"), one) for name, one in values.items()}
+    return xr.Dataset(named, {"lam": size.lam})
 
-    def measure(environment: Environment) -> dict[str, Array]:
-        change = environment.before, environment.pair
-        s1, s2 = biases.marginal_shifts(*change)
-        s1_given_2, s2_given_1 = biases.conditional_shifts(*change)
-        return {
-            "case": environment.case,
-            "s1": s1,
-            "s2": s2,
-            "s1_given_2": s1_given_2,
-            "s2_given_1": s2_given_1,
-            "kl": biases.shift_asymmetry(*change),
-            "cross_entropy": biases.shift_asymmetry(*change, measure="cross-entropy"),
-        }
 
-    def chain(run: Array, lam: Array) -> dict[str, Array]:
+def _in_turn(
+    function: Callable[..., Any], seed: int, runs: int, at_once: int, grid: np.ndarray
+) -> Any:
+    """Call it on some runs at a time with the whole grid, whose points share a run's numbers."""
+    numbers = np.arange(-(-runs // at_once) * at_once, dtype=np.uint32).reshape(-1, at_once)
+    calls = [(np.uint32(seed), some, np.float32(grid)) for some in numbers]
+    program = cached_program(function, SMALL_KERNELS, *calls[0])
+    parts = [jax.device_get(program(*arguments)) for arguments in calls]
+    return jax.tree.map(lambda *x: np.concatenate(x)[:runs], *parts)
+
+
+def _entropy(seed: Array, runs: Array, epsilon: Array) -> Array:
+    def pair(run: Array, epsilon: Array) -> Pair:
+        return sample_pair(run_key(seed, run), CATEGORIES, epsilon)
+
+    shape = (len(runs), len(epsilon))
+    return biases.entropy_asymmetry(_last(_on_grid(pair)(runs, epsilon), shape)).reshape(shape)
+
+
+def _shifts(steps: int, seed: Array, runs: Array, lam: Array) -> dict[str, Array]:
+    def chain(run: Array, lam: Array) -> tuple[Array, Pair]:
         scenario = Scenario(lam=lam, categories=CATEGORIES)
-        key = run_key(np.uint32(seed), run)
-        environments = sample_environments(key, scenario, size.interventions + 1)
+        environments = sample_environments(run_key(seed, run), scenario, steps + 1)
         # The first intervention always starts from a coupled pair, unlike a typical one.
-        return jax.vmap(measure)(jax.tree.map(lambda x: x[2:], environments))
+        return environments.case[2:], jax.tree.map(lambda x: x[1:], environments.pair)
 
-    at = jax.jit(jax.vmap(chain, in_axes=(0, None)))
-    values = [jax.device_get(at(np.arange(size.chains), lam)) for lam in size.lam]
-    stacked = jax.tree.map(lambda *x: (("run", "lam", "step"), np.stack(x, axis=1)), *values)
-    return xr.Dataset(stacked, {"lam": size.lam})
+    cases, pairs = _on_grid(chain)(runs, lam)
+    shape = (len(runs), len(lam), steps + 1)
+    pairs = _last(pairs, shape)
+    # Each pair is the one before the next. The step from one chain to another is dropped below.
+    change = pairs, keep(jax.tree.map(lambda x: jnp.roll(x, -1, axis=-1), pairs))
+    s1, s2 = biases.marginal_shifts(*change)
+    s1_given_2, s2_given_1 = biases.conditional_shifts(*change)
+    shifts = {
+        "s1": s1,
+        "s2": s2,
+        "s1_given_2": s1_given_2,
+        "s2_given_1": s2_given_1,
+        "kl": s1 - s2,
+        "cross_entropy": biases.shift_asymmetry(*change, measure="cross-entropy"),
+    }
+    return {"case": cases, **{name: keep(x).reshape(shape)[..., :-1] for name, x in shifts.items()}}
+
+
+def _on_grid(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    return jax.vmap(jax.vmap(function, in_axes=(None, 0)), in_axes=(0, None))
+
+
+def _last(pairs: Pair, leading: tuple[int, ...]) -> Pair:
+    """With the leading axes as one last axis, along which a CPU vectorises."""
+    measured = pairs.replace(mechanism=None)  # which no bias depends on
+    flat = jax.tree.map(lambda x: jax.lax.collapse(x, 0, len(leading)), measured)
+    return keep(jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), flat))
 
 
 def shares_by_case(shifts: xr.Dataset) -> xr.DataArray:
     """Each chain's share of the four cases, as run × λ × case."""
-    cases = xr.DataArray([1, 2, 3, 4], {"kind": [1, 2, 3, 4]})
-    return (shifts["case"] == cases).mean("step").rename(kind="case")
+    cases = [1, 2, 3, 4]
+    shares = np.stack([(shifts["case"].values == case).mean(axis=-1) for case in cases], axis=-1)
+    return xr.DataArray(shares, {"lam": shifts["lam"], "case": cases}, ("run", "lam", "case"))
 
 
 def bias_table(entropy: xr.DataArray, shifts: xr.Dataset) -> pd.DataFrame:
@@ -68,8 +104,8 @@ def bias_table(entropy: xr.DataArray, shifts: xr.Dataset) -> pd.DataFrame:
     shares = shares_by_case(shifts)
     by_run = {
         "entropy_asymmetry": entropy,
-        "shift_asymmetry_kl": shifts["kl"].mean("step"),
-        "shift_asymmetry_cross_entropy": shifts["cross_entropy"].mean("step"),
+        "shift_asymmetry_kl": shifts["kl"].mean("step", skipna=False),
+        "shift_asymmetry_cross_entropy": shifts["cross_entropy"].mean("step", skipna=False),
         **{f"share_of_case_{case}": shares.sel(case=case, drop=True) for case in (1, 2, 3, 4)},
     }
     tables = [

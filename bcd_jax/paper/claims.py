@@ -10,7 +10,16 @@ import xarray as xr
 from bcd_jax import biases
 from bcd_jax.paper.bias_samples import shares_by_case
 from bcd_jax.paper.design import MODELS, Results, shift_sweep
-from bcd_jax.paper.evidence import Estimate, Finding, crossing, estimate, slope
+from bcd_jax.paper.evidence import (
+    Estimate,
+    Finding,
+    correlation,
+    crossing,
+    estimate,
+    largest,
+    slope,
+    smallest,
+)
 
 _CONVERGED = 0.1  # how near to 0 or 1 a mean has to be to count as converging there
 _ROUNDING = 1e-5  # nats: a smaller shift is float32 noise
@@ -46,10 +55,13 @@ def _biases(results: Results) -> Iterator[Claim]:
     entropy, epsilon = results.entropy, results.size.epsilon
     at_one = estimate(entropy.sel(epsilon=1))
     yield Claim("5.1", "At ε = 1 the entropies are equal on average", "mean ΔH", at_one.equals(0))
-    low, high = estimate(entropy[:, epsilon < 1], np.max), estimate(entropy[:, epsilon > 1], np.min)
+    low, high = (
+        estimate(entropy[:, epsilon < 1], largest),
+        estimate(entropy[:, epsilon > 1], smallest),
+    )
     yield Claim("5.1", "For ε < 1, X1 has the lower entropy", "largest mean ΔH", low.below(0))
     yield Claim("5.1", "For ε > 1, X2 has the lower entropy", "smallest mean ΔH", high.above(0))
-    shift = results.shifts["kl"].mean("step")
+    shift = results.shifts["kl"].mean("step", skipna=False)
     yield _falls("5.2", "ΔS falls strictly as λ grows", shift)
     balance = estimate(shift, lambda mean: crossing(results.size.lam, mean, 0))
     text = "The shifts balance only with more interventions on X1 than on X2"
@@ -57,7 +69,7 @@ def _biases(results: Results) -> Iterator[Claim]:
 
 
 def _falls(section: str, text: str, by_run: xr.DataArray) -> Claim:
-    step = estimate(by_run, lambda mean: np.diff(mean).max())
+    step = estimate(by_run, lambda mean: largest(np.diff(mean, axis=0)))
     return Claim(section, text, "largest change from one λ to the next", step.below(0))
 
 
@@ -111,7 +123,7 @@ def _shifts(results: Results) -> Iterator[Claim]:
         flip = estimate(final, lambda mean: crossing(lam, mean, 0.5))
         text = f"{name} takes the variable that shifts more for the cause, so flips where ΔS = 0"
         yield Claim("5.2", text, "λ at c1 = 0.5", flip.near(biases.lam_for(0), 0.05))
-        together = estimate(final, lambda mean: np.corrcoef(mean, expected)[0, 1])
+        together = estimate(final, lambda mean: correlation(expected, mean))
         text = f"The mean c1 of {name} closely follows ΔS"
         yield Claim("5.2", text, "correlation over λ", together.above(0.9))
     mm, cm = (final[:, 0] - final[:, -1] for final in finals)
@@ -122,7 +134,7 @@ def _shifts(results: Results) -> Iterator[Claim]:
 def _meta_shifts(results: Results) -> Iterator[Claim]:
     expected = [biases.expected_shift_asymmetry(value) for value in results.size.lam]
     lead = results.sweeps["meta_adaptation"]["log_likelihood_difference"].sum("adaptation_step")
-    together = estimate(lead, lambda mean: np.corrcoef(mean, expected)[0, 1])
+    together = estimate(lead, lambda mean: correlation(expected, mean))
     text = "The true factorisation's lead in adaptation is correlated with ΔS"
     yield Claim("5.3", text, "correlation over λ", together.above(0))
     final = results.final("meta_shift")
@@ -141,7 +153,7 @@ def _meta_entropy(results: Results) -> Iterator[Claim]:
     level = estimate(final.sel(epsilon=1))
     text = "At λ = 0.5 the interventions favour neither direction"
     yield Claim("5.3", text, "mean σ(γ) at ε = 1", level.equals(0.5))
-    highest = estimate(final, np.max)
+    highest = estimate(final, largest)
     text = "At λ = 0.5, σ(γ) never comes near 1"
     yield Claim("5.3", text, "largest mean σ(γ)", highest.below(1 - _CONVERGED))
 
@@ -151,26 +163,28 @@ def _enco_shifts(results: Results) -> Iterator[Claim]:
     text = "ENCO is sure of the edge at λ = 0"
     yield Claim("5.3", text, "mean σ(γ12)", estimate(exists[:, 0]).near(1, _CONVERGED))
     yield _falls("5.3", "ENCO's σ(γ12) declines as λ grows", exists)
-    lowest = estimate(exists[:, :-1], np.min)
+    lowest = estimate(exists[:, :-1], smallest)
     text = "ENCO finds the edge for every λ < 1"
     yield Claim("5.3", text, "smallest mean σ(γ12)", lowest.above(0.5))
     text = "At λ = 1, ENCO's σ(γ12) is 0.5"
     yield Claim("5.3", text, "share of exceptions", estimate(exists[:, -1] != 0.5).never())
     text = "ENCO's σ(θ12) stays near 1 for every λ"
-    yield Claim("5.3", text, "smallest mean", estimate(points, np.min).near(1, _CONVERGED))
+    yield Claim("5.3", text, "smallest mean", estimate(points, smallest).near(1, _CONVERGED))
 
 
 def _enco_entropy(results: Results) -> Iterator[Claim]:
     for variable, symbol in (("belief", "σ(γ12)"), ("orientation", "σ(θ12)")):
-        lowest = estimate(results.final("enco_entropy", variable), np.min)
+        lowest = estimate(results.final("enco_entropy", variable), smallest)
         text = f"ENCO's {symbol} is robust to entropy asymmetry"
         yield Claim("5.3", text, "smallest mean over ε", lowest.near(1, _CONVERGED))
 
 
 def _cross_entropy(results: Results) -> Iterator[Claim]:
-    cross, kl = (results.shifts[name].mean("step") for name in ("cross_entropy", "kl"))
+    cross, kl = (
+        results.shifts[name].mean("step", skipna=False) for name in ("cross_entropy", "kl")
+    )
     yield _falls("5.2", "ΔS by cross-entropy falls with λ too", cross)
-    gap = estimate(cross - kl, lambda mean: abs(mean).max())
+    gap = estimate(cross - kl, lambda mean: largest(abs(mean)))
     yield Claim(
         "A.3", "ΔS by cross-entropy is very like ΔS by KL", "largest gap in nats", gap.near(0, 0.05)
     )
@@ -186,11 +200,11 @@ def _cross_entropy(results: Results) -> Iterator[Claim]:
 def _cases(results: Results) -> Iterator[Claim]:
     lam, shares = results.size.lam, shares_by_case(results.shifts)
     coupled = shares.sel(case=[1, 2]).sum("case")
-    off_line = estimate(coupled, lambda mean: abs(mean - (1 - lam)).max())
+    off_line = estimate(coupled, lambda mean: largest(abs(mean - (1 - lam)[:, None])))
     text = "The share of cases 1 and 2, which leave the pair coupled, falls linearly with λ"
     yield Claim("A.4", text, "largest distance from 1 − λ", off_line.near(0, 0.01))
     mixed = shares.sel(case=[2, 3]).sum("case")
-    step = estimate(mixed, lambda mean: np.diff(mean).min())
+    step = estimate(mixed, lambda mean: smallest(np.diff(mean, axis=0)))
     text = "Cases 2 and 3 become more frequent as λ grows"
     yield Claim("5.2", text, "smallest change from one λ to the next", step.above(0))
 
@@ -215,8 +229,8 @@ def _conditionals(results: Results) -> Iterator[Claim]:
 
 
 def _mean_in_case(shifts: xr.Dataset, case: int, values: xr.DataArray) -> Estimate:
-    inside = shifts["case"] == case
-    totals = [(values * inside).sum(["lam", "step"]), inside.sum(["lam", "step"])]
+    inside = shifts["case"].values == case
+    totals = [(values.values * inside).sum(axis=(1, 2)), np.count_nonzero(inside, axis=(1, 2))]
     return estimate(np.stack(totals, axis=1), lambda mean: mean[0] / mean[1])
 
 
@@ -233,8 +247,8 @@ def _either_way(shifts: xr.Dataset, case: int, text: str, gap: xr.DataArray) -> 
 def _batch_counts(results: Results) -> Iterator[Claim]:
     doublings = np.log2(results.size.batch_counts)
 
-    def trend(means: np.ndarray) -> float:
-        return slope(doublings, [crossing(results.size.lam, mean, 0.5) for mean in means])
+    def trend(means: np.ndarray) -> np.ndarray:
+        return slope(doublings, crossing(results.size.lam, means.swapaxes(0, 1), 0.5))
 
     for model in MODELS:
         text = f"With more batches between interventions, {model.upper()} flips at a smaller λ"

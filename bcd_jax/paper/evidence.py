@@ -1,12 +1,17 @@
 """Estimates with error bars, and the rules by which they support a claim."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+# Of means with the grid's axes first. It gives a value for each resample, which is the last axis.
+Statistic = Callable[[np.ndarray], np.ndarray]
+
 _RESAMPLES = 1000
+_BLOCK = 2**16  # counts, which as floats stay in a core's cache
 # In standard errors. An equality can only survive a test, so chance should rarely refute it.
 _SHOWN_AT = 2
 _UNEQUAL_AT = 3
@@ -53,37 +58,57 @@ class Estimate(NamedTuple):
         return Finding(self, criterion, "contradicted" if refuted else "inconclusive")
 
 
-def estimate(runs: ArrayLike, statistic: Callable[[np.ndarray], ArrayLike] = np.mean) -> Estimate:
+def _overall(means: np.ndarray) -> np.ndarray:
+    return means.reshape(-1, means.shape[-1]).mean(axis=0)
+
+
+def estimate(runs: ArrayLike, statistic: Statistic = _overall) -> Estimate:
     """A statistic of the mean over the first axis, with its bootstrap standard error.
 
     Whole runs are resampled, because a run has the same key at every point of a grid.
     """
     runs = np.asarray(runs, float)
+    by_point = runs.reshape(len(runs), -1).T
+    totals = [by_point @ counts.astype(float).T for counts in _resamples(len(runs))]
+    means = np.column_stack([by_point.sum(axis=1), *totals]) / len(runs)
+    values = statistic(means.reshape(*runs.shape[1:], -1))
+    return Estimate(float(values[0]), float(np.std(values[1:], ddof=1)))
+
+
+@functools.lru_cache(maxsize=3)
+def _resamples(runs: int) -> list[np.ndarray]:
+    """How often each resample has each run, in blocks that are small as floats too."""
     generator = np.random.default_rng(0)
-    count = len(runs)
-    flat = runs.reshape(count, -1)
-
-    def of(weights: np.ndarray) -> float:
-        return float(np.asarray(statistic((weights @ flat / count).reshape(runs.shape[1:]))))
-
-    resampled = [
-        of(np.bincount(generator.integers(count, size=count), minlength=count).astype(float))
-        for _ in range(_RESAMPLES)
-    ]
-    return Estimate(of(np.ones(count)), float(np.std(resampled, ddof=1)))
+    counts = np.empty((_RESAMPLES, runs), np.uint8)
+    for resample in counts:
+        resample[:] = np.bincount(generator.integers(runs, size=runs), minlength=runs)
+    return np.array_split(counts, min(-(-counts.size // _BLOCK), _RESAMPLES))
 
 
-def slope(x: ArrayLike, y: ArrayLike) -> float:
+def largest(means: np.ndarray) -> np.ndarray:
+    return means.max(axis=0)
+
+
+def smallest(means: np.ndarray) -> np.ndarray:
+    return means.min(axis=0)
+
+
+def slope(x: ArrayLike, y: np.ndarray) -> np.ndarray:
     """Of the least-squares line."""
     centred = np.asarray(x) - np.mean(np.asarray(x))
-    return float(centred @ np.asarray(y) / (centred @ centred))
+    return centred @ y / (centred @ centred)
 
 
-def crossing(x: np.ndarray, y: np.ndarray, level: float) -> float:
+def correlation(x: ArrayLike, y: np.ndarray) -> np.ndarray:
+    return slope(x, y) * np.std(np.asarray(x)) / y.std(axis=0)
+
+
+def crossing(x: np.ndarray, y: np.ndarray, level: float) -> np.ndarray:
     """Where a curve first falls to `level`, or the end of the range beyond which that happens."""
-    if y[0] <= level:
-        return float(x[0])
-    if y.min() > level:
-        return float(x[-1])
-    after = int(np.argmax(y <= level))
-    return float(np.interp(level, y[[after, after - 1]], x[[after, after - 1]]))
+    reached = y <= level
+    after = np.maximum(reached.argmax(axis=0), 1)
+    high, low = (np.take_along_axis(y, at[None], axis=0)[0] for at in (after - 1, after))
+    inside = reached.any(axis=0) & ~reached[0]
+    share = (high - level) / np.where(inside, high - low, 1)
+    between = x[after - 1] + share * (x[after] - x[after - 1])
+    return np.select([inside, reached[0]], [between, x[0]], x[-1])

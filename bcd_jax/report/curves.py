@@ -39,9 +39,11 @@ def label_belief(axes: Axes, label: str) -> None:
 def draw_mean(axes: Axes, values: xr.DataArray, x: str, colour: Any, **line: Any) -> None:
     """The mean over runs, in a band of 1.96 standard errors."""
     # Sorting copies, so it comes last: the runs may fill much of the memory.
-    mean, margin = values.mean("run").sortby(x), 1.96 * standard_error(values).sortby(x)
-    axes.fill_between(mean[x], mean - margin, mean + margin, color=colour, alpha=0.25, lw=0)
-    axes.plot(mean[x], mean, color=colour, **line)
+    order = np.argsort(values[x].values)
+    places, mean = values[x].values[order], values.mean("run").values[order]
+    margin = 1.96 * standard_error(values).values[order]
+    axes.fill_between(places, mean - margin, mean + margin, color=colour, alpha=0.25, lw=0)
+    axes.plot(places, mean, color=colour, **line)
 
 
 def draw_runs(axes: Axes, values: xr.DataArray, x: str, colour: Any) -> None:

@@ -15,7 +15,8 @@ from bcd_jax import biases
 from bcd_jax.paper.bias_samples import shares_by_case
 from bcd_jax.paper.design import EVEN_LAM, FIXED_LAM, MODELS, Results, shift_sweep
 from bcd_jax.report.curves import draw_mean, draw_runs, draw_series, label_belief, label_x
-from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, new_figure, ordered_colours
+from bcd_jax.report.panels import Margins, new_panels
+from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, Style, ordered_colours
 
 _MODEL_TITLES = {"mm": "Marginal model (MM)", "cm": "Conditional model (CM)"}
 _CASE_LABELS = {
@@ -26,6 +27,7 @@ _CASE_LABELS = {
 }
 _SHOWN_LAM = (0, 0.2, 0.4, 0.6, 0.8, 1)
 _SCATTERED_POINTS = 600
+_BELOW: Style = {"loc": "lower center", "borderaxespad": 0.3}
 
 
 class PaperFigure(NamedTuple):
@@ -35,34 +37,34 @@ class PaperFigure(NamedTuple):
 
 
 def _biases(results: Results) -> Figure:
-    with new_figure(height=3.1) as figure:
-        left, right = figure.subplots(1, 2)
+    with new_panels((7.0, 3.1), Margins(left=0.7), columns=2) as (figure, (left, right)):
         _draw_bias(left, results.entropy, "epsilon", biases.expected_entropy_asymmetry)
         left.set(title="(a) Entropy asymmetry", ylabel="ΔH = H(X₁) − H(X₂)  [nats]")
         _draw_bias(right, results.shifts["kl"], "lam", biases.expected_shift_asymmetry)
         right.set(title="(b) Shift asymmetry, ε = 1", ylabel="ΔS = S₁ − S₂  [nats]")
         _mark_balance(right)
-        figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        figure.legend(*left.get_legend_handles_labels(), **_BELOW, ncols=3)
     return figure
 
 
 def _cross_entropy(results: Results) -> Figure:
-    with new_figure(4.6, 3.3) as figure:
-        axes = figure.subplots()
+    with new_panels((4.6, 3.3), Margins(left=0.7, top=0.06, legend=0)) as (figure, (axes,)):
         shifts = results.shifts
         _draw_bias(axes, shifts["cross_entropy"], "lam", None)
         kl = shifts["kl"].mean(["run", "step"])
         axes.plot(kl["lam"], kl, "--", color=COLOURS[1], label="Mean by KL (Figure 3b)")
         axes.set(ylabel="ΔS by cross-entropy  [nats]")
-        axes.legend()
+        axes.legend(loc="upper right")
     return figure
 
 
 def _draw_bias(
     axes: Axes, values: xr.DataArray, x: str, expected: Callable[[float], float] | None
 ) -> None:
-    draws = [name for name in values.dims if name != x]
-    quartiles = values.quantile([0.25, 0.75], draws)
+    draws = values.transpose(x, ...).values.reshape(values.sizes[x], -1)
+    quartiles = np.quantile(
+        np.sort(draws), [0.25, 0.75], axis=1
+    )  # NumPy sorts faster than it selects
     axes.fill_between(
         values[x], *quartiles, color=COLOURS[0], alpha=0.15, lw=0, label="Middle half of the draws"
     )
@@ -97,8 +99,8 @@ class _Panel(NamedTuple):
 
 def _finals(panels: list[_Panel], x: str) -> Figure:
     """Final beliefs over ε or λ: every run, and their mean."""
-    with new_figure(7.0 if len(panels) > 1 else 4.8, 3.1) as figure:
-        row = figure.subplots(1, len(panels), squeeze=False)[0]
+    size = (7.0 if len(panels) > 1 else 4.8, 3.1)
+    with new_panels(size, Margins(), columns=len(panels)) as (figure, row):
         for axes, panel, colour, marker in zip(row, panels, COLOURS, MARKERS, strict=False):
             draw_runs(axes, panel.final, x, colour)
             draw_mean(axes, panel.final, x, colour, marker=marker)
@@ -108,7 +110,7 @@ def _finals(panels: list[_Panel], x: str) -> Figure:
             Patch(color="0.3", alpha=0.25, lw=0, label="95% interval of the mean"),
             Line2D([], [], color="0.5", marker=".", markersize=2, lw=0, label="One run"),
         ]
-        figure.legend(handles=key, loc="outside lower center", ncols=3)
+        figure.legend(handles=key, **_BELOW, ncols=3)
     return figure
 
 
@@ -120,8 +122,8 @@ def _beliefs(results: Results, sweep: Callable[[str], str], x: str) -> Figure:
 def _adaptation(results: Results) -> Figure:
     steps = results.sweeps["meta_adaptation"]["log_likelihood_difference"]
     shown: dict[str, Any] = {"lam": list(_SHOWN_LAM), "method": "nearest"}
-    with new_figure(height=3.0) as figure:
-        left, right = figure.subplots(1, 2)
+    margins = Margins(left=0.6, right=0.58, legend=0)
+    with new_panels((7.0, 3.0), margins, columns=2) as (figure, (left, right)):
         draw_series(left, steps.cumsum("adaptation_step").sel(**shown), "adaptation_step", "lam")
         left.legend().remove()
         left.axhline(0, **GUIDE)
@@ -150,8 +152,7 @@ def _enco(results: Results, sweep: str, x: str) -> Figure:
 
 def _batch_counts(results: Results) -> Figure:
     counts = results.size.batch_counts
-    with new_figure(height=3.3) as figure:
-        panels = figure.subplots(1, 2)
+    with new_panels((7.0, 3.3), Margins(legend=0.43), columns=2) as (figure, panels):
         for axes, model in zip(panels, MODELS, strict=True):
             final = results.by_batches(model)
             for count, colour, marker in zip(
@@ -164,7 +165,7 @@ def _batch_counts(results: Results) -> Figure:
         figure.legend(
             *panels[0].get_legend_handles_labels(),
             title="Batches between interventions",
-            loc="outside lower center",
+            **_BELOW,
             ncols=len(counts),
         )
     return figure
@@ -181,8 +182,7 @@ def _label_panel(axes: Axes, title: str, label: str, x: str) -> None:
 def _case_shares(results: Results) -> Figure:
     shares = shares_by_case(results.shifts)
     fine = np.linspace(0, 1, 101)
-    with new_figure(4.6, 3.5) as figure:
-        axes = figure.subplots()
+    with new_panels((4.6, 3.5), Margins(top=0.06, legend=0)) as (figure, (axes,)):
         axes.plot(fine, [biases.case_shares(lam) for lam in fine], color="0.6", linewidth=0.8)
         for (case, label), colour, marker in zip(
             _CASE_LABELS.items(), COLOURS, MARKERS, strict=False
@@ -199,25 +199,29 @@ def _case_shares(results: Results) -> Figure:
 
 def _scatter(results: Results, x: str, y: str, labels: tuple[str, str]) -> Figure:
     shown = results.shifts.sel(lam=list(_SHOWN_LAM), method="nearest")
-    shown = shown.stack(draw=("step", "run")).isel(draw=slice(_SCATTERED_POINTS))
-    reach = 1.04 * max(float(shown[x].max()), float(shown[y].max()))
-    with new_figure(height=5.4) as figure:
-        panels = figure.subplots(2, 3, sharex=True, sharey=True)
-        for axes, lam in zip(panels.flat, shown["lam"].values, strict=True):
-            draws = shown.sel(lam=lam)
+    cases, across, up = (
+        shown[name]
+        .transpose("lam", "step", "run")
+        .values.reshape(len(_SHOWN_LAM), -1)[:, :_SCATTERED_POINTS]
+        for name in ("case", x, y)
+    )
+    reach = 1.04 * max(across.max(), up.max())
+    margins = Margins(left=0.5, legend=0.43)
+    with new_panels((7.0, 5.4), margins, columns=3, rows=2, shared=True) as (figure, panels):
+        for row, (axes, lam) in enumerate(zip(panels, shown["lam"].values, strict=True)):
             for (case, label), colour, marker in zip(
                 _CASE_LABELS.items(), COLOURS, MARKERS, strict=False
             ):
-                one = draws.isel(draw=draws["case"] == case)
+                one = row, cases[row] == case
                 style = {"color": colour, "marker": marker, "label": f"Case {label}"}
-                axes.scatter(one[x], one[y], s=7, alpha=0.6, lw=0, **style)
+                axes.scatter(across[one], up[one], s=7, alpha=0.6, lw=0, **style)
             axes.axline((0, 0), slope=1, **GUIDE)
             limits = (-0.04 * reach, reach)
             axes.set(title=f"λ = {lam:g}", xlim=limits, ylim=limits)
+            axes.locator_params(nbins=4)
             axes.set(xlabel=f"{labels[0]}  [nats]", ylabel=f"{labels[1]}  [nats]")
-            axes.label_outer()
-        handles = panels[0, 0].get_legend_handles_labels()
-        figure.legend(*handles, loc="outside lower center", ncols=2, markerscale=2)
+        handles = panels[0].get_legend_handles_labels()
+        figure.legend(*handles, **_BELOW, ncols=2, markerscale=2)
     return figure
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 import re
 import warnings
 from collections.abc import Iterator
@@ -11,7 +10,10 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+
+from bcd_jax.report.png import encode_png
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers repeat the distinction.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
@@ -26,6 +28,8 @@ _RC: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 9.5,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 9,
     "legend.fontsize": 8,
     "legend.frameon": False,
@@ -50,7 +54,12 @@ class _StyledFigure(Figure):
 
 
 @contextlib.contextmanager
-def new_figure(width: float = 7.0, height: float = 3.0, pyplot: bool = False) -> Iterator[Figure]:
+def new_figure(
+    width: float = 7.0,
+    height: float = 3.0,
+    pyplot: bool = False,
+    layout: str | None = "constrained",
+) -> Iterator[Figure]:
     """A figure to draw on inside the block. The default width, in inches, is a page's text.
 
     Only with `pyplot` is it one that `pyplot.show` and `pyplot.savefig` know of.
@@ -62,7 +71,7 @@ def new_figure(width: float = 7.0, height: float = 3.0, pyplot: bool = False) ->
         plt.get_backend()  # A notebook's is set up now, or leaving the block would undo that.
         make = functools.partial(plt.figure, FigureClass=_StyledFigure)
     with mpl.rc_context(_RC):
-        yield make(figsize=(width, height), layout="constrained")
+        yield make(figsize=(width, height), layout=layout)
 
 
 def ordered_colours(count: int) -> np.ndarray:
@@ -71,9 +80,17 @@ def ordered_colours(count: int) -> np.ndarray:
 
 
 def _png_bytes(figure: Figure, dpi: int) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
-    return buffer.getvalue()
+    """In one drawing, where `savefig` makes another for the layout."""
+    own_canvas, own_dpi = figure.canvas, figure.dpi
+    try:
+        canvas = FigureCanvasAgg(figure)
+        figure.set_dpi(dpi)
+        with mpl.rc_context(_RC):
+            canvas.draw()
+        return encode_png(np.asarray(canvas.buffer_rgba()), dpi)
+    finally:
+        figure.set_dpi(own_dpi)
+        figure.set_canvas(own_canvas)
 
 
 def save_figure(figure: Figure, stem: Path, svg: bool = False) -> None:
@@ -82,7 +99,9 @@ def save_figure(figure: Figure, stem: Path, svg: bool = False) -> None:
     with warnings.catch_warnings(record=True) as raised:
         warnings.filterwarnings("always", _NO_GLYPH)
         stem.with_suffix(".png").write_bytes(_png_bytes(figure, dpi))
-        figure.set_layout_engine("none")  # the layout is done, and takes longer than the drawing
+        # The layout is done. Even the engine "none" would have each file drawn twice.
+        with mpl.rc_context(_RC):
+            figure.set_layout_engine(None)
         figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None})
         if svg:
             figure.savefig(stem.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
