@@ -72,7 +72,8 @@ def test_the_exact_sum_over_orders():
 def test_the_chains_over_orders():
     places = np.zeros((8, 6, 3), np.int32)
     sets = chains.shortlist([chains.LocalScores([], ~USED[:1, :3], np.zeros(1))] * 3, places)
-    assert_portable(chains.run_ladders, SEED, sets, places)
+    orders = chains.Orders.of(places.reshape(-1, 3), sets)
+    assert_portable(chains.run_ladders, SEED, sets, orders, np.arange(48).reshape(6, 8))
 
 
 def test_the_variational_learner():

@@ -124,14 +124,13 @@ def test_the_sums_of_the_chains_are_the_plain_ones_over_thousands_of_nats():
     logs = random.normal(size=(variables, 50)) * random.choice([1, 3000], (variables, 50))
     scores = [LocalScores([], *own) for own in zip(needs, logs, strict=True)]
     too_late = random.random((variables, 12, variables)) < np.linspace(0, 1, 12)[:, None]
-    words = np.packbits(np.pad(too_late, [(0, 0), (0, 0), (0, 24)]), axis=-1, bitorder="little")
+    words = np.moveaxis(parent_sets.as_words(too_late), -1, 0)
     sets = parent_sets.shortlist(scores, np.zeros((8, 6, variables), int))
-    found = jax.jit(parent_sets.log_sums)(
-        sets, np.arange(variables), np.moveaxis(words.view("<u4"), -1, 0)
-    )
+    found = jax.jit(parent_sets.log_sums)(sets, np.arange(variables), words)
     allowed = ~(too_late[:, :, None] & needs[:, None]).any(axis=-1)
     expected = special.logsumexp(np.where(allowed, logs[:, None], -np.inf), axis=-1)
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-4)
+    np.testing.assert_allclose(parent_sets.plain_log_sums(sets, words), expected, 1e-5, 1e-4)
 
 
 def test_chains_agree_with_the_exact_sum_on_ten_variables():

@@ -17,6 +17,7 @@ _KNOTS = 40  # three times the curves that are kept, which is enough to fix them
 _SHORT_SHARE, _SHORT_LENGTH = 0.04, 0.3
 _BOUND = 4  # standard deviations, so that one remote value cannot blow up a log-scale
 _FARTHEST = 15  # standard deviations. Beyond it, a parent's value is more likely a mistake
+_MOST_POINTS = 8192  # over which the curves are made orthogonal. Neighbours beyond that are merged
 _MOST_RANKED = 1024  # values whose normal quantile is kept. Those between are interpolated
 
 
@@ -85,6 +86,7 @@ class Curves(NamedTuple):
         units = Units.of(numbers, logarithmic)
         standard = numbers._replace(values=units.standard(numbers.values))
         kernel = Kernel.of(standard)
+        standard = standard.grouped(_MOST_POINTS)
 
         # Nyström's features, whose inner products are the kernel.
         sizes, directions = np.linalg.eigh(kernel.between(kernel.knots))

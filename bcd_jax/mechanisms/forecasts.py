@@ -11,16 +11,16 @@ A forecast is often some nats off, since a real fit learns its amplitudes and it
 only decides which families are fitted, and never enters the posterior.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from bcd_jax.mechanisms.basis import CONSTANT_ROWS, Cause, Shape, first_rows
+from bcd_jax.mechanisms.basis import CONSTANT_ROWS, ONES, Cause, Shape, first_rows
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.laplace import Fit
-from bcd_jax.mechanisms.terms import LOG_SCALE, Terms, newcomer_terms, of_the_variance
+from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, Terms, newcomer_terms, of_the_variance
 
 # The factors on the newcomer's curves that are tried in place of learning their amplitude, and the
 # nats that a fit would pay for each.
@@ -28,19 +28,30 @@ _AMPLITUDES, _AMPLITUDE_COSTS = np.array([1, 0.05]), np.array([0, 1.0])
 # The share of a loss that is left once the amplitudes and the noise's shape have adapted.
 _LASTING = 0.7
 _JITTER = 1e-5  # of the diagonal, for the rounding of float32 products
+# So many columns get a close look. The others are taken to be unrelated to the present parents.
+_SHORTLIST = 24
+_MOST_ROWS = 8192  # that give the information. The slopes are those of all rows
+_OCCAM = 6  # nats, about what a newcomer's terms cost. With them added back, its gain is its signal
+_MOST_SHARED = 0.98  # of a column's variance with a parent, as far as it raises the column's rank
 
 
 class _Newcomers(NamedTuple):
     """Columns of one shape, which would get the same terms in one role."""
 
     columns: np.ndarray
-    factors: np.ndarray  # [columns, terms, 2]  rows of the basis
+    rows: np.ndarray  # [columns, terms]  of the basis
+    partners: np.ndarray  # [terms]  the place, among the multipliers, of what multiplies each
     variances: np.ndarray  # [amplitudes, terms]
+
+    def among(self, chosen: np.ndarray) -> "_Newcomers":
+        kept = np.isin(self.columns, chosen)
+        return self._replace(columns=self.columns[kept], rows=self.rows[kept])
 
 
 class Forecaster:
-    def __init__(self, causes: Sequence[Cause], basis: np.ndarray) -> None:
-        self._basis, self._starts = basis, np.array(first_rows(causes))
+    def __init__(self, causes: Sequence[Cause], blocks: np.ndarray) -> None:
+        """`blocks` [blocks, functions, rows] are the basis of these causes."""
+        self._blocks, self._starts = blocks, np.array(first_rows(causes))
         self._shapes: dict[Shape, list[int]] = {}
         for column, cause in enumerate(causes):
             self._shapes.setdefault(cause.shape, []).append(column)
@@ -48,72 +59,113 @@ class Forecaster:
         sizes = [len(CONSTANT_ROWS), *(cause.shape.rows for cause in causes)]
         self._owners = np.arange(-1, len(causes)).repeat(sizes)
 
+        self._some = slice(None, None, -(-blocks[:, 0].size // _MOST_ROWS))
+        some = blocks[self._some]
+        self._squares = np.einsum("bfr,bfr->f", some, some) / some[:, ONES].sum()
+        lines = np.hstack(list(some[:, self._starts]))
+        lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-12
+        self._shared = ((lines @ lines.T) ** 2).clip(max=_MOST_SHARED)
+
     def changes(self, family: Family, terms: Terms, fit: Fit, classes: int) -> np.ndarray:
         """[2, N], as `Evidence.forecasts` gives them. `classes` are those of a nominal child."""
         terms = Terms(*(field[: terms.real] for field in terms[:4]), terms.real)
-        changes = np.full((2, len(self._starts)), -np.inf)
-        for role in range(1 if classes else 2):
-            newcomers = list(self._newcomers(family, role, classes))
-            predictors = range(classes) if classes else [role]
-            gains = [self._gains(newcomers, terms, fit, predictor) for predictor in predictors]
-            for group, *each in zip(newcomers, *gains, strict=True):
-                # The log-odds of K classes have K − 1 degrees of freedom.
-                total = np.sum(each, axis=0) * ((classes - 1) / classes if classes else 1)
-                changes[role, group.columns] = np.max(total - _AMPLITUDE_COSTS[:, None], axis=0)
+        changes = self._gains(family, terms, fit, classes)
         for role, parent, change in self._losses(family, terms, fit, classes):
             changes[role, parent] = change
         return changes
 
+    def _gains(self, family: Family, terms: Terms, fit: Fit, classes: int) -> np.ndarray:
+        """Of each column that is not yet a parent in that role."""
+        predictors = [range(classes)] if classes else [[MEAN], [LOG_SCALE]]
+        multipliers = np.array([ONES, *self._starts[members(family.mean)]])
+        slopes = self._slopes(fit, multipliers, max(classes, LOG_SCALE + 1))
+        groups = [list(self._newcomers(family, role, classes)) for role in range(len(predictors))]
+        gains = np.full((2, len(self._starts)), -np.inf)
+
+        def enter(role: int, group: _Newcomers, of_predictors: Iterable[np.ndarray]) -> None:
+            # The log-odds of K classes have K − 1 degrees of freedom.
+            total = sum(of_predictors) * ((classes - 1) / classes if classes else 1)
+            gains[role, group.columns] = np.max(total - _AMPLITUDE_COSTS[:, None], axis=0)
+
+        if len(self._starts) > _SHORTLIST:
+            for role, own in enumerate(predictors):
+                for group in groups[role]:
+                    rough = (self._rough(group, slopes[p], fit.information[p].sum()) for p in own)
+                    enter(role, group, rough)
+            # What a parent shares with a column hides that much of the column's gain.
+            hidden = self._shared[members(family.parents)].max(axis=0, initial=0)
+            ranks = (gains.max(axis=0) + _OCCAM).clip(1) / (1 - hidden)
+            chosen = np.argsort(-ranks)[:_SHORTLIST]
+            groups = [[group.among(chosen) for group in some] for some in groups]
+
+        for role, own in enumerate(predictors):
+            some = [group for group in groups[role] if len(group.columns)]
+            left = [self._information_left(some, multipliers, terms, fit, p) for p in own]
+            for group, *each in zip(some, *left, strict=True):
+                tests = (
+                    _score_test(slopes[p, group.rows, group.partners], information, group.variances)
+                    for p, information in zip(own, each, strict=True)
+                )
+                enter(role, group, tests)
+        return gains
+
     def _newcomers(self, family: Family, role: int, classes: int) -> Iterator[_Newcomers]:
         present = family[1 + role] | 1 << family.child
-        partners = self._starts[members(family.mean)].tolist() if role == 0 else []
+        partners = 0 if role else family.mean.bit_count()
         for shape, alike in self._shapes.items():
             if len(columns := np.array([c for c in alike if not present >> c & 1], int)):
-                factors, variance, learnt = newcomer_terms(shape, role, partners, classes)
-                offsets = np.outer(self._starts[columns], [1, 0])[:, None]
+                rows, places, variance, learnt = newcomer_terms(shape, role, partners, classes)
                 variances = variance * np.where(learnt, _AMPLITUDES[:, None], 1)
-                yield _Newcomers(columns, factors + offsets, variances)
+                yield _Newcomers(columns, self._starts[columns, None] + rows, places, variances)
 
-    def _gains(
-        self, newcomers: list[_Newcomers], terms: Terms, fit: Fit, predictor: int
-    ) -> Iterator[np.ndarray]:
-        """[amplitudes, columns] of each group, from its terms on this predictor alone."""
-        own = np.flatnonzero(terms.predictor == predictor)
-        blocks = (
-            self._products(newcomers, terms.factors[own], fit, predictor, block)
-            for block in range(len(self._basis))
-        )
-        present, *products = (sum(map(np.float64, each)) for each in zip(*blocks, strict=True))
-        precision = fit.precision[own] + _JITTER * present.diagonal()[:-1]
-        whitening = linalg.lapack.dtrtri(
-            np.linalg.cholesky(present[:-1, :-1] + np.diag(precision)), lower=True
-        )[0]
-        unsettled = whitening @ (present[-1, :-1] - fit.precision[own] * fit.coefficients[own])
-        for group, across, within in zip(newcomers, products[::2], products[1::2], strict=True):
-            shared = (across[:, :-1] @ whitening.T).reshape(*within.shape[:2], -1)
-            slopes = across[:, -1].reshape(within.shape[:2]) - shared @ unsettled
-            left = within * (1 + _JITTER * np.eye(within.shape[1])) - shared @ shared.mT
-            yield _score_test(slopes, left, group.variances)
+    def _slopes(self, fit: Fit, multipliers: np.ndarray, predictors: int) -> np.ndarray:
+        """[predictors, functions, multipliers]: of the log-likelihood, by each such product."""
+        by_block = fit.slopes[:predictors].reshape(predictors, len(self._blocks), 1, -1)
+        total = np.zeros((self._blocks.shape[1], predictors * len(multipliers)))
+        for basis, slopes in zip(self._blocks, by_block.swapaxes(0, 1), strict=True):
+            total += basis @ (slopes * basis[multipliers]).reshape(-1, basis.shape[1]).T
+        return total.reshape(len(total), predictors, -1).swapaxes(0, 1)
 
-    def _products(
-        self, newcomers: list[_Newcomers], factors: np.ndarray, fit: Fit, predictor: int, block: int
+    def _rough(self, group: _Newcomers, slopes: np.ndarray, information: float) -> np.ndarray:
+        """The score test [amplitudes, columns], were all terms unrelated and all rows alike."""
+        variances = group.variances[:, None]
+        sharpening = 1 + variances * information * self._squares[group.rows]
+        explained = slopes[group.rows, group.partners] ** 2 * variances / sharpening
+        return np.sum(explained - np.log(sharpening), axis=-1) / 2
+
+    def _information_left(
+        self,
+        groups: list[_Newcomers],
+        multipliers: np.ndarray,
+        terms: Terms,
+        fit: Fit,
+        predictor: int,
     ) -> list[np.ndarray]:
-        """The present terms' information, and each group's with them and with itself.
+        """S [columns, terms, terms] of each group, beside the present terms of one predictor."""
+        own = np.flatnonzero(terms.predictor == predictor)
+        first, second, third = terms.factors[own].T
+        information = fit.information[predictor].reshape(len(self._blocks), -1)
+        share = (information[self._some].sum() + 1e-9) / (information.sum() + 1e-9)
 
-        The slopes come as one more present term, so the same products give the gradients.
-        """
-        basis = self._basis[block]
-        rows = slice(block * basis.shape[1], (block + 1) * basis.shape[1])
-        roots = np.sqrt(fit.information[predictor, rows])
-        working = np.divide(fit.slopes[predictor, rows], roots, out=0 * roots, where=roots > 0)
-        first, second, third = factors.T
-        present = np.vstack([basis[first] * basis[second] * basis[third] * roots, working])
-        products = [present @ present.T]
-        for group in newcomers:
-            new = basis[group.factors[..., 0]]
-            new *= basis[group.factors[0, :, 1]] * roots
-            products += [new.reshape(-1, len(roots)) @ present.T, new @ new.mT]
-        return products
+        def products(basis: np.ndarray, roots: np.ndarray) -> Iterator[np.ndarray]:
+            present = basis[first] * basis[second] * basis[third] * roots
+            yield present @ present.T
+            for group in groups:
+                new = basis[group.rows]
+                new *= basis[multipliers[group.partners]] * roots
+                yield from (new.reshape(-1, len(roots)) @ present.T, new @ new.mT)
+
+        each = map(products, self._blocks[self._some], np.sqrt(information[self._some] / share))
+        present, *rest = (sum(map(np.float64, blocks)) for blocks in zip(*each, strict=True))
+        prior = fit.precision[own] + _JITTER * present.diagonal()
+        whitening = linalg.lapack.dtrtri(np.linalg.cholesky(present + np.diag(prior)), lower=True)[
+            0
+        ]
+        left = []
+        for across, within in zip(rest[::2], rest[1::2], strict=True):
+            shared = (across @ whitening.T).reshape(*within.shape[:2], -1)
+            left.append(within * (1 + _JITTER * np.eye(within.shape[1])) - shared @ shared.mT)
+        return left
 
     def _losses(
         self, family: Family, terms: Terms, fit: Fit, classes: int

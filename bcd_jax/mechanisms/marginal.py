@@ -30,6 +30,15 @@ class Marginal(Tally):
         )
         return below + (above - below) * (places % 1)
 
+    def grouped(self, most: int) -> Self:
+        """With neighbouring values merged at their mean, if there are more than this many."""
+        if len(self.values) <= most:
+            return self
+        starts = np.linspace(0, len(self.values), most, endpoint=False).astype(int)
+        counts = np.add.reduceat(self.counts, starts)
+        means = np.add.reduceat(self.values * self.counts, starts) / counts
+        return self._replace(values=means, counts=counts)
+
     def moments(self, values: np.ndarray) -> tuple[float, float]:
         """The mean and the standard deviation of a function with these values."""
         mean = float(values @ self.shares)

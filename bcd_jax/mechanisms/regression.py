@@ -1,6 +1,8 @@
 """The evidence of families as regressions on their parents, fitted in batches on every core."""
 
+import contextlib
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self, TypeVar
@@ -81,12 +83,16 @@ class RegressionEvidence:
         return bool(self._terms(family, self._parents).real <= MOST_TERMS)
 
     def forecasts(self, families: Sequence[Family]) -> list[np.ndarray]:
-        forecaster = Forecaster(self.causes, self._prepared.blocks)
+        forecaster = self._forecaster()
 
         def forecast(family: Family, fit: Fit) -> np.ndarray | None:
             terms, effect = self._terms(family, self._parents), self.models[family.child].effect
-            finite = np.isfinite(fit.log_evidence)
-            return forecaster.changes(family, terms, fit, effect.classes) if finite else None
+            # A fit that has failed, or rounding in nearly equal columns, allows no forecast.
+            with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+                if np.isfinite(fit.log_evidence):
+                    changes = forecaster.changes(family, terms, fit, effect.classes)
+                    return np.where(np.isnan(changes), 0, changes)
+            return None
 
         unknown = np.zeros((2, len(self.models)))
         return [unknown if found is None else found for found in self.fit(families, forecast)]
@@ -149,6 +155,9 @@ class RegressionEvidence:
     def _take(self, values: np.ndarray) -> None:
         self._values, self._recent = values, RecentFits()
         self._prepared = Prepared.of(self.models, values, self._pool)
+        self._forecaster = functools.cache(
+            functools.partial(Forecaster, self.causes, self._prepared.blocks)
+        )
 
     def _as_parents(self, columns: Sequence[int]) -> dict[int, Parent]:
         """Their places in a basis that holds just these columns."""

@@ -116,23 +116,19 @@ def family_terms(
     return terms._replace(factors=starts[places] + terms.factors)
 
 
-def newcomer_terms(
-    shape: Shape, role: int, partners: Sequence[int], classes: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+@functools.lru_cache(maxsize=4096)
+def newcomer_terms(shape: Shape, role: int, partners: int, classes: int) -> tuple[np.ndarray, ...]:
     """The chief terms that one more parent would bring to a mean (role 0) or a log-scale (role 1).
 
-    Args:
-        partners: Rows of the basis, each of which multiplies the newcomer's first function.
-
     Returns:
-        For each term, its row within the newcomer's functions and the basis row that multiplies
-        that; its prior variance; and whether an amplitude scales it.
+        For each term: its row among the newcomer's functions; which of the `partners` multiplies
+        that, from 1, or 0 for none; its prior variance; and whether an amplitude scales it.
     """
     own = _scale_terms([shape], 0, room=0) if role else _own_mean_terms(0, shape, _SMOOTH_CURVES)
-    factors = [(term.factors[0][1], ONES) for term in own] + [(0, row) for row in partners]
-    variances = [term.variance for term in own] + [_PRODUCTS[0][1]] * len(partners)
-    learnt = [term.group != _FIXED for term in own] + [True] * len(partners)
-    return np.array(factors), np.array(variances) * (_ODDS if classes else 1), np.array(learnt)
+    terms = [(term.factors[0][1], 0, term.variance, term.group != _FIXED) for term in own]
+    terms += [(LINE, place + 1, _PRODUCTS[0][1], True) for place in range(partners)]
+    rows, places, variances, learnt = map(np.array, zip(*terms, strict=True))
+    return rows, places, variances * (_ODDS if classes else 1), learnt
 
 
 def of_the_variance(terms: Terms, first_functions: np.ndarray) -> np.ndarray:

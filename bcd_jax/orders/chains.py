@@ -10,7 +10,8 @@ cold end of a ladder of temperatures whose rungs swap, so that it can leave a lo
 Every rung of every chain is a *walker*. They are the last axis, and so move as one vector.
 """
 
-from typing import NamedTuple, Self
+import functools
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,7 @@ from jax import Array
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, keep
 from bcd_jax.orders.catalogue import LocalScores
-from bcd_jax.orders.parent_sets import WORD, ParentSets, log_sums, shortlist
+from bcd_jax.orders.parent_sets import ParentSets, as_words, log_sums, plain_log_sums, shortlist
 from bcd_jax.simulate.randomness import fast_key
 
 CHAINS = 8  # independent ones, whose disagreement shows whether they have mixed
@@ -31,26 +32,27 @@ _IMPOSSIBLE = -1e30  # stands in for -inf in a product of matrices
 
 
 class Orders(NamedTuple):
-    """Each in three forms, which are cheaper to keep up than to work out from each other."""
+    """Each in several forms, which are cheaper to keep up than to work out from each other."""
 
     places: Array  # [N, walkers]  of each variable
     listed: Array  # [N, walkers]  the variable at each place
     late: Array  # [words, N, walkers]  the set of a variable and all that follow it
+    log_posteriors: Array  # [walkers]
 
     @classmethod
-    def of(cls, places: Array, words: int) -> Self:
-        follows = places[:, None] >= places
-        late = jnp.where(follows, _bits(len(places), words)[..., None, None], 0).sum(axis=1)
-        return cls(places, jnp.argsort(places, axis=0), late)
+    def of(cls, places: np.ndarray, sets: ParentSets) -> Self:
+        """From places [walkers, N]."""
+        late = as_words(places[:, None] >= places[..., None]).T
+        logs = plain_log_sums(sets, late).sum(axis=0, dtype=np.float32)
+        return cls(*jax.device_put([places.T, np.int32(np.argsort(places).T), late, logs]))
 
 
-def reinsert(
-    key: Array, sets: ParentSets, coldness: Array, orders: Orders, moved: Array
-) -> tuple[Orders, Array]:
-    """One Gibbs step on the place of `moved`. Returns the orders and their log posteriors."""
+def reinsert(key: Array, sets: ParentSets, coldness: Array, orders: Orders, moved: Array) -> Orders:
+    """One Gibbs step on the place of `moved`."""
     variables = len(orders.places)
     index = jnp.arange(variables)[:, None]
-    is_moved, bit = index == moved, _bits(variables, len(orders.late))[:, moved, None, None]
+    is_moved = index == moved
+    bit = jnp.asarray(as_words(np.eye(variables, dtype=bool)))[moved, :, None, None]
 
     # 1. Take the variable out, and park it at the end. Choice i is then to stand at place i.
     old = orders.places[moved]
@@ -59,32 +61,41 @@ def reinsert(
     listed = jnp.where(index == variables - 1, moved, listed)
     late = jnp.where(is_moved, 0, orders.late & ~bit)
 
-    # 2. Every other child has one sum if the variable is before it, and one if it is not. The
-    #    variable itself has one for standing just before each.
-    children = jnp.concatenate([index, index, jnp.full_like(index, moved)])[:, 0]
-    sums = log_sums(sets, children, jnp.concatenate([late, late | bit, late], axis=1))
-    with_it, without_it, own = jnp.split(sums, 3)
-
-    # 3. A choice gives the variable its own sum, and takes it from the children before it.
-    losses = jnp.take_along_axis((without_it - with_it).clip(_IMPOSSIBLE), listed, axis=0)
+    # 2. A choice gives the variable its own sum, and takes it from the children before it. Its own
+    #    sum only rises with its place, and stays the same up to the next relative.
+    own, losses = jnp.take_along_axis(_of_relatives(sets, late, bit, moved), listed[None], axis=1)
     lost = jnp.matmul(np.tri(variables, k=-1, dtype=np.float32), losses, precision="highest")
-    gains = jnp.take_along_axis(own, listed, axis=0) + lost
+    gains = jax.lax.cummin(own, reverse=True) + lost
 
-    # 4. Draw a choice, and make room there.
+    # 3. Draw a choice, and make room there.
     place = jnp.argmax(keep(coldness * gains + jax.random.gumbel(key, gains.shape)), axis=0)
-    log_posteriors = jnp.where(is_moved, 0, with_it).sum(axis=0) + _pick(gains, place)
+    logs = orders.log_posteriors + (_pick(gains, place) - _pick(gains, old))
     late = jnp.where(is_moved, _pick(late, _pick(listed, place))[:, None], late)
     places = jnp.where(is_moved, place, places + (places >= place))
     listed = jnp.where(index < place, listed, jnp.roll(listed, 1, axis=0))
     listed = jnp.where(index == place, moved, listed)
-    return Orders(places, listed, jnp.where(places <= place, late | bit, late)), log_posteriors
+    return Orders(places, listed, jnp.where(places <= place, late | bit, late), logs)
 
 
-def _bits(variables: int, words: int) -> Array:
-    """[words, N]: each variable as a set."""
-    index = jnp.arange(variables)
-    bit = jnp.uint32(1) << (index % WORD).astype(jnp.uint32)
-    return jnp.where(index // WORD == jnp.arange(words)[:, None], bit, 0)
+def _of_relatives(sets: ParentSets, late: Array, bit: Array, moved: Array) -> Array:
+    """[2, N, walkers]: the variable's sum just before each, and what each loses if it follows.
+
+    Only its relatives are worked out, so a step's time hardly grows with the table's width. The
+    others get infinity and 0.
+    """
+
+    def add_group(group: Array, found: Array) -> Array:
+        relatives = sets.relatives[moved, group]
+        too_late = late[:, relatives]
+        children = jnp.concatenate([jnp.full_like(relatives, moved), relatives, relatives])
+        sums = log_sums(sets, children, jnp.concatenate([too_late, too_late, too_late | bit], 1))
+        own, with_it, without_it = jnp.split(sums, 3)
+        return found.at[:, relatives].set(
+            jnp.stack([own, (without_it - with_it).clip(_IMPOSSIBLE)])
+        )
+
+    nothing = jnp.zeros((2, *late.shape[1:])).at[0].set(jnp.inf)
+    return jax.lax.fori_loop(0, sets.groups[moved], add_group, nothing)
 
 
 def _pick(array: Array, rows: Array) -> Array:
@@ -92,39 +103,37 @@ def _pick(array: Array, rows: Array) -> Array:
     return array[..., rows, jnp.arange(len(rows))]
 
 
-def _swap_rungs(key: Array, orders: Orders, log_posteriors: Array, turn: Array) -> Orders:
-    """Neighbouring rungs swap orders with probability min(1, exp((β − β') (log p' − log p))).
+def _swap_rungs(key: Array, ladders: Array, logs: Array, turn: Array) -> Array:
+    """Neighbouring rungs swap walkers with probability min(1, exp((β − β') (log p' − log p))).
 
-    The even and the odd pairs take turns.
+    The even and the odd pairs take turns. `logs` are the log posteriors of the ladders' walkers.
     """
-    rungs = len(_COLDNESS)
-    rung, coldness = jnp.arange(rungs), jnp.asarray(_COLDNESS)[:, None]
-    partner, logs = (
-        (rung + 1 - 2 * ((rung + turn) % 2)).clip(0, rungs - 1),
-        log_posteriors.reshape(rungs, -1),
-    )
+    rung, coldness = jnp.arange(len(_COLDNESS)), jnp.asarray(_COLDNESS)[:, None]
+    partner = (rung + 1 - 2 * ((rung + turn) % 2)).clip(0, len(rung) - 1)
     gain = (coldness - coldness[partner]) * (logs[partner] - logs)
     shared_luck = jax.random.exponential(key, logs.shape)[jnp.minimum(rung, partner)]
-    walkers = jnp.arange(logs.size).reshape(logs.shape)
-    sources = jnp.where(gain + shared_luck > 0, walkers[partner], walkers).ravel()
-    return jax.tree.map(lambda form: form[..., sources], orders)
+    return jnp.where(gain + shared_luck > 0, ladders[partner], ladders)
 
 
-def run_ladders(seed: Array, sets: ParentSets, places: Array) -> tuple[Array, Array]:
-    """Sweep from `places` [chains, rungs, N]. Returns the last, and each sweep's cold ones."""
-    chains, rungs, variables = places.shape
-    key, coldness = fast_key(seed), _COLDNESS.repeat(chains)
+def run_ladders(seed: Array, sets: ParentSets, orders: Orders, ladders: Array) -> tuple[Any, Array]:
+    """Sweep on, with the walker on each rung [rungs, chains].
 
-    def step(orders: Orders, index: Array) -> tuple[Orders, Array]:
-        for_the_move, for_the_swap = jax.random.split(jax.random.fold_in(key, index))
-        orders, logs = reinsert(for_the_move, sets, coldness, orders, index % variables)
-        orders = _swap_rungs(for_the_swap, orders, logs, index)
-        return orders, orders.places[:, :chains]
+    Returns the last orders and ladders, and the cold rungs' places [sweeps, N, chains].
+    """
+    variables = len(orders.places)
 
-    orders = Orders.of(places.T.reshape(variables, -1), words=sets.needs.shape[2])
-    orders, cold = jax.lax.scan(step, orders, jnp.arange(_SWEEPS * variables))
-    last = orders.places.reshape(variables, rungs, chains).T
-    return last, jnp.moveaxis(cold[variables - 1 :: variables], -1, 0)
+    def step(key: Array, moved: Array, state: tuple[Orders, Array]) -> tuple[Orders, Array]:
+        orders, ladders = state
+        for_the_move, for_the_swap = jax.random.split(jax.random.fold_in(key, moved))
+        coldness = jnp.zeros(ladders.size).at[ladders].set(_COLDNESS[:, None])
+        orders = reinsert(for_the_move, sets, coldness, orders, moved)
+        return orders, _swap_rungs(for_the_swap, ladders, orders.log_posteriors[ladders], moved)
+
+    def sweep(state: tuple[Orders, Array], key: Array) -> tuple[Any, Array]:
+        orders, ladders = jax.lax.fori_loop(0, variables, functools.partial(step, key), state)
+        return (orders, ladders), orders.places[:, ladders[0]]
+
+    return jax.lax.scan(sweep, (orders, ladders), jax.random.split(fast_key(seed), _SWEEPS))
 
 
 class Chains:
@@ -153,14 +162,19 @@ class Chains:
 
     def _advance(self, sets: ParentSets, calls: int) -> np.ndarray:
         """The cold rungs' places [chains, sweeps, N]."""
-        visited = []
+        orders = Orders.of(self._places.reshape(-1, self._places.shape[-1]), sets)
+        state, visited = (
+            (orders, np.arange(len(_COLDNESS) * CHAINS, dtype=np.int32).reshape(CHAINS, -1).T),
+            [],
+        )
         # The loop is in this thread, where Ctrl-C can end it.
         for seed in self._random.integers(2**32, size=calls, dtype=np.uint32):
-            arguments = seed, sets, self._places
-            program = cached_program(run_ladders, SMALL_KERNELS, *arguments)
-            self._places, cold = jax.device_get(program(*arguments))
-            visited.append(cold)
-        return np.concatenate(visited, axis=1)
+            arguments = seed, sets, *state
+            state, cold = cached_program(run_ladders, SMALL_KERNELS, *arguments)(*arguments)
+            visited.append(np.asarray(cold))
+        orders, ladders = jax.device_get(state)
+        self._places = orders.places[:, ladders].T
+        return np.moveaxis(np.concatenate(visited), -1, 0)
 
 
 def _random_places(random: np.random.Generator, before: np.ndarray) -> np.ndarray:

@@ -7,14 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy import special
 
 from bcd_jax._base.compilation import keep
 from bcd_jax.mechanisms.families import contains
 from bcd_jax.orders.catalogue import LocalScores
 
-WORD = 32  # variables in one bit mask
+_WORD = 32  # variables in one bit mask
 _MOST_SETS = 128  # for each child. A step's time grows with the longest list
-_BLOCK = 16  # sets that are summed in one kernel
+_BLOCK, _GROUP = 16, 8  # sets and relatives, which are summed in one kernel
 _FAR = 10  # the handicap, in nats, of a set that no chain is about to use
 
 
@@ -24,26 +25,51 @@ class ParentSets(NamedTuple):
     needs: Array  # [blocks, sets, words, N]  bit masks of what has to come before the child
     log_scores: Array  # [blocks, sets, N]  -inf for padding
     next_ratios: Array  # [blocks, sets, N]  the score of the next set, over that of this one
-    blocks: Array  # []  how many are more than padding
+    blocks: Array  # [N]  how many are more than padding
+    # A variable's relatives are itself, those in its sets, and those whose sets it is in.
+    relatives: Array  # [N, groups, relatives]  padded with the variable itself
+    groups: Array  # [N]  how many are more than padding
 
 
 def shortlist(scores: list[LocalScores], places: np.ndarray) -> ParentSets:
     """Each child's most useful sets, for chains that now have these places [chains, rungs, N]."""
     variables = len(scores)
-    needs = np.zeros((_MOST_SETS, variables, -(-variables // WORD) * WORD), bool)
-    log_scores, ratios = np.zeros((2, _MOST_SETS, variables), np.float32)
-    log_scores[:], longest = -np.inf, 0
+    needs = np.zeros((_MOST_SETS, variables, variables), bool)
+    log_scores = np.full((_MOST_SETS, variables), -np.inf, np.float32)
+    ratios = np.zeros_like(log_scores)
     for child, local in enumerate(scores):
         sets, logs = _merged(local)
         kept = _by_usefulness(sets, logs, places, child)[-_MOST_SETS:]
         kept = kept[np.argsort(-logs[kept])][: np.isfinite(logs[kept]).sum()]
-        needs[: len(kept), child, :variables] = sets[kept]
+        needs[: len(kept), child] = sets[kept]
         log_scores[: len(kept), child] = logs[kept]
         ratios[: len(kept[1:]), child] = np.exp(np.diff(logs[kept]))
-        longest = max(longest, len(kept))
-    words = np.packbits(needs, axis=-1, bitorder="little").view("<u4").swapaxes(1, 2)
-    in_blocks = [x.reshape(-1, _BLOCK, *x.shape[1:]) for x in (words, log_scores, ratios)]
-    return ParentSets(*jax.device_put([*in_blocks, np.int32(-(-longest // _BLOCK))]))
+    lists = as_words(needs).swapaxes(1, 2), log_scores, ratios
+    in_blocks = [one.reshape(-1, _BLOCK, *one.shape[1:]) for one in lists]
+    blocks = np.int32(-(-np.isfinite(log_scores).sum(axis=0) // _BLOCK))
+    return ParentSets(*jax.device_put([*in_blocks, blocks, *_relatives(needs.any(axis=0))]))
+
+
+def as_words(flags: np.ndarray) -> np.ndarray:
+    """Sets [..., N] as bit masks [..., words]."""
+    padding = [(0, 0)] * (flags.ndim - 1) + [(0, -flags.shape[-1] % _WORD)]
+    return np.packbits(np.pad(flags, padding), axis=-1, bitorder="little").view("<u4")
+
+
+def _relatives(needed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    related = needed | needed.T | np.eye(len(needed), dtype=bool)
+    related = np.pad(related, ((0, 0), (0, -len(related) % _GROUP)))
+    first, counts = np.argsort(~related, kind="stable"), related.sum(axis=1)
+    padded = np.where(np.take_along_axis(related, first, 1), first, np.arange(len(first))[:, None])
+    return np.int32(padded).reshape(len(first), -1, _GROUP), np.int32(-(-counts // _GROUP))
+
+
+def plain_log_sums(sets: ParentSets, too_late: np.ndarray) -> np.ndarray:
+    """`log_sums` of all children."""
+    needs, log_scores = (np.concatenate(np.asarray(blocks)) for blocks in sets[:2])
+    longest = _BLOCK * int(np.max(sets.blocks))
+    allowed = ~np.any(needs[:longest, ..., None] & too_late, axis=1)
+    return special.logsumexp(np.where(allowed, log_scores[:longest, :, None], -np.inf), axis=0)
 
 
 def log_sums(sets: ParentSets, children: Array, too_late: Array) -> Array:
@@ -66,7 +92,8 @@ def log_sums(sets: ParentSets, children: Array, too_late: Array) -> Array:
         top = jnp.maximum(so_far, best).clip(jnp.finfo(so_far.dtype).min)
         return top + jnp.log(jnp.exp(so_far - top) + total * jnp.exp(best - top))
 
-    return jax.lax.fori_loop(0, sets.blocks, add_block, jnp.full(too_late.shape[1:], -jnp.inf))
+    nothing = jnp.full(too_late.shape[1:], -jnp.inf)
+    return jax.lax.fori_loop(0, sets.blocks[children].max(), add_block, nothing)
 
 
 def _merged(local: LocalScores) -> tuple[np.ndarray, np.ndarray]:
