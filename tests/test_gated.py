@@ -156,8 +156,10 @@ def test_other_sizes_match_the_plain_version(model, categories, batches):
 
 
 def test_each_row_has_its_own_noise_while_observed_rows_stay():
-    environment = simulate.first_environment(key(), simulate.Scenario())
-    first, second = (CM()._draw(key(epoch), {}, environment, 32) for epoch in (1, 2))
+    scenario = simulate.Scenario(observational=True)
+    epochs = [CM()._first_epoch(key(), scenario)]
+    epochs.append(CM()._next_epoch(key(3), epochs[0], scenario))
+    first, second = (CM()._draw(key(number), {}, one, 32) for number, one in enumerate(epochs, 1))
     np.testing.assert_array_equal(first.cells, second.cells)
     assert len(np.unique(first.cells, axis=0)) == 32
     noise = np.concatenate([first.noise, second.noise]).ravel()
@@ -165,11 +167,25 @@ def test_each_row_has_its_own_noise_while_observed_rows_stay():
     assert_mean(np.stack([noise, noise**2], axis=1), [0, np.pi**2 / 3])
 
 
+@pytest.mark.parametrize("observational", [[True, True], [True, False], [False, False]])
+def test_kept_rows_are_those_that_would_be_drawn_again(observational):
+    learner = CM(batches_per_epoch=2)
+
+    def kept_and_drawn(key, observational):
+        scenario = simulate.Scenario(observational=observational)
+        epoch = learner._next_epoch(key, learner._first_epoch(key, scenario), scenario)
+        return epoch.cells, learner._rows(epoch.environment)
+
+    np.testing.assert_array_equal(
+        *jax.jit(jax.vmap(kept_and_drawn))(keys(2), np.array(observational))
+    )
+
+
 def test_initial_parameters_are_the_papers():
-    environment = simulate.first_environment(key(), simulate.Scenario())
-    marginal = MM()._init(key(), environment)["model"]
+    epoch = MM()._first_epoch(key(), simulate.Scenario())
+    marginal = MM()._init(key(), epoch)["model"]
     chex.assert_trees_all_close(marginal, Model(np.full(2, 0.5), np.full((5, 1), 0.2)))
-    weights = jax.vmap(lambda k: CM()._init(k, environment)["model"].weights)(keys(200))
+    weights = jax.vmap(lambda k: CM()._init(k, epoch)["model"].weights)(keys(200))
     np.testing.assert_allclose([-weights.min(), weights.max()], 5**-0.5, rtol=0.01)
 
 

@@ -1,10 +1,11 @@
 """MM and CM of Schwabe et al. (section 4.2, appendix A.5), as one phase of the shared loop."""
 
 import functools
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -16,6 +17,22 @@ from bcd_jax.simulate import Environment, Scenario, first_environment, next_envi
 from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.simulate.rows import sample_cells
 from bcd_jax.training import Gradient, Learner, Params, Phase, Source, train
+
+
+class _Epoch(NamedTuple):
+    environment: Environment
+    cells: Array  # [batches, rows]  of `Batch`
+
+
+@jax.custom_batching.custom_vmap
+def _in_every_run(holds: Array) -> Array:
+    """One answer for all runs under `vmap`, so that a `cond` on it takes only one of its ways."""
+    return holds
+
+
+@_in_every_run.def_vmap
+def _(runs: int, batched: list[bool], holds: Array) -> tuple[Array, bool]:
+    return _in_every_run(holds.all()), False
 
 
 class _Gated(PairLearner, kw_only=True):
@@ -47,8 +64,8 @@ class _Gated(PairLearner, kw_only=True):
         The first epoch is observational. Rows are redrawn only after an intervention.
         """
         source = Source(
-            functools.partial(first_environment, scenario=scenario),
-            functools.partial(next_environment, scenario=scenario),
+            functools.partial(self._first_epoch, scenario=scenario),
+            functools.partial(self._next_epoch, scenario=scenario),
         )
         learner = Learner(
             self._init,
@@ -56,7 +73,9 @@ class _Gated(PairLearner, kw_only=True):
             lambda params, *_: jax.nn.softmax(params["model"].gate_logits)[0],
         )
         trained = train(key, learner, source, self.epochs)
-        return Run(trained.history, trained.history[-1], trained.first_data.original, {})
+        return Run(
+            trained.history, trained.history[-1], trained.first_data.environment.original, {}
+        )
 
     def working_bytes(self, categories: int) -> int:
         epoch = 6 * self.batches_per_epoch * self.batch_size
@@ -69,9 +88,26 @@ class _Gated(PairLearner, kw_only=True):
     def _initial_weights(self, key: Array, categories: int) -> Array:
         raise NotImplementedError
 
-    def _init(self, key: Array, environment: Environment) -> Params:
+    def _first_epoch(self, key: Array, scenario: Scenario) -> _Epoch:
+        environment = first_environment(key, scenario)
+        return _Epoch(environment, self._rows(environment))
+
+    def _next_epoch(self, key: Array, epoch: _Epoch, scenario: Scenario) -> _Epoch:
+        environment = next_environment(key, epoch.environment, scenario)
+        # Without an intervention, drawing the rows again would only give the same ones.
+        observed = _in_every_run(jnp.asarray(scenario.observational, bool))
+        cells = jax.lax.cond(observed, lambda: epoch.cells, lambda: self._rows(environment))
+        return _Epoch(environment, cells)
+
+    def _rows(self, environment: Environment) -> Array:
+        shape = (self.batches_per_epoch, self.batch_size)
+        log_joint = environment.pair.log_joint()
+        cells = sample_cells(environment.rows_key, log_joint, shape)
+        return cells.astype(np.min_scalar_type(log_joint.size))  # to stay in a core's cache
+
+    def _init(self, key: Array, epoch: _Epoch) -> Params:
         lead = jax.scipy.special.logit(self.initial_belief) / 2
-        weights = self.initial_scale * self._initial_weights(key, environment.pair.cause.size)
+        weights = self.initial_scale * self._initial_weights(key, epoch.environment.pair.cause.size)
         logits = jnp.stack([0.5 + lead, 0.5 - lead])
         return {"model": Model(logits.astype(jnp.float32), weights.astype(jnp.float32))}
 
@@ -81,17 +117,16 @@ class _Gated(PairLearner, kw_only=True):
             "model", self._gradient, optax.flatten(adam), self.batches_per_epoch, draw=self._draw
         )
 
-    def _draw(self, key: Array, params: Params, environment: Environment, steps: int) -> Batch:
-        shape = (steps, self.batch_size)
+    def _draw(self, key: Array, params: Params, epoch: _Epoch, steps: int) -> Batch:
         # The difference of two Gumbels is logistic.
-        noise = arithmetic.logit(open_uniform(key, shape))
-        return Batch(sample_cells(environment.rows_key, environment.pair.log_joint(), shape), noise)
+        noise = arithmetic.logit(open_uniform(key, (steps, self.batch_size)))
+        return Batch(epoch.cells, noise)
 
-    def _gradient(self, params: Params, environment: Environment, batch: Batch) -> Gradient:
+    def _gradient(self, params: Params, epoch: _Epoch, batch: Batch) -> Gradient:
         few = params["model"].weights.size <= one_pass.MOST_WEIGHTS
         slope = jax.lax.platform_dependent(
             params["model"],
-            batch,
+            batch._replace(cells=batch.cells.astype(jnp.int32)),
             jnp.asarray(self.temperature, jnp.float32),
             cpu=functools.partial((one_pass if few else kernel).gradient, gate=self.gate),
             default=jax.grad(functools.partial(loss, gate=self.gate)),
