@@ -13,6 +13,7 @@ import optax
 from jax import Array
 
 from bcd_jax._base import checks
+from bcd_jax._base.compilation import keep
 from bcd_jax.learners.base import Extra, PairLearner, Run, option
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block
@@ -39,15 +40,14 @@ def exact_tables(log_joints: Array) -> Tables:
 def score(tables: Tables, counts: Array) -> Gradient:
     """The gradient of each model's mean loss on a batch. Its record is ℓ→ − ℓ← of the batch."""
     both = _both_ways(counts)
-    given, rows = both.sum(axis=2), counts.sum(axis=(0, 1))
-    log_marginal, log_conditional = (jax.nn.log_softmax(logits, axis=-2) for logits in tables)
+    given, rows = both.sum(axis=2), _sum_cells(counts)
+    (marginal, log_marginal), (conditional, log_conditional) = map(_softmax_and_log, tables)
     slope = Tables(
-        (rows * jnp.exp(log_marginal) - given) / rows,
-        (given[:, :, None] * jnp.exp(log_conditional) - both) / rows,
+        (rows * marginal - given) / rows, (given[:, :, None] * conditional - both) / rows
     )
     forward, backward = log_marginal[:, :, None] + log_conditional
     # Subtracting cell by cell keeps the difference clear of the rounding of two large sums.
-    return Gradient(slope, record=(counts * (forward - backward.swapaxes(0, 1))).sum(axis=(0, 1)))
+    return Gradient(slope, record=_sum_cells(counts * (forward - backward.swapaxes(0, 1))))
 
 
 def regret(gamma: Array, differences: Array) -> Array:
@@ -62,6 +62,7 @@ class MetaTransfer(PairLearner, kw_only=True):
     label: ClassVar[str] = "Meta-transfer"
     symbol: ClassVar[str] = "σ(γ)"
     needs_interventions: ClassVar[bool] = True
+    cpu_chunk: ClassVar[int] = 8
     extras: ClassVar[dict[str, Extra]] = {
         "log_likelihood_difference": Extra("ℓ→ − ℓ←, mean over episodes", "adaptation_step")
     }
@@ -152,6 +153,19 @@ def _readout(params: Params, block: Block, records: tuple) -> tuple[Array, Array
     """γ after each episode, which is γ before the next, and the episode's differences."""
     before, differences = records[0]
     return jnp.append(before[1:], params["gamma"]), differences
+
+
+def _softmax_and_log(logits: Array) -> tuple[Array, Array]:
+    """Over the categories, from one set of exponentials."""
+    shifted = logits - logits.max(axis=-2, keepdims=True)
+    powers = keep(jnp.exp(shifted))
+    total = powers.sum(axis=-2, keepdims=True)
+    return powers * keep(1 / total), shifted - keep(jnp.log(total))
+
+
+def _sum_cells(table: Array) -> Array:
+    """In two steps, since a CPU vectorises only sums over a few entries."""
+    return keep(table.sum(axis=0)).sum(axis=0)
 
 
 def _both_ways(table: Array) -> Array:
