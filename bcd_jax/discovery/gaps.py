@@ -16,7 +16,7 @@ short chains are therefore run, and each starts without the edges that only its 
 
 import dataclasses
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from bcd_jax.discovery.method import SAMPLES, Task
 from bcd_jax.mechanisms.families import Family, as_mask, members
 from bcd_jax.mechanisms.imputation import first_guess, redraw
 from bcd_jax.mechanisms.mechanism import Evidence
+from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.catalogue import Catalogue
 from bcd_jax.orders.infer import Inferred, summarise
 from bcd_jax.orders.sampler import OrderSampler
@@ -46,6 +47,15 @@ class Completed(NamedTuple):
     table: Table
     evidence: Evidence
     inferred: Inferred
+
+    def for_checks(self) -> Self:
+        """A long table is judged on a sample of its rows. The posterior stays that of all."""
+        if not isinstance(self.evidence, RegressionEvidence):
+            return self
+        rows, evidence = self.evidence.for_checks()
+        if evidence is self.evidence:
+            return self
+        return self._replace(table=self.table.take(rows), evidence=evidence)
 
 
 def usual_imputations(table: Table) -> int:

@@ -67,7 +67,7 @@ class Order(Options, kw_only=True):
             if setting.doubting:
                 task.say("weighing how far the model can be trusted")
                 inferred, for_effects, doubts = doubted(
-                    random, last, task.known, setting.dependence
+                    random, last.for_checks(), task.known, setting.dependence
                 )
             builder.add(last.table.values, last.evidence, for_effects)
             each.append(inferred)
@@ -86,9 +86,10 @@ class Order(Options, kw_only=True):
                 table.names, found.chains, "chains", advice
             )
             findings += unsettled
-        if isinstance(last.evidence, RegressionEvidence):
+        some_rows, evidence, _ = last.for_checks()
+        if isinstance(evidence, RegressionEvidence):
             findings += check_model(
-                last.table, task.known, last.evidence, graphs, findings, setting.doubting
+                some_rows, task.known, evidence, graphs, findings, setting.doubting
             )
         graphs = with_influences(graphs, last.table, model.commonest_first())
         if table.kind == "categorical":  # whose columns have no mean or variance to speak of

@@ -17,7 +17,7 @@ from bcd_jax.mechanisms.likelihood import NOISE_KNOTS, Likelihood
 from bcd_jax.mechanisms.passes import Problem
 from bcd_jax.mechanisms.terms import Terms
 
-_BASIS_STEP = 16 * (basis.FIRST_CURVE + basis.MOST_CURVES)  # so similar tables share a compilation
+_BASIS_STEP = 16 * (basis.FIRST_CURVE + basis.MOST_CURVES)  # so that short tables share a program
 # A CPU gains only the cost of a call from a batch, and cannot be stopped within one.
 _CPU_FAMILIES, _CPU_CELLS = 8, 2**22
 # An accelerator fits its batch side by side, and each of these cells takes about 20 bytes.
@@ -29,15 +29,16 @@ class Prepared(NamedTuple):
 
     rows: int  # before that
     blocks: np.ndarray  # [blocks with rows, functions, rows of a block]  the basis
-    on_device: Array  # the same with the empty blocks. A CPU keeps one copy for both
+    on_device: Array  # the same with its padding. A CPU keeps one copy for both
     likelihoods: list[Likelihood]  # of each column
 
     @classmethod
     def of(cls, models: Sequence[ColumnModel], values: np.ndarray, pool: Executor) -> Self:
         room, length = passes.room_for(len(values)), passes.block_rows()
         functions = sum(model.cause.shape.rows for model in models)
-        height = len(basis.CONSTANT_ROWS) + functions + -functions % _BASIS_STEP
-        blocks = _aligned_zeros((room // length, height, length))
+        height = len(basis.CONSTANT_ROWS) + functions
+        padding = -functions % _BASIS_STEP if room == passes.LEAST_ROOM else 0
+        blocks = _aligned_zeros((room // length, height + padding, length))
         parts = np.split(values, range(length, len(values), length))
 
         def fill(block: np.ndarray, part: np.ndarray) -> None:
@@ -50,7 +51,7 @@ class Prepared(NamedTuple):
             model.effect.likelihood(np.pad(column, (0, room - len(values)), mode="edge"))
             for model, column in zip(models, values.T, strict=True)
         ]
-        return cls(len(values), blocks[: len(parts)], jax.device_put(blocks), likelihoods)
+        return cls(len(values), blocks[: len(parts), :height], jax.device_put(blocks), likelihoods)
 
     def batch_size(self, capacity: int) -> int:
         """For families with room for so many terms."""
@@ -105,9 +106,9 @@ def fit_in_turn(functions: Array, blocks: Array, size: Array, count: Array, batc
         one = fit_family(Problem(functions, blocks, size, *own))
         return jax.tree.map(lambda each, new: each.at[index].set(new), found, one)
 
-    likelihood, weights, terms = batch
-    (families, rows), capacity = weights.shape, terms.group.shape[1]
-    by_row = [field.shape for field in passes.unvisited(likelihood, rows, capacity)[1][1:]]
+    first = Problem(functions, blocks, size, *jax.tree.map(lambda x: x[0], batch))
+    families, capacity = len(batch[1]), len(first.terms.group)
+    by_row = [field.shape for field in passes.unvisited(first)[1][1:]]
     shapes = (), (capacity,), (capacity, capacity), (capacity,), NOISE_KNOTS.shape, *by_row
     empty = Fit(*(jnp.zeros((families, *shape)) for shape in shapes))
     return jax.lax.fori_loop(0, count, fit_one, empty)

@@ -84,7 +84,7 @@ def fit_family(problem: Problem) -> Fit:
     step = functools.partial(_step, problem)
     end = jax.lax.while_loop(lambda state: state.stride > 0, step, _start(problem))
     (coefficients, sums, by_row), around = end.best, end.around
-    peak = Peak(by_row.predictors, sums.log_likelihood, by_row.residuals)
+    peak = Peak(by_row.predictors, sums.log_likelihood.sum(), by_row.residuals)
     shape = problem.likelihood.noise_shape(peak, problem.weights)
     log_evidence = end.log_evidence + shape.log_bayes_factor
     return Fit(log_evidence, coefficients, around.root, around.precision, shape.ratios, *by_row[1:])
@@ -94,7 +94,7 @@ def _start(problem: Problem) -> _State:
     """All zeros. The first step then visits the coefficients 0, whatever it finds there."""
     terms = len(problem.terms.group)
     zeros, zero, one = jnp.zeros(terms), jnp.zeros(()), jnp.ones(())
-    nowhere = _Point(zeros, *passes.unvisited(problem.likelihood, len(problem.weights), terms))
+    nowhere = _Point(zeros, *passes.unvisited(problem))
     flat = _Quadratic(zeros, zeros, zero, jnp.zeros((terms, terms)), zeros)
     strides = _GROWTH ** jnp.arange(6)
     stride = jnp.where(strides * _FEWEST_BLOCKS <= problem.blocks, strides, 1).max()
@@ -108,7 +108,8 @@ def _step(problem: Problem, state: _State) -> _State:
 
     # 1. Try the move, and keep it unless it is clearly worse. The first two have no rival.
     tried = _try_move(problem, state)
-    gain = _log_joint(tried, precision) - _log_joint(state.best, precision)
+    gain = jnp.sum(tried.sums.log_likelihood - state.best.sums.log_likelihood)
+    gain += _log_prior(tried, precision) - _log_prior(state.best, precision)
     gain += jnp.sum(correction * state.move)
     unrivalled = (state.step < _OPENING_STEPS) | jnp.isneginf(state.log_evidence)
     kept = unrivalled | ((gain > -_TOLERANCE / 4) & jnp.isfinite(tried.sums.gradient.sum()))
@@ -128,9 +129,8 @@ def _step(problem: Problem, state: _State) -> _State:
     counts = matmul(in_group, around.determined)
     squares = matmul(in_group, (best.coefficients + move) ** 2 / problem.terms.variance)
     amplitudes = jnp.where(state.step == 0, 1, _next_amplitudes(squares, counts))
-    log_evidence = (
-        _log_joint(best, precision) + around.log_occam + _amplitude_occam(state.amplitudes, counts)
-    )
+    log_joint = best.sums.log_likelihood.sum() + _log_prior(best, precision)
+    log_evidence = log_joint + around.log_occam + _amplitude_occam(state.amplitudes, counts)
 
     new = _State(best, around, move, length, amplitudes, log_evidence, state.stride, state.step + 1)
 
@@ -165,8 +165,8 @@ def _try_move(problem: Problem, state: _State) -> _Point:
     return _Point(coefficients, *passes.visit(problem, coefficients, state.stride))
 
 
-def _log_joint(point: _Point, precision: Array) -> Array:
-    return point.sums.log_likelihood - jnp.sum(point.coefficients**2 * precision) / 2
+def _log_prior(point: _Point, precision: Array) -> Array:
+    return -jnp.sum(point.coefficients**2 * precision) / 2
 
 
 def _scale_correction(problem: Problem, around: _Quadratic) -> Array:
@@ -193,7 +193,10 @@ def _quadratic(
 ) -> _Quadratic:
     """With the smallest matrices that hold the real terms, as the time grows with their cube."""
     capacity = len(gradient)
-    prior = precision + _JITTER * jnp.diag(information)
+    # The rounding of a sum over very many blocks grows with the root of their number.
+    prior = precision + _JITTER * jnp.sqrt(jnp.maximum(problem.blocks / 64, 1)) * jnp.diag(
+        information
+    )
     curvature = information + jnp.diag(prior)
 
     def factorise(size: int) -> Array:

@@ -36,7 +36,7 @@ class Problem(NamedTuple):
 
 
 class Sums(NamedTuple):
-    log_likelihood: Array
+    log_likelihood: Array  # [blocks]  apart, since a running float32 sum would lose whole nats
     gradient: Array  # [terms]
     information: Array  # [terms, terms]
 
@@ -70,10 +70,11 @@ def size_class(terms: Terms) -> int:
     return bisect.bisect_left(sizes(len(terms.group)), terms.real)
 
 
-def unvisited(likelihood: Likelihood, rows: int, terms: int) -> tuple[Sums, ByRow]:
+def unvisited(problem: Problem) -> tuple[Sums, ByRow]:
+    likelihood, rows, terms = problem.likelihood, len(problem.weights), len(problem.terms.group)
     kept = LOG_SCALE + 1 if likelihood.has_scale else likelihood.predictors
     counts = kept, 1 if likelihood.has_scale else kept, kept, kept
-    sums = Sums(jnp.zeros(()), jnp.zeros(terms), jnp.zeros((terms, terms)))
+    sums = Sums(jnp.zeros(len(problem.basis)), jnp.zeros(terms), jnp.zeros((terms, terms)))
     return sums, ByRow(*(jnp.zeros((count, rows)) for count in counts))
 
 
@@ -86,8 +87,7 @@ def visit(problem: Problem, coefficients: Array, stride: Array) -> tuple[Sums, B
         write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=1)
         return jax.tree.map(jnp.add, found[0], sums), jax.tree.map(write, found[1], by_row)
 
-    nothing = unvisited(problem.likelihood, len(problem.weights), len(coefficients))
-    return jax.lax.fori_loop(0, -(-problem.blocks // stride), add_block, nothing)
+    return jax.lax.fori_loop(0, -(-problem.blocks // stride), add_block, unvisited(problem))
 
 
 def first_log_scale(problem: Problem, coefficients: Array, stride: Array, wanted: Array) -> Array:
@@ -139,7 +139,8 @@ def _visit_block(problem: Problem, coefficients: Array, block: Array) -> tuple[S
 
     # With the smallest matrices that hold the real terms, as the time grows with their square.
     branches = [functools.partial(information, size) for size in sizes(capacity)]
-    log_likelihood = weighted(rows.log_likelihood, weights).sum()
+    is_this_block = jnp.arange(len(problem.basis)) == block
+    log_likelihood = jnp.where(is_this_block, weighted(rows.log_likelihood, weights).sum(), 0)
     sums = Sums(log_likelihood, gradient, jax.lax.switch(problem.size_class, branches))
     kept = slice(LOG_SCALE + 1 if likelihood.has_scale else None)
     told = likelihood.row_information(curvature)

@@ -2,6 +2,8 @@
 
 import threading
 
+import numpy as np
+
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.laplace import Fit
 
@@ -13,6 +15,7 @@ class RecentFits:
 
     def __init__(self) -> None:
         self._whole, self._brief, self._lock = _Shelf(), _Shelf(), threading.Lock()
+        self.forecasts: dict[Family, np.ndarray] = {}
 
     def get(self, family: Family, by_row: bool) -> Fit | None:
         with self._lock:

@@ -34,6 +34,9 @@ from bcd_jax.tables.table import NOMINAL, Table
 
 T = TypeVar("T")
 
+# Twice the longest of the tables on which the doubt was calibrated.
+_ROWS_FOR_CHECKS = 20_000
+
 
 class RegressionEvidence:
     """`Evidence` for columns of any kinds. One with gaps has to be `completed` before it is used.
@@ -64,18 +67,24 @@ class RegressionEvidence:
     def on_rows(self, rows: np.ndarray) -> Self:
         """Besides a mask, `rows` may be the share of its weight that each row keeps."""
         other = copy.copy(self)
-        other.used, other._recent = self.used * np.float32(rows), RecentFits()
+        other.used = self.used * np.float32(rows)
+        other._forget()
         return other
 
     def abridged(self) -> Self | None:
-        if len(self._values) <= 2 * LEAST_ROOM:
-            return None
-        rows = np.random.default_rng(0).choice(len(self._values), LEAST_ROOM, replace=False)
-        other = self.completed(self._values[rows])
-        other.used = self.used[:, rows]
-        return other
+        return self._on_sample(LEAST_ROOM)[1] if self._is_long else None
+
+    def for_checks(self) -> tuple[np.ndarray, Self]:
+        """As many rows as it takes to judge a fit, and the evidence of those."""
+        if len(self._values) <= _ROWS_FOR_CHECKS:
+            return np.arange(len(self._values)), self
+        if self._for_checks is None:
+            self._for_checks = self._on_sample(_ROWS_FOR_CHECKS)
+        return self._for_checks
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
+        if self._is_long:  # whose fits are too large to keep until they are forecast from
+            self.forecasts([one for one in families if not self._recent.get(one, by_row=False)])
         logs = np.array(self.fit(families, lambda _, fit: fit.log_evidence, by_row=False), float)
         return np.where(np.isfinite(logs), logs, -np.inf)
 
@@ -94,13 +103,22 @@ class RegressionEvidence:
                     return np.where(np.isnan(changes), 0, changes)
             return None
 
-        unknown = np.zeros((2, len(self.models)))
-        return [unknown if found is None else found for found in self.fit(families, forecast)]
+        known, unknown = self._recent.forecasts, np.zeros((2, len(self.models)))
+        new = [family for family in families if family not in known]
+        for family, found in zip(new, self.fit(new, forecast), strict=True):
+            known[family] = unknown if found is None else found
+        return [known[family] for family in families]
 
     def mechanisms(self, families: Sequence[Family]) -> list[Regression]:
-        mechanisms, each = [], self.fit(families, self._mechanism, by_row=False)
-        for family, found in zip(families, each, strict=True):
-            if found is None:
+        """A long table's unweighed families, which are unlikely ones, get the rows for checks."""
+        weighed = [family for family in families if self._recent.get(family, by_row=False)]
+        others = sorted(set(families).difference(weighed))
+        fitted: dict[Family, Regression | None] = {}
+        for some, evidence in (weighed, self), (others, self.for_checks()[1]):
+            fitted.update(zip(some, evidence.fit(some, self._mechanism, by_row=False), strict=True))
+        mechanisms = []
+        for family in families:
+            if (found := fitted[family]) is None:
                 name = quoted(self._names[family.child])
                 raise NumericalError(f"{name} could not be fitted on its parents: `ignore` it")
             mechanisms.append(found)
@@ -152,8 +170,23 @@ class RegressionEvidence:
             batches += [families[start : start + size] for start in range(0, len(families), size)]
         return batches
 
+    @property
+    def _is_long(self) -> bool:
+        return len(self._values) > 2 * LEAST_ROOM
+
+    def _on_sample(self, count: int) -> tuple[np.ndarray, Self]:
+        rows = np.sort(np.random.default_rng(0).choice(len(self._values), count, replace=False))
+        other = self.completed(self._values[rows])
+        other.used = self.used[:, rows]
+        return rows, other
+
+    def _forget(self) -> None:
+        self._recent = RecentFits()
+        self._for_checks: tuple[np.ndarray, Self] | None = None
+
     def _take(self, values: np.ndarray) -> None:
-        self._values, self._recent = values, RecentFits()
+        self._forget()
+        self._values = values
         self._prepared = Prepared.of(self.models, values, self._pool)
         self._forecaster = functools.cache(
             functools.partial(Forecaster, self.causes, self._prepared.blocks)

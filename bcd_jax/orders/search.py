@@ -20,6 +20,7 @@ tables or for the reason given. None of them changes the score of a family.
 
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,46 +42,60 @@ _CONTENDING = 8.0
 _ON_A_SAMPLE = 1.0  # nats. On all rows, the forecasts find the weak edges for less
 
 
+class _Stage(NamedTuple):
+    name: str
+    exploring: bool
+    dearest_turn: float = np.inf  # nats. An edge that costs more to turn is left as it is
+
+
+_EXPLORING, _COMPLETING = _Stage("exploring", True), _Stage("completing", False)
+# The sample has tried every turn, and more rows hardly ever overrule odds of 20,000 to 1.
+_ON_ALL_ROWS = _Stage("completing on all rows", False, dearest_turn=10.0)
+
+
 def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None]) -> bool:
     """Grow the catalogue, and say whether it stopped growing before the rounds ran out."""
-    variables = catalogue.variables
-    if variables <= MOST_FOR_ALL_FAMILIES:
+    variables, sample = catalogue.variables, catalogue.abridged()
+    if variables <= MOST_FOR_ALL_FAMILIES and sample is None:
         every = itertools.product(range(variables), *[range(2**variables)] * 2)
         catalogue.add(itertools.starmap(Family, every))
         return True
-    catalogue.add(map(catalogue.smallest, range(variables)))
-    stages: tuple[bool, ...] = (True, False)
-    if (sample := catalogue.abridged()) is not None:
+    stages = [_EXPLORING, _COMPLETING]
+    if sample is not None:
         search(sample, orders, lambda words: say(f"on a sample of the rows, {words}"))
-        catalogue.add(contenders(sample, orders, within=_ON_A_SAMPLE))
-        stages = (False,)
+        found = contenders(sample, orders, _ON_A_SAMPLE, _ON_ALL_ROWS.dearest_turn)
+        say(f"weighing the sample's {len(found):,} best sets of parents on all rows")
+        catalogue.add(found)
+        stages = [_ON_ALL_ROWS]
+    catalogue.add(map(catalogue.smallest, range(variables)))
     prospects = [Prospects(catalogue, child) for child in range(variables)]
-    rounds = iter(range(_MOST_ROUNDS))
-    for exploring in stages:
+    rounds, few = iter(range(_MOST_ROUNDS)), int(_QUIET * variables)
+    for number, stage in enumerate(stages, 1):
         quiet = 0
         while quiet < _QUIET_ROUNDS:
             if next(rounds, None) is None:
                 return False
-            added = catalogue.add(_wanted(catalogue, orders, prospects, exploring))
-            stage = "stage 1 of 2, exploring" if exploring else "stage 2 of 2, completing"
+            added = catalogue.add(_wanted(catalogue, orders, prospects, stage))
+            quiet = quiet + 1 if added <= few else 0
             say(
-                f"{stage}: {len(catalogue):,} sets of parents weighed, {added:,} in the last "
-                f"round (it ends at {int(_QUIET * variables)} a round)"
+                f"{stage.name}, stage {number} of {len(stages)}: {len(catalogue):,} sets of "
+                f"parents, {added:,} new (it ends at {few})"
             )
-            quiet = quiet + 1 if added <= _QUIET * variables else 0
     return True
 
 
 def contenders(
-    catalogue: Catalogue, orders: OrderSampler, within: float = _CONTENDING
+    catalogue: Catalogue,
+    orders: OrderSampler,
+    within: float = _CONTENDING,
+    dearest_turn: float = np.inf,
 ) -> set[Family]:
     """The families that could lead if the table changed a little, and each child's smallest."""
     scores = catalogue.local_scores()
     likely = predecessors(orders.explore(scores, 2 * _LIKELY_ORDERS)[0])
     found = set(map(catalogue.smallest, range(catalogue.variables)))
-    for local, sets in zip(
-        scores, _predecessor_sets(scores, likely, likely[:0], catalogue.before), strict=True
-    ):
+    each = _predecessor_sets(scores, likely, likely[:0], catalogue.before, dearest_turn)
+    for local, sets in zip(scores, each, strict=True):
         chances = local.given(sets)
         close = chances > np.exp(-within) * chances.max(axis=1, keepdims=True)
         found.update(itertools.compress(local.families, close.any(axis=0)))
@@ -88,13 +103,13 @@ def contenders(
 
 
 def _wanted(
-    catalogue: Catalogue, orders: OrderSampler, prospects: list[Prospects], exploring: bool
+    catalogue: Catalogue, orders: OrderSampler, prospects: list[Prospects], stage: _Stage
 ) -> list[Family]:
     """One round's families."""
-    scores = catalogue.local_scores()
+    scores, exploring = catalogue.local_scores(), stage.exploring
     likely, flat = map(predecessors, orders.explore(scores, _LIKELY_ORDERS))
     flat = flat[: _FLAT_ORDERS if exploring else 0]
-    sets = _predecessor_sets(scores, likely, flat, catalogue.before)
+    sets = _predecessor_sets(scores, likely, flat, catalogue.before, stage.dearest_turn)
     _look_around(catalogue, scores, sets, prospects, exploring)
     wanted = _turned_hubs(scores, likely[0]) if exploring else []
     for local, own, ahead in zip(scores, sets, prospects, strict=True):
@@ -128,7 +143,11 @@ def _look_around(
 
 
 def _predecessor_sets(
-    scores: list[LocalScores], likely: np.ndarray, flat: np.ndarray, before: np.ndarray
+    scores: list[LocalScores],
+    likely: np.ndarray,
+    flat: np.ndarray,
+    before: np.ndarray,
+    dearest_turn: float,
 ) -> list[np.ndarray]:
     """Each child's [sets, N]: in these orders, and with one edge of a likely graph turned."""
     variables = len(scores)
@@ -141,9 +160,19 @@ def _predecessor_sets(
             # The effect loses the cause. The cause gains the effect, and the effect's
             # predecessors other than its own children.
             without_cause = earlier[effect] & ~only[cause]
-            sets[effect].append(without_cause)
-            sets[cause].append(without_cause & ~edges[cause] | only[effect])
+            turned = {effect: without_cause, cause: without_cause & ~edges[cause] | only[effect]}
+            if np.isinf(dearest_turn) or _loss(scores, earlier, turned) < dearest_turn:
+                for child, flags in turned.items():
+                    sets[child].append(flags)
     return list(map(np.array, sets))
+
+
+def _loss(scores: list[LocalScores], earlier: np.ndarray, changed: dict[int, np.ndarray]) -> float:
+    """Of the best graph in an order [child, N], if some children had other predecessors."""
+    return sum(
+        np.subtract(*scores[child].best_log_scores(np.stack([earlier[child], flags])))
+        for child, flags in changed.items()
+    )
 
 
 def _turned_hubs(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:
@@ -158,11 +187,8 @@ def _turned_hubs(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]
         children = [child for child, own in enumerate(graph) if own.parents >> hub & 1]
         if len(children) < _HUB:
             continue
-        losses = []
-        for child in children:
-            both = np.stack([earlier[child]] * 2)
-            both[1, hub] = False
-            losses.append(np.subtract(*scores[child].best_log_scores(both)))
+        others = np.arange(len(scores)) != hub
+        losses = [_loss(scores, earlier, {child: earlier[child] & others}) for child in children]
         joined = itertools.accumulate(1 << children[place] for place in np.argsort(losses))
         wanted += [family._replace(mean=family.mean | mask) for mask in joined][_HUB - 1 :]
     return wanted
