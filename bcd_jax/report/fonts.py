@@ -4,7 +4,9 @@ For each PDF, matplotlib reads a whole font to embed a few of its letters. With 
 takes longer than drawing the figure.
 """
 
+import atexit
 import functools
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -34,16 +36,13 @@ def use_small_font(figure: Figure) -> None:
 def _small_font(file: str) -> Path:
     options = subset.Options(glyph_names=True, recommended_glyphs=True, legacy_kern=True)
     options.drop_tables += _UNUSED_TABLES
-    small = Path(_folder().name, f"small-{_FONT.lower()}")
+    folder = tempfile.mkdtemp(prefix="bcd_jax-")
+    # It has to last as long as matplotlib's cache of open fonts.
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    small = Path(folder, "small.ttf")
     with subset.load_font(file, options) as font:
         subsetter = subset.Subsetter(options)
         subsetter.populate(text="".join(_LETTERS))
         subsetter.subset(font)
         font.save(small)
     return small
-
-
-@functools.cache
-def _folder() -> tempfile.TemporaryDirectory[str]:
-    """It lasts as long as the process, like matplotlib's cache of open fonts."""
-    return tempfile.TemporaryDirectory(prefix="bcd_jax-", ignore_cleanup_errors=True)

@@ -27,6 +27,7 @@ _CASE_LABELS = {
 }
 _SHOWN_LAM = (0, 0.2, 0.4, 0.6, 0.8, 1)
 _SCATTERED_POINTS = 600
+_SHORT_TICKS: Style = {"nbins": 7, "steps": [1, 2, 5, 10]}  # none like 0.25, to fit the margins
 _BELOW: Style = {"loc": "lower center", "borderaxespad": 0.3}
 
 
@@ -122,11 +123,15 @@ def _beliefs(results: Results, sweep: Callable[[str], str], x: str) -> Figure:
 def _adaptation(results: Results) -> Figure:
     steps = results.sweeps["meta_adaptation"]["log_likelihood_difference"]
     shown: dict[str, Any] = {"lam": list(_SHOWN_LAM), "method": "nearest"}
-    margins = Margins(left=0.6, right=0.58, legend=0)
+    # After few steps the lead is small, and its ticks are as long as −0.15.
+    margins = Margins(
+        left=0.6 if steps.sizes["adaptation_step"] > 10 else 0.72, right=0.58, legend=0
+    )
     with new_panels((7.0, 3.0), margins, columns=2) as (figure, (left, right)):
         draw_series(left, steps.cumsum("adaptation_step").sel(**shown), "adaptation_step", "lam")
         left.legend().remove()
         left.axhline(0, **GUIDE)
+        left.locator_params("y", **_SHORT_TICKS)
         left.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         left.set(
             title="(a) Which factorisation adapts faster",
@@ -213,12 +218,12 @@ def _scatter(results: Results, x: str, y: str, labels: tuple[str, str]) -> Figur
                 _CASE_LABELS.items(), COLOURS, MARKERS, strict=False
             ):
                 one = row, cases[row] == case
-                style = {"color": colour, "marker": marker, "label": f"Case {label}"}
+                style: Style = {"color": colour, "marker": marker, "label": f"Case {label}"}
                 axes.scatter(across[one], up[one], s=7, alpha=0.6, lw=0, **style)
             axes.axline((0, 0), slope=1, **GUIDE)
             limits = (-0.04 * reach, reach)
             axes.set(title=f"λ = {lam:g}", xlim=limits, ylim=limits)
-            axes.locator_params(nbins=4)
+            axes.locator_params(**_SHORT_TICKS)
             axes.set(xlabel=f"{labels[0]}  [nats]", ylabel=f"{labels[1]}  [nats]")
         handles = panels[0].get_legend_handles_labels()
         figure.legend(*handles, **_BELOW, ncols=2, markerscale=2)
