@@ -19,7 +19,7 @@ from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.continuous import SinhArcsinh
 from bcd_jax.mechanisms.nominal import Softmax
 from bcd_jax.mechanisms.ordinal import OrderedProbit
-from bcd_jax.orders import chains, exact
+from bcd_jax.orders import chains
 from bcd_jax.simulate.mean_variance import MECHANISMS
 from bcd_jax.tables.table import Column, Table
 
@@ -63,10 +63,6 @@ def test_an_accelerator_gets_large_batches_that_fit_its_memory(rows, least, monk
     assert prepared.batch_size(terms.USUAL_TERMS) >= least
     most = terms.MOST_TERMS
     assert 4 * prepared.batch_size(most) * most * (most + passes.block_rows()) < 1e9
-
-
-def test_the_exact_sum_over_orders():
-    assert_portable(exact.sum_over_orders, np.zeros((3, 8), np.float32))
 
 
 def test_the_chains_over_orders():

@@ -39,6 +39,9 @@ class Arbitrary:
     def log_evidence(self, families):
         return np.array([self.table[family] for family in families])
 
+    def abridged(self):
+        return None
+
 
 class Foreseeing:
     """Its forecasts are the true changes."""

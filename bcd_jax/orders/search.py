@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.mechanisms.families import Family, as_flags
+from bcd_jax.mechanisms.families import Family, as_flags, members
 from bcd_jax.orders.catalogue import Catalogue, LocalScores
 from bcd_jax.orders.prospects import NEGLIGIBLE, Prospects
 from bcd_jax.orders.sampler import OrderSampler, predecessors
@@ -111,7 +111,10 @@ def _wanted(
     flat = flat[: _FLAT_ORDERS if exploring else 0]
     sets = _predecessor_sets(scores, likely, flat, catalogue.before, stage.dearest_turn)
     _look_around(catalogue, scores, sets, prospects, exploring)
-    wanted = _turned_hubs(scores, likely[0]) if exploring else []
+    wanted = []
+    if exploring:
+        graph = [local.best(likely[:1, child])[0] for child, local in enumerate(scores)]
+        wanted += _turned_hubs(scores, graph, likely[0]) + _turned_with_the_others(graph)
     for local, own, ahead in zip(scores, sets, prospects, strict=True):
         leads = ahead.leads(local.log_scores, own, local.best_log_scores(own))
         top = leads.max(axis=1, keepdims=True, initial=-np.inf)
@@ -175,13 +178,28 @@ def _loss(scores: list[LocalScores], earlier: np.ndarray, changed: dict[int, np.
     )
 
 
-def _turned_hubs(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:
+def _turned_with_the_others(graph: list[Family]) -> list[Family]:
+    """For each edge, a family in which its cause follows its effect and the effect's other parents.
+
+    Where two parents act only as a product, neither is a step towards both.
+    """
+    wanted = []
+    for effect in graph:
+        for cause in members(effect.parents):
+            others = [one for one in members(effect.parents) if not graph[one].columns >> cause & 1]
+            if others:
+                wanted.append(Family(cause, sum(1 << one for one in (effect.child, *others))))
+    return wanted
+
+
+def _turned_hubs(
+    scores: list[LocalScores], graph: list[Family], earlier: np.ndarray
+) -> list[Family]:
     """For a variable with several children in an order's best graph, families with them as parents.
 
     An effect of many weak causes can pass for their common cause, and turning one edge at a time
     would never leave that. The children that lose least without it are tried first.
     """
-    graph = [local.best(earlier[None, child])[0] for child, local in enumerate(scores)]
     wanted = []
     for hub, family in enumerate(graph):
         children = [child for child, own in enumerate(graph) if own.parents >> hub & 1]

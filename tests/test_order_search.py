@@ -1,0 +1,145 @@
+"""The search that forecasts, beside one that weighs every neighbour, and on long tables."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+from bcd_jax._base import compilation
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.mechanisms import forecasts, laplace, recent_fits
+from bcd_jax.mechanisms.families import Family
+from bcd_jax.mechanisms.regression import RegressionEvidence
+from bcd_jax.orders.exact import Exact
+from bcd_jax.orders.infer import infer
+from bcd_jax.tables.table import NOMINAL, Column, Table
+
+LONG = 24_000  # rows, so that all long tables here share a program
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_lapack_thread():
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        yield
+
+
+def evidence_of(values, kind=RegressionEvidence, levels=()):
+    columns = [Column(f"x{index}") for index in range(values.shape[1])]
+    if levels:
+        columns[-1] = Column("label", NOMINAL, levels)
+    return kind(Table.of(tuple(columns), values), ThreadPoolExecutor(1))
+
+
+def posterior(evidence):
+    random = np.random.default_rng(0)
+    return infer(evidence, Constraints.none(len(evidence.models)), random, Exact(random), 100)
+
+
+def system(seed, rows=500):
+    """Curves, a product, a variance edge, a line, and a weak edge."""
+    a, b, c, d, e, f = np.random.default_rng(seed).normal(size=(6, rows))
+    c = np.sin(2 * a) + c / 2
+    d = b * c + d / 2
+    e = 0.17 * a + np.exp(b / 2) * e
+    return np.column_stack([a, b, c, d, e, d + f])
+
+
+class Blind(RegressionEvidence):
+    """It expects a small gain of every neighbour, so the search weighs them all."""
+
+    def forecasts(self, families):
+        return [np.full((2, len(self.models)), 2.0) for _ in families]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_forecasts_save_most_fits_and_leave_the_posterior(seed):
+    fast, plain = (posterior(evidence_of(system(seed), k)) for k in (RegressionEvidence, Blind))
+    np.testing.assert_allclose(fast.probabilities, plain.probabilities, atol=0.05)
+    assert fast.families < plain.families / 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_parents_that_act_only_as_a_product_are_not_taken_for_effects(seed):
+    assert posterior(evidence_of(system(seed))).probabilities[0, [1, 2], 3].min() > 0.9
+
+
+def true_changes(evidence, family):
+    child, mean, variance = family
+    bits = [1 << index for index in range(len(evidence.models)) if index != child]
+    toggled = [Family(child, mean ^ bit, variance) for bit in bits]
+    toggled += [Family(child, mean, variance ^ bit) for bit in bits]
+    return (evidence.log_evidence(toggled) - evidence.log_evidence([family])).reshape(2, -1)
+
+
+@pytest.mark.parametrize("family", [Family(4), Family(4, 1, 2), Family(3, 4), Family(3, 7, 16)])
+def test_a_forecast_is_near_a_small_change_and_points_to_a_large_one(family):
+    evidence = evidence_of(system(2))
+    expected = true_changes(evidence, family)
+    found = np.delete(evidence.forecasts([family])[0], family.child, axis=1)
+    small = np.abs(expected) < 10
+    assert np.median(np.abs(found - expected)[small]) < 3
+    assert (found[expected < -10] < 0).all()
+    assert (found.max(axis=0) > 0)[expected.max(axis=0) > 10].all()
+
+
+def test_a_forecast_finds_the_parent_of_a_label():
+    random = np.random.default_rng(3)
+    x = random.normal(size=(500, 3))
+    label = np.argmax(np.outer(x[:, 1], [-1, 0, 1]) + random.gumbel(size=(500, 3)), axis=1)
+    evidence = evidence_of(np.column_stack([x, label]), levels=("p", "q", "r"))
+    (found,) = evidence.forecasts([Family(3)])
+    assert (found[0] > 0).tolist() == [False, True, False, False]
+
+
+def test_a_wide_table_looks_closely_at_a_column_that_a_parent_hides(monkeypatch):
+    monkeypatch.setattr(forecasts, "_SHORTLIST", 3)
+    x = np.random.default_rng(4).normal(size=(1000, 12))
+    x[:, 1] = x[:, 0] + x[:, 1] / 10
+    x[:, 11] += x[:, 0] + 3 * (x[:, 1] - x[:, 0])
+    (found,) = evidence_of(x).forecasts([Family(11, 1)])
+    assert found[0].argmax() == 1
+    assert found[0, 1] > 3
+
+
+def test_tables_of_different_lengths_share_one_program():
+    evidence_of(system(0, 50)).log_evidence([Family(0)])
+    compiled = compilation._slot.cache_info().misses
+    for rows in (51, 700, 4096):
+        evidence_of(system(0, rows)[:, : 3 + rows % 3]).log_evidence([Family(0, 2)])
+    assert compilation._slot.cache_info().misses == compiled
+
+
+def test_a_long_table_shows_an_edge_that_its_sample_cannot():
+    x = np.random.default_rng(5).normal(size=(LONG, 3))
+    x[:, 1] += np.sin(2 * x[:, 0])
+    x[:, 2] += 0.04 * x[:, 0]
+    evidence = evidence_of(x)
+    whole, sample = (posterior(one).probabilities[2] for one in (evidence, evidence.abridged()))
+    assert min(whole[0, 1], sample[0, 1]) > 0.99
+    assert whole[0, 2] + whole[2, 0] > 0.9 > 0.5 > sample[0, 2] + sample[2, 0]
+
+
+def test_starting_on_a_few_blocks_of_sorted_rows_leaves_the_evidence(monkeypatch):
+    values = system(6, LONG)[:, [0, 1, 4]]
+    values, families = values[values[:, 0].argsort()], [Family(2, 1, 2), Family(2, 3), Family(0)]
+    staged = evidence_of(values).log_evidence(families)
+    monkeypatch.setattr(laplace, "_FEWEST_BLOCKS", 1000)
+    monkeypatch.setattr(compilation, "_slot", lambda *_: (compilation.threading.Lock(), []))
+    np.testing.assert_allclose(evidence_of(values).log_evidence(families[:1]), staged[:1], atol=1)
+
+
+def test_fits_that_were_dropped_for_want_of_memory_come_out_the_same(monkeypatch):
+    expected = posterior(evidence_of(system(0)))
+    monkeypatch.setattr(recent_fits, "KEPT_BYTES", 200_000)
+    found = posterior(evidence_of(system(0)))
+    np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-3)
+
+
+def test_a_child_that_is_nearly_a_function_of_its_parent_loses_nothing_by_a_needless_one():
+    """Left to run on, the fit with the needless parent closed its scale in on a few rows."""
+    random = np.random.default_rng(7)
+    x = random.lognormal(size=(500, 4))
+    x[:, 3] = x[:, 0] ** 4 / (1 + x[:, 0] ** 4) * random.lognormal(0, 0.05, 500)
+    changes = true_changes(evidence_of(x), Family(3, 1, 1))
+    assert changes[1, 1:].min() > -30
