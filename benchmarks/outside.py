@@ -15,7 +15,7 @@ import pandas as pd
 from bcd_jax import InputError, NumericalError
 from benchmarks import outside_scores as scores
 from benchmarks.outside_methods import OURS, PEERS, Answer, OutOfTime, answer, load
-from benchmarks.outside_plot import reliability_png
+from benchmarks.outside_plot import accuracy_and_time_png, reliability_png
 from benchmarks.outside_store import save, stored
 from benchmarks.outside_tables import POOLED, SUITES, Problem, problems
 
@@ -62,8 +62,15 @@ def report(folder: Path, methods: Sequence[str], tables: Sequence[Problem]) -> N
         if covered := dict.fromkeys(problem.line for problem in tables if problem.line in POOLED):
             print(f"Pooled: {', '.join(covered)}.")
     _print_pairs([run for run in runs if run.problem.suite == scores.PAIRS])
+    if pooled := each["line"].isin(POOLED).any():
+        runs, each = (
+            [run for run in runs if run.problem.line in POOLED],
+            each[each["line"].isin(POOLED)],
+        )
+    title = "Pooled tables" if pooled else "All tables"
+    _save_plot(folder / "accuracy_and_time.png", accuracy_and_time_png(each, title))
     if runs:
-        _save_plot(folder / "reliability.png", runs)
+        _save_plot(folder / "reliability.png", reliability_png(runs, title))
 
 
 def _print_pairs(runs: Sequence[scores.Run]) -> None:
@@ -78,15 +85,12 @@ def _print_pairs(runs: Sequence[scores.Run]) -> None:
         print(pd.DataFrame.from_dict(figures, orient="index").round(3).to_string(na_rep=""))
 
 
-def _save_plot(file: Path, runs: Sequence[scores.Run]) -> None:
-    pooled = [run for run in runs if run.problem.line in POOLED]
+def _save_plot(file: Path, content: bytes) -> None:
     # Another process may be drawing it too, so the unfinished file has a name of its own.
     partial = file.with_name(f".{os.getpid()}-{file.name}")
-    partial.write_bytes(
-        reliability_png(pooled or runs, "Pooled tables" if pooled else "All tables")
-    )
+    partial.write_bytes(content)
     partial.replace(file)
-    print(f"\nReliability: {file}")
+    print(f"\nPlot: {file}")
 
 
 def _say(message: str) -> None:

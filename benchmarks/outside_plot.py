@@ -1,16 +1,21 @@
-"""The reliability plot of `benchmarks.outside`: how often what has a probability is true."""
+"""The plots of `benchmarks.outside`: how often a probability comes true, and what time buys."""
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy import stats
 
 from bcd_jax.graphs.metrics import calibration
 from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, new_figure
 from benchmarks.outside_methods import OURS, PEERS
 from benchmarks.outside_scores import Run
+
+_LEAST_SECONDS = 0.005  # a recorded time may have been rounded to 0
 
 
 def reliability_png(runs: Sequence[Run], title: str) -> bytes:
@@ -26,6 +31,31 @@ def reliability_png(runs: Sequence[Run], title: str) -> bytes:
         panels[1].set(title="Links, in either direction")
         figure.suptitle(f"{title}. Bars are 95% intervals, were the pairs independent", fontsize=9)
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return _png(figure)
+
+
+def accuracy_and_time_png(tables: pd.DataFrame, title: str) -> bytes:
+    """From `outside_scores.by_table`: a faint mark for each table, and a full one for their mean."""
+    with new_figure(7.0, 3.8) as figure:
+        panels = figure.subplots(1, 2, sharex=True)
+        for place, (method, own) in enumerate(tables.groupby("method", sort=False)):
+            colour = COLOURS[0] if method in OURS else f"C{place + 1}"
+            style: dict[str, Any] = {"color": colour, "marker": "osD^vP*X"[place], "linestyle": ""}
+            seconds = own["cpu_s"].clip(lower=_LEAST_SECONDS)
+            for axes, values in zip(panels, (own["f1"], own["skill"]), strict=True):
+                axes.plot(seconds, values.clip(lower=-1), markersize=3, alpha=0.3, **style)
+                mean, label = max(values.mean(), -1), f"{method} ({len(own)})"
+                axes.plot(
+                    seconds.mean(), mean, markersize=9, mec="k", label=label, zorder=3, **style
+                )
+        for axes, label in zip(panels, ("F1", "Skill, with all below −1 at −1"), strict=True):
+            axes.set(xscale="log", xlabel="CPU seconds", ylabel=label)
+        figure.suptitle(f"{title}. Small marks are tables, and large ones their means", fontsize=9)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return _png(figure)
+
+
+def _png(figure: Figure) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=200)
     return content.getvalue()

@@ -35,6 +35,7 @@ def test_stored_answers_are_reported_and_not_worked_out_again(run, tmp_path):
     assert "messy flop 2/2 1.00 0.0 1.0 1.00 2 100% 100%" in first
     assert "pooled flop 3/3 0.67 0.3 1.0 -0.33 3 67% 67%" in run(lambda *_: FORWARD.T)
     assert (tmp_path / "out" / "reliability.png").is_file()
+    assert (tmp_path / "out" / "accuracy_and_time.png").is_file()
 
 
 def test_a_missing_library_is_reported_and_leaves_nothing_stored(run, tmp_path):
