@@ -13,9 +13,10 @@ from bcd_jax.cli import main
 if __name__ == "__main__":
     wall, cpu = time.perf_counter(), time.process_time()
     code = main(["sweep", *sys.argv[1:]])
-    import jax  # after the command, whose start-up is part of the time
+    # After the command, whose start-up is part of the time.
+    from bcd_jax.sweeps.hosts import process_number
 
-    if code == 0 and jax.process_index() == 0:
+    if code == 0 and process_number() == 0:
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         print(f"{wall:.1f} s, {cpu:.1f} CPU s, with start-up, compilation and the figure")
     sys.exit(code)

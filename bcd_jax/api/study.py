@@ -8,7 +8,7 @@ import pandas as pd
 import threadpoolctl
 import xarray as xr
 
-from bcd_jax._base.machine import cores_available, threads
+from bcd_jax._base.machine import cores_available, on_a_core, threads
 from bcd_jax._base.progress import announce, show_progress
 from bcd_jax.files import formats
 from bcd_jax.files.sweeps.checkpoint import Checkpoint
@@ -62,7 +62,7 @@ def run_study(
     def present_what_is_ready() -> None:
         for number in figures:
             if number not in presented and needed[number].keys() <= sweeps.keys():
-                presented[number] = artist.submit(present, number)
+                presented[number] = artist.submit(on_a_core, present, number)
 
     presented: dict[int, Future[tuple[dict[str, object], pd.DataFrame]]] = {}
     tallies = [checkpoint.tally for checkpoint in checkpoints.values()]
@@ -74,7 +74,7 @@ def run_study(
         threads(1) as artist,
     ):
         for name in programs.values():
-            compilers.submit(chunk_program, checkpoints[name].tally.plan, layouts[name])
+            compilers.submit(on_a_core, chunk_program, checkpoints[name].tally.plan, layouts[name])
         present_what_is_ready()
         if checkpoints:
             announce(f"Devices: {next(iter(layouts.values()))}", progress)

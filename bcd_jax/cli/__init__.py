@@ -1,5 +1,6 @@
 """The `bcd` command: flags in, one library call, messages out."""
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -38,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     # Imports and tracing make millions of lasting objects, which the default keeps going through.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # or Python would go through them once more as it exits
     stopping = Stopping()
     code = _run(list(sys.argv[1:] if arguments is None else arguments), stopping)
     if stopping.received:

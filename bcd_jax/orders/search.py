@@ -34,8 +34,11 @@ _LIKELY_ORDERS, _FLAT_ORDERS = 4, 2  # in a round
 _LIKELY_FAMILY = 0.05  # its probability in an order, from which its neighbours are forecast too
 _HOPEFUL = 1.5  # nats by which a forecast may trail a leader, and still be tried against it
 _HUB = 3  # children. Fewer are reached by turning one edge at a time
-_QUIET_ROUNDS = 3  # in a row, which end a stage
-_QUIET = 0.4  # new families for each variable, up to which a round is quiet
+# A stage ends when this many rounds in a row have each added so few families for each variable.
+_QUIET_ROUNDS, _QUIET = 3, 0.4
+# A flat posterior never runs out of families to try. So a stage also ends when those of this many
+# rounds together have so little of the probability.
+_RECENT_ROUNDS, _SETTLED = 6, 0.02
 _MOST_ROUNDS = 200  # a safeguard. A search that reaches it says so
 # Another filling of a table's gaps moves a difference of log scores by a few nats.
 _CONTENDING = 8.0
@@ -69,19 +72,40 @@ def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None
         stages = [_ON_ALL_ROWS]
     catalogue.add(map(catalogue.smallest, range(variables)))
     prospects = [Prospects(catalogue, child) for child in range(variables)]
-    rounds, few = iter(range(_MOST_ROUNDS)), int(_QUIET * variables)
+    rounds = iter(range(_MOST_ROUNDS))
     for number, stage in enumerate(stages, 1):
-        quiet = 0
-        while quiet < _QUIET_ROUNDS:
+        sizes: list[list[int]] = []  # of each child's list, at the start of each round
+        while True:
             if next(rounds, None) is None:
                 return False
-            added = catalogue.add(_wanted(catalogue, orders, prospects, stage))
-            quiet = quiet + 1 if added <= few else 0
+            scores = catalogue.local_scores()
+            likely, flat = map(predecessors, orders.explore(scores, _LIKELY_ORDERS))
+            sizes.append([len(local.families) for local in scores])
+            recent = _share_of_the_recent(scores, likely, sizes)
             say(
-                f"{stage.name}, stage {number} of {len(stages)}: {len(catalogue):,} sets of "
-                f"parents, {added:,} new (it ends at {few})"
+                f"stage {number} of {len(stages)}, {stage.name}: {len(catalogue):,} sets of parents"
+                f" weighed. The latest hold {recent:.0%} of the posterior; {_SETTLED:.0%} ends it"
             )
+            if recent < _SETTLED or _is_quiet(sizes):
+                break
+            catalogue.add(_wanted(catalogue, scores, likely, flat, prospects, stage))
     return True
+
+
+def _share_of_the_recent(
+    scores: list[LocalScores], likely: np.ndarray, sizes: list[list[int]]
+) -> float:
+    """The mean probability of the families that the last rounds have added, or 1 at the start."""
+    if len(sizes) <= _RECENT_ROUNDS:
+        return 1.0
+    each = zip(scores, likely.swapaxes(0, 1), sizes[-1 - _RECENT_ROUNDS], strict=True)
+    return float(np.mean([local.given(sets)[:, old:].sum(axis=1) for local, sets, old in each]))
+
+
+def _is_quiet(sizes: list[list[int]]) -> bool:
+    """Whether the last rounds have found hardly anything to weigh."""
+    added = np.diff(np.mean(sizes[-1 - _QUIET_ROUNDS :], axis=1))
+    return len(added) == _QUIET_ROUNDS and bool(added.max() <= _QUIET)
 
 
 def contenders(
@@ -103,11 +127,15 @@ def contenders(
 
 
 def _wanted(
-    catalogue: Catalogue, orders: OrderSampler, prospects: list[Prospects], stage: _Stage
+    catalogue: Catalogue,
+    scores: list[LocalScores],
+    likely: np.ndarray,
+    flat: np.ndarray,
+    prospects: list[Prospects],
+    stage: _Stage,
 ) -> list[Family]:
-    """One round's families."""
-    scores, exploring = catalogue.local_scores(), stage.exploring
-    likely, flat = map(predecessors, orders.explore(scores, _LIKELY_ORDERS))
+    """One round's families, from the predecessors [orders, child, N] in likely and flat orders."""
+    exploring = stage.exploring
     flat = flat[: _FLAT_ORDERS if exploring else 0]
     sets = _predecessor_sets(scores, likely, flat, catalogue.before, stage.dearest_turn)
     _look_around(catalogue, scores, sets, prospects, exploring)

@@ -91,6 +91,11 @@ def all_hosts() -> Iterator[Hosts]:
         hosts.send({"finished": True})
 
 
+def process_number() -> int:
+    """Among all hosts. Process 0 writes the files."""
+    return int(_distributed().process_id)
+
+
 def _await(key: str, seconds: float) -> bytes:
     deadline = time.monotonic() + seconds
     while True:

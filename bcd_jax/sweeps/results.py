@@ -82,7 +82,10 @@ def summarize(dataset: xr.Dataset) -> pd.DataFrame:
         "runs": final.count("run"),
         "mean": final.mean("run"),
         "sem": standard_error(final),
-        **{name: final.quantile(q, "run").drop_vars("quantile") for name, q in quartiles.items()},
+        **{
+            name: final.quantile(q, "run", skipna=False).drop_vars("quantile")
+            for name, q in quartiles.items()
+        },
         "share_forward": (final > 0.5).mean("run"),
     }
     table = xr.Dataset(columns).to_dataframe(["epsilon", "lam"]).reset_index()
