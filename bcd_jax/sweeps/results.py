@@ -78,12 +78,13 @@ def summarize(dataset: xr.Dataset) -> pd.DataFrame:
     if "lam" not in final.dims:
         final = final.expand_dims(lam=[np.nan])
     quartiles = {"q25": 0.25, "median": 0.5, "q75": 0.75}
+    has_gaps = bool(final.isnull().any())  # skipping them is slow
     columns: dict[str, Any] = {
         "runs": final.count("run"),
         "mean": final.mean("run"),
         "sem": standard_error(final),
         **{
-            name: final.quantile(q, "run", skipna=False).drop_vars("quantile")
+            name: final.quantile(q, "run", skipna=has_gaps).drop_vars("quantile")
             for name, q in quartiles.items()
         },
         "share_forward": (final > 0.5).mean("run"),
