@@ -68,8 +68,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         subprocess.run(["git", "clone", "--quiet", ROOT, folder / "earlier"], check=True)
-        checkout = ["git", "-C", folder / "earlier", "checkout", "--quiet", arguments.commit]
-        subprocess.run(checkout, check=True)
+        checkout = ["git", "checkout", "--quiet", arguments.commit]
+        subprocess.run(checkout, cwd=folder / "earlier", check=True)
         print("job              earlier s   now s   ratio")
         for job in arguments.jobs:
             compare(job, JOBS[job], [folder / "earlier", ROOT], folder)

@@ -35,7 +35,7 @@ def reliability_png(runs: Sequence[Run], title: str) -> bytes:
 
 
 def accuracy_and_time_png(tables: pd.DataFrame, title: str) -> bytes:
-    """From `outside_scores.by_table`: a faint mark for each table, and a full one for their mean."""
+    """From `outside_scores.by_table`: a faint mark for each table, and a full one for the mean."""
     with new_figure(7.0, 3.8) as figure:
         panels = figure.subplots(1, 2, sharex=True)
         for place, (method, own) in enumerate(tables.groupby("method", sort=False)):

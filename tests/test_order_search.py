@@ -3,9 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import threadpoolctl
 
+from bcd_jax import discover
 from bcd_jax._base import compilation
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms import forecasts, laplace, recent_fits
@@ -32,8 +34,8 @@ def evidence_of(values, kind=RegressionEvidence, levels=()):
 
 
 def posterior(evidence):
-    random = np.random.default_rng(0)
-    return infer(evidence, Constraints.none(len(evidence.models)), random, Exact(random), 100)
+    random, known = np.random.default_rng(0), Constraints.none(len(evidence.models))
+    return infer(evidence, known, random, Exact(random), 100)
 
 
 def system(seed, rows=500):
@@ -118,6 +120,19 @@ def test_a_long_table_shows_an_edge_that_its_sample_cannot():
     whole, sample = (posterior(one).probabilities[2] for one in (evidence, evidence.abridged()))
     assert min(whole[0, 1], sample[0, 1]) > 0.99
     assert whole[0, 2] + whole[2, 0] > 0.9 > 0.5 > sample[0, 2] + sample[2, 0]
+
+
+def test_many_rows_do_not_turn_a_slightly_wrong_curve_into_a_variance_edge():
+    x = np.random.default_rng(8).normal(size=(LONG, 3))
+    x[:, 1] = np.abs(x[:, 0]) + x[:, 1] / 12
+    x[:, 2] = x[:, 0] + np.exp(x[:, 0] / 8) * x[:, 2]
+    table = pd.DataFrame(x, columns=["a", "kinked", "spreading"])
+    found, plain = (
+        discover(table, context="a", plain=plain, progress=False).probabilities("variance").loc["a"]
+        for plain in (False, True)
+    )
+    assert plain["kinked"] > 0.9
+    assert found["kinked"] < 0.1 < 0.5 < found["spreading"]
 
 
 def test_starting_on_a_few_blocks_of_sorted_rows_leaves_the_evidence(monkeypatch):

@@ -21,7 +21,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bcd_jax.discovery.fitted_model import families_of
-from bcd_jax.discovery.method import SAMPLES, Task
+from bcd_jax.discovery.method import SAMPLES
+from bcd_jax.discovery.order_setting import Setting
 from bcd_jax.mechanisms.families import Family, as_mask, members
 from bcd_jax.mechanisms.imputation import first_guess, redraw
 from bcd_jax.mechanisms.mechanism import Evidence
@@ -29,7 +30,6 @@ from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.catalogue import Catalogue
 from bcd_jax.orders.infer import Inferred, summarise
 from bcd_jax.orders.sampler import OrderSampler
-from bcd_jax.orders.score import log_scores
 from bcd_jax.orders.search import contenders, search
 from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.table import Table
@@ -68,16 +68,16 @@ def _percent_incomplete(table: Table) -> float:
 
 
 def completed_posteriors(
-    task: Task,
-    evidence: Evidence,
+    setting: Setting,
     random: np.random.Generator,
     orders: OrderSampler,
     imputations: int,
 ) -> Iterator[Completed]:
     """Each has an equal share of the samples."""
+    task, evidence = setting.task, setting.evidence
     table, known = task.table, task.known
     values = first_guess(random, table)
-    catalogue = Catalogue(evidence.completed(values), known)
+    catalogue = Catalogue(evidence.completed(values), known, setting.surplus_rows)
     settled = search(catalogue, orders, task.say)
     shortlist, weighed = contenders(catalogue, orders), len(catalogue)
 
@@ -126,7 +126,7 @@ def _supported(family: Family, table: Table, catalogue: Catalogue) -> Family:
             continue
         rivals = [family, *smaller]
         log_evidence = catalogue.evidence.on_rows(rows).log_evidence(rivals)
-        best = rivals[np.argmax(log_scores(rivals, log_evidence, catalogue.variables))]
+        best = rivals[np.argmax(catalogue.prior.log_scores(rivals, log_evidence))]
         if best == family:
             break
         family = best

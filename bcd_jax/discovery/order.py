@@ -122,7 +122,9 @@ class Order(Options, kw_only=True):
         if imputations:
             sweeps = max(2 * self.sweeps // imputations, _FEWEST_SWEEPS)
             orders = order_sampler(random, task.known, sweeps)
-            return gaps.completed_posteriors(task, setting.evidence, random, orders, imputations)
+            return gaps.completed_posteriors(setting, random, orders, imputations)
         orders = order_sampler(random, task.known, self.sweeps)
-        found = infer(setting.evidence, task.known, random, orders, SAMPLES, task.say)
+        found = infer(
+            setting.evidence, task.known, random, orders, SAMPLES, task.say, setting.surplus_rows
+        )
         return [gaps.Completed(task.table, setting.evidence, found)]

@@ -34,6 +34,12 @@ def notes(setting: Setting, found: Inferred, imputations: int) -> Iterator[str]:
             "The probabilities take the model to be right. A hidden cause, a noisy measurement or "
             "rows that depend on each other can make a wrong edge look sure."
         )
+    if setting.surplus_rows:
+        yield (
+            "So many rows would turn the slightest misfit into an edge. So an edge needs a "
+            "correlation of about 0.015, and a cause of the mean counts for the variance too only "
+            "if it moves the spread by about 5%. The option plain has no such limits."
+        )
     if imputations:
         yield (
             f"The probabilities are an average over {counted(imputations, 'draw')} of the missing "

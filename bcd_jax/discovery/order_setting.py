@@ -14,6 +14,7 @@ from bcd_jax.discovery.method import Task
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence
+from bcd_jax.orders.score import TRUSTED_ROWS
 from bcd_jax.tables.design import design_factors
 from bcd_jax.tables.duplicates import copies
 from bcd_jax.tables.table import NOMINAL, Table
@@ -28,6 +29,11 @@ class Setting(NamedTuple):
     worth: np.ndarray  # [rows]  what each counts for in the evidence
     factors: tuple[str, ...]  # of a designed grid, which get no causes
     doubting: bool  # whether the posterior allows for a wrong model, which needs regressions
+
+    @property
+    def surplus_rows(self) -> float:
+        """See `Prior`."""
+        return max(float(self.worth.sum()) - TRUSTED_ROWS, 0) if self.doubting else 0
 
     @classmethod
     def of(cls, task: Task, evidence_of: Callable[[Task], Evidence], plain: bool) -> Self:

@@ -18,7 +18,9 @@ SETTLED = 0.75
 
 def target_sets(intervened: np.ndarray) -> np.ndarray:
     """The distinct rows of a table's mask of interventions, [rows, d] → [sets, d]."""
-    distinct = np.unique(np.packbits(intervened, axis=1), axis=0)
+    packed = np.packbits(intervened, axis=1)
+    changes = np.append(True, (packed[1:] != packed[:-1]).any(axis=1))  # sorting rows is slow
+    distinct = np.unique(packed[changes[: len(packed)]], axis=0)
     return np.unpackbits(distinct, axis=1, count=intervened.shape[1]).astype(bool)
 
 

@@ -67,11 +67,12 @@ class Prepared(NamedTuple):
         A fit's root is cut to its real terms, and its slopes and information to the blocks.
         """
         count, size = len(children), self.batch_size(len(terms[0].group))
-        children, terms = (some + some[:1] * (size - count) for some in (children, terms))
+        children = children + children[:1] * (size - count)
+        terms = terms + terms[:1] * (size - count)
         weights = np.zeros((size, passes.room_for(self.rows)), np.float32)
         weights[:, : self.rows] = used[children]
         batch = _stack([self.likelihoods[child] for child in children]), weights, _stack(terms)
-        numbers = np.int32([len(self.blocks), max(map(passes.size_class, terms)), count])
+        numbers = np.array([len(self.blocks), max(map(passes.size_class, terms)), count], np.int32)
         arguments = self.on_device, *numbers, batch
         fits = jax.device_get(cached_program(fit_batch, FITTING_KERNELS, *arguments)(*arguments))
         length = len(self.blocks) * self.blocks.shape[-1]
@@ -84,7 +85,9 @@ class Prepared(NamedTuple):
         cut = (
             f._replace(root=f.root[: t.real, : t.real]) for f, t in zip(each, terms, strict=False)
         )
-        return [Fit(*map(np.array, fit)) for fit in cut]  # copies, so the batch's arrays can go
+        return [
+            Fit._make(map(np.array, fit)) for fit in cut
+        ]  # copies, so the batch's arrays can go
 
 
 def fit_batch(functions: Array, blocks: Array, size: Array, count: Array, batch: Any) -> Fit:

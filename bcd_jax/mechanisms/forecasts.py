@@ -68,7 +68,7 @@ class Forecaster:
 
     def changes(self, family: Family, terms: Terms, fit: Fit, classes: int) -> np.ndarray:
         """[2, N], as `Evidence.forecasts` gives them. `classes` are those of a nominal child."""
-        terms = Terms(*(field[: terms.real] for field in terms[:4]), terms.real)
+        terms = terms.without_padding()
         changes = self._gains(family, terms, fit, classes)
         for role, parent, change in self._losses(family, terms, fit, classes):
             changes[role, parent] = change
@@ -90,7 +90,9 @@ class Forecaster:
         if len(self._starts) > _SHORTLIST:
             for role, own in enumerate(predictors):
                 for group in groups[role]:
-                    rough = (self._rough(group, slopes[p], fit.information[p].sum()) for p in own)
+                    rough = (
+                        self._rough(group, slopes[p], np.asarray(fit.information[p])) for p in own
+                    )
                     enter(role, group, rough)
             # What a parent shares with a column hides that much of the column's gain.
             hidden = self._shared[members(family.parents)].max(axis=0, initial=0)
@@ -126,10 +128,10 @@ class Forecaster:
             total += basis @ (slopes * basis[multipliers]).reshape(-1, basis.shape[1]).T
         return total.reshape(len(total), predictors, -1).swapaxes(0, 1)
 
-    def _rough(self, group: _Newcomers, slopes: np.ndarray, information: float) -> np.ndarray:
+    def _rough(self, group: _Newcomers, slopes: np.ndarray, information: np.ndarray) -> np.ndarray:
         """The score test [amplitudes, columns], were all terms unrelated and all rows alike."""
         variances = group.variances[:, None]
-        sharpening = 1 + variances * information * self._squares[group.rows]
+        sharpening = 1 + variances * information.sum() * self._squares[group.rows]
         explained = slopes[group.rows, group.partners] ** 2 * variances / sharpening
         return np.sum(explained - np.log(sharpening), axis=-1) / 2
 
@@ -156,7 +158,7 @@ class Forecaster:
                 yield from (new.reshape(-1, len(roots)) @ present.T, new @ new.mT)
 
         each = map(products, self._blocks[self._some], np.sqrt(information[self._some] / share))
-        present, *rest = (sum(map(np.float64, blocks)) for blocks in zip(*each, strict=True))
+        present, *rest = (np.sum(blocks, axis=0, dtype=float) for blocks in zip(*each, strict=True))
         prior = fit.precision[own] + _JITTER * present.diagonal()
         whitening = linalg.lapack.dtrtri(np.linalg.cholesky(present + np.diag(prior)), lower=True)[
             0
@@ -174,7 +176,7 @@ class Forecaster:
         owners = self._owners[terms.factors]
         within = terms.factors[:, 0] - self._starts[owners[:, 0]]
         roles = of_the_variance(terms, within) if not classes else np.zeros(len(owners), bool)
-        root = np.float64(fit.root)
+        root = np.asarray(fit.root, float)
         covariance, rows = root.T @ root, max(np.sum(fit.information[LOG_SCALE]) / 2, 1)
         for role, parents in enumerate(family[1:]):
             for parent in members(parents):

@@ -46,6 +46,7 @@ class RegressionEvidence:
     """
 
     most_parents = MOST_PARENTS
+    _for_checks: tuple[np.ndarray, Self] | None
 
     def __init__(self, table: Table, pool: Executor, raw_scales: bool = False) -> None:
         self.models = column_models(table, raw_scales)
@@ -182,7 +183,7 @@ class RegressionEvidence:
 
     def _forget(self) -> None:
         self._recent = RecentFits()
-        self._for_checks: tuple[np.ndarray, Self] | None = None
+        self._for_checks = None
 
     def _take(self, values: np.ndarray) -> None:
         self._forget()
@@ -206,13 +207,13 @@ class RegressionEvidence:
         if not np.isfinite(fit.log_evidence):
             return None
         parents = members(family.parents)
-        terms = self._terms(family, self._as_parents(parents))
+        terms = self._terms(family, self._as_parents(parents)).without_padding()
         return Regression(
             family,
             tuple(self.causes[parent] for parent in parents),
             self.models[family.child].effect,
-            terms.factors[: terms.real],
-            terms.predictor[: terms.real],
+            terms.factors,
+            terms.predictor,
             np.array(fit.coefficients[: terms.real]),
             np.asarray(fit.root)[np.tri(int(terms.real), dtype=bool)],
             np.array(fit.noise_ratios),

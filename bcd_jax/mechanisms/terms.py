@@ -86,6 +86,10 @@ class Terms(NamedTuple):
     variance: np.ndarray  # [terms]  of the prior, at amplitude 1
     real: np.int32  # how many are not padding
 
+    def without_padding(self) -> "Terms":
+        factors, predictor, group, variance = (field[: self.real] for field in self[:4])
+        return Terms(factors, predictor, group, variance, self.real)
+
 
 class Parent(NamedTuple):
     first_row: int  # of its functions in the basis

@@ -9,7 +9,7 @@ import numpy as np
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms.families import Family, as_flags, as_mask, contains
 from bcd_jax.mechanisms.mechanism import Evidence
-from bcd_jax.orders.score import log_scores
+from bcd_jax.orders.score import Prior
 
 
 class LocalScores(NamedTuple):
@@ -39,9 +39,12 @@ class LocalScores(NamedTuple):
 class Catalogue:
     """Asks for each family's evidence once, and only if the prior knowledge allows the family."""
 
-    def __init__(self, evidence: Evidence, constraints: Constraints) -> None:
+    def __init__(
+        self, evidence: Evidence, constraints: Constraints, surplus_rows: float = 0
+    ) -> None:
         self.evidence = evidence
         self.variables = len(constraints.before)
+        self.prior = Prior(self.variables, surplus_rows)
         self.before = constraints.before
         self._allowed = [list(map(as_mask, graph.T)) for graph in constraints.allowed]
         self._required = [list(map(as_mask, graph.T)) for graph in constraints.required]
@@ -62,8 +65,11 @@ class Catalogue:
 
     def abridged(self) -> Self | None:
         """An empty one for a sample of the rows, if the table is long."""
-        evidence = self.evidence.abridged()
-        return None if evidence is None else self.renewed(evidence, changed=-1)
+        if (evidence := self.evidence.abridged()) is None:
+            return None
+        other = self.renewed(evidence, changed=-1)
+        other.prior = Prior(self.variables)
+        return other
 
     def smallest(self, child: int) -> Family:
         """The family with the required edges alone."""
@@ -105,6 +111,6 @@ class Catalogue:
         for child, known in enumerate(self._log_evidence):
             families = list(known)
             needs = as_flags((family.parents for family in families), self.variables)
-            logs = log_scores(families, np.fromiter(known.values(), float), self.variables)
+            logs = self.prior.log_scores(families, np.fromiter(known.values(), float))
             each.append(LocalScores(families, needs | self.before[:, child], logs - logs.max()))
         return each

@@ -33,9 +33,10 @@ def infer(
     orders: OrderSampler,
     samples: int,
     say: Callable[[str], None] = lambda words: None,
+    surplus_rows: float = 0,
 ) -> Inferred:
     """The posterior with a uniform prior over the allowed orders."""
-    catalogue = Catalogue(evidence, known)
+    catalogue = Catalogue(evidence, known, surplus_rows)
     settled = search(catalogue, orders, say)
     say("summing over orders")
     return summarise(catalogue, known, random, orders, samples)._replace(settled=settled)

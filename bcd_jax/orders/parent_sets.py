@@ -46,8 +46,9 @@ def shortlist(scores: list[LocalScores], places: np.ndarray) -> ParentSets:
         ratios[: len(kept[1:]), child] = np.exp(np.diff(logs[kept]))
     lists = as_words(needs).swapaxes(1, 2), log_scores, ratios
     in_blocks = [one.reshape(-1, _BLOCK, *one.shape[1:]) for one in lists]
-    blocks = np.int32(-(-np.isfinite(log_scores).sum(axis=0) // _BLOCK))
-    return ParentSets(*jax.device_put([*in_blocks, blocks, *_relatives(needs.any(axis=0))]))
+    blocks = -(-np.isfinite(log_scores).sum(axis=0) // _BLOCK)
+    numbers = [one.astype(np.int32) for one in (blocks, *_relatives(needs.any(axis=0)))]
+    return ParentSets(*jax.device_put(in_blocks + numbers))
 
 
 def as_words(flags: np.ndarray) -> np.ndarray:
@@ -61,7 +62,7 @@ def _relatives(needed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     related = np.pad(related, ((0, 0), (0, -len(related) % _GROUP)))
     first, counts = np.argsort(~related, kind="stable"), related.sum(axis=1)
     padded = np.where(np.take_along_axis(related, first, 1), first, np.arange(len(first))[:, None])
-    return np.int32(padded).reshape(len(first), -1, _GROUP), np.int32(-(-counts // _GROUP))
+    return padded.reshape(len(first), -1, _GROUP), -(-counts // _GROUP)
 
 
 def plain_log_sums(sets: ParentSets, too_late: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ import numpy as np
 
 from bcd_jax.mechanisms.families import Family, as_flags, contains, members
 from bcd_jax.orders.catalogue import Catalogue
-from bcd_jax.orders.score import edge_log_odds
 
 # Nats below the best family of an order, beyond which one is not worth a fit. It would have a
 # probability under 0.007, unless its forecast is too low.
@@ -29,7 +28,7 @@ class Prospects:
         self.looked_around.add(place)
         found = {
             neighbour: change
-            for neighbour, change in _neighbours(family, forecast, catalogue.open_to(family.child))
+            for neighbour, change in _neighbours(catalogue, family, forecast)
             if catalogue.is_new(neighbour)
         }
         needs = as_flags((one.parents for one in found), catalogue.variables)
@@ -55,12 +54,11 @@ class Prospects:
 
 
 def _neighbours(
-    family: Family, forecast: np.ndarray, allowed: np.ndarray
+    catalogue: Catalogue, family: Family, forecast: np.ndarray
 ) -> Iterator[tuple[Family, float]]:
-    """With the change of the log score that is expected. `allowed` [2, N] are the open edges."""
-    variables = forecast.shape[1]
-    present = as_flags(family[1:], variables)
-    changes = forecast + np.where(present, -1, 1) * edge_log_odds(variables)
+    """With the change of the log score that is expected."""
+    present, allowed = as_flags(family[1:], catalogue.variables), catalogue.open_to(family.child)
+    changes = forecast + np.where(present, -1, 1) * catalogue.prior.edge_log_odds(present[::-1])
     changes = np.where(allowed, changes, -np.inf)
 
     def step(*toggled: Sequence[int]) -> tuple[Family, float]:

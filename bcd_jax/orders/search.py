@@ -82,10 +82,9 @@ def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None
             likely, flat = map(predecessors, orders.explore(scores, _LIKELY_ORDERS))
             sizes.append([len(local.families) for local in scores])
             recent = _share_of_the_recent(scores, likely, sizes)
-            say(
-                f"stage {number} of {len(stages)}, {stage.name}: {len(catalogue):,} sets of parents"
-                f" weighed. The latest hold {recent:.0%} of the posterior; {_SETTLED:.0%} ends it"
-            )
+            words = f"{stage.name} ({number} of {len(stages)}), {len(catalogue):,} sets of parents"
+            left = f"; the newest hold {recent:.0%}, and under {_SETTLED:.0%} ends this"
+            say(words + (left if len(sizes) > _RECENT_ROUNDS else ""))
             if recent < _SETTLED or _is_quiet(sizes):
                 break
             catalogue.add(_wanted(catalogue, scores, likely, flat, prospects, stage))

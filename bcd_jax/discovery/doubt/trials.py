@@ -8,7 +8,7 @@ from bcd_jax.discovery.fitted_model import families_of
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.regression import RegressionEvidence
-from bcd_jax.orders.score import log_scores
+from bcd_jax.orders.score import Prior
 
 _MOST_NATS = 1e4  # stands in for the infinite difference from a family that cannot be fitted
 
@@ -39,13 +39,11 @@ def try_edges(evidence: RegressionEvidence, graphs: np.ndarray) -> Trials:
     tried = sorted(set(families).union(reduced, *turned))
     log_evidence = evidence.log_evidence(tried)
     log_evidence[np.isinf(log_evidence)] = -_MOST_NATS * len(evidence.used[0])
-    score = dict(
-        zip(tried, log_scores(tried, log_evidence, len(families)), strict=True)
-    ).__getitem__
+    score = dict(zip(tried, Prior(len(families)).log_scores(tried, log_evidence), strict=True))
 
-    best = [max(options, key=score) for options in turned]
-    gain = np.array([score(families[one.child]) - score(one) for one in reduced])
-    turned_gain = np.array([score(one) - score(families[one.child]) for one in best])
+    best = [max(options, key=score.__getitem__) for options in turned]
+    gain = np.array([score[families[one.child]] - score[one] for one in reduced])
+    turned_gain = np.array([score[one] - score[families[one.child]] for one in best])
     both = [one.mean & one.variance & 1 << edge[1] for one, edge in zip(best, edges, strict=True)]
     return Trials(
         graphs,
