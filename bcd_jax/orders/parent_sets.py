@@ -47,7 +47,7 @@ def shortlist(scores: list[LocalScores], places: np.ndarray) -> ParentSets:
     lists = as_words(needs).swapaxes(1, 2), log_scores, ratios
     in_blocks = [one.reshape(-1, _BLOCK, *one.shape[1:]) for one in lists]
     blocks = -(-np.isfinite(log_scores).sum(axis=0) // _BLOCK)
-    numbers = [one.astype(np.int32) for one in (blocks, *_relatives(needs.any(axis=0)))]
+    numbers = [one.astype(np.int32) for one in (blocks, *_relatives(needs.max(axis=0)))]
     return ParentSets(*jax.device_put(in_blocks + numbers))
 
 
