@@ -24,16 +24,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.mechanisms.families import Family, as_flags, members
+from bcd_jax.mechanisms.families import Family
 from bcd_jax.orders.catalogue import Catalogue, LocalScores
 from bcd_jax.orders.prospects import NEGLIGIBLE, Prospects
 from bcd_jax.orders.sampler import OrderSampler, predecessors
+from bcd_jax.orders.turns import predecessor_sets, turned_hubs, turned_with_the_others
 
 MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
 _LIKELY_ORDERS, _FLAT_ORDERS = 4, 2  # in a round
 _LIKELY_FAMILY = 0.05  # its probability in an order, from which its neighbours are forecast too
 _HOPEFUL = 1.5  # nats by which a forecast may trail a leader, and still be tried against it
-_HUB = 3  # children. Fewer are reached by turning one edge at a time
 # A stage ends when this many rounds in a row have each added so few families for each variable.
 _QUIET_ROUNDS, _QUIET = 3, 0.4
 # A flat posterior never runs out of families to try. So a stage also ends when those of this many
@@ -117,7 +117,7 @@ def contenders(
     scores = catalogue.local_scores()
     likely = predecessors(orders.explore(scores, 2 * _LIKELY_ORDERS)[0])
     found = set(map(catalogue.smallest, range(catalogue.variables)))
-    each = _predecessor_sets(scores, likely, likely[:0], catalogue.before, dearest_turn)
+    each = predecessor_sets(scores, likely, likely[:0], catalogue.before, dearest_turn)
     for local, sets in zip(scores, each, strict=True):
         chances = local.given(sets)
         close = chances > np.exp(-within) * chances.max(axis=1, keepdims=True)
@@ -136,12 +136,12 @@ def _wanted(
     """One round's families, from the predecessors [orders, child, N] in likely and flat orders."""
     exploring = stage.exploring
     flat = flat[: _FLAT_ORDERS if exploring else 0]
-    sets = _predecessor_sets(scores, likely, flat, catalogue.before, stage.dearest_turn)
+    sets = predecessor_sets(scores, likely, flat, catalogue.before, stage.dearest_turn)
     _look_around(catalogue, scores, sets, prospects, exploring)
     wanted = []
     if exploring:
         graph = [local.best(likely[:1, child])[0] for child, local in enumerate(scores)]
-        wanted += _turned_hubs(scores, graph, likely[0]) + _turned_with_the_others(graph)
+        wanted += turned_hubs(scores, graph, likely[0]) + turned_with_the_others(graph)
     for local, own, ahead in zip(scores, sets, prospects, strict=True):
         leads = ahead.leads(local.log_scores, own, local.best_log_scores(own))
         top = leads.max(axis=1, keepdims=True, initial=-np.inf)
@@ -170,70 +170,3 @@ def _look_around(
     forecasts = catalogue.evidence.forecasts(list(new))
     for (family, place), forecast in zip(new.items(), forecasts, strict=True):
         prospects[family.child].look_around(place, family, forecast)
-
-
-def _predecessor_sets(
-    scores: list[LocalScores],
-    likely: np.ndarray,
-    flat: np.ndarray,
-    before: np.ndarray,
-    dearest_turn: float,
-) -> list[np.ndarray]:
-    """Each child's [sets, N]: in these orders, and with one edge of a likely graph turned."""
-    variables = len(scores)
-    sets = [[*likely[:, child], *flat[:, child]] for child in range(variables)]
-    best = [local.best(likely[:, child]) for child, local in enumerate(scores)]
-    only = np.eye(variables, dtype=bool)
-    for earlier, graph in zip(likely, zip(*best, strict=True), strict=True):
-        edges = as_flags((family.parents for family in graph), variables).T
-        for cause, effect in np.argwhere(edges & ~before):
-            # The effect loses the cause. The cause gains the effect, and the effect's
-            # predecessors other than its own children.
-            without_cause = earlier[effect] & ~only[cause]
-            turned = {effect: without_cause, cause: without_cause & ~edges[cause] | only[effect]}
-            if np.isinf(dearest_turn) or _loss(scores, earlier, turned) < dearest_turn:
-                for child, flags in turned.items():
-                    sets[child].append(flags)
-    return list(map(np.array, sets))
-
-
-def _loss(scores: list[LocalScores], earlier: np.ndarray, changed: dict[int, np.ndarray]) -> float:
-    """Of the best graph in an order [child, N], if some children had other predecessors."""
-    return sum(
-        np.subtract(*scores[child].best_log_scores(np.stack([earlier[child], flags])))
-        for child, flags in changed.items()
-    )
-
-
-def _turned_with_the_others(graph: list[Family]) -> list[Family]:
-    """For each edge, a family in which its cause follows its effect and the effect's other parents.
-
-    Where two parents act only as a product, neither is a step towards both.
-    """
-    wanted = []
-    for effect in graph:
-        for cause in members(effect.parents):
-            others = [one for one in members(effect.parents) if not graph[one].columns >> cause & 1]
-            if others:
-                wanted.append(Family(cause, sum(1 << one for one in (effect.child, *others))))
-    return wanted
-
-
-def _turned_hubs(
-    scores: list[LocalScores], graph: list[Family], earlier: np.ndarray
-) -> list[Family]:
-    """For a variable with several children in an order's best graph, families with them as parents.
-
-    An effect of many weak causes can pass for their common cause, and turning one edge at a time
-    would never leave that. The children that lose least without it are tried first.
-    """
-    wanted = []
-    for hub, family in enumerate(graph):
-        children = [child for child, own in enumerate(graph) if own.parents >> hub & 1]
-        if len(children) < _HUB:
-            continue
-        others = np.arange(len(scores)) != hub
-        losses = [_loss(scores, earlier, {child: earlier[child] & others}) for child in children]
-        joined = itertools.accumulate(1 << children[place] for place in np.argsort(losses))
-        wanted += [family._replace(mean=family.mean | mask) for mask in joined][_HUB - 1 :]
-    return wanted

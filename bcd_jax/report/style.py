@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import re
 import warnings
 from collections.abc import Iterator
@@ -13,8 +14,6 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from bcd_jax.report.png import encode_png
-
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers repeat the distinction.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
@@ -22,6 +21,7 @@ Style = dict[str, Any]  # keyword arguments of matplotlib
 GUIDE: Style = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0}
 
 _MOST_PIXELS = 5000  # along a side
+_PNG = {"compress_level": 3}  # the highest of zlib's fast ones
 _NO_GLYPH = "Glyph .* missing from font"
 
 _RC: Any = {
@@ -81,13 +81,13 @@ def ordered_colours(count: int) -> np.ndarray:
 
 def _png_bytes(figure: Figure, dpi: int) -> bytes:
     """In one drawing, where `savefig` makes another for the layout."""
-    own_canvas, own_dpi = figure.canvas, figure.dpi
+    own_canvas, own_dpi, content = figure.canvas, figure.dpi, io.BytesIO()
     try:
         canvas = FigureCanvasAgg(figure)
         figure.set_dpi(dpi)
         with mpl.rc_context(_RC):
-            canvas.draw()
-        return encode_png(np.asarray(canvas.buffer_rgba()), dpi)
+            canvas.print_png(content, metadata={"Software": None}, pil_kwargs=_PNG)
+        return content.getvalue()
     finally:
         figure.set_dpi(own_dpi)
         figure.set_canvas(own_canvas)
