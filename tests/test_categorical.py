@@ -165,7 +165,7 @@ def test_chains_keep_a_weak_set_of_parents_that_the_present_order_needs():
     gains = 100.0 * needs[:, 2:].sum(axis=1) + 50 * needs[:, 1]
     scores = [LocalScores([], needs, gains)] + [LocalScores([], needs[:1], gains[:1])] * 9
     places = np.broadcast_to([1, 0, *range(2, 10)], (8, 6, 10))
-    assert as_mask(needs[1]) in shortlist(scores, places).needs[..., 0, 0]
+    assert as_mask(needs[1]) in shortlist(scores, places).needs[..., 0, 0].ravel()
 
 
 # Each table that ENCO trains on has 5000 rows for its networks, 5000 for its graph and two

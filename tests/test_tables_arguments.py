@@ -32,6 +32,7 @@ def given_to_run(monkeypatch, tmp_path):
 
     monkeypatch.setattr(api, "run", run)
     monkeypatch.setattr(api, "write_result", lambda *_: None)
+    monkeypatch.setattr(api, "write_graph_figures", lambda *_: None)
     monkeypatch.setattr(api, "write_report", write_report)
 
     def call(function, *table, **arguments):

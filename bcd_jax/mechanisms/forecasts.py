@@ -32,6 +32,7 @@ _JITTER = 1e-5  # of the diagonal, for the rounding of float32 products
 _SHORTLIST = 24
 _MOST_ROWS = 8192  # that give the information. The slopes are those of all rows
 _OCCAM = 6  # nats, about what a newcomer's terms cost. With them added back, its gain is its signal
+_UNCOUPLED = 0.3  # the share of the information on the scale that a free mean would leave
 _MOST_SHARED = 0.98  # of a column's variance with a parent, as far as it raises the column's rank
 
 
@@ -69,17 +70,21 @@ class Forecaster:
     def changes(self, family: Family, terms: Terms, fit: Fit, classes: int) -> np.ndarray:
         """[2, N], as `Evidence.forecasts` gives them. `classes` are those of a nominal child."""
         terms = terms.without_padding()
-        changes = self._gains(family, terms, fit, classes)
+        changes = self._gains(family, terms, fit, classes, roles=[0] if classes else [0, 1])
+        if not classes and (stretching := _with_the_mean_following(fit)):
+            changes = np.maximum(changes, self._gains(family, terms, stretching, 0, roles=[1]))
         for role, parent, change in self._losses(family, terms, fit, classes):
             changes[role, parent] = change
         return changes
 
-    def _gains(self, family: Family, terms: Terms, fit: Fit, classes: int) -> np.ndarray:
-        """Of each column that is not yet a parent in that role."""
-        predictors = [range(classes)] if classes else [[MEAN], [LOG_SCALE]]
+    def _gains(
+        self, family: Family, terms: Terms, fit: Fit, classes: int, roles: list[int]
+    ) -> np.ndarray:
+        """[2, N], of each column that is not yet a parent in that role."""
+        predictors = {role: range(classes) or [(MEAN, LOG_SCALE)[role]] for role in roles}
         multipliers = np.array([ONES, *self._starts[members(family.mean)]])
         slopes = self._slopes(fit, multipliers, max(classes, LOG_SCALE + 1))
-        groups = [list(self._newcomers(family, role, classes)) for role in range(len(predictors))]
+        groups = {role: list(self._newcomers(family, role, classes)) for role in roles}
         gains = np.full((2, len(self._starts)), -np.inf)
 
         def enter(role: int, group: _Newcomers, of_predictors: Iterable[np.ndarray]) -> None:
@@ -88,7 +93,7 @@ class Forecaster:
             gains[role, group.columns] = np.max(total - _AMPLITUDE_COSTS[:, None], axis=0)
 
         if len(self._starts) > _SHORTLIST:
-            for role, own in enumerate(predictors):
+            for role, own in predictors.items():
                 for group in groups[role]:
                     rough = (
                         self._rough(group, slopes[p], np.asarray(fit.information[p])) for p in own
@@ -98,9 +103,9 @@ class Forecaster:
             hidden = self._shared[members(family.parents)].max(axis=0, initial=0)
             ranks = (gains.max(axis=0) + _OCCAM).clip(1) / (1 - hidden)
             chosen = np.argsort(-ranks)[:_SHORTLIST]
-            groups = [[group.among(chosen) for group in some] for some in groups]
+            groups = {role: [group.among(chosen) for group in groups[role]] for role in roles}
 
-        for role, own in enumerate(predictors):
+        for role, own in predictors.items():
             some = [group for group in groups[role] if len(group.columns)]
             left = [self._information_left(some, multipliers, terms, fit, p) for p in own]
             for group, *each in zip(some, *left, strict=True):
@@ -187,6 +192,23 @@ class Forecaster:
                 misfit = z @ z if classes else rows * np.log1p(z @ z / rows)
                 occam = np.log(lower.diagonal() ** 2 * fit.precision[gone]).sum()
                 yield role, parent, -(_LASTING * misfit + occam) / 2
+
+
+def _with_the_mean_following(fit: Fit) -> Fit | None:
+    """With the log-scale's slopes and information for a mean that moves along, if that matters.
+
+    Noise with a sharp end pins the mean to the scale. A parent that stretches it then gains nothing
+    in either role alone.
+    """
+    roots = np.sqrt(fit.information)
+    of_mean, of_scale = np.divide(fit.slopes, roots, out=0 * roots, where=roots > 0)
+    left = of_scale - of_mean * (of_mean @ of_scale) / (of_mean @ of_mean)
+    if not left @ left < _UNCOUPLED * (of_scale @ of_scale):
+        return None
+    slopes, information = np.array([fit.slopes, fit.information])
+    slopes[LOG_SCALE] = left * roots[LOG_SCALE]
+    information[LOG_SCALE] *= left @ left / np.count_nonzero(roots[LOG_SCALE])
+    return fit._replace(slopes=slopes, information=information)
 
 
 def _score_test(slopes: np.ndarray, information: np.ndarray, variances: np.ndarray) -> np.ndarray:

@@ -75,10 +75,11 @@ def _neighbours(
         yield step((0, parent), (1, parent))
 
     newcomers = np.where(present.any(axis=0), -np.inf, changes)
-    first, second = np.argsort(-newcomers.max(axis=0))[:2].tolist()
-    if newcomers[:, first].max() > 0:
-        # A parent's two roles may help only together, as where it stretches an effect that has a
-        # sharp lower end. So may two parents.
-        for both in ((0, first), (1, first)), ((0, first), (0, second)):
-            if all(allowed[one] for one in both) and newcomers[:, both[1][1]].max() > 0:
-                yield step(*both)[0], newcomers[:, first].max() - 1
+    best = newcomers.max(axis=0)
+    first, second = np.argsort(-best)[:2].tolist()
+    # A parent's two roles may help only together, and so may two parents. Each is tried just after
+    # the better of its halves.
+    for column in np.flatnonzero(newcomers[1] > 0).tolist():
+        yield step((0, column), (1, column))[0], best[column] - 1
+    if best[second] > 0:
+        yield step((0, first), (0, second))[0], best[first] - 1
