@@ -24,13 +24,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.mechanisms.families import Family
+from bcd_jax.mechanisms.families import Family, as_flags
 from bcd_jax.orders.catalogue import Catalogue, LocalScores
 from bcd_jax.orders.prospects import NEGLIGIBLE, Prospects
 from bcd_jax.orders.sampler import OrderSampler, predecessors
 from bcd_jax.orders.turns import predecessor_sets, turned_hubs, turned_with_the_others
 
 MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
+_MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to explore every order
 _LIKELY_ORDERS, _FLAT_ORDERS = 4, 2  # in a round
 _LIKELY_FAMILY = 0.05  # its probability in an order, from which its neighbours are forecast too
 _HOPEFUL = 1.5  # nats by which a forecast may trail a leader, and still be tried against it
@@ -136,6 +137,8 @@ def _wanted(
     """One round's families, from the predecessors [orders, child, N] in likely and flat orders."""
     exploring = stage.exploring
     flat = flat[: _FLAT_ORDERS if exploring else 0]
+    if exploring and catalogue.variables <= _MOST_FOR_ALL_SETS:
+        flat = _every_set(catalogue.before)
     sets = predecessor_sets(scores, likely, flat, catalogue.before, stage.dearest_turn)
     _look_around(catalogue, scores, sets, prospects, exploring)
     wanted = []
@@ -150,6 +153,12 @@ def _wanted(
             chosen[:_LIKELY_ORDERS] |= ((leads > -NEGLIGIBLE) & (top < NEGLIGIBLE))[:_LIKELY_ORDERS]
         wanted += ahead.take(chosen.any(axis=0))
     return wanted
+
+
+def _every_set(before: np.ndarray) -> np.ndarray:
+    """[sets, child, N]: all that could come before each child."""
+    sets = as_flags(range(2 ** len(before)), len(before))[:, None]
+    return (sets | before.T) & ~before & ~np.eye(len(before), dtype=bool)
 
 
 def _look_around(
