@@ -17,7 +17,7 @@ from benchmarks.discovery_speed import timed
 from benchmarks.known_graphs import DATA
 
 ROOT = Path(__file__).parents[1]
-_WARM_UP = 30  # seconds, by which a discovery has compiled its programs
+_WARM_UP = 20  # seconds, by which a discovery has compiled its programs
 
 
 class Job(NamedTuple):

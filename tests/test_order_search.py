@@ -85,6 +85,12 @@ def test_a_forecast_is_near_a_small_change_and_points_to_a_large_one(family):
     assert (found.max(axis=0) > 0)[expected.max(axis=0) > 10].all()
 
 
+def test_a_forecast_sees_a_parent_that_acts_only_on_another_ones_curve():
+    a, b, noise, other = np.random.default_rng(9).normal(size=(4, 1000))
+    evidence = evidence_of(np.column_stack([a, b, other, a + b * (np.cos(a) - 0.6) + noise]))
+    assert (evidence.forecasts([Family(3, 1)])[0][0, 1:3] > 0).tolist() == [True, False]
+
+
 def test_a_forecast_finds_the_parent_of_a_label():
     random = np.random.default_rng(3)
     x = random.normal(size=(500, 3))

@@ -17,7 +17,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bcd_jax.mechanisms.basis import CONSTANT_ROWS, ONES, Cause, Shape, first_rows
+from bcd_jax.mechanisms.basis import (
+    CONSTANT_ROWS,
+    FIRST_CURVE,
+    LINE,
+    ONES,
+    Cause,
+    Shape,
+    first_rows,
+)
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, Terms, newcomer_terms, of_the_variance
@@ -32,6 +40,7 @@ _JITTER = 1e-5  # of the diagonal, for the rounding of float32 products
 _SHORTLIST = 24
 _MOST_ROWS = 8192  # that give the information. The slopes are those of all rows
 _OCCAM = 6  # nats, about what a newcomer's terms cost. With them added back, its gain is its signal
+_MOST_WITH_CURVED_PRODUCTS = 4  # mean parents. With two more, a family has no room for those
 _UNCOUPLED = 0.3  # the share of the information on the scale that a free mean would leave
 _MOST_SHARED = 0.98  # of a column's variance with a parent, as far as it raises the column's rank
 
@@ -53,6 +62,7 @@ class Forecaster:
     def __init__(self, causes: Sequence[Cause], blocks: np.ndarray) -> None:
         """`blocks` [blocks, functions, rows] are the basis of these causes."""
         self._blocks, self._starts = blocks, np.array(first_rows(causes))
+        self._has_curves = [cause.shape.curves > 0 for cause in causes]
         self._shapes: dict[Shape, list[int]] = {}
         for column, cause in enumerate(causes):
             self._shapes.setdefault(cause.shape, []).append(column)
@@ -82,9 +92,10 @@ class Forecaster:
     ) -> np.ndarray:
         """[2, N], of each column that is not yet a parent in that role."""
         predictors = {role: range(classes) or [(MEAN, LOG_SCALE)[role]] for role in roles}
-        multipliers = np.array([ONES, *self._starts[members(family.mean)]])
+        partners = self._partners(family)
+        multipliers = np.array([ONES, *partners])
         slopes = self._slopes(fit, multipliers, max(classes, LOG_SCALE + 1))
-        groups = {role: list(self._newcomers(family, role, classes)) for role in roles}
+        groups = {role: list(self._newcomers(family, role, partners, classes)) for role in roles}
         gains = np.full((2, len(self._starts)), -np.inf)
 
         def enter(role: int, group: _Newcomers, of_predictors: Iterable[np.ndarray]) -> None:
@@ -116,12 +127,22 @@ class Forecaster:
                 enter(role, group, tests)
         return gains
 
-    def _newcomers(self, family: Family, role: int, classes: int) -> Iterator[_Newcomers]:
+    def _partners(self, family: Family) -> dict[int, int]:
+        """The rows that may multiply a newcomer's, with 0 for a line and 1 for a curve."""
+        parents = members(family.mean)
+        partners = {self._starts[parent] + LINE: 0 for parent in parents}
+        if len(parents) <= _MOST_WITH_CURVED_PRODUCTS:
+            partners |= {self._starts[p] + FIRST_CURVE: 1 for p in parents if self._has_curves[p]}
+        return partners
+
+    def _newcomers(
+        self, family: Family, role: int, partners: dict[int, int], classes: int
+    ) -> Iterator[_Newcomers]:
         present = family[1 + role] | 1 << family.child
-        partners = 0 if role else family.mean.bit_count()
+        degrees = () if role else tuple(partners.values())
         for shape, alike in self._shapes.items():
             if len(columns := np.array([c for c in alike if not present >> c & 1], int)):
-                rows, places, variance, learnt = newcomer_terms(shape, role, partners, classes)
+                rows, places, variance, learnt = newcomer_terms(shape, role, degrees, classes)
                 variances = variance * np.where(learnt, _AMPLITUDES[:, None], 1)
                 yield _Newcomers(columns, self._starts[columns, None] + rows, places, variances)
 

@@ -121,8 +121,14 @@ def family_terms(
 
 
 @functools.lru_cache(maxsize=4096)
-def newcomer_terms(shape: Shape, role: int, partners: int, classes: int) -> tuple[np.ndarray, ...]:
+def newcomer_terms(
+    shape: Shape, role: int, partners: tuple[int, ...], classes: int
+) -> tuple[np.ndarray, ...]:
     """The chief terms that one more parent would bring to a mean (role 0) or a log-scale (role 1).
+
+    Args:
+        partners: For each function that may multiply the newcomer's, 0 if it is a parent's line and
+            1 if it is a first curve.
 
     Returns:
         For each term: its row among the newcomer's functions; which of the `partners` multiplies
@@ -130,7 +136,11 @@ def newcomer_terms(shape: Shape, role: int, partners: int, classes: int) -> tupl
     """
     own = _scale_terms([shape], 0, room=0) if role else _own_mean_terms(0, shape, _SMOOTH_CURVES)
     terms = [(term.factors[0][1], 0, term.variance, term.group != _FIXED) for term in own]
-    terms += [(LINE, place + 1, _PRODUCTS[0][1], True) for place in range(partners)]
+    own_rows = [LINE, FIRST_CURVE] if shape.curves and any(partners) else [LINE]
+    for place, theirs in enumerate(partners, 1):
+        for own_degree, row in enumerate(own_rows):
+            degrees = tuple(sorted((own_degree, theirs)))
+            terms.append((row, place, dict(_PRODUCTS)[degrees], True))
     rows, places, variances, learnt = map(np.array, zip(*terms, strict=True))
     return rows, places, variances * (_ODDS if classes else 1), learnt
 

@@ -28,7 +28,7 @@ from bcd_jax.mechanisms.families import Family, as_flags
 from bcd_jax.orders.catalogue import Catalogue, LocalScores
 from bcd_jax.orders.prospects import NEGLIGIBLE, Prospects
 from bcd_jax.orders.sampler import OrderSampler, predecessors
-from bcd_jax.orders.turns import predecessor_sets, turned_hubs, turned_with_the_others
+from bcd_jax.orders.turns import predecessor_sets, turned_edges, turned_hubs
 
 MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
 _MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to explore every order
@@ -144,7 +144,7 @@ def _wanted(
     wanted = []
     if exploring:
         graph = [local.best(likely[:1, child])[0] for child, local in enumerate(scores)]
-        wanted += turned_hubs(scores, graph, likely[0]) + turned_with_the_others(graph)
+        wanted += turned_hubs(scores, graph, likely[0]) + turned_edges(graph)
     for local, own, ahead in zip(scores, sets, prospects, strict=True):
         leads = ahead.leads(local.log_scores, own, local.best_log_scores(own))
         top = leads.max(axis=1, keepdims=True, initial=-np.inf)

@@ -43,15 +43,17 @@ def _loss(scores: list[LocalScores], earlier: np.ndarray, changed: dict[int, np.
     )
 
 
-def turned_with_the_others(graph: list[Family]) -> list[Family]:
-    """For each edge, a family in which its cause follows its effect and the effect's other parents.
+def turned_edges(graph: list[Family]) -> list[Family]:
+    """For each edge, families in which its cause follows its effect, whatever their forecasts.
 
-    Where two parents act only as a product, neither is a step towards both.
+    One has the cause's own parents too. Another has the effect's other parents: where two act only
+    as a product, neither is a step towards both.
     """
     wanted = []
     for effect in graph:
         for cause in members(effect.parents):
             others = [one for one in members(effect.parents) if not graph[one].columns >> cause & 1]
+            wanted.append(graph[cause]._replace(mean=graph[cause].mean | 1 << effect.child))
             if others:
                 wanted.append(Family(cause, sum(1 << one for one in (effect.child, *others))))
     return wanted
