@@ -36,7 +36,7 @@ from bcd_jax.tables.table import Table
 
 # For each graph. Coefficients and cells lean on each other, so they need several turns to move.
 _REFITS, _SWEEPS = 3, 2
-FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 3, 16  # by default. Each costs about half a search
+FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 3, 16  # by default. Each costs about a search
 _CHAIN_LENGTH = 4  # completed tables. A chain that is stuck then has a quarter of the say
 _FEW_PERCENT = 10  # of incomplete rows, up to which the first guess hardly shapes the search
 
