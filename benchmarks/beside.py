@@ -1,7 +1,7 @@
 """CPU time of whole commands, beside an earlier commit of this repository.
 
-Each command runs in a new process, and the two versions take turns. Unless the job is a first run,
-both compilation caches are filled beforehand.
+Each command runs in a new process, and the two versions take turns. Both compilation caches are
+filled beforehand, but for the first run and the study, which compile as a new user's do.
 """
 
 import argparse
@@ -22,7 +22,6 @@ _WARM_UP = 20  # seconds, by which a discovery has compiled its programs
 
 class Job(NamedTuple):
     words: tuple[str, ...]
-    warm_up: tuple[str, ...] = ()  # a cheaper command with the same programs, if there is one
     cached: bool = True
     again: str = ""  # what a second run on the same folder is called, if it is timed
 
@@ -39,7 +38,7 @@ JOBS = {
     "d20": _discovery("mean_variance/d20_mlp_0"),
     "d50": _discovery("mean_variance/d50_mlp_0"),
     "first_run": _discovery("mean_variance/d5_add_0", cached=False),
-    "study": Job(("reproduce",), warm_up=("reproduce", "--runs", "2"), again="redraw"),
+    "study": Job(("reproduce",), cached=False, again="redraw"),
 }
 
 
@@ -50,10 +49,9 @@ def compare(name: str, job: Job, sources: list[Path], folder: Path) -> None:
         os.environ["PYTHONPATH"] = str(source)
         bcd, out = ["-P", "-m", "bcd_jax"], folder / f"{name}_{number}"
         if job.cached:
-            command = [sys.executable, *bcd, *(job.warm_up or job.words), "--out", f"{out}_warm"]
+            command = [sys.executable, *bcd, *job.words, "--out", f"{out}_warm"]
             with contextlib.suppress(subprocess.TimeoutExpired):
-                seconds = None if job.warm_up else _WARM_UP
-                subprocess.run(command, capture_output=True, timeout=seconds, check=True)
+                subprocess.run(command, capture_output=True, timeout=_WARM_UP, check=True)
         for label in filter(None, (name, job.again)):
             times.setdefault(label, []).append(timed([*bcd, *job.words, "--out", str(out)])[1])
     for label, (earlier, now) in times.items():
