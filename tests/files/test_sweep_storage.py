@@ -13,7 +13,7 @@ from bcd_jax.files.output import output_folder
 from bcd_jax.files.sweeps.storage import require_storable
 from bcd_jax.sweeps.plan import make_plan
 
-FIXTURE = Path(__file__).parent / "fixtures" / "sweep_format_1.nc"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "sweep_format_1.nc"
 
 
 @pytest.mark.parametrize("rate", [{"lam": [0.1, 0.3]}, {"observational": True}], ids=str)

@@ -15,7 +15,7 @@ import bcd_jax
 from bcd_jax import Finding
 from bcd_jax.cli import main
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture(scope="module")

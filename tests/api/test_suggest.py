@@ -14,7 +14,7 @@ from bcd_jax.cli import main
 from bcd_jax.graphs.influence import Influence
 from benchmarks import experiments
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def chain(names="abcde", **more):

@@ -19,7 +19,7 @@ from bcd_jax.mechanisms.mechanism import FittedModel
 from bcd_jax.mechanisms.regression import RegressionEvidence
 
 ROWS, POOL = 1000, ThreadPoolExecutor(1)
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 X, NUMBER, RATING, LABEL, SITE = range(5)
 
 

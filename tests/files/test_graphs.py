@@ -24,7 +24,7 @@ from bcd_jax import Finding, InputError
 from bcd_jax.files.graphs.cells import as_name, as_text
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED = FIXTURES / "posterior_format_1.nc"
 
 texts = strategies.text(strategies.characters(exclude_categories=["Cs", "Cc"]), min_size=1)

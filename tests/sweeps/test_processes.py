@@ -23,7 +23,7 @@ GRID = {"epsilon": [0.5, 2.0, 3.0], "lam": 0.3, "runs": 1001}
 SWEEP = ["sweep", "--learner", "cm", "--epsilon", "0.5", "2", "3", "--lam", "0.3", "--runs", "1001"]
 SWEEP += [*SMALL_FLAGS, "--workers", "1"]
 PAUSE = 1.0  # for each of the 94 chunks
-LAUNCH = Path(__file__).with_name("launch.py")
+LAUNCH = Path(__file__).parents[1] / "support" / "launch.py"
 slow = pytest.mark.slow
 
 

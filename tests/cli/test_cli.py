@@ -122,7 +122,7 @@ def test_the_command_gives_what_the_function_gives(tmp_path, capsys):
 
 @pytest.mark.slow
 def test_the_benchmark_script_takes_the_same_flags(tmp_path):
-    script = Path(__file__).parents[1] / "benchmarks" / "run_sweep.py"
+    script = Path(__file__).parents[2] / "benchmarks" / "run_sweep.py"
     flags = ["--learner", "mm", "--observational", "--runs", "1", "--quiet", *SMALL_FLAGS]
     done = subprocess.run([sys.executable, script, *flags, "--out", tmp_path], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")

@@ -26,7 +26,7 @@ from bcd_jax.sweeps.plan import make_plan
 
 GRID = {"epsilon": [0.316, 2], "lam": [0.1, 1], "runs": 40, **SMALL}
 GRID |= {"workers": 1, "chunk_size": 32}  # on any device, since the tests count chunks
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def sweep(out=None, **changes):
