@@ -126,7 +126,8 @@ def discover(
     }
     if out is None:
         return Posterior(run(settings, data, known, truth, config, progress))
-    with output_folder(out, _FILES, checks.switch("overwrite", overwrite)) as folder:
+    overwrite = checks.switch("overwrite", overwrite)
+    with output_folder(out, _FILES, overwrite, inputs=[table, knowledge]) as folder:
         result = run(settings, data, known, truth, config, progress)
         write_result(result, folder)
         write_graph_figures(result, folder)

@@ -42,7 +42,8 @@ def effect(
 
         arguments = {"values": list(found.values), "seed": seed}
         command = repeating_line("effect", result, [found.cause, found.outcome], arguments)
-        with output_folder(out, _FILES, checks.switch("overwrite", overwrite)) as folder:
+        overwrite = checks.switch("overwrite", overwrite)
+        with output_folder(out, _FILES, overwrite, inputs=[result]) as folder:
             write_effect(found._answer, seed, folder / EFFECT_FILE)
             write_effect_page(found._answer, command, folder / "effect.html")
     return found

@@ -74,7 +74,9 @@ def score(
     metrics = {key: measure(selected[key], wanted[key], chances.get(key)) for key in kinds}
     result = Scorecard(names, notes, metrics)
     if out is not None:
-        with output_folder(out, ["score.json"], checks.switch("overwrite", overwrite)) as folder:
+        overwrite = checks.switch("overwrite", overwrite)
+        files = [graphs.file for graphs in (*learned, *true)]
+        with output_folder(out, ["score.json"], overwrite, inputs=files) as folder:
             (folder / "score.json").write_text(_as_json(result), encoding="utf-8")
     return result
 

@@ -57,8 +57,8 @@ def suggest(
     table = as_table(found)
     if out is not None:
         arguments = {"cannot_set": fixed, "rows": rows, "seed": seed}
-        files = SUGGESTIONS_FILE, _PAGE
-        with output_folder(out, files, checks.switch("overwrite", overwrite)) as folder:
+        overwrite = checks.switch("overwrite", overwrite)
+        with output_folder(out, (SUGGESTIONS_FILE, _PAGE), overwrite, inputs=[result]) as folder:
             write_suggestions(table, folder / SUGGESTIONS_FILE)
             write_page(
                 folder / _PAGE,

@@ -81,13 +81,14 @@ def _run(arguments: list[str], stopping: Stopping) -> int:
     except KeyboardInterrupt as error:
         return _fail(error, "interrupted", flags, 128 + signal.SIGINT)
     except Terminated as error:
-        return _fail(error, "", flags, 128 + signal.SIGTERM)
+        return _fail(error, "", flags, 128 + (stopping.received or signal.SIGTERM))
     return 0
 
 
 def _fail(error: BaseException, otherwise: str, flags: Collection[str], code: int) -> int:
     message = ". ".join([str(error) or otherwise, *getattr(error, "__notes__", ())])
-    _say("error", message, flags)
+    with contextlib.suppress(OSError):  # the terminal may be gone
+        _say("error", message, flags)
     # Ctrl-C may have come while JAX was being imported.
     distributed = getattr(sys.modules.get("jax"), "distributed", None)
     if distributed and distributed.is_initialized():

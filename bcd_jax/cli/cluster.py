@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import signal
 import socket
 import time
 from typing import Any, NoReturn
@@ -14,7 +13,7 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.progress import announce
 from bcd_jax.cli.gpus import local_device_ids
 from bcd_jax.cli.parser import Parser
-from bcd_jax.cli.signals import handling, leave_at_once
+from bcd_jax.cli.signals import leave_at_once, stopping_at_once
 
 _BY_HAND = "`coordinator`, `processes` and `process_id`"
 
@@ -45,7 +44,7 @@ def join_cluster(arguments: dict[str, Any]) -> None:
         announce(waiting, arguments.get("progress", True))
     try:
         # Python's handlers could not run during the wait, which may last five minutes.
-        with handling(signal.SIGINT, signal.SIG_DFL), handling(signal.SIGTERM, signal.SIG_DFL):
+        with stopping_at_once():
             jax.distributed.initialize(**settings)
     except ValueError as error:
         raise InputError(

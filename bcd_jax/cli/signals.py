@@ -14,14 +14,15 @@ from typing import Any, NoReturn, Self
 _SECONDS_TO_RAISE_AGAIN = 0.05
 # A launcher may pass on a signal that the terminal has sent us too. It must not cut a save short.
 _SECONDS_TO_SAVE = 2.0
+_STOPS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Terminated(BaseException):
-    """SIGTERM, with which a scheduler warns of a kill."""
+    """SIGTERM, with which a scheduler warns of a kill, or the SIGHUP of a closed terminal."""
 
 
 class Stopping:
-    """In this block Ctrl-C and SIGTERM raise exceptions, on whose way out the work is saved."""
+    """In this block the signals to stop raise exceptions, on whose way out the work is saved."""
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -29,10 +30,10 @@ class Stopping:
 
     def __enter__(self) -> Self:
         self._undo = contextlib.ExitStack()
-        # A shell has its background jobs ignore Ctrl-C.
-        if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
-            self._undo.enter_context(handling(signal.SIGINT, self._raise))
-        self._undo.enter_context(handling(signal.SIGTERM, self._raise))
+        for number in _STOPS:
+            # A shell has its background jobs ignore Ctrl-C, and nohup has them ignore SIGHUP.
+            if number == signal.SIGTERM or signal.getsignal(number) is not signal.SIG_IGN:
+                self._undo.enter_context(_handling(number, self._raise))
         self._hook, sys.unraisablehook = sys.unraisablehook, self._raise_again
         return self
 
@@ -42,7 +43,7 @@ class Stopping:
             self._undo.close()
             return
         # The process is about to end, and has only its message left to give.
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in _STOPS:
             signal.signal(number, signal.SIG_IGN)
         # A library may turn ours into another exception, as an extension does while it loads.
         if isinstance(error, Exception):
@@ -81,7 +82,17 @@ def leave_at_once(code: int) -> NoReturn:
 
 
 @contextlib.contextmanager
-def handling(number: signal.Signals, handler: Any) -> Iterator[None]:
+def stopping_at_once() -> Iterator[None]:
+    """In this block the signals that `Stopping` would turn into exceptions end the process."""
+    with contextlib.ExitStack() as undo:
+        for number in _STOPS:
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                undo.enter_context(_handling(number, signal.SIG_DFL))
+        yield
+
+
+@contextlib.contextmanager
+def _handling(number: signal.Signals, handler: Any) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+# We write NetCDF 3. xarray saves a result again as NetCDF 4 wherever it has a library for that.
+_ENGINES = {b"CDF\x01": "scipy", b"CDF\x02": "scipy", b"\x89HDF\r\n\x1a\n": "h5netcdf"}
+
 
 def file_at(path: str | os.PathLike[str], name: str) -> Path:
     """The path itself or, if it is a folder, the file with that name in it."""
@@ -37,27 +40,49 @@ def require_readable(file: Path, what: str, version: object) -> int:
     return int(str(version))
 
 
+def is_netcdf(start: bytes) -> bool:
+    """Whether a file that starts with these eight bytes is NetCDF 3 or NetCDF 4."""
+    return start.startswith(tuple(_ENGINES))
+
+
 def load_dataset(file: Path, what: str, variable: str) -> "xr.Dataset":
     """Open a file that has the stamp of `what` and holds the `variable`."""
     import xarray as xr
 
+    from bcd_jax._base.machine import require_memory
+
+    engine = _engine(file, what)
     try:
-        with file.open("rb") as stream:
-            if stream.read(3) != b"CDF":
-                raise InputError(f"{file} is not a stored {what}: it is not a NetCDF 3 file")
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from error
-    try:
-        dataset = xr.load_dataset(file, engine="scipy")
+        with xr.open_dataset(file, engine=engine) as dataset:
+            version = _stamped_version(dataset, file, what)
+            # NetCDF 4 can be compressed, so the size of the file says nothing.
+            require_memory(dataset.nbytes, f"{file} needs", "open it on a larger machine")
+            dataset.load()
+    except InputError:
+        raise
     except MemoryError as error:
         raise InputError(f"{file} is damaged, or too large for the free memory") from error
-    except (AttributeError, ValueError, TypeError, LookupError, OSError) as error:
+    except (AttributeError, ValueError, TypeError, LookupError, OSError, RuntimeError) as error:
         raise InputError(f"{file} is damaged or cut short") from error
+    if variable not in dataset:
+        raise InputError(f"{file} is damaged or cut short")
+    return dataset.assign_attrs(format_version=version)
+
+
+def _engine(file: Path, what: str) -> str:
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(8)
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from error
+    if not is_netcdf(start):
+        raise InputError(f"{file} is not a stored {what}: it is neither NetCDF 3 nor NetCDF 4")
+    return next(engine for mark, engine in _ENGINES.items() if start.startswith(mark))
+
+
+def _stamped_version(dataset: "xr.Dataset", file: Path, what: str) -> int:
     found = str(dataset.attrs.get("format"))
     if found != stamp(what)["format"]:
         reason = f"it is a {found}" if found.startswith("bcd_jax.") else "bcd_jax did not write it"
         raise InputError(f"{file} is not a stored {what}: {reason}")
-    version = require_readable(file, what, dataset.attrs.get("format_version"))
-    if variable not in dataset:
-        raise InputError(f"{file} is damaged or cut short")
-    return dataset.assign_attrs(format_version=version)
+    return require_readable(file, what, dataset.attrs.get("format_version"))

@@ -3,14 +3,22 @@
 import contextlib
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import listed
+from bcd_jax.files import neighbours
+from bcd_jax.files.scratch import (
+    PARTIAL,
+    keep,
+    naming_failed_writes,
+    remove_abandoned,
+    scratch_folder,
+)
 
-PARTIAL = ".partial-"  # begins the name of whatever is still being written
 # Room for figures, tables and the page, beside the trajectories.
 _SMALL_FILES_BYTES = 20 * 10**6
 
@@ -22,42 +30,76 @@ def output_folder(
     overwrite: bool,
     needed_bytes: int = 0,
     prefix: str = PARTIAL,
+    *,
+    inputs: Iterable[object] = (),
 ) -> Iterator[Path]:
     """Yield a scratch folder, whose files move into `out` if the block ends well.
 
     Files in `out` with one of the `names` are an earlier result. It is refused or, with
-    `overwrite`, replaced as a whole once the new one is complete. Other files are never touched.
+    `overwrite`, replaced as a whole once the new one is complete. What other commands made from it
+    is then set aside. Their results, and any paths among the `inputs`, are never replaced.
     """
     folder = as_folder(out)
-    with writing_to(folder):
-        earlier_result(folder, names, overwrite)
-        folder.mkdir(parents=True, exist_ok=True)
-        free, needed = shutil.disk_usage(folder).free, needed_bytes + _SMALL_FILES_BYTES
-        if free < needed:
+    with contextlib.ExitStack() as stack:
+        with writing_to(folder):
+            neighbours.spare_inputs(folder, names, inputs)
+            _in_the_way(folder, names, overwrite)
+            folder.mkdir(parents=True, exist_ok=True)
+            remove_abandoned(folder)
+            _require_room(folder, needed_bytes + _SMALL_FILES_BYTES)
+            scratch = stack.enter_context(scratch_folder(folder, prefix))
+        with naming_failed_writes(scratch):
+            yield scratch
+            for file in scratch.iterdir():
+                _flush(file)
+        try:
+            earlier, outdated = _in_the_way(folder, names, overwrite)
+        except InputError as error:
             raise InputError(
-                f"`out` {folder} has {free / 1e6:,.0f} MB free and the result needs about "
-                f"{needed / 1e6:,.0f} MB"
-            )
-        scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=folder))
-    try:
-        yield scratch
-        # Stored results go first: a folder that has one can be completed from it.
-        files = sorted(scratch.iterdir(), key=lambda file: file.suffix != ".nc")
-        for file in files:
-            _flush(file)
-    except BaseException:
-        shutil.rmtree(scratch, ignore_errors=True)
-        raise
-    try:
-        earlier = earlier_result(folder, names, overwrite)
-    except InputError as error:
+                f"another result appeared in `out` {folder} meanwhile; this one is kept in "
+                f"{keep(scratch)}"
+            ) from error
+        try:
+            aside = neighbours.set_aside(folder, outdated) if outdated else None
+            _move_in(scratch, folder, earlier)
+        except BaseException as error:
+            error.add_note(f"The files that are not yet in place are kept in {keep(scratch)}")
+            raise
+    if aside:
+        moved = listed(file.name for file in outdated)
+        warnings.warn(f"moved {moved} to {aside}, as the result is a new one", stacklevel=4)
+
+
+def _in_the_way(
+    folder: Path, names: Sequence[str], overwrite: bool
+) -> tuple[list[Path], list[Path]]:
+    """The files of the earlier result, and those that were made from it."""
+    neighbours.spare_other_results(folder, names)
+    return (
+        earlier_result(folder, names, overwrite),
+        earlier_result(folder, neighbours.outdated_by(names), overwrite),
+    )
+
+
+def _require_room(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
         raise InputError(
-            f"another result appeared in `out` {folder} meanwhile; this one is kept in {scratch}"
-        ) from error
-    fresh = {file.replace(folder / file.name) for file in files}
-    for file in set(earlier) - fresh:
-        file.unlink()
-    scratch.rmdir()
+            f"`out` {folder} has {free / 1e6:,.0f} MB free and the result needs about "
+            f"{needed / 1e6:,.0f} MB"
+        )
+
+
+def _move_in(scratch: Path, folder: Path, earlier: Iterable[Path]) -> None:
+    """In such an order that a kill leaves no old table or page beside new files.
+
+    A stored result is never absent, and comes first: a folder can be completed from it.
+    """
+    stored = {file.name for file in scratch.glob("*.nc")}
+    for file in earlier:
+        if file.name not in stored:
+            file.unlink()
+    for file in sorted(scratch.iterdir(), key=lambda file: file.name not in stored):
+        file.replace(folder / file.name)
 
 
 def as_folder(out: str | os.PathLike[str]) -> Path:
@@ -106,5 +148,9 @@ def write_atomically(file: Path, content: bytes) -> None:
 
 def _flush(file: Path) -> None:
     """Or a power cut could keep the new name and lose the contents."""
-    with file.open("rb+") as stream:
-        os.fsync(stream.fileno())
+    try:
+        with file.open("rb+") as stream:
+            os.fsync(stream.fileno())
+    except OSError as error:  # a network's disk may say only now that it is full
+        error.filename = str(file)
+        raise

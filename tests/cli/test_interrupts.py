@@ -116,7 +116,14 @@ def in_an_import():
     except BaseException:
         raise ImportError("initialization failed")
 
+def while_writing():
+    from bcd_jax.files.output import output_folder
+    with output_folder(".", ["result"], False) as scratch:
+        (scratch / "result").touch()
+        in_a_pool()
+
 signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job ignores
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which nohup ignores
 bcd_jax.cli.signals._SECONDS_TO_SAVE = 3600
 bcd_jax.cli.score.run = lambda **_: globals()[sys.argv[1]]()
 sys.exit(bcd_jax.cli.main(["score", "a", "b"]))
@@ -133,3 +140,13 @@ def test_a_signal_ends_a_command_with_one_line(when, number, word):
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert (done.returncode, done.stderr) == (128 + number, f"bcd: error: {word}\n")
     assert done.stdout == "saved\n" * (when == "twice")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot send these signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_stopped_command_leaves_nothing_in_its_folder(name, tmp_path):
+    number = signal.Signals[name].value
+    command = [sys.executable, "-c", COMMAND, "while_writing", str(number)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=PATIENCE)
+    assert done.returncode == 128 + number
+    assert not list(tmp_path.iterdir())

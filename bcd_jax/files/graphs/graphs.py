@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,7 @@ class Graphs:
     ordered: bool = True  # an edge list does not keep the order of the table's columns
     complete: bool = True  # nor, unless it has every pair, the variables without edges
     notes: tuple[str, ...] = ()  # what had to be assumed
+    file: Path | None = None
 
     def __post_init__(self) -> None:
         if len(set(self.names)) < len(self.names) or not all(self.names):

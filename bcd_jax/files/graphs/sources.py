@@ -26,8 +26,6 @@ from bcd_jax.tables.sheet import Remarks
 if TYPE_CHECKING:
     import networkx as nx
 
-_NETCDF = (b"CDF\x01", b"CDF\x02")
-
 
 def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
     """One source, or one for each entry of a dict by kind.
@@ -45,7 +43,8 @@ def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
 
 def _read(given: Any, role: str, kind: str) -> Graphs:
     if isinstance(given, str | os.PathLike):
-        return _from_file(formats.file_at(given, POSTERIOR_FILE), kind)
+        file = formats.file_at(given, POSTERIOR_FILE)
+        return dataclasses.replace(_from_file(file, kind), file=file)
     if isinstance(given, Result):
         return _from_result(given, role)
 
@@ -75,7 +74,7 @@ def _is_edge(entry: Any) -> bool:
 
 def _from_file(file: Path, kind: str) -> Graphs:
     with opening.opened(file) as stream:
-        stored = opening.peek(stream, 4) in _NETCDF
+        stored = formats.is_netcdf(opening.peek(stream, 8))
         rows = [] if stored else [row.cells for row in text_rows(stream, Remarks())]
     if stored:
         return _from_result(load_result(file, with_model=False), str(file))

@@ -3,14 +3,13 @@
 import contextlib
 import os
 import shutil
-import socket
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import filelock
-
-from bcd_jax._base.errors import InputError
-from bcd_jax.files.output import PARTIAL, as_folder, earlier_result, output_folder, writing_to
+from bcd_jax.files.lease import sole_writer
+from bcd_jax.files.neighbours import spare_other_results
+from bcd_jax.files.output import as_folder, earlier_result, output_folder, writing_to
+from bcd_jax.files.scratch import PARTIAL
 from bcd_jax.files.sweeps.checkpoint import Checkpoint
 from bcd_jax.files.sweeps.chunks import chunk_files
 from bcd_jax.files.sweeps.storage import require_storable
@@ -38,20 +37,21 @@ def resumable_folder(
         require_storable(plan)
     folder = as_folder(out)
     results = {name: folder / f"{name}.nc" for name in plans}
+    every = [*names, *left_out]
 
     def may_replace() -> bool:
         return overwrite or any(map(os.path.exists, results.values()))
 
     with writing_to(folder):
+        spare_other_results(folder, every)
         earlier_result(folder, left_out, overwrite)
         earlier_result(folder, names, may_replace())
-    with _sole_writer(folder):
+    with sole_writer(folder), _tidied(folder):
         checkpoints = {
             name: Checkpoint(plan, results[name], folder / _CHUNKS / name, overwrite)
             for name, plan in plans.items()
         }
         needed = sum(map(_bytes_to_write, checkpoints.values()))
-        every = [*names, *left_out]
         try:
             with output_folder(folder, every, may_replace(), needed, _SCRATCH) as scratch:
                 yield scratch, checkpoints
@@ -69,36 +69,17 @@ def _bytes_to_write(checkpoint: Checkpoint) -> int:
 
 
 @contextlib.contextmanager
-def _sole_writer(folder: Path) -> Iterator[None]:
-    """The system drops the lock when its holder dies, so a killed sweep leaves none to break."""
-    lock, writer = filelock.FileLock(folder / ".lock", blocking=False), folder / ".writer"
+def _tidied(folder: Path) -> Iterator[None]:
+    """For the sole writer, who knows that whatever is half written was left by a killed one."""
     with writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            who = "another process"
-            with contextlib.suppress(OSError, ValueError):
-                who = writer.read_text("utf-8") or who
-            raise InputError(
-                f"`out` {folder} is being written by {who}: wait for it, or choose another folder"
-            ) from None
+        for leftover in (*folder.glob(f"{_SCRATCH}*"), *folder.glob(f"{_CHUNKS}/*/{PARTIAL}*")):
+            if leftover.is_dir():
+                shutil.rmtree(leftover, ignore_errors=True)
+            else:
+                leftover.unlink()
     try:
-        with writing_to(folder):
-            _remove_leftovers(folder)
-            writer.write_text(f"process {os.getpid()} on {socket.gethostname()}", "utf-8")
         yield
     finally:
-        writer.unlink(missing_ok=True)
         for empty in (*folder.glob(f"{_CHUNKS}/*"), folder / _CHUNKS):
             with contextlib.suppress(OSError):
                 empty.rmdir()
-        lock.release()
-
-
-def _remove_leftovers(folder: Path) -> None:
-    """What a killed writer had begun."""
-    for scratch in folder.glob(f"{_SCRATCH}*"):
-        shutil.rmtree(scratch, ignore_errors=True)
-    for file in folder.glob(f"{_CHUNKS}/*/{PARTIAL}*"):
-        file.unlink()
