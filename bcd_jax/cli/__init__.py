@@ -66,9 +66,9 @@ def _run(arguments: list[str], stopping: Stopping) -> int:
                 flags = parsers[name].flags
             given = vars(parser.parse_args(arguments or ["--help"]))
             given.pop("threads", None)  # which has taken effect
-            if arguments[0] not in ("score", "suggest"):  # which are quicker without JAX
-                importlib.import_module(f"{__name__}.cache").use_compilation_cache()
             with _plain_warnings(flags):
+                if arguments[0] not in ("score", "suggest"):  # which are quicker without JAX
+                    importlib.import_module(f"{__name__}.cache").use_compilation_cache()
                 given.pop("run")(**given)
         sys.stdout.flush()
     except InputError as error:

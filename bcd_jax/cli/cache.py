@@ -5,26 +5,44 @@ import hashlib
 import os
 import platform
 import re
+import stat
+import warnings
 from pathlib import Path
 
 import jax
 import platformdirs
+
+from bcd_jax._base.wording import escaped
 
 _MOST_BYTES = 500 * 10**6
 _TROUBLE = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(\w+)'")
 
 
 def use_compilation_cache() -> None:
-    """In the user's cache folder, unless JAX's own settings name another or switch it off."""
+    """In the user's cache folder, unless JAX's own settings name another or switch it off.
+
+    JAX runs what it finds there, so a folder that others could have written to is not used.
+    """
     settings = jax.config.values
-    if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
+    if not settings["jax_enable_compilation_cache"]:
         return
-    root = platformdirs.user_cache_path("bcd_jax")
-    folder = root / _processor()
+    if chosen := settings["jax_compilation_cache_dir"]:
+        _warn_if_open_to_all(Path(chosen))
+        return
+    folder = _folder()
+    root = folder.parent
     try:
-        # JAX runs what it finds here, so nobody else may write to it.
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(exist_ok=True)
+        if exposed := _exposed(folder):
+            warnings.warn(
+                f"others can write to {escaped(str(exposed))}, so the compilation cache in "
+                f"{escaped(str(root))} is not used: delete it, or set JAX_COMPILATION_CACHE_DIR "
+                "to a folder of your own",
+                stacklevel=2,
+            )
+            return
+        root.chmod(0o700)  # which protects the entries, whatever mode JAX gives them
+        folder.mkdir(mode=0o700, exist_ok=True)
     except OSError:
         return
     _trim(root)
@@ -37,7 +55,7 @@ def mend_cache(warning: str) -> bool:
 
     JAX does not write entries atomically, and never replaces one that a kill has cut short.
     """
-    folder = platformdirs.user_cache_path("bcd_jax") / _processor()
+    folder = _folder()
     trouble = _TROUBLE.match(warning)
     if not trouble or jax.config.values["jax_compilation_cache_dir"] != str(folder):
         return False
@@ -45,6 +63,42 @@ def mend_cache(warning: str) -> bool:
         for file in folder.glob(f"{trouble[2]}-*"):
             file.unlink()
     return True
+
+
+def _folder() -> Path:
+    """Without links, which could be turned elsewhere once it has been checked."""
+    return Path(os.path.realpath(platformdirs.user_cache_path("bcd_jax"))) / _processor()
+
+
+def _exposed(folder: Path) -> Path | None:
+    """A place in or above the cache through which another user could have put in an entry."""
+    if os.name != "posix":  # Windows gives each user a private cache folder, and has no modes
+        return None
+    root = folder.parent
+    for above in root.parents:
+        mode = above.stat().st_mode
+        if mode & stat.S_IWOTH and not mode & stat.S_ISVTX:  # the sticky bit, as /tmp has
+            return above
+    # The umask sets the modes inside, which matter only if others can get in.
+    reachable = root.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+    for place in (root, folder, *folder.glob("*")):
+        with contextlib.suppress(FileNotFoundError):
+            status = place.lstat()
+            writable = reachable and status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            if writable or status.st_uid != os.geteuid():
+                return place
+    return None
+
+
+def _warn_if_open_to_all(chosen: Path) -> None:
+    """A team may share a cache on purpose, so the user's choice stands."""
+    with contextlib.suppress(OSError):
+        if os.name == "posix" and chosen.stat().st_mode & stat.S_IWOTH:
+            warnings.warn(
+                f"anyone can write to the compilation cache {escaped(str(chosen))}, and JAX runs "
+                "what it finds there: set JAX_COMPILATION_CACHE_DIR to a folder of your own",
+                stacklevel=3,
+            )
 
 
 def _processor() -> str:

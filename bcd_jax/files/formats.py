@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.versions import FORMAT_VERSION, format_version, stamp
+from bcd_jax.files.spreadsheets import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,15 @@ def file_at(path: str | os.PathLike[str], name: str) -> Path:
 
 
 def save_table(table: "pd.DataFrame", path: Path) -> None:
-    table.assign(format_version=FORMAT_VERSION).to_csv(path, index=False, lineterminator="\n")
+    """Every CSV file is written here, so that no text in any of them becomes a formula."""
+    guarded = table.rename(columns=_guarded).assign(format_version=FORMAT_VERSION)
+    for name in guarded.select_dtypes(exclude=["number", "bool"]):
+        guarded[name] = guarded[name].map(_guarded)
+    guarded.to_csv(path, index=False, lineterminator="\n")
+
+
+def _guarded(cell: object) -> object:
+    return as_text(cell) if isinstance(cell, str) else cell
 
 
 def save_dataset(dataset: "xr.Dataset", path: Path) -> None:

@@ -5,10 +5,11 @@ from pathlib import Path
 import pandas as pd
 
 from bcd_jax.files import formats
-from bcd_jax.files.graphs.cells import as_text
+from bcd_jax.files.spreadsheets import as_name
 
 SUGGESTIONS_FILE = "suggestions.csv"
 
 
 def write_suggestions(table: pd.DataFrame, file: Path) -> None:
-    formats.save_table(table.assign(target=table["target"].map(as_text)), file)
+    # The quote before a name in a sentence guards it already, and should not be doubled.
+    formats.save_table(table.assign(questions=table["questions"].map(as_name)), file)

@@ -78,3 +78,56 @@ def test_the_oldest_entries_go_when_the_cache_is_too_large(settings, tmp_path, m
     cache.use_compilation_cache()
     assert sorted(file.name for file in folder.iterdir()) == ["0-cache", "1-cache"]
     assert settings["jax_compilation_cache_dir"].startswith(str(tmp_path))
+
+
+posix = pytest.mark.skipif(os.name != "posix", reason="only there do files have these modes")
+
+
+@pytest.fixture
+def entry(settings, tmp_path):
+    """An entry in an earlier cache, which others can read."""
+    (folder := cache._folder()).mkdir(parents=True)
+    (entry := folder / "a-cache").touch()
+    for place in (entry, folder, folder.parent):
+        place.chmod(0o755)
+    return entry
+
+
+@posix
+@pytest.mark.parametrize(
+    ("levels_up", "mode"), [(0, 0o666), (1, 0o775), (2, 0o775), (2, 0o1777), (3, 0o777)]
+)
+def test_a_cache_that_others_can_write_to_is_not_used(settings, entry, levels_up, mode):
+    (place := (entry, *entry.parents)[levels_up]).chmod(mode)
+    for _ in range(2):  # nor is it mended, and then trusted with what they have put in
+        with pytest.warns(UserWarning, match=f"others can write to {place},"):
+            cache.use_compilation_cache()
+    assert not settings
+
+
+@posix
+def test_another_users_cache_is_not_used(settings, entry, monkeypatch):
+    entry.parents[1].chmod(0o700)
+    monkeypatch.setattr(os, "geteuid", lambda: entry.stat().st_uid + 1)
+    with pytest.warns(UserWarning, match="others can write"):
+        cache.use_compilation_cache()
+    assert not settings
+
+
+@posix
+@pytest.mark.filterwarnings("error")
+def test_a_private_cache_is_used_under_tmp_and_with_any_umask(settings, entry, tmp_path):
+    tmp_path.chmod(0o1777)
+    for mode in (0o644, 0o666):
+        settings.clear()
+        entry.chmod(mode)
+        cache.use_compilation_cache()
+        assert settings["jax_compilation_cache_dir"] == str(entry.parent)
+
+
+@posix
+def test_a_chosen_cache_that_anyone_can_write_to_gets_a_warning(settings, tmp_path):
+    tmp_path.chmod(0o777)
+    settings["jax_compilation_cache_dir"] = str(tmp_path)
+    with pytest.warns(UserWarning, match="anyone can write"):
+        cache.use_compilation_cache()

@@ -21,7 +21,6 @@ from posteriors import (
 
 import bcd_jax
 from bcd_jax import Finding, InputError
-from bcd_jax.files.graphs.cells import as_name, as_text
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -192,12 +191,6 @@ def test_other_files_are_told_apart(tmp_path, change, message):
     change(xr.load_dataset(STORED)).to_netcdf(tmp_path / "posterior.nc", engine="scipy")
     with pytest.raises(InputError, match=message):
         bcd_jax.load_posterior(tmp_path)
-
-
-@given(strategies.text("'=+-@\tx "))
-def test_no_cell_is_a_formula_and_each_gives_its_name_back(name):
-    assert not as_text(name).startswith(tuple("=+-@\t"))
-    assert as_name(as_text(name)) == name
 
 
 def test_edges_csv_has_the_documented_columns_and_no_formula(result):

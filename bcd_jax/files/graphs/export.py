@@ -7,7 +7,6 @@ from bcd_jax._base.versions import FORMAT_VERSION
 from bcd_jax.discovery.result import Result
 from bcd_jax.files import formats
 from bcd_jax.files.findings import FINDINGS_FILE, write_findings
-from bcd_jax.files.graphs.cells import as_text
 from bcd_jax.files.posterior import POSTERIOR_FILE, as_dataset
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.edges import Edge, as_networkx, edge_table, selected_edges
@@ -28,12 +27,8 @@ def write_result(result: Result, folder: Path) -> None:
 
     table, stored, graphml, dot, findings = (folder / name for name in RESULT_FILES)
     edges = edge_table(result.graphs)
-    spelled = edges.assign(
-        cause=edges["cause"].map(as_text),
-        effect=edges["effect"].map(as_text),
-        selected=edges["selected"].map({True: "true", False: "false"}),
-    )
-    formats.save_table(spelled, table)
+    spelled = edges["selected"].map({True: "true", False: "false"})
+    formats.save_table(edges.assign(selected=spelled), table)
     formats.save_dataset(as_dataset(result), stored)
     graph = as_networkx(result.graphs)
     graph.graph["format_version"] = FORMAT_VERSION

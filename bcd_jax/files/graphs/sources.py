@@ -14,11 +14,12 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import require_known
 from bcd_jax.discovery.result import Result
 from bcd_jax.files import formats, opening
-from bcd_jax.files.graphs.cells import Rows, as_name, plain
+from bcd_jax.files.graphs.cells import Rows, plain
 from bcd_jax.files.graphs.edge_list import ends_in, parse_edge_list
 from bcd_jax.files.graphs.graphs import Graphs
 from bcd_jax.files.graphs.matrix import bare_matrix, is_matrix, parse_matrix
 from bcd_jax.files.posterior import POSTERIOR_FILE, load_result
+from bcd_jax.files.spreadsheets import as_name
 from bcd_jax.files.text import text_rows
 from bcd_jax.graphs.kinds import KINDS
 from bcd_jax.tables.sheet import Remarks
