@@ -36,6 +36,9 @@ def discover(
     *,
     method: str = "order",
     knowledge: Knowledge | str | os.PathLike[str] | None = None,
+    sheet: str | int | None = None,
+    header: int | str | None = None,
+    encoding: str | None = None,
     target_column: str | None = None,
     no_target: str | Iterable[str] = (),
     context: str | Iterable[str] = (),
@@ -61,6 +64,10 @@ def discover(
         table: A DataFrame, an array of rows × columns, or the path of a file.
         method: "order", "variational" or "enco".
         knowledge: A `Knowledge`, or the path of a knowledge file.
+        sheet: The sheet of a workbook, by name or by number from 1.
+        header: The line or row of a file that holds the names, counted from 1, or "none". By
+            default it is found from the cells.
+        encoding: Of a text file that is not in UTF-8, UTF-16, UTF-32 or Windows-1252.
         target_column: The column that names each row's intervened variables, if any.
         no_target: Words in that column that mean no intervention, such as "control".
         context: Columns that were set from outside, such as a condition, a batch or a design
@@ -91,6 +98,9 @@ def discover(
     settings = METHODS[method]().with_options(options, method)
     example = checks.switch("example", example)
     choices = Choices(
+        sheet=sheet,
+        header=header,
+        encoding=encoding,
         kind=kind,
         nominal=nominal,
         ordinal=ordinal,

@@ -24,11 +24,18 @@ class _Words(argparse.Action):
 
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
-    about = "CSV, TSV, spaced text, gzip, xlsx, Parquet, .npy or ENCO's .npz"
+    about = "text such as CSV, a workbook, Stata, SPSS, SAS, JSON, Parquet or NumPy; may be packed"
     add("table", metavar="TABLE", nargs="?", default=None, help=about)
     add("--example", action="store_true", help="use a simulated table, and show the truth too")
     add("--method", metavar="|".join(METHODS), help="(default: order)")
     add("--knowledge", metavar="FILE", help="orders, tiers, and forbidden or required edges")
+
+    add = parser.add_argument_group("the file").add_argument
+    add("--sheet", metavar="NAME|N", help="the sheet of a workbook (default: the first with data)")
+    about = "the line or row that holds the names, from 1 (default: found from the cells)"
+    add("--header", metavar="N|none", help=about)
+    about = "of a text file, such as cp1251 (default: UTF-8, UTF-16, UTF-32 or Windows-1252)"
+    add("--encoding", metavar="NAME", help=about)
 
     add = parser.add_argument_group("columns").add_argument
     columns: dict[str, Any] = {"nargs": "+", "action": _Words, "metavar": "COLUMN"}

@@ -24,8 +24,7 @@ def read_knowledge(path: opening.FilePath) -> Knowledge:
         limits.check_size(
             len(opening.peek(stream, limits.MAX_KNOWLEDGE_BYTES + 1)), limits.MAX_KNOWLEDGE_BYTES
         )
-        text, _ = opening.as_text(stream, Remarks())
-        with text:
+        with opening.as_text(stream, Remarks()) as text:
             lines = [
                 (number, line)
                 for number, line in enumerate(map(str.strip, text), 1)
@@ -33,6 +32,8 @@ def read_knowledge(path: opening.FilePath) -> Knowledge:
             ]
         if not lines:
             raise InputError("the file is empty, or holds only comments")
+        if any("\0" in line for _, line in lines):
+            raise UnicodeError
         first = lines[0][1].lower()
         tetrad = first.startswith("/knowledge") or first in _SECTIONS
         reader = _TetradReader() if tetrad else _OwnReader()
@@ -219,4 +220,17 @@ class _TetradReader(_Statements):
             if "-" in self.flags[number]:
                 beyond_next = [name for name, tier in self.tier_of.items() if tier > number + 1]
                 self.add_edges(True, names, beyond_next)
+        self._let_required_edges_win()
         return super().finish()
+
+    def _let_required_edges_win(self) -> None:
+        """In Tetrad no required edge is forbidden, whether by name, by a group or by the tiers."""
+        tier_of = self.tier_of
+        backward = {
+            (a, b, "any"): None for a in tier_of for b in tier_of if tier_of[a] > tier_of[b]
+        }
+        if backward.keys() & self.required.keys():
+            # Such tiers give no order, but still forbid their other edges.
+            self.forbidden |= backward
+            self.tier_of = {}
+        self.forbidden = {edge: None for edge in self.forbidden if edge not in self.required}

@@ -1,51 +1,76 @@
 """Opening a user's file as bytes or as text, within the limits."""
 
+import bz2
 import contextlib
 import gzip
 import io
-import json
+import lzma
 import os
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO, cast
+from typing import IO, Any
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.wording import escaped
+from bcd_jax._base.wording import escaped, listed, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.sheet import Remarks
 
 FilePath = str | os.PathLike[str]
 
-_NOT_TEXT = (
-    "this is not text in UTF-8, UTF-16 or Windows-1252, or it is cut short: "
-    "save it as UTF-8 text (a table as CSV)"
-)
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_PACKINGS = {b"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
+# Workbooks and NumPy's files of several arrays are zip archives that are read as a whole.
+_OWN_MEMBER = re.compile(r"xl/workbook\.(xml|bin)|content\.xml|data_obs\.npy")
+_ENCODINGS = ["utf_8", "cp1252", *(f"utf_{n}{end}" for n in (16, 32) for end in ("", "_le", "_be"))]
+_DAMAGE = (OSError, EOFError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 @contextlib.contextmanager
 def opened(path: FilePath) -> Iterator[IO[bytes]]:
-    """The file's bytes, unpacked if it is gzip. Errors raised meanwhile get the file's name."""
+    """The file's bytes, unpacked if they are packed. Errors raised meanwhile get its name."""
+    name = escaped(str(path))
     try:
-        with contextlib.ExitStack() as stack:
-            file = checks.path("path", path)
-            stream: IO[bytes] = stack.enter_context(file.open("rb"))
-            if not stream.seekable():
-                stream = io.BytesIO(stream.read(limits.MAX_BYTES + 1))
-            limits.check_size(stream.seek(0, os.SEEK_END))
-            if peek(stream, 2) == b"\x1f\x8b":
-                stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
-                # Seeking unpacks without keeping anything, and stops at the end.
-                limits.check_size(stream.seek(limits.MAX_BYTES + 1))
+        with checks.path("path", path).open("rb") as file, _unpacked(file) as stream:
             yield stream
     except InputError as error:
-        raise InputError(f"{escaped(str(path))}: {error}") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{escaped(str(path))}: the gzip file is damaged or cut short") from error
-    except OSError as error:
-        raise InputError(f"cannot read {escaped(str(path))}: {error.strerror}") from error
+        raise InputError(f"{name}: {error}") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{name}: this is not text in the expected encoding, or it is cut short: save it as "
+            "UTF-8 text (a table as CSV), or give a table's `encoding`"
+        ) from error
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or "it is damaged or cut short"
+        raise InputError(f"cannot read {name}: {cause}") from error
+
+
+def _unpacked(file: IO[bytes]) -> IO[bytes]:
+    stream: Any = file if file.seekable() else io.BytesIO(file.read(limits.MAX_BYTES + 1))
+    limits.check_size(stream.seek(0, os.SEEK_END))
+    for signature, unpack in _PACKINGS.items():
+        if re.match(signature, peek(stream, 8)):
+            stream = unpack(stream)
+            # Seeking unpacks without keeping anything, and stops at the end.
+            limits.check_size(stream.seek(limits.MAX_BYTES + 1))
+    if peek(stream, 4) != b"PK\x03\x04":
+        return stream
+    archive = zipfile.ZipFile(stream)
+    # `zipfile` stops at a member's stated size, so the directory can be trusted.
+    limits.check_size(sum(member.file_size for member in archive.infolist()))
+    # Folders, and the hidden files that macOS adds, do not count.
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.[^/]*$", name)]
+    if any(map(_OWN_MEMBER.fullmatch, names)):
+        return stream
+    if len(names) != 1:
+        held = listed(quoted(name.removesuffix(".npy")) for name in names) if names else "no file"
+        raise InputError(
+            f"it holds {held}: give one file or array, or ENCO's data_obs and data_int"
+        )
+    if archive.getinfo(names[0]).flag_bits & 1:
+        raise InputError("this archive has a password: unpack it first")
+    return archive.open(names[0])
 
 
 def peek(stream: IO[bytes], size: int) -> bytes:
@@ -55,40 +80,22 @@ def peek(stream: IO[bytes], size: int) -> bytes:
     return start
 
 
-def as_text(stream: IO[bytes], remarks: Remarks) -> tuple[IO[str], int]:
-    """The stream decoded, and its number of lines."""
-    # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart, with or without a byte-order mark.
-    encoding = json.detect_encoding(peek(stream, 4))
+def as_text(stream: IO[bytes], remarks: Remarks, encoding: str | None = None) -> IO[str]:
+    from charset_normalizer import from_bytes
+
+    if encoding is None:
+        # Beside prose, tables count as a mess of up to 3. UTF-16 in single bytes counts as 4.
+        found = from_bytes(peek(stream, -1), cp_isolation=_ENCODINGS, threshold=3)
+        if not found:
+            raise UnicodeError
+        encoding = max(
+            found, key=lambda f: (f.encoding == "utf_8", f.encoding == "cp1252")
+        ).encoding
+        if encoding != "utf_8":
+            name = encoding.upper().replace("_", "-").replace("CP", "Windows-")
+            remarks.notes.append(f"The file was read as {name}. If it is not, give --encoding.")
     text = io.TextIOWrapper(stream, encoding)
-    try:
-        try:
-            lines = _count_lines(text)
-        except UnicodeError:
-            if encoding != "utf-8":
-                raise
-            text = io.TextIOWrapper(text.detach(), "cp1252")
-            lines = _count_lines(text)
-            remarks.notes.append(
-                "The file is not UTF-8 and was read as Windows-1252. "
-                "If names look wrong, save it as UTF-8."
-            )
-    except UnicodeError:
-        raise InputError(_NOT_TEXT) from None
-    if not encoding.startswith("utf-8"):
-        remarks.notes.append(f"The file was read as {encoding.upper()}.")
-    return text, lines
-
-
-def _count_lines(text: io.TextIOWrapper) -> int:
-    """Go through the text once, keeping none of it, so that a huge file is refused cheaply."""
     text.seek(0)
-    lines = 0
-    while block := text.read(limits.MAX_LINE):
-        if "\0" in block or _CONTROL.search(block, endpos=4096):
-            raise InputError(_NOT_TEXT)
-        if len(block) == limits.MAX_LINE and "\n" not in block:
-            raise InputError(f"line {lines + 1} is past the limit of {len(block):,} characters")
-        lines += block.count("\n")
-        limits.check_shape(lines - 1, 1)
-    text.seek(0)
-    return lines
+    if text.read(1) != "\ufeff":
+        text.seek(0)
+    return text

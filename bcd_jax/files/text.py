@@ -17,24 +17,35 @@ from bcd_jax.tables.sheet import Remarks, Row
 # In order of preference: commas and spaces are the likeliest to occur inside cells.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SAMPLE_LINES = 200
-_SAMPLE_WIDTH = 50_000
 
 
-def text_rows(stream: IO[bytes], remarks: Remarks) -> Iterator[Row]:
+def text_rows(stream: IO[bytes], remarks: Remarks, encoding: str | None = None) -> Iterator[Row]:
     """The rows that are not empty, with their line numbers."""
-    text, lines = opening.as_text(stream, remarks)
-    with text:
-        filled = itertools.islice(filter(str.strip, text), _SAMPLE_LINES)
-        sample = list(map(_outline, filled))
-        if not sample:
+    _check_extent(stream)
+    with opening.as_text(stream, remarks, encoding) as text:
+        first = list(itertools.islice(text, 10 * _SAMPLE_LINES))
+        if not (sample := _outlines(first)):
             raise InputError("the file is empty")
+        if re.search(r"[\x00-\x08\x0e-\x19]", "".join(first)[:4096]):
+            raise UnicodeError
         excel_hint = re.fullmatch(r"sep=([\t;|, ])\n", sample[0])
         separator = excel_hint[1] if excel_hint else _separator(sample)
         if separator not in ",\t":
             remarks.notes.append(f"Cells are separated by {_SEPARATORS[separator]}.")
-        limits.check_shape(lines - 1, _usual_width(sample, separator)[0])
-        text.seek(0)
-        yield from itertools.islice(_split(text, separator, remarks), 1 if excel_hint else 0, None)
+        rows = _split(itertools.chain(first, text), separator, remarks)
+        yield from itertools.islice(rows, 1 if excel_hint else 0, None)
+
+
+def _check_extent(stream: IO[bytes]) -> None:
+    """Count the lines in the bytes, keeping none, so that a huge file is refused cheaply."""
+    start = opening.peek(stream, limits.MAX_LINE).replace(b"\0", b"").splitlines()
+    sample = _outlines(line.decode("ascii", "replace") for line in start) or [""]
+    lines, (width, _) = 0, _usual_width(sample, _separator(sample))
+    while block := stream.read(limits.MAX_LINE):
+        ends = max(block.count(b"\n"), block.count(b"\r"))
+        if len(block) == limits.MAX_LINE and not ends:
+            raise InputError(f"line {lines + 1} is past the limit of {len(block):,} characters")
+        limits.check_shape((lines := lines + ends) - 1, width)
 
 
 def _split(lines: Iterable[str], separator: str, remarks: Remarks) -> Iterator[Row]:
@@ -43,11 +54,9 @@ def _split(lines: Iterable[str], separator: str, remarks: Remarks) -> Iterator[R
     # An empty line at the end comes back as an empty row unless an open quote swallows it.
     reader = csv.reader(itertools.chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
     start, line, unfilled = 1, 1, 0
-    cells: list[str] = []
     try:
         for cells in reader:
-            stripped = list(map(str.strip, cells))
-            if any(stripped):
+            if any(stripped := list(map(str.strip, cells))):
                 yield Row(line, stripped)
             elif len(cells) > 1:
                 unfilled += 1
@@ -60,9 +69,11 @@ def _split(lines: Iterable[str], separator: str, remarks: Remarks) -> Iterator[R
         remarks.notes.append(f"Dropped {counted(unfilled, 'line')} of empty cells.")
 
 
-def _outline(line: str) -> str:
-    """The start of a line, without the text in quotes, where no character separates cells."""
-    return re.sub(r'"[^"]*"', "_", line[:_SAMPLE_WIDTH])
+def _outlines(lines: Iterable[str]) -> list[str]:
+    """The first lines without what is quoted or commented out, where nothing separates cells."""
+    filled = [re.sub(r'"[^"]*"', "_", line[:50_000]) for line in lines if line.strip()]
+    plain = [line for line in filled if not line.startswith("#")]
+    return (plain if len(plain) >= limits.MIN_ROWS else filled)[:_SAMPLE_LINES]
 
 
 def _usual_width(sample: list[str], separator: str) -> tuple[int, int]:

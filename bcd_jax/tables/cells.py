@@ -1,9 +1,11 @@
 """What cells mean: numbers, text or nothing."""
 
 import dataclasses
+import datetime
 import functools
 import math
 import re
+import string
 from collections.abc import Collection
 
 import numpy as np
@@ -20,6 +22,11 @@ from bcd_jax.tables.table import NOMINAL, ORDINAL
 ABSENT = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL"})
 _SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 MISSING = ABSENT | {"*", "?"} | _SPREADSHEET_ERRORS
+# What Stata, SAS, databases and people write for no number. Among other words these may be levels.
+MISSING_AMONG_NUMBERS = frozenset(
+    {".", "._", "..", "-", "--", "–", "—", "\\N", "null", "Null", "na", "Na", "n.a.", "N.A."}
+    | {f".{letter}" for letter in string.ascii_letters}
+)
 
 _NUMBER = r"(?i)^[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
 _COMMA_NUMBER = r"(?i)^[+−-]?[0-9]*,[0-9]+(e[+-]?[0-9]+)?$"
@@ -110,14 +117,24 @@ def spelled(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
+def as_cell(value: object) -> str:
+    """A value from a workbook or from JSON, as a text file would hold it."""
+    if type(value) is datetime.date:
+        return f"{value} 00:00:00"  # like the other times in its column
+    if isinstance(value, float):
+        return spelled(value)
+    return "" if value is None else str(value).strip()
+
+
 class _Marks:
-    """The user's own marks for a missing cell, and which of them have not occurred so far."""
+    """The marks for a missing cell that the user gave, or that stand among numbers."""
 
     def __init__(self, marks: Collection[str]) -> None:
         self.numbers = {mark.strip(): as_number(mark.strip()) for mark in marks}
         self.unseen = dict.fromkeys(self.numbers)
+        self.among_numbers: dict[str, list[str]] = {}  # the marks that each column has
 
-    def erase(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+    def erase(self, name: str, text: pa.ChunkedArray) -> pa.ChunkedArray:
         for mark, number in self.numbers.items():
             # Among words, a number with a decimal comma is never parsed, so it is matched as text.
             plain = spelled(number).replace(".", ",")
@@ -125,6 +142,12 @@ class _Marks:
             commas = [] if math.isnan(number) else [plain + ending for ending in zeros]
             if pc.any(marked := pc.is_in(text, pa.array([mark, *commas]))).as_py():
                 self.unseen.pop(mark, None)
+                text = pc.if_else(marked, "", text)
+        marked = pc.is_in(text, pa.array(sorted(MISSING_AMONG_NUMBERS))).to_numpy()
+        if marked.any():
+            others = text.filter(~marked & ~_is_missing(text))
+            if 2 * _matches(others, f"{_NUMBER}|{_COMMA_NUMBER}|^−[0-9]").sum() > len(others):
+                self.among_numbers[name] = pc.unique(text.filter(marked)).to_pylist()
                 text = pc.if_else(marked, "", text)
         return text
 
@@ -151,7 +174,7 @@ def interpret(
     for name, column in columns.items():
         if not _is_numeric(column):
             with problems.catching(name):
-                samples[name] = marks.erase(as_strings(name, column[:_SAMPLE_ROWS]))
+                samples[name] = marks.erase(name, as_strings(name, column[:_SAMPLE_ROWS]))
     commas = any(map(_shows_decimal_commas, samples.values()))
     if commas:
         remarks.notes.append("Commas in numbers were read as decimal marks.")
@@ -168,6 +191,8 @@ def interpret(
         if name not in problems:
             with problems.catching(name):
                 read.append(_with_stated_kind(_read(name, column, commas, marks, places), column))
+    for name, found in marks.among_numbers.items():
+        remarks.notes.append(f"Read {listed(map(quoted, found))} in {quoted(name)} as missing.")
     if marks.unseen:
         remarks.notes.append(
             f"No cell holds {listed(map(quoted, marks.unseen))}, given with --missing."
@@ -223,7 +248,7 @@ def _read(name: str, cells: pa.ChunkedArray, commas: bool, marks: _Marks, places
         precision = cells.type.to_pandas_dtype() if pa.types.is_floating(cells.type) else float
         numbers = marks.erase_numbers(cells.cast(pa.float64(), safe=False).to_numpy(), precision)
         return Cells(name, numbers, np.isnan(numbers))
-    text = marks.erase(as_strings(name, cells))
+    text = marks.erase(name, as_strings(name, cells))
     missing = _is_missing(text)
     text = present = pc.if_else(missing, None, text)
     if commas:

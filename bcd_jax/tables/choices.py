@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import re
 from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Any
 
@@ -11,6 +12,7 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted
 
 KINDS = ("auto", "continuous", "categorical")
+NO_HEADER = "none"
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -21,6 +23,9 @@ class Choices:
     ['size=S,"M, L"']
     """
 
+    sheet: Any = None
+    header: Any = None  # a number from 1, or NO_HEADER
+    encoding: str | None = None
     kind: str = "auto"
     nominal: Any = ()
     ordinal: Any = ()
@@ -35,6 +40,8 @@ class Choices:
     drop_missing: bool = False
 
     def __post_init__(self) -> None:
+        self.header = None if self.header is None else _as_header(self.header)
+        self.encoding = None if self.encoding is None else _as_encoding(self.encoding)
         self.kind = checks.one_of("kind", self.kind, KINDS)
         self.drop_missing = checks.switch("drop_missing", self.drop_missing)
         if isinstance(self.ordinal, Mapping):
@@ -51,7 +58,7 @@ class Choices:
             "missing",
         ):
             setattr(self, field, _as_words(getattr(self, field)))
-        for field in "target_column", "weight_column":
+        for field in "sheet", "target_column", "weight_column":
             if (name := getattr(self, field)) is not None:
                 setattr(self, field, str(name))
 
@@ -86,6 +93,28 @@ def _ordinal_entry(name: str, levels: Any) -> str:
     line = io.StringIO()
     csv.writer(line).writerow(map(str, levels))
     return _ordinal_entry(name, line.getvalue().removesuffix("\r\n"))
+
+
+def _as_header(value: Any) -> int | str:
+    word = str(value).lower()
+    if word in (NO_HEADER, "false"):
+        return NO_HEADER
+    # In pandas 0 is the first line, and elsewhere it means no header, so it is taken for neither.
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", word):
+        raise InputError(
+            "`header` must be the number of the line or row with the names, counted from 1, or "
+            f"'{NO_HEADER}', got {value!r}"
+        )
+    return int(word)
+
+
+def _as_encoding(name: Any) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(), name).encoding
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"`encoding` must name one, such as utf-8, cp1251 or shift-jis, got {name!r}"
+        ) from None
 
 
 def _as_words(value: Any) -> list[str]:

@@ -19,6 +19,10 @@ class Kinds(NamedTuple):
     guessed: list[str]  # the columns of a few whole numbers, which could be of any kind
 
 
+def asked_kind(name: str, asked: Mapping[str, str], table_kind: str) -> str | None:
+    return asked.get(name) or _FOR_ALL.get(table_kind)
+
+
 def choose_kinds(
     columns: list[Cells],
     asked: Mapping[str, str],
@@ -28,8 +32,7 @@ def choose_kinds(
 ) -> Kinds:
     """What was asked for a column goes first, then for the table, then its type, then its cells."""
     kinds = {
-        cells.name: asked.get(cells.name) or _FOR_ALL.get(table_kind) or cells.stated
-        for cells in columns
+        cells.name: asked_kind(cells.name, asked, table_kind) or cells.stated for cells in columns
     }
     undecided = [cells for cells in columns if kinds[cells.name] is None]
     kinds |= {cells.name: CONTINUOUS for cells in undecided if has_many_numbers(cells, rows)}

@@ -14,8 +14,9 @@ FEW_VALUES = 12
 MAX_OBSERVATIONS = 10**9  # the total of a weight column
 MAX_BYTES = 1_000_000_000
 MAX_LINE = 1_000_000
-# Workbooks are parsed a cell at a time, some thirty times slower than text.
-MAX_WORKBOOK_BYTES = 250_000_000
+# Workbooks and JSON are loaded whole, at many times their size.
+MAX_SLOW_BYTES = 250_000_000
+MAX_MEMORY = 3_000_000_000  # of the process that reads them, or a file of Stata, SPSS or SAS
 MAX_KNOWLEDGE_BYTES = 4_000_000
 
 

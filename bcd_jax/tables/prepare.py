@@ -15,15 +15,17 @@ from bcd_jax.tables import (
     identifiers,
     limits,
     redundancy,
+    spellings,
     suspect_numbers,
     suspects,
     targets,
+    totals,
     unsure_kinds,
     weights,
 )
 from bcd_jax.tables.cells import Cells, interpret
 from bcd_jax.tables.choices import Choices
-from bcd_jax.tables.kinds import Kinds, choose_kinds, describe
+from bcd_jax.tables.kinds import Kinds, asked_kind, choose_kinds, describe
 from bcd_jax.tables.matrices import refuse_matrix
 from bcd_jax.tables.problems import Problems
 from bcd_jax.tables.rows import Rows
@@ -37,17 +39,23 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     if choices.weight_column is None:
         refuse_matrix(sheet)
     problems = Problems()
+    sheet = totals.without_labelled(sheet, remarks)
     stored, rows, asked, orders = choose_variables(sheet, choices, remarks, problems)
     columns = interpret(stored, choices.missing, rows.places, remarks, problems)
     table_kind = _table_kind(choices.kind, sheet.kind, remarks)
+    columns = [
+        spellings.keep_apart(c, stored[c.name], asked_kind(c.name, asked, table_kind), remarks)
+        for c in columns
+    ]
     # The text of a large file takes more memory than everything that follows.
     del sheet, stored
+    if choices.weight_column is None:
+        columns, rows = totals.without_sums(columns, rows, remarks)
     _require_rows(columns, rows, problems)
 
     named = {*asked, *choices.context}
     targets.check_forgotten(columns, named, remarks, problems)
     columns = [cells for cells in columns if cells.name not in problems]
-    suspects.check_last_row(columns, rows, remarks)
     columns = identifiers.leave_out(columns, named.union(*rows.targets), rows, remarks)
     _check_width(len(columns), problems)
 

@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow.compute as pc
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables.cells import Cells, is_number
@@ -19,7 +18,8 @@ _TARGET_NAMES = {"int", "intervention", "target"}
 # The years 2001 to 2033 in Unix time.
 _UNIX_SECONDS = (1e9, 2e9)
 _LIKE_MISSING = {".", "-", "--", "–", "—", "na", "n.a.", "null", "missing", "unknown", "\\n"}
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+# Programs write these for a missing value, even among text.
+_NULLS = {".", "null", "\\N"}
 
 
 def check(table: Table, columns: list[Cells], rows: Rows, remarks: Remarks) -> None:
@@ -46,21 +46,6 @@ def check(table: Table, columns: list[Cells], rows: Rows, remarks: Remarks) -> N
             f"Nothing in {rows.places.of(strange)} occurs in the other rows. "
             "Delete it if it is a header, units, totals or a footnote.",
         )
-
-
-def check_last_row(columns: list[Cells], rows: Rows, remarks: Remarks) -> None:
-    """Point out a row of totals. Its label may stand in a column that is then left out."""
-    last = len(rows.weights) - 1
-    for cells in columns:
-        label = cells.cell(last) if cells.words[last] else ""
-        if label.casefold().strip(":") not in _SUMMARIES:
-            continue
-        if pc.sum(pc.equal(cells.text, label)).as_py() == 1:
-            remarks.warn(
-                "suspect_layout",
-                f"{quoted(cells.name)} has {quoted(label)} in {rows.places.of(np.array([last]))}, "
-                "which was read as an observation. Delete it if it sums up the other rows.",
-            )
 
 
 def _purpose(column: Column, cells: Cells, table: Table, rows: Rows) -> str | None:
@@ -98,6 +83,11 @@ def _odd_levels(
             f"{name} holds numbers but for {quoted(labels[words[0]])} in "
             f"{places.of(codes == words[0])}, which was read as a level of its own. If it marks a "
             "missing value, give it as --missing."
+        )
+    elif programs := [label for label in labels if label in _NULLS]:
+        yield (
+            f"{name} has the level {quoted(programs[0])}. If it marks a missing value, give it as "
+            "--missing."
         )
     if twins := _twins(labels, counts):
         yield f"The levels {listed(map(quoted, twins))} of {name} look alike but stay apart."

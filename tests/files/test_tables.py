@@ -29,6 +29,7 @@ from table_helpers import (
 )
 
 from bcd_jax._base.errors import InputError
+from bcd_jax.files.tables import apart
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.files.text import text_rows
 from bcd_jax.tables import limits
@@ -236,7 +237,7 @@ def test_a_workbook_is_found_behind_a_cover_sheet_a_title_and_a_margin(save):
 
     table = read_table(save(as_bytes(write)))
     assert_same(table, read_table(measured()))
-    assert warnings(table) == ("Only the sheet 'Data' was read, not 'Cover'.",)
+    assert warnings(table) == ("Only the sheet 'Data' was read, not 'Cover'. Choose with --sheet.",)
 
 
 def test_the_index_in_a_parquet_file_is_left_out(save):
@@ -271,7 +272,7 @@ def test_encos_arrays_become_rows_with_targets(save, dtype, kind):
         (b"a\n" + b"1\n2\n" * 20, "only the column 'a'"),
         (bytes(range(256)), "not text"),
         ("a,b\n1,2".encode("utf-16")[:-1], "cut short"),
-        (b"\xd0\xcf\x11\xe0" + bytes(99), ".xls"),
+        (b"\xd0\xcf\x11\xe0" + bytes(99), "workbook file is damaged"),
         (as_bytes(lambda file: np.save(file, np.full((30, 2), None))), "pickled"),
         (as_bytes(lambda file: np.save(file, np.ones(30))), "shape (30,)"),
         (as_bytes(lambda file: np.savez(file, x=[1], y=[2])), "'x' and 'y'"),
@@ -364,7 +365,8 @@ def test_archives_are_measured_unpacked(save, monkeypatch):
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("xl/workbook.xml", bytes(3_000_000))
 
-    monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 2_000_000)
+    monkeypatch.setattr(apart, "_run", lambda reader, *arguments: reader(*arguments))
+    monkeypatch.setattr(limits, "MAX_SLOW_BYTES", 2_000_000)
     assert "limit of 2 MB" in refusal(save(as_bytes(write)))
     monkeypatch.setattr(limits, "MAX_BYTES", 1_000_000)
     assert "limit of 1 MB" in refusal(save(gzip.compress(bytes(3_000_000))))

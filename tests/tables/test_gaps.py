@@ -97,7 +97,7 @@ def test_what_holds_only_in_the_complete_rows_is_no_relation():
 
 
 def test_suspect_columns_are_found_among_gaps():
-    frame = holed(mixed().assign(t=np.arange(120) / 10, code=[".", 1, 2, 1] * 30), 0.1)
+    frame = holed(mixed().assign(t=np.arange(120) / 10, code=["unknown", 1, 2, 1] * 30), 0.1)
     assert found(read_table(frame)) == [("suspect_column", "t"), ("suspect_value", "code")]
 
 

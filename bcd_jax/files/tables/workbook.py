@@ -1,50 +1,65 @@
-"""An xlsx workbook as rows of strings."""
+"""A workbook from Excel or OpenDocument as a sheet."""
 
-import warnings
+import re
+import zipfile
 from typing import IO, Any
 
-from bcd_jax._base.wording import listed, quoted
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import counted, listed, quoted, require_known
+from bcd_jax.files.tables.layout import lay_out
 from bcd_jax.tables import limits
-from bcd_jax.tables.sheet import Remarks, Row
+from bcd_jax.tables.cells import as_cell
+from bcd_jax.tables.choices import Choices
+from bcd_jax.tables.sheet import Remarks, Row, Sheet
+
+# Libraries write formulas without working them out. One that gave empty text has t="str".
+_BARE_FORMULA = re.compile(
+    rb'<c (?![^>]*t="str")r="(\w+)"[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 
 
-def workbook_rows(stream: IO[bytes], remarks: Remarks) -> list[Row]:
-    """The rows of the first visible sheet that holds more than a cover note."""
-    import openpyxl
+def read_workbook(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Sheet:
+    """The sheet that was asked for, or the first visible one that holds more than a cover note."""
+    import python_calamine as calamine
 
-    with warnings.catch_warnings():
-        # They concern styles and extensions, which play no part here.
-        warnings.filterwarnings("ignore", module="openpyxl")
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        best: tuple[str, list[Row]] = ("", [])
-        for sheet in sheets:
-            best = max(best, (sheet.title, _sheet_rows(sheet)), key=lambda found: len(found[1]))
-            if len(best[1]) >= limits.MIN_ROWS:
-                break
-    title, rows = best
-    if len(book.worksheets) > 1:
-        others = listed(quoted(sheet.title) for sheet in book.worksheets if sheet.title != title)
-        remarks.warn("suspect_layout", f"Only the sheet {quoted(title)} was read, not {others}.")
-    return rows
+    archive = zipfile.ZipFile(stream) if zipfile.is_zipfile(stream) else None
+    sizes = {member.filename: member.file_size for member in archive.infolist()} if archive else {}
+    limits.check_size(sum(sizes.values()), limits.MAX_SLOW_BYTES)
+    stream.seek(0)
+    try:
+        book = calamine.load_workbook(stream)
+    except calamine.PasswordError:
+        raise InputError("this workbook has a password: save it without one") from None
+    names = book.sheet_names
+    titles = [
+        s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible
+    ]
+    if choices.sheet is not None:
+        known = {str(number): name for number, name in enumerate(names, 1)} | {n: n for n in names}
+        titles = [known.get(choices.sheet, choices.sheet)]
+        require_known(titles, names, "`sheet` names a sheet that the workbook lacks")
+    title, rows = titles[0], list[Row]()
+    for name in titles:
+        if len(found := _rows(book.get_sheet_by_name(name))) > len(rows):
+            title, rows = name, found
+        if len(rows) >= limits.MIN_ROWS:
+            break
+    if choices.sheet is None and (others := [quoted(name) for name in names if name != title]):
+        said = (
+            f"Only the sheet {quoted(title)} was read, not {listed(others)}. Choose with --sheet."
+        )
+        remarks.warn("suspect_layout", said)
+    part = f"xl/worksheets/sheet{names.index(title) + 1}.xml"
+    if archive and part in sizes and (bare := _BARE_FORMULA.findall(archive.read(part))):
+        remarks.warn(
+            "suspect_layout",
+            f"The formulas in {counted(len(bare), 'cell')}, from {bare[0].decode()} on, have no "
+            "stored values and count as missing. Open the file in a spreadsheet and save it.",
+        )
+    return lay_out(iter(rows), "row", choices.header, remarks)
 
 
-def _sheet_rows(sheet: Any) -> list[Row]:
-    # Some programs state the sheet's extent wrongly, and openpyxl would cut the table to it.
-    sheet.reset_dimensions()
-    rows, width, visited, size = [], 0, 0, 0
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = ["" if value is None else str(value).strip() for value in values]
-        # Cells can be styled but empty, or share one long text, at little cost in the file.
-        visited += len(cells)
-        size += sum(map(len, cells))
-        while cells and not cells[-1]:
-            cells.pop()
-        width = max(width, len(cells))
-        limits.check_shape(number, width)
-        limits.check_size(size + 5 * visited, limits.MAX_WORKBOOK_BYTES)
-        if cells:
-            rows.append(Row(number, cells))
-    for row in rows:
-        row.cells.extend([""] * (width - len(row.cells)))
-    return rows
+def _rows(sheet: Any) -> list[Row]:
+    limits.check_shape(*(last + 1 for last in sheet.end or (0, 0)))
+    rows = [list(map(as_cell, values)) for values in sheet.to_python(skip_empty_area=False)]
+    return [Row(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]

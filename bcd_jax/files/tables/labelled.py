@@ -1,0 +1,53 @@
+"""A file of Stata, SPSS or SAS as a sheet, with its value labels as levels."""
+
+from typing import IO, Any
+
+from bcd_jax._base.wording import listed, quoted
+from bcd_jax.tables import limits
+from bcd_jax.tables.arrays import from_memory
+from bcd_jax.tables.cells import as_cell, as_number
+from bcd_jax.tables.choices import Choices
+from bcd_jax.tables.sheet import Remarks, Sheet
+
+
+def read_labelled(form: str, stream: IO[bytes], choices: Choices, remarks: Remarks) -> Sheet:
+    import pyreadstat
+
+    def read(**options: Any) -> Any:
+        stream.seek(0)
+        return getattr(pyreadstat, f"read_{form}")(stream, encoding=choices.encoding, **options)
+
+    _, about = read(metadataonly=True)
+    limits.check_shape(about.number_rows or 0, width := about.number_columns)
+    # Not every file states its length. One row past the limit is enough to refuse it.
+    frame, about = read(row_limit=min(limits.MAX_ROWS, limits.MAX_CELLS // width) + 1)
+    as_codes = {*choices.continuous, *choices.ignore, choices.weight_column}
+    for name, labels in about.variable_value_labels.items():
+        if choices.kind != "continuous" and name not in as_codes:
+            ordered = about.variable_measure[name] == "ordinal" or name in choices.ordinal
+            frame[name] = _with_labels(frame[name], labels, ordered, choices.missing, remarks)
+    return from_memory(frame, remarks)
+
+
+def _with_labels(
+    cells: Any, labels: dict[Any, str], ordered: bool, missing: list[str], remarks: Remarks
+) -> Any:
+    """The column as labels in the order of their codes, or as it is if some values have none."""
+    import pandas as pd
+
+    numbers = set(map(as_number, missing))
+    codes = sorted(code for code in cells.dropna().unique() if code != "")
+    # A code that was given as missing keeps its spelling, and is erased with the other marks.
+    marked = {code: as_cell(code) for code in codes if code in numbers or code in missing}
+    words = [(labels | marked).get(code) for code in codes]
+    if all(words):
+        levels = [
+            word if words.count(word) == 1 else f"{word} ({as_cell(code)})"
+            for code, word in zip(codes, words, strict=True)
+        ]
+        return pd.Categorical(cells.where(cells != ""), codes, ordered).rename_categories(levels)
+    if some := [code for code in codes if code in labels and code not in marked]:
+        meanings = listed(f"{as_cell(code)} is {quoted(labels[code])}" for code in some)
+        said = f"{quoted(cells.name)} was read as codes, since only some have labels: {meanings}."
+        remarks.notes.append(f"{said} Give those that mean no answer as --missing.")
+    return cells

@@ -1,0 +1,48 @@
+"""Labels that are equal as numbers, as the versions or sections 1.1 and 1.10 are."""
+
+import dataclasses
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bcd_jax._base.wording import quoted
+from bcd_jax.tables import limits
+from bcd_jax.tables.cells import Cells, as_number, as_strings
+from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.table import NOMINAL, ORDINAL
+
+
+def keep_apart(cells: Cells, stored: pa.ChunkedArray, kind: str | None, remarks: Remarks) -> Cells:
+    """As text if the column has levels. With no `kind` it stays numbers, and gets a finding."""
+    if cells.text is not None or cells.whole or cells.distinct > limits.MAX_LEVELS:
+        return cells
+    text = pc.if_else(cells.missing, None, as_strings(cells.name, stored))
+    if not (twins := _twins(pc.unique(text).drop_null().to_pylist())):
+        return cells
+    as_text = Cells(cells.name, np.full(len(text), np.nan), cells.missing, text)
+    if pa.types.is_dictionary(stored.type) and kind in (None, NOMINAL, ORDINAL):
+        order = as_strings(cells.name, stored.unify_dictionaries().chunk(0).dictionary).to_pylist()
+        stated = ORDINAL if stored.type.ordered else NOMINAL
+        return dataclasses.replace(as_text, stated=stated, order=tuple(order))
+    if kind in (NOMINAL, ORDINAL):
+        return as_text
+    # Measurements that were typed by hand differ in their zeros too, but seldom repeat.
+    if kind is None and 4 * cells.distinct <= len(text):
+        remarks.warn(
+            "suspect_value",
+            f"{quoted(twins[0])} and {quoted(twins[1])} in {quoted(cells.name)} were read as one "
+            "number. If they are labels, keep them apart with --nominal.",
+            cells.name,
+        )
+    return cells
+
+
+def _twins(labels: list[str]) -> tuple[str, ...]:
+    """Two labels of which one adds zeros to the other's fraction. 1 and 1.0 are the same."""
+    for label in sorted(labels):
+        for other in sorted(labels):
+            longer = other != label and other.rstrip("0") == label.rstrip("0")
+            if longer and as_number(label) == as_number(other) and as_number(label) % 1:
+                return label, other
+    return ()
