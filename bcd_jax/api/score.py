@@ -11,15 +11,20 @@ import numpy as np
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.versions import FORMAT_VERSION
-from bcd_jax._base.wording import arrows, listed, quoted
+from bcd_jax._base.wording import arrows, counted, listed, quoted
 from bcd_jax.api.posterior import Posterior
 from bcd_jax.files.graphs.graphs import Graphs, common_names
 from bcd_jax.files.graphs.sources import read_graphs
 from bcd_jax.files.output import output_folder
 from bcd_jax.graphs.kinds import KINDS, with_union
-from bcd_jax.graphs.metrics import measure
+from bcd_jax.graphs.metrics import measure, undirected
 from bcd_jax.graphs.paths import shortest_cycle
 from bcd_jax.graphs.scorecard import Scorecard
+
+_HOW_UNDIRECTED_EDGES_COUNT = (
+    "An undirected edge counts as one edge. Against a directed one it adds 1 to the SHD, and is "
+    "half right in precision, recall and F1."
+)
 
 
 def score(
@@ -34,10 +39,11 @@ def score(
     """Compare a learned graph with the true one, for each kind of edge that both tell apart.
 
     Args:
-        edges, truth: Each is a Posterior, a result's folder, its `posterior.nc` or `edges.csv`,
-            an edge list (cause, effect and perhaps kind) or a 0/1 matrix with row = cause. A list
-            or matrix can be a file, a DataFrame, an array or a networkx graph. A dict of these by
-            kind gives the mean and the variance graph. The truth has to be a DAG.
+        edges, truth: Each is a Posterior, a result's folder or one of its files, an edge list
+            (cause, effect and perhaps kind), a 0/1 matrix with row = cause, causal-learn's matrix
+            of -1 and 1, or a file of GraphML, DOT or Tetrad's text. A list or matrix can be a
+            file, a DataFrame, an array or a networkx graph. A dict of these by kind gives the mean
+            and the variance graph. Undirected edges and cycles are scored, with a note.
         kind: Score only this graph: "mean", "variance" or "any". A list or matrix that states no
             kinds is taken as this graph, and by default as "any".
         seed: Every command takes one. No metric is random.
@@ -54,16 +60,17 @@ def score(
         read_graphs(_unwrapped(given), role, unstated)
         for given, role in ((edges, "edges"), (truth, "truth"))
     )
-    for graphs in true:
-        _require_acyclic([graphs], graphs.names)
     names = common_names([*learned, *true])
-    notes = tuple(_notes([*learned, *true]))
+    notes = list(_assumptions([*learned, *true], names))
     learned, true = ([graphs.over(names) for graphs in side] for side in (learned, true))
-    _require_acyclic(true, names)
 
     selected, wanted = _selected(learned), _selected(true)
-    for row in np.flatnonzero(np.any([*selected.values()], axis=0).diagonal()):
+    for row in np.flatnonzero(_union(selected).diagonal()):
         raise InputError(f"{_called(learned)} has an edge from {quoted(names[row])} to itself")
+    for side, graphs in ((learned, selected), (true, wanted)):
+        notes += _unlike_a_dag(_union(graphs), names, _called(side))
+    if any(np.triu(undirected(_union(graphs)), 1).any() for graphs in (selected, wanted)):
+        notes.append(_HOW_UNDIRECTED_EDGES_COUNT)
     kinds = [key for key in selected if key in wanted and kind in (None, key)]
     if not kinds:
         raise InputError(
@@ -71,8 +78,9 @@ def score(
             f"and {_called(true)} ({', '.join(wanted)})"
         )
     chances = {key: matrix for graphs in learned for key, matrix in graphs.probabilities.items()}
-    metrics = {key: measure(selected[key], wanted[key], chances.get(key)) for key in kinds}
-    result = Scorecard(names, notes, metrics)
+    pairs = ~np.eye(len(names), dtype=bool)
+    metrics = {key: measure(selected[key], wanted[key] & pairs, chances.get(key)) for key in kinds}
+    result = Scorecard(names, tuple(notes), metrics)
     if out is not None:
         overwrite = checks.switch("overwrite", overwrite)
         files = [graphs.file for graphs in (*learned, *true)]
@@ -97,21 +105,32 @@ def _called(side: Sequence[Graphs]) -> str:
     return " with ".join(graphs.source for graphs in side)
 
 
-def _require_acyclic(truth: Sequence[Graphs], names: Sequence[str]) -> None:
-    if cycle := shortest_cycle(np.any([*_selected(truth).values()], axis=0)):
-        raise InputError(
-            f"the truth has to be a DAG, but {_called(truth)} has the cycle "
-            f"{arrows(*(names[index] for index in cycle))}: remove one of its edges"
+def _union(graphs: Mapping[str, np.ndarray]) -> np.ndarray:
+    return np.any([*graphs.values()], axis=0)
+
+
+def _unlike_a_dag(graph: np.ndarray, names: Sequence[str], source: str) -> Iterator[str]:
+    both_ways = undirected(graph)
+    if pairs := np.argwhere(np.triu(both_ways, 1)).tolist():
+        shown = listed(f"{quoted(names[a])} — {quoted(names[b])}" for a, b in pairs)
+        edges = counted(len(pairs), "undirected edge")
+        yield f"{source} has {edges} (or pairs joined both ways): {shown}."
+    if cycle := shortest_cycle(graph & ~both_ways):
+        yield (
+            f"{source} has the cycle {arrows(*(names[index] for index in cycle))}. Its edges count "
+            "like any others, so no graph without cycles can match it."
         )
+    if loops := [quoted(names[row]) for row in np.flatnonzero(graph.diagonal())]:
+        yield f"{source} has an edge from a variable to itself, which is left out: {listed(loops)}."
 
 
-def _notes(sources: Sequence[Graphs]) -> Iterator[str]:
-    """What had to be assumed."""
+def _assumptions(sources: Sequence[Graphs], names: Sequence[str]) -> Iterator[str]:
     named = [graphs for graphs in sources if graphs.named]
     for graphs in sources:
         yield from graphs.notes
         if named and not graphs.named:
-            yield f"{graphs.source} has no names, so its variables are matched by position."
+            order = listed(map(quoted, names))
+            yield f"{graphs.source} has no names, so it is matched by position to {order}."
     if len(named) > 1 and not any(graphs.complete for graphs in named):
         for graphs in named:
             elsewhere = {name for other in named if other is not graphs for name in other.names}

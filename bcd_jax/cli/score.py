@@ -8,9 +8,13 @@ from bcd_jax.cli.parser import Parser
 
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
-    forms = "a list of edges (cause,effect[,kind]) or a 0/1 matrix under a header, row = cause"
-    add("edges", metavar="EDGES", help=f"a result's folder, posterior.nc, edges.csv, {forms}")
-    add("truth", metavar="TRUTH", help=f"the true graph: {forms}")
+    forms = (
+        "a result's folder or one of its files, a list of edges (cause,effect[,kind]), GraphML, "
+        "DOT, Tetrad's text, or a matrix as text or .npy: 0 and 1 with row = cause, or "
+        "causal-learn's -1 and 1"
+    )
+    add("edges", metavar="EDGES", help=forms)
+    add("truth", metavar="TRUTH", help="the true graph, in any of the same forms")
     about = "the true variance graph; TRUTH is then the true mean graph"
     add("variance", metavar="VARIANCE_TRUTH", nargs="?", default=None, help=about)
     about = "score only this graph; a file that states no kinds is taken as it (default: any)"

@@ -36,11 +36,16 @@ class Metrics:
     calibration: tuple[Bin, ...]
     undefined: dict[str, str]
     skill: float | None = None  # 1 is perfect, and below 0 is worse than saying nothing
+    skeleton_shd: int | None = None  # the pairs that only one of the graphs links
 
 
 def measure(graph: np.ndarray, truth: np.ndarray, probability: np.ndarray | None = None) -> Metrics:
-    """All metrics of a boolean graph and, if it has them, of its edge probabilities."""
-    found, true, right = int(graph.sum()), int(truth.sum()), int((graph & truth).sum())
+    """All metrics of a boolean graph and, if it has them, of its edge probabilities.
+
+    A pair that is joined both ways is one undirected edge, half of which lies in each direction.
+    """
+    found, true = int(_links(graph).sum()), int(_links(truth).sum())
+    right = float(np.minimum(_shares(graph), _shares(truth)).sum())
     # Text stands for a metric that is undefined, and says why.
     values: dict[str, float | str] = {
         "precision": right / found if found else "no edge is selected",
@@ -52,27 +57,44 @@ def measure(graph: np.ndarray, truth: np.ndarray, probability: np.ndarray | None
         needing = ("expected_shd", "auroc", "calibration_error", "confident_precision", "skill")
         values |= dict.fromkeys(needing, "the edges have no probabilities")
     else:
-        pairs = ~np.eye(len(truth), dtype=bool)
+        # Where the truth gives no direction, a probability of one cannot be judged.
+        pairs = ~np.eye(len(truth), dtype=bool) & ~undirected(truth)
         chances, outcomes = probability[pairs], truth[pairs]
         bins, confident = calibration(chances, outcomes), outcomes[chances > SURE]
         gaps = sum(one.edges * abs(one.mean_probability - one.share_true) for one in bins)
+        no_edge = f"the truth has no {'directed ' if true else ''}edges"
+        no_pair = no_edge if true else "there is only one variable"
         values |= {
             "expected_shd": expected_shd(probability, truth),
-            "auroc": auroc(chances, outcomes) if true else "the truth has no edges",
-            "calibration_error": gaps / chances.size if bins else "there is only one variable",
+            "auroc": auroc(chances, outcomes) if outcomes.any() else no_edge,
+            "calibration_error": gaps / chances.size if bins else no_pair,
             "confident_precision": (
                 float(confident.mean()) if confident.size else f"no edge is above {SURE}"
             ),
-            "skill": skill(chances, outcomes) if true else "the truth has no edges",
+            "skill": skill(chances, outcomes) if outcomes.any() else no_edge,
         }
     return Metrics(
         true_edges=true,
         selected_edges=found,
         shd=shd(graph, truth),
+        skeleton_shd=int((_links(graph) != _links(truth)).sum()),
         calibration=bins,
         undefined={name: value for name, value in values.items() if isinstance(value, str)},
         **{name: None if isinstance(value, str) else value for name, value in values.items()},
     )
+
+
+def undirected(graph: np.ndarray) -> np.ndarray:
+    return graph & graph.T
+
+
+def _links(graph: np.ndarray) -> np.ndarray:
+    """Each linked pair once."""
+    return np.triu(graph | graph.T, 1)
+
+
+def _shares(graph: np.ndarray) -> np.ndarray:
+    return graph - undirected(graph) / 2
 
 
 def shd(graph: np.ndarray, truth: np.ndarray) -> int:
@@ -85,9 +107,10 @@ def expected_shd(probability: np.ndarray, truth: np.ndarray) -> float:
     """The mean SHD over DAGs with these edge probabilities.
 
     A true edge is wrong with probability 1 − P(i → j), and a pair without one with
-    P(i → j) + P(j → i).
+    P(i → j) + P(j → i). No DAG matches an undirected edge.
     """
-    return float((1 - probability[truth]).sum() + probability[~(truth | truth.T)].sum())
+    missed = (1 - probability[truth & ~truth.T]).sum() + _links(undirected(truth)).sum()
+    return float(missed + probability[~(truth | truth.T)].sum())
 
 
 def auroc(chances: np.ndarray, outcomes: np.ndarray) -> float:

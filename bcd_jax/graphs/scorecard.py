@@ -9,6 +9,7 @@ _LABELS = {
     "true_edges": "True edges",
     "selected_edges": "Selected edges",
     "shd": "SHD",
+    "skeleton_shd": "SHD without arrows",
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",

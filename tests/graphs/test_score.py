@@ -65,6 +65,41 @@ def test_the_metrics_of_a_worked_example():
     assert found.calibration_error == pytest.approx((0.9 + 0.9 + 0.9) / 6)
 
 
+@given(randoms, sizes)
+def test_an_undirected_edge_scores_as_the_average_of_its_two_directions(random, size):
+    graph, truth = random_dag(random, size, 0.9), random_dag(random, size, 0.9)
+    found = measure(graph | graph.T, truth)
+    either = measure(graph, truth), measure(graph.T, truth)
+    assert (found.selected_edges, found.skeleton_shd) == (graph.sum(), either[0].skeleton_shd)
+    assert found.shd == np.triu(graph | graph.T | truth | truth.T).sum()
+    if found.f1 is not None:
+        assert found.f1 == pytest.approx(np.mean([one.f1 for one in either]))
+
+
+def test_an_undirected_truth_matches_itself_and_is_left_out_of_the_calibration():
+    truth = graph_of(NAMES, "ab", "ba", "cb")
+    assert (measure(truth, truth).shd, measure(truth, truth).f1) == (0, 1)
+    found = measure(UNION, truth, UNION.astype(float))
+    assert (found.true_edges, found.shd, found.expected_shd, found.recall) == (2, 1, 1, 0.75)
+    assert (found.skill, found.calibration_error) == (1, 0)
+    assert "no directed edges" in measure(UNION, ~np.eye(3, dtype=bool), UNION).undefined["auroc"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "edges", "shd", "note"),
+    [
+        ([("a", "b"), ("b", "c"), ("c", "a")], 3, 2, "cycle 'a' → 'b' → 'c' → 'a'"),
+        ([("a", "b"), ("c", "b"), ("a", "a")], 2, 0, "to itself, which is left out: 'a'"),
+        ({"mean": UNION, "variance": MEAN.T}, 2, 1, "1 undirected edge"),
+        (nx.Graph([("a", "b"), ("b", "c")]), 2, 2, "'a' — 'b' and 'b' — 'c'"),
+    ],
+)
+def test_a_truth_that_is_no_dag_is_scored_with_a_note(truth, edges, shd, note):
+    result = bcd_jax.score(EXACT, truth)
+    assert (result["any"].true_edges, result["any"].shd) == (edges, shd)
+    assert note in str(result)
+
+
 def test_skill_is_one_for_the_truth_zero_for_its_share_and_negative_for_sure_mistakes():
     assert measure(UNION, UNION, UNION.astype(float)).skill == 1
     assert measure(UNION, UNION, (1 - np.eye(3)) / 3).skill == pytest.approx(0)
@@ -164,8 +199,7 @@ def test_the_content_of_a_file_tells_its_form(written, tmp_path):
     assert bcd_jax.score(tmp_path / "mine", UNION)["any"].f1 == 1
     assert bcd_jax.score([("CDF", "b")], written("CDF,b\n0,1\n0,0\n", "a.nc"))["any"].f1 == 1
     np.save(tmp_path / "truth.npy", UNION)
-    with pytest.raises(InputError, match=r"truth\.npy: .* save it as UTF-8 text"):
-        bcd_jax.score(EXACT, tmp_path / "truth.npy")
+    assert bcd_jax.score(EXACT, (tmp_path / "truth.npy").rename(tmp_path / "b.csv"))["any"].f1 == 1
 
 
 def test_kind_says_which_graph_a_plain_truth_is():
@@ -195,9 +229,6 @@ def test_what_was_assumed_is_said():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("cause,effect\na,b\nb,c\nc,a\n", "cycle 'a' → 'b' → 'c' → 'a'"),
-        ("cause,effect\na,a\n", "cycle 'a' → 'a'"),
-        ("cause,effect,kind\na,b,mean\nb,a,variance\n", "cycle 'a' → 'b' → 'a'"),
         ("cause,effect\nA,b\nb,cc\n", r"'A' \(did you mean 'a'\?\), 'cc' \(did you mean 'c'\?\)"),
         ("cause,effect,Effect\na,b,c\n", "more than one column called effect"),
         ("cause,effect\na,\n", "one end missing"),
@@ -210,7 +241,8 @@ def test_what_was_assumed_is_said():
         ("a,b\nc,b\n", "header cause,effect"),
         ("a,b,c\n0,1,0\n0,0,0\n", "3 columns and 2 rows"),
         ("a,b,c\n0,1,0\n0,0\n0,0,0\n", "2 values in row 'b'"),
-        ("a,b,c\n0,-1,0\n1,0,0\n0,0,0\n", "'-1' in row 'a', column 'b'"),
+        ("a,b,c\n0,-1,0\n0,0,0\n0,1,0\n", "'-1' in row 'a', column 'b'"),
+        ("a,b,c\n0,2,0\n2,0,0\n0,1,0\n", "'2' in row 'a', column 'b'"),
         ("a,b,b\n0,1,0\n0,0,0\n0,0,0\n", "a different name"),
         (",a,b,c\na,0,1,0\nB,0,0,0\nc,0,0,0\n", "row labels .* 'B'"),
         ("a,b\n0,1\n0,0\n", "edges names variables that .* lacks: 'c'"),
@@ -230,8 +262,8 @@ def test_an_unusable_truth_is_refused_with_its_name_and_the_reason(written, text
         (EXACT, None, "truth must be a path"),
         (EXACT, {}, "empty dict"),
         (EXACT, {"means": MEAN}, "did you mean 'mean'"),
-        (EXACT, {"mean": MEAN, "variance": MEAN.T}, "cycle 'a' → 'b' → 'a'"),
-        (EXACT, nx.Graph([("a", "b")]), "undirected"),
+        (EXACT, np.zeros((2, 3, 3)), r"shape \(2, 3, 3\)"),
+        ([(f"a{n}", f"b{n}") for n in range(2501)], EXACT, "limit of 5,000 variables"),
         (EXACT, UNION * np.nan, "takes only 0 and 1"),
         (EXACT.edges(), UNION, "does not give their order"),
         ([("a", "a")], EXACT, "from 'a' to itself"),
@@ -255,8 +287,23 @@ def test_the_command_scores_three_graphs_from_two_matrices(shared_data, tmp_path
 
 def test_the_command_shows_the_cycle_in_a_published_truth(shared_data, capsys):
     files = [str(shared_data / "sachs" / name) for name in ("graph.csv", "graph_with_cycle.csv")]
-    assert main(["score", *files]) == 2
-    assert "cycle 'PIP2' → 'PIP3' → 'plcg' → 'PIP2'" in capsys.readouterr().err
+    assert main(["score", *files]) == 0
+    assert "cycle 'PIP3' → 'plcg' → 'PIP2' → 'PIP3'" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("edges", "truth", "shd", "note"),
+    [
+        ("score-undirected", "score-undirected.graph", 2, "An undirected edge counts as one"),
+        ("score-endpoints", "score-endpoints.graph", 0, "causal-learn"),
+        ("truth-tetrad.graph", "truth-tetrad", 0, ""),
+        ("truth-cycle.graph", "truth-cycle", 1, "has the cycle"),
+    ],
+)
+def test_the_known_cases_are_scored(shared_data, edges, truth, shd, note):
+    result = bcd_jax.score(*(shared_data / "cases" / f"{name}.csv" for name in (edges, truth)))
+    assert result["any"].shd == shd
+    assert note in " ".join(result.notes)
 
 
 def test_the_command_writes_only_when_asked(written, tmp_path, monkeypatch, capsys):

@@ -1,14 +1,15 @@
 """A row for each edge: cause, effect and perhaps kind, probability and selected."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import arrows, listed, quoted, require_known
-from bcd_jax.files.graphs.cells import Rows, as_number
-from bcd_jax.files.graphs.graphs import Graphs
+from bcd_jax.files.graphs.cells import Rows, as_number, plain
+from bcd_jax.files.graphs.graphs import Graphs, check_size
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.selection import select
 
@@ -23,6 +24,13 @@ def ends_in(header: Sequence[str]) -> tuple[str, str] | None:
     return next((ends for ends in _ENDS if words.issuperset(ends)), None)
 
 
+def from_edges(edges: Collection[Sequence[Any]], source: str, kind: str) -> Graphs:
+    """From pairs of names, or triples that end in a kind."""
+    header = ["cause", "effect", "kind"][: max(map(len, edges), default=2)]
+    rows = [header, *([plain(cell) for cell in edge] for edge in edges)]
+    return parse_edge_list(rows, ("cause", "effect"), source, kind)
+
+
 def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -> Graphs:
     """The graphs under the header `rows[0]`. Without a column for it, all edges are of `kind`."""
     columns = _columns(rows, (*ends, *_OPTIONAL), source)
@@ -31,6 +39,7 @@ def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -
         if not (cause and effect):
             raise InputError(f"{source} has an edge with one end missing: {arrows(cause, effect)}")
     names = tuple(dict.fromkeys(name for pair in pairs for name in pair))
+    check_size(source, len(names))
     place = {name: index for index, name in enumerate(names)}
     labels = [cell.casefold() or "any" for cell in columns.get("kind", [kind] * len(pairs))]
     require_known(labels, (*KINDS, "both"), f"{source} has an unknown kind of edge")

@@ -10,6 +10,17 @@ import numpy as np
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import require_known
 
+# Several times the largest published networks. Scoring keeps a few matrices of that size.
+MAX_VARIABLES = 5_000
+MAX_EDGES = 1_000_000
+
+
+def check_size(source: str, variables: int, edges: int = 0) -> None:
+    if variables > MAX_VARIABLES or edges > MAX_EDGES:
+        raise InputError(
+            f"{source} is past the limit of {MAX_VARIABLES:,} variables and {MAX_EDGES:,} edges"
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class Graphs:
@@ -37,7 +48,8 @@ class Graphs:
 
     def over(self, names: Sequence[str]) -> Self:
         """The same graphs with a row and a column for each of `names`."""
-        places = np.array([names.index(name) for name in self.names if self.named], int)
+        place = {name: index for index, name in enumerate(names)}
+        places = np.array([place[name] for name in self.names if self.named], int)
 
         def spread(matrices: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
             wide = {kind: np.zeros((len(names),) * 2, m.dtype) for kind, m in matrices.items()}

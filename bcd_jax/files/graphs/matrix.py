@@ -1,5 +1,10 @@
-"""A square of 0 and 1, row = cause, perhaps with names above it and labels to its left."""
+"""A square of numbers, perhaps with names above it and labels to its left.
 
+It is either 0 and 1, with row = cause, or causal-learn's marks: the entry in row i and column j is
+the mark at i of the edge between i and j.
+"""
+
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,40 +12,44 @@ import numpy as np
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, require_known
 from bcd_jax.files.graphs.cells import Rows, as_number
-from bcd_jax.files.graphs.graphs import Graphs
+from bcd_jax.files.graphs.graphs import Graphs, check_size
+from bcd_jax.files.graphs.marks import MarkedEdge, from_marks
+
+_TAIL, _HEAD, _CIRCLE = -1, 1, 2
 
 
 def is_matrix(rows: Rows) -> bool:
-    """Whether a square of 0 and 1 lies under the header `rows[0]`, whatever that says."""
+    """Whether a matrix lies under the header `rows[0]`, whatever that says."""
     header, *body = rows
     square = len(body) > 1 and len(header) - len(body) in (0, 1)
-    return square and all(_is_binary(row[-len(body) :]) for row in body)
+    return square and all(_are_marks(row[-len(body) :]) for row in body)
 
 
 def parse_matrix(rows: Rows, source: str, kind: str) -> Graphs:
     rows = [row for row in rows if len(row) > 1]  # a single cell is a title or a footnote
     while rows and not any(row[0] for row in rows):  # a spreadsheet's empty margin
         rows = [row[1:] for row in rows]
-    if not any(_is_binary(row[1:]) for row in rows[1:]):
+    if not any(_are_numbers(row[1:]) for row in rows[1:]):
         raise InputError(
-            f"{source} is neither a list of edges under the header cause,effect nor a matrix of "
-            "0 and 1 under a header of names"
+            f"{source} is neither a list of edges under the header cause,effect, nor a matrix of "
+            "0 and 1 under a header of names, nor GraphML, DOT or Tetrad's text"
         )
     header, *body = rows
     width = max(map(len, body))
-    if len(rows) == len(header) == width and _is_binary(header):
+    if len(rows) == len(header) == width and _is_bare(rows):
         return bare_matrix(rows, source, kind)
     labelled = len(header) < width or not header[0]
-    labelled |= len(rows) == width and not _is_binary([row[0] for row in body])
+    labelled |= len(rows) == width and not _are_marks([row[0] for row in body])
     names = tuple(header[1:] if labelled and len(header) >= width else header)
     if labelled:
         body = _by_label(body, names, source)
-    return Graphs(source, names, {kind: _square(body, names, source)})
+    return _square(body, names, source, kind)
 
 
-def bare_matrix(rows: Rows, source: str, kind: str) -> Graphs:
+def bare_matrix(rows: Rows | np.ndarray, source: str, kind: str) -> Graphs:
+    check_size(source, len(rows))
     numbers = tuple(map(str, range(len(rows))))
-    return Graphs(source, numbers, {kind: _square(rows, numbers, source)}, named=False)
+    return dataclasses.replace(_square(rows, numbers, source, kind), named=False)
 
 
 def _by_label(body: Rows, names: Sequence[str], source: str) -> list[Sequence[str]]:
@@ -54,7 +63,7 @@ def _by_label(body: Rows, names: Sequence[str], source: str) -> list[Sequence[st
     return [row[1:] for row in body]
 
 
-def _square(body: Rows, names: Sequence[str], source: str) -> np.ndarray:
+def _square(body: Rows | np.ndarray, names: tuple[str, ...], source: str, kind: str) -> Graphs:
     if len(body) != len(names):
         raise InputError(
             f"{source} is not a square matrix: it has {len(names)} columns and {len(body)} rows"
@@ -65,14 +74,46 @@ def _square(body: Rows, names: Sequence[str], source: str) -> np.ndarray:
                 f"{source} is not a square matrix: it has {len(names)} rows, and {len(row)} "
                 f"values in row {quoted(name)}"
             )
-    values = np.array([[as_number(cell) for cell in row] for row in body])
-    for cause, effect in np.argwhere((values != 0) & (values != 1)):
+    numbers = body if isinstance(body, np.ndarray) else [[*map(as_number, row)] for row in body]
+    values = np.reshape(numbers, (len(names), len(names)))
+    if (values == _TAIL).any():
+        # An edge has a mark at both ends, which tells marks from the signs of coefficients.
+        wrong = ~np.isin(values, (0, _TAIL, _HEAD, _CIRCLE)) | ((values != 0) & (values.T == 0))
+    else:
+        wrong = (values != 0) & (values != 1)
+    if wrong.any():
+        row, column = divmod(int(wrong.argmax()), len(names))
         raise InputError(
-            f"{source} has {quoted(body[cause][effect])} in row {quoted(names[cause])}, column "
-            f"{quoted(names[effect])}, and a matrix takes only 0 and 1"
+            f"{source} has {quoted(str(body[row][column]))} in row {quoted(names[row])}, column "
+            f"{quoted(names[column])}, and a matrix takes only 0 and 1, or causal-learn's -1 at "
+            "the tail and 1 at the head of each edge"
         )
-    return values.astype(bool).reshape(len(names), len(names))
+    if (values == _TAIL).any():
+        return _from_causal_learn(values, names, source, kind)
+    return Graphs(source, names, {kind: values.astype(bool)})
 
 
-def _is_binary(cells: Sequence[str]) -> bool:
-    return all(as_number(cell) in (0, 1) for cell in cells)
+def _from_causal_learn(marks: np.ndarray, names: tuple[str, ...], source: str, kind: str) -> Graphs:
+    pairs = np.argwhere(np.triu(marks))
+    check_size(source, len(names), len(pairs))
+    edges = [
+        MarkedEdge(names[i], names[j], marks[i, j] == _HEAD, marks[j, i] == _HEAD) for i, j in pairs
+    ]
+    found = from_marks(names, edges, source, kind)
+    note = f"{source} was read as causal-learn writes a graph: -1 in the cause's row, 1 opposite."
+    return dataclasses.replace(found, ordered=True, complete=True, notes=(note, *found.notes))
+
+
+def _is_bare(rows: Rows) -> bool:
+    """Whether the first row is the matrix's own, and not a header."""
+    has_tails = any(as_number(cell) == _TAIL for row in rows for cell in row)
+    return _are_marks([cell for cell in rows[0] if not (has_tails and as_number(cell) == _CIRCLE)])
+
+
+def _are_marks(cells: Sequence[str]) -> bool:
+    """Without the circle, whose 2 could be the number of a row or a column."""
+    return all(as_number(cell) in (0, _TAIL, _HEAD) for cell in cells)
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    return not np.isnan([as_number(cell) for cell in cells]).any()

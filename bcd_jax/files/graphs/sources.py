@@ -2,11 +2,13 @@
 
 import csv
 import dataclasses
+import functools
 import io
 import os
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tokenize import TokenError
+from typing import IO, Any
 
 import numpy as np
 
@@ -15,17 +17,21 @@ from bcd_jax._base.wording import require_known
 from bcd_jax.discovery.result import Result
 from bcd_jax.files import formats, opening
 from bcd_jax.files.graphs.cells import Rows, plain
-from bcd_jax.files.graphs.edge_list import ends_in, parse_edge_list
-from bcd_jax.files.graphs.graphs import Graphs
+from bcd_jax.files.graphs.dot import is_dot, parse_dot
+from bcd_jax.files.graphs.edge_list import ends_in, from_edges, parse_edge_list
+from bcd_jax.files.graphs.graphs import Graphs, check_size
 from bcd_jax.files.graphs.matrix import bare_matrix, is_matrix, parse_matrix
+from bcd_jax.files.graphs.networks import from_networkx, is_graphml, parse_graphml
+from bcd_jax.files.graphs.tetrad import is_tetrad, parse_tetrad
 from bcd_jax.files.posterior import POSTERIOR_FILE, load_result
 from bcd_jax.files.spreadsheets import as_name
 from bcd_jax.files.text import text_rows
 from bcd_jax.graphs.kinds import KINDS
+from bcd_jax.tables import limits
 from bcd_jax.tables.sheet import Remarks
 
-if TYPE_CHECKING:
-    import networkx as nx
+_START_BYTES = 2**14  # room for comments, or for the settings that Tetrad puts before a graph
+_MOST_BYTES = 20 * 10**6  # of a file that is parsed as a whole
 
 
 def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
@@ -45,7 +51,7 @@ def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
 def _read(given: Any, role: str, kind: str) -> Graphs:
     if isinstance(given, str | os.PathLike):
         file = formats.file_at(given, POSTERIOR_FILE)
-        return dataclasses.replace(_from_file(file, kind), file=file)
+        return dataclasses.replace(_reader_of(file)(str(file), kind), file=file)
     if isinstance(given, Result):
         return _from_result(given, role)
 
@@ -55,14 +61,13 @@ def _read(given: Any, role: str, kind: str) -> Graphs:
     if isinstance(given, pd.DataFrame):
         return _from_rows(list(csv.reader(io.StringIO(given.to_csv()))), role, kind)
     if isinstance(given, nx.Graph):
-        return _from_networkx(given, role, kind)
+        return from_networkx(given, role, kind)
     if isinstance(given, Sequence | Set) and all(map(_is_edge, given)):
-        return _from_edges(given, role, kind)
-    rows = np.asarray(given, object)
-    if rows.ndim == 2 and rows.size and not isinstance(rows[0, 0], str):
-        return bare_matrix(rows.astype(str).tolist(), role, kind)
-    if rows.shape[1:] in ((2,), (3,)):
-        return _from_edges(rows.tolist(), role, kind)
+        return from_edges(given, role, kind)
+    if isinstance(given, np.ndarray):
+        return _from_array(np.asarray(given), role, kind)
+    if (cells := np.asarray(given, object)).ndim == 2:
+        return _from_array(cells, role, kind)
     raise InputError(
         f"{role} must be a path, a Posterior, a DataFrame, a square array, a list of pairs or "
         f"of triples, a networkx graph or a dict of these, got {type(given).__name__}"
@@ -73,13 +78,56 @@ def _is_edge(entry: Any) -> bool:
     return isinstance(entry, list | tuple) and len(entry) in (2, 3) and isinstance(entry[0], str)
 
 
-def _from_file(file: Path, kind: str) -> Graphs:
+def _reader_of(file: Path) -> Callable[[str, str], Graphs]:
+    """The file's content, with the function that makes graphs of it. Its name plays no part."""
     with opening.opened(file) as stream:
-        stored = formats.is_netcdf(opening.peek(stream, 8))
-        rows = [] if stored else [row.cells for row in text_rows(stream, Remarks())]
-    if stored:
-        return _from_result(load_result(file, with_model=False), str(file))
-    return _from_rows(rows, str(file), kind)
+        start = opening.peek(stream, _START_BYTES)
+        # The words that tell the forms apart are ASCII, so this does for any encoding.
+        words = start.replace(b"\0", b"").decode("ascii", "ignore")
+        if formats.is_netcdf(start):
+            return lambda source, _: _from_result(load_result(file, with_model=False), source)
+        if start.startswith(np.lib.format.MAGIC_PREFIX):
+            return functools.partial(_from_array, _load_array(stream))
+        if is_graphml(words):
+            return functools.partial(parse_graphml, _whole(stream))
+        for is_form, parse in ((is_dot, parse_dot), (is_tetrad, parse_tetrad)):
+            if is_form(words):
+                text = opening.as_text(io.BytesIO(_whole(stream)), Remarks())
+                return functools.partial(parse, text.read())
+        return functools.partial(_from_rows, [row.cells for row in text_rows(stream, Remarks())])
+
+
+def _whole(stream: IO[bytes]) -> bytes:
+    content = opening.peek(stream, _MOST_BYTES + 1)
+    limits.check_size(len(content), _MOST_BYTES)
+    return content
+
+
+def _load_array(stream: IO[bytes]) -> np.ndarray:
+    try:
+        array: np.ndarray = np.load(stream, allow_pickle=False)
+        if array.dtype.kind == "U":  # NumPy does not check that these are characters
+            array.astype(array.dtype.newbyteorder("<")).tobytes().decode("utf-32-le")
+    except (ValueError, TypeError, SyntaxError, TokenError, MemoryError, OverflowError) as error:
+        raise InputError(
+            "this .npy file is damaged, or holds Python objects: save an array of numbers"
+        ) from error
+    return array
+
+
+def _from_array(array: np.ndarray, source: str, kind: str) -> Graphs:
+    if array.ndim == 2 and array.size:
+        if array.dtype.kind in "biuf":
+            return bare_matrix(array, source, kind)
+        check_size(source, 0, array.size)
+        if array.dtype.kind == "O" and not isinstance(array[0, 0], str):
+            return bare_matrix(array.astype(str).tolist(), source, kind)
+    if array.shape[1:] in ((2,), (3,)) and (array.dtype.kind in "OUT" or not array.size):
+        return from_edges(array.tolist(), source, kind)
+    raise InputError(
+        f"{source} is an array of {array.dtype.name} with the shape {array.shape}, and a graph is "
+        "a square of numbers, or rows of two names"
+    )
 
 
 def _from_result(result: Result, source: str) -> Graphs:
@@ -99,18 +147,3 @@ def _cleaned(row: Sequence[str]) -> list[str]:
     """Without the empty cells that a spreadsheet adds at the end, or the guard on formulas."""
     last = max(index for index, cell in enumerate(row) if cell)
     return [plain(as_name(cell)) for cell in row[: last + 1]]
-
-
-def _from_edges(edges: Collection[Sequence[Any]], source: str, kind: str) -> Graphs:
-    header = ["cause", "effect", "kind"][: max(map(len, edges), default=2)]
-    rows = [header, *([plain(cell) for cell in edge] for edge in edges)]
-    return parse_edge_list(rows, ("cause", "effect"), source, kind)
-
-
-def _from_networkx(graph: "nx.Graph", source: str, kind: str) -> Graphs:
-    if not graph.is_directed():
-        raise InputError(f"{source} is an undirected graph: use a networkx DiGraph")
-    edges = [edge if edge[2] else edge[:2] for edge in graph.edges(data="kind")]
-    # Many graphs are built from their edges alone, so they may lack some variables.
-    found = _from_edges(edges, source, kind).over([plain(node) for node in graph])
-    return dataclasses.replace(found, complete=False)

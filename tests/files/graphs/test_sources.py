@@ -1,0 +1,133 @@
+"""The files of graphs that people have."""
+
+import gzip
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from graph_files import FORMS, MARKS, MATRIX, NAMES, fuzz, npy
+from hypothesis import given, strategies
+from posteriors import doubtful_posterior, random_posterior, randoms
+
+import bcd_jax
+from bcd_jax import InputError
+from bcd_jax.files.graphs.cells import plain
+from bcd_jax.files.graphs.export import write_result
+
+TRUTH = pd.DataFrame(MATRIX, columns=NAMES)
+HEADING = "Graph Nodes:\na;b\n\nGraph Edges:\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        (tmp_path / "graph").write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / "graph"
+
+    return save
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_every_form_gives_the_same_graph_on_either_side(saved, form, pack):
+    file = saved(pack(FORMS[form]))
+    for result in bcd_jax.score(file, TRUTH), bcd_jax.score(TRUTH, file):
+        assert (result["any"].shd, result["any"].true_edges, result["any"].f1) == (0, 3, 1)
+        assert "An undirected edge counts as one edge" in str(result)
+
+
+@pytest.mark.parametrize("form", ["tetrad", "dot"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_text_is_read_as_windows_saves_it(saved, form, encoding):
+    file = saved(FORMS[form].decode().replace("\n", "\r\n").encode(encoding))
+    assert bcd_jax.score(TRUTH, file)["any"].shd == 0
+
+
+def test_causal_learns_matrix_is_taken_from_memory_too():
+    for marks in MARKS, MARKS.tolist(), pd.DataFrame(MARKS, NAMES, NAMES):
+        assert bcd_jax.score(marks, TRUTH)["any"].shd == 0
+
+
+def test_an_edge_with_two_arrowheads_is_named_and_not_counted(saved):
+    result = bcd_jax.score(saved(HEADING + "1. a <-> b"), [("a", "b")])
+    assert result["any"].selected_edges == 0
+    assert "two arrowheads ('a' ↔ 'b')" in str(result)
+
+
+def test_tetrads_names_may_have_spaces_and_brackets(saved):
+    file = saved("Graph Nodes:\nx, y;x [m];x\nGraph Edges:\n1. x, y --> x [m]\n2. x --> x, y dd")
+    assert bcd_jax.score([("x, y", "x [m]"), ("x", "x, y")], file)["any"].shd == 0
+
+
+names = strategies.text("ab01n \"'\\&<>;,=-#{}/é温", min_size=1, max_size=5).filter(str.strip)
+
+
+@given(randoms, strategies.lists(names, min_size=3, max_size=5, unique_by=plain))
+def test_our_own_files_score_as_their_posterior(tmp_path_factory, random, names):
+    names = [name.strip() for name in names]
+    posterior, folder = random_posterior(random, names), tmp_path_factory.mktemp("result")
+    write_result(posterior._result, folder)
+    for name in "graph.graphml", "graph.dot", "edges.csv":
+        result = bcd_jax.score(folder / name, posterior)
+        assert {one.shd for one in result.values()} == {0}
+        assert not result.notes
+        assert "variance" in result or not result["any"].true_edges
+
+
+@pytest.mark.parametrize("name", ["graph.graphml", "graph.dot"])
+def test_our_own_files_keep_the_order_of_the_columns_and_an_open_edges_likelier_way(tmp_path, name):
+    posterior = doubtful_posterior("dcba")
+    write_result(posterior._result, tmp_path)
+    assert bcd_jax.score(tmp_path / name, posterior.selected().to_numpy())["any"].shd == 0
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+@pytest.mark.parametrize(
+    "body",
+    [
+        'a -> {b -> c; d} -> "e" + "f" -> -1.5',
+        "subgraph s {a b} x -> subgraph s {c} a, b -> y:p:n [k=v; l=w][m=x]",
+        '# a -> b\nNODE [x="]"] "node" -> "a\\\nb" -> "q\\"" -> é /* -> c */ k = v',
+    ],
+)
+def test_dot_has_the_edges_that_graphviz_finds(saved, body):
+    file = saved(f"digraph {{\n{body}\n}}")
+    drawn = json.loads(subprocess.check_output(["dot", "-Tdot_json", file]))
+    ends = ([edge["tail"], edge["head"]] for edge in drawn["edges"])
+    edges = [[drawn["objects"][end]["name"] for end in pair] for pair in ends]
+    assert bcd_jax.score(file, edges)["any"].f1 == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (HEADING + "1. a => b", "'1. a => b' in line 5"),
+        (HEADING + "1. a --> bb", "did you mean 'b'"),
+        (HEADING * 2, "a second graph in line 5"),
+        ("Graph Nodes:\na;b\n", "a line Graph Edges:"),
+        ("digraph {\na -- b }", "'--' in line 2"),
+        ("digraph { a -> b", "ends in line 1"),
+        ("digraph { a } digraph { b }", "takes the end of the file"),
+        ("digraph " + "{" * 5000, "nested braces"),
+        ("digraph { " + " -> ".join(["a" + ",a" * 1001] * 2) + "}", "past the limit"),
+        (FORMS["graphml"][:-30], "cannot be read as GraphML"),
+        (FORMS["npy"][:-3], "damaged"),
+        (FORMS["npy"].replace(b"'shape'", b"'shape "), "damaged"),
+        (FORMS["npy of names"][:-4] + b"oops", "damaged"),
+        (npy(np.array([{}])), "Python objects"),
+        (npy(MATRIX * 0.7), "'0.7' in row '0', column '1'"),
+        (npy(MATRIX[:3]), "not a square"),
+        (npy(MATRIX.ravel()), r"shape \(16,\)"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_an_unusable_file_is_refused_with_the_reason(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        bcd_jax.score(file := saved(content), file)
+
+
+def test_a_changed_file_is_read_or_refused_in_one_line(tmp_path):
+    assert 100 < fuzz(0, 1000, tmp_path / "fuzzed") < 900
