@@ -139,6 +139,8 @@ def test_undefined_metrics_have_a_reason_and_are_never_nan(tmp_path):
         ",a,b,c\n,0,1,0\n,0,0,0\n,0,1,0\n",
         "a b c\n1 0 1 0\n2 0 0 0\n3 0 1 0\n",
         "0 1 0\n0 0 0\n0 1 0\n",
+        "a,b,c\n0,−1,0\n1,0,1\n0,−1,0\n",
+        "```csv\ncause,effect\na,b\nc,b\n```\n",
     ],
 )
 def test_every_form_of_file_gives_the_same_truth(written, text):

@@ -20,7 +20,8 @@ def as_number(cell: str) -> float:
 
     None of them reaches a thousand, so a comma can only be a decimal one.
     """
+    typed = unicodedata.normalize("NFKC", cell).casefold().replace(",", ".").replace("−", "-")
     try:
-        return float(_WORDS.get(cell.casefold(), cell.replace(",", ".")))
+        return float(_WORDS.get(typed, typed))
     except ValueError:
         return math.nan

@@ -137,6 +137,7 @@ def _from_result(result: Result, source: str) -> Graphs:
 
 def _from_rows(rows: Rows, source: str, kind: str) -> Graphs:
     rows = [_cleaned(row) for row in rows if any(row)]
+    rows = [row for row in rows if row != ["```"]]  # the end of what was copied from Markdown
     for start, row in enumerate(rows):
         if (ends := ends_in(row)) and not is_matrix(rows[start:]):
             return parse_edge_list(rows[start:], ends, source, kind)
