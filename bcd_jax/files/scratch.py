@@ -9,6 +9,8 @@ from pathlib import Path
 
 import filelock
 
+from bcd_jax._base.errors import InputError
+
 PARTIAL = ".partial-"  # begins the name of whatever is still being written
 _LOCK = ".lock"
 _FAILED_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS)
@@ -44,8 +46,8 @@ def naming_failed_writes(scratch: Path) -> Iterator[None]:
     """Make a failed write name its file, by the place that it would have had beside `scratch`."""
     try:
         yield
-    except OSError as error:
-        if error.errno not in _FAILED_WRITE:
+    except Exception as raised:
+        if (error := _failed_write(raised)) is None:
             raise
         if error.filename is None:
             # The system names no file once it is open, so it is the one that changed last.
@@ -55,7 +57,16 @@ def naming_failed_writes(scratch: Path) -> Iterator[None]:
             files = [Path(error.filename)]
         places = [scratch.parent / file.name if file.parent == scratch else file for file in files]
         error.filename = " or ".join(map(str, places or [scratch.parent]))
-        raise
+        raise error from None
+
+
+def _failed_write(error: BaseException | None) -> OSError | None:
+    """It may lie behind another error, as when matplotlib goes on to close a half-written PDF."""
+    if isinstance(error, InputError):  # which has its own words, as for a method of the user's
+        return None
+    while error is not None and not (isinstance(error, OSError) and error.errno in _FAILED_WRITE):
+        error = error.__context__
+    return error
 
 
 def _lock_of(scratch: Path) -> filelock.BaseFileLock:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 
 import bcd_jax
 from bcd_jax import InputError
@@ -110,6 +111,7 @@ def test_what_was_made_from_an_old_graph_is_set_aside(here):
     [
         ("edges.csv", lambda file: formats.save_table(pd.DataFrame({"x": range(9999)}), file)),
         ("a.nc", lambda file: formats.save_dataset(xr.Dataset({"x": np.ones(9999)}), file)),
+        ("a.pdf", lambda file: Figure().text(0, 0, "x" * 99).figure.savefig(file)),
         ("report.html", lambda file: file.write_text("x" * 9999)),
     ],
 )
