@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bcd_jax.api.suggest import suggest
     from bcd_jax.api.sweep import sweep
     from bcd_jax.audits.data import audit_data
+    from bcd_jax.audits.graphs.design import audit_table
     from bcd_jax.files.sweeps.storage import load_sweep
     from bcd_jax.graphs.knowledge import Knowledge
     from bcd_jax.report.curves import plot_sweep
@@ -40,6 +41,7 @@ __all__ = [
     "__version__",
     "audit",
     "audit_data",
+    "audit_table",
     "biases",
     "discover",
     "effect",
@@ -64,6 +66,7 @@ _MODULE_OF = {
     "Posterior": "api.posterior",
     "audit": "api.audit",
     "audit_data": "audits.data",
+    "audit_table": "audits.graphs.design",
     "discover": "api.discover",
     "effect": "api.effect",
     "load_posterior": "api.posterior",

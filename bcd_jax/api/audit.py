@@ -1,59 +1,47 @@
 """`bcd_jax.audit`."""
 
-import json
 import os
-from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
-from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.machine import obey_thread_limit, require_memory
-from bcd_jax._base.progress import show_progress
-from bcd_jax.audits import methods, references
-from bcd_jax.audits.answers import beliefs
+from bcd_jax._base.machine import obey_thread_limit
+from bcd_jax.api.graph_audit import GraphAudit, audit_graphs
+from bcd_jax.api.pair_audit import Audit, audit_pair
+from bcd_jax.audits import methods
 from bcd_jax.audits.data import DataShape
-from bcd_jax.audits.design import ENTROPY_AXIS, make_design
-from bcd_jax.audits.result import Answers
-from bcd_jax.files import formats
-from bcd_jax.files.output import output_folder
+from bcd_jax.audits.graphs.design import Design
+from bcd_jax.audits.graphs.methods import GraphMethod
 from bcd_jax.learners.base import PairLearner
-from bcd_jax.report.audit_figure import plot_audit
-from bcd_jax.report.command import python_line, shell_line
-from bcd_jax.report.page import embedded, write_page
-from bcd_jax.report.style import save_figure
-from bcd_jax.sweeps.plan import with_options
 from bcd_jax.training import Learner
 
-_FILES = ("verdict.json", "summary.csv", "report.html", "audit.png", "audit.pdf")
-
-
-class Audit(Answers):
-    """What `bcd_jax.audit` returns. Printing it gives the verdicts in words."""
-
-    def plot(self) -> Figure:
-        """Accuracy along both axes, beside the controls and the ceiling, and over the ε × λ map."""
-        return plot_audit(self)
+_RUNS_OF_A_PAIR = 100
 
 
 def audit(
-    method: str | PairLearner | Learner | methods.Function,
+    method: str | GraphMethod | PairLearner | Learner | methods.Function,
     *,
-    runs: int = 100,
-    categories: int = 5,
-    interventions: int = 50,
-    rows: int = 200,
+    variables: int | None = None,
+    data: str | None = None,
+    runs: int | None = None,
+    categories: int | None = None,
+    interventions: int | None = None,
+    rows: int | None = None,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
     **options: Any,
-) -> Audit:
-    """Test whether a method's answers follow the entropy or the shift asymmetry of the data.
+) -> Audit | GraphAudit:
+    """Test whether a method's answers follow an asymmetry of the data instead of the causes.
+
+    With `variables` the method takes a table and returns a graph, and the biases are the columns'
+    scale, R², entropy and order. Without, it judges one pair of categorical variables under
+    interventions, and the biases are their entropy and their shift.
 
     Args:
-        method: One of:
+        method: With `variables`, a function `f(table)` of a DataFrame. It returns a matrix or a
+            DataFrame whose row is the cause, a networkx or causal-learn graph, a list of edges or
+            a `Posterior`. For a pair, one of:
 
             - A built-in learner, by name or as an instance.
             - A function `f(data, targets)`. `data` is an integer array, environments × rows × 2,
@@ -61,14 +49,20 @@ def audit(
               column, or -1. It returns the probability that column 0 causes column 1.
             - A `bcd_jax.training.Learner` whose readout is that probability. Each round's data is
               the next environment, with the fields `rows`, `target` and `round`.
-            - `"FILE.py:NAME"`, for any of these in a file.
-        runs: Runs at each of the 42 points: an even number, at least 20.
-        categories: K, the number of values of each variable.
-        interventions: Environments after the observational one. Built-in learners draw their own.
-        rows: Rows in each environment.
+
+            Any of these can be named in a file, as `"FILE.py:NAME"`.
+        variables: The number of columns in each table, from 3 to 100.
+        data: With `variables`: "continuous", which is the default, or "categorical".
+        runs: At least 20. With `variables`, the number of graphs: by default 600 / `variables`, or
+            40 if that is more. For a pair, an even number at each of 42 points: by default 100.
+        categories: The number of values of each variable: by default 4 in a table, 5 in a pair.
+        interventions: For a pair, the environments after the observational one: by default 50.
+            Built-in learners draw their own.
+        rows: By default 1000 in a continuous table, 2000 in a categorical one, and 200 in each
+            environment of a pair.
         seed: From 0 to 2³² − 1.
-        out: A folder for `verdict.json`, `summary.csv` and `report.html`. By default nothing is
-            written.
+        out: A folder for `verdict.json`, `summary.csv` and `report.html`. With `variables`, an
+            audit that was stopped resumes from it. By default nothing is written.
         overwrite: Replace an earlier audit in `out`.
         progress: Show progress on standard error.
         **options: Hyper-parameters of a built-in learner.
@@ -77,61 +71,20 @@ def audit(
         An object with `verdict`, `summary` and `plot()`.
 
     Raises:
-        InputError: If an argument is bad, or the method raises or returns anything but a
-            probability. The message then has the ε, λ, seed and run that repeat it.
+        InputError: If an argument is bad, if a graph method fails on every table, or if a pair's
+            method raises or returns anything but a probability. The message then has the call
+            that gives the data on which it failed.
     """
-    shape = DataShape.checked(categories, interventions, rows)
-    runs, seed = checks.whole("runs", runs, least=20), checks.seed(seed)
-    if runs % 2:
-        raise InputError(f"`runs` must be even, so that half have swapped columns, got {runs}")
-    _require_memory(runs, shape)
     obey_thread_limit()
-    name, subject = methods.resolve(method, shape)
-    if name in references.LABELS:
-        name += " (yours)"
-    if isinstance(subject, PairLearner) and not isinstance(subject, methods.OnAuditData):
-        subject = with_options(subject, options)
-        options = dict(vars(subject))
-    elif options:
-        raise InputError(f"`{next(iter(options))}` is an option of the built-in learners only")
-    config = {"runs": runs, **shape._asdict(), "seed": seed, **options}
-
-    def run() -> Audit:
-        with show_progress("Balancing the shifts", len(ENTROPY_AXIS), progress) as advance:
-            design = make_design(shape.categories, advance)
-        belief = beliefs(name, subject, design, shape, runs, seed, progress)
-        return Audit(name, design, belief, config)
-
-    if out is None:
-        return run()
-    with output_folder(out, _FILES, checks.switch("overwrite", overwrite)) as folder:
-        result = run()
-        _write(result, folder, method if isinstance(method, str) else None)
-    return result
-
-
-def _require_memory(runs: int, shape: DataShape) -> None:
-    one_run = 64 * (shape.interventions + 1) * (shape.rows + 2 * shape.categories**2)
-    advice = "lower `runs`, `rows`, `interventions` or `categories`"
-    require_memory(one_run + 10_000 * runs, "the audit needs", advice)
-
-
-def _write(result: Audit, folder: Path, method: str | None) -> None:
-    verdict = result.verdict
-    text = json.dumps(verdict, indent=2, ensure_ascii=False, allow_nan=False)
-    (folder / "verdict.json").write_text(text + "\n", encoding="utf-8")
-    formats.save_table(result.summary, folder / "summary.csv")
-    save_figure(result.plot(), folder / "audit")
-    config = verdict["config"]
-    command = (
-        shell_line("audit", method, config) if method else python_line("audit", "method", config)
-    )
-    write_page(
-        folder / "report.html",
-        "audit.html",
-        verdict=verdict,
-        labels=references.LABELS,
-        image=embedded(folder / "audit.png"),
-        command=command,
-        versions=verdict["versions"],
-    )
+    if variables is not None:
+        if unused := [*options, *["interventions"] * (interventions is not None)]:
+            raise InputError(f"`{unused[0]}` is for the audit of a pair, and not for `variables`")
+        design = Design.checked(variables, data, rows, categories, seed)
+        runs = design.usual_runs if runs is None else runs
+        return audit_graphs(method, design, runs, out, overwrite, progress)
+    if data is not None:
+        raise InputError("`data` needs `variables`, the number of columns in each table")
+    given = {"categories": categories, "interventions": interventions, "rows": rows}
+    shape = DataShape.checked(*DataShape(**{k: v for k, v in given.items() if v is not None}))
+    runs = _RUNS_OF_A_PAIR if runs is None else runs
+    return audit_pair(method, shape, runs, seed, out, overwrite, progress, options)

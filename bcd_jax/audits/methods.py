@@ -1,6 +1,7 @@
 """The kinds of method that can be audited, and how each is asked for its answer."""
 
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Callable
@@ -63,22 +64,50 @@ def resolve(method: Any, shape: DataShape) -> tuple[str, PairLearner | Function]
     """A name for the method, and either a vectorised learner or a function to call."""
     if isinstance(method, str) and method in REGISTRY:
         method = REGISTRY[method]()  # type: ignore[call-arg]
-    name = None
-    if isinstance(method, str) and ":" in method:
-        file, _, name = method.rpartition(":")
-        method = _load(checks.path("method", file), name)
+    name, method = from_file(method)
     if isinstance(method, PairLearner):
         return name or method.name, method
     if isinstance(method, Learner):
         hashable = method._replace(phases=tuple(method.phases))
         epochs = shape.interventions + 1
         return name or "learner", OnAuditData(learner=hashable, shape=shape, epochs=epochs)
-    if callable(method) and not isinstance(method, type):
-        return name or getattr(method, "__name__", type(method).__name__), method
+    if is_function(method):
+        if takes(method, 1) and not takes(method, 2):
+            raise InputError(
+                "`method` takes one argument, and a method for a pair takes two. If it takes a "
+                "table and returns a graph, give the number of columns as `variables`"
+            )
+        return name or name_of(method), method
     raise InputError(
         f"`method` must be one of {', '.join(REGISTRY)}, FILE.py:NAME, a Learner or a function "
         f"f(data, targets), got {method!r}"
     )
+
+
+def from_file(method: Any) -> tuple[str | None, Any]:
+    """NAME and what it names, if the method is "FILE.py:NAME"; or else None and the method."""
+    if not (isinstance(method, str) and ":" in method):
+        return None, method
+    file, _, name = method.rpartition(":")
+    return name, _load(checks.path("method", file), name)
+
+
+def is_function(method: Any) -> bool:
+    return callable(method) and not isinstance(method, type)
+
+
+def name_of(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def takes(function: Any, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:
+        return False
+    except ValueError:  # compiled code need not say, so the call will show
+        pass
+    return True
 
 
 def ask(function: Function, data: np.ndarray, targets: np.ndarray, where: str) -> float:

@@ -10,10 +10,9 @@ import xarray as xr
 from bcd_jax._base.versions import FORMAT_VERSION, versions
 from bcd_jax.audits import references
 from bcd_jax.audits.design import Design
-from bcd_jax.audits.verdicts import Assessment, assess, correctness
+from bcd_jax.audits.grid import AXES, SYMBOLS, assess_grid
+from bcd_jax.audits.verdicts import Assessment, correctness
 from bcd_jax.sweeps.results import standard_error
-
-AXES = {"entropy": "epsilon", "shift": "lam"}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -63,9 +62,10 @@ class Answers:
 
     def __repr__(self) -> str:
         lines = [f"{self.name}: {self._accuracy(0):.1%} right over the ε × λ map"]
-        for bias, symbol in (("entropy", "ε"), ("shift", "λ")):
-            verdict, reason, effect, (low, high), flip = self.assess(0, bias)
-            flips = "" if flip is None else f"; flips at {symbol} = {flip:.2g}"
+        for bias, symbol in SYMBOLS.items():
+            verdict, reason, effect, (low, high), flip, off_axis = self.assess(0, bias)
+            on_axis = flip is not None and off_axis is None
+            flips = f"; flips at {symbol} = {flip:.2g}" if on_axis else ""
             lines += [
                 f"{bias.capitalize()} bias: {verdict}. Along {symbol}, {reason}.",
                 f"  Change in accuracy from the lowest {symbol} to the highest: {effect:+.2f} "
@@ -79,8 +79,7 @@ class Answers:
         return xr.DataArray(correct, {x: [getattr(point, x) for point in points]}, (x, "run"))
 
     def assess(self, index: int, bias: str) -> Assessment:
-        correct = self.along(index, bias)
-        return assess(correct.values, correct[AXES[bias]].values, logarithmic=bias == "entropy")
+        return assess_grid(correctness(self.belief[index]), self.design, bias)
 
     def _accuracy(self, index: int) -> float:
         return float(correctness(self.belief[index, self.design.places(self.design.map)]).mean())
@@ -95,6 +94,7 @@ class Answers:
                     "effect": one.effect,
                     "interval": list(one.interval),
                     "flips_at": one.flips_at,
+                    "off_axis": one.off_axis,
                     "reason": one.reason,
                 }
                 for bias, one in found.items()

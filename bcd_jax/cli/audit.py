@@ -12,14 +12,29 @@ from bcd_jax.learners import REGISTRY
 def add_flags(parser: Parser) -> None:
     add = parser.add_argument
     about = (
-        f"{', '.join(REGISTRY)}, or FILE.py:NAME for your own Learner or function "
-        "f(data, targets), which returns the probability that column 0 causes column 1"
+        "FILE.py:NAME for your own method. With --variables it is a function f(table) that returns "
+        "a graph. Without, it is a Learner or a function f(data, targets) that returns the "
+        f"probability that column 0 causes column 1; or name one of {', '.join(REGISTRY)}"
     )
     add("method", help=about)
-    add("--runs", type=int, metavar="N", help="runs at each point; even (default: 100)")
-    add("--categories", type=int, metavar="K", help="values of each variable (default: 5)")
-    add("--interventions", type=int, metavar="N", help="environments after the first (default: 50)")
-    add("--rows", type=int, metavar="N", help="rows in each environment (default: 200)")
+    about = "audit a method that takes a table of N columns and returns a graph"
+    add("--variables", type=int, metavar="N", help=about)
+    about = "with --variables: continuous (the default) or categorical"
+    add("--data", metavar="KIND", help=about)
+    about = (
+        "with --variables, the number of graphs (default: 600 / N, at least 40); for a pair, an "
+        "even number of runs at each point (default: 100)"
+    )
+    add("--runs", type=int, metavar="N", help=about)
+    about = "values of each variable (default: 4 in a categorical table, 5 in a pair)"
+    add("--categories", type=int, metavar="K", help=about)
+    about = "for a pair, the environments after the first (default: 50)"
+    add("--interventions", type=int, metavar="N", help=about)
+    about = (
+        "rows in each table (default: 1000, or 2000 if categorical) or in each environment of a "
+        "pair (default: 200)"
+    )
+    add("--rows", type=int, metavar="N", help=about)
     parser.add_common_flags(out="results/audit")
     add_learner_flags(parser)
 

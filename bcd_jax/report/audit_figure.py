@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from bcd_jax.audits import references
 from bcd_jax.audits.design import MAP_EPSILON, MAP_LAM
-from bcd_jax.audits.result import AXES, Answers
+from bcd_jax.audits.grid import AXES
+from bcd_jax.audits.result import Answers
 from bcd_jax.audits.verdicts import correctness
 from bcd_jax.report.curves import draw_map, draw_mean, label_belief, label_x
 from bcd_jax.report.style import COLOURS, GUIDE, new_figure
@@ -32,7 +33,7 @@ def plot_audit(answers: Answers) -> Figure:
                 style = _REFERENCE_STYLES[index]
                 draw_mean(axes, answers.along(index + 1, bias), x, label=label, **style)
             found = answers.assess(0, bias)
-            if found.flips_at is not None:
+            if found.flips_at is not None and found.off_axis is None:
                 axes.axvline(found.flips_at, **GUIDE)
             label_x(axes, x)
             label_belief(axes, "Share of right answers")
