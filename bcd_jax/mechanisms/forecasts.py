@@ -38,7 +38,9 @@ _LASTING = 0.7
 _JITTER = 1e-5  # of the diagonal, for the rounding of float32 products
 # So many columns get a close look. The others are taken to be unrelated to the present parents.
 _SHORTLIST = 24
-_MOST_ROWS = 8192  # that give the information. The slopes are those of all rows
+# A sample of the rows gives the information, and all of them the slopes. It has one row in 64,
+# within these bounds: the least is about nine rows for each term of a large family.
+_SAMPLE_ROWS = 1024, 4096
 _OCCAM = 6  # nats, about what a newcomer's terms cost. With them added back, its gain is its signal
 _MOST_WITH_CURVED_PRODUCTS = 4  # mean parents. With two more, a family has no room for those
 _UNCOUPLED = 0.3  # the share of the information on the scale that a free mean would leave
@@ -70,10 +72,13 @@ class Forecaster:
         sizes = [len(CONSTANT_ROWS), *(cause.shape.rows for cause in causes)]
         self._owners = np.arange(-1, len(causes)).repeat(sizes)
 
-        self._some = slice(None, None, -(-blocks[:, 0].size // _MOST_ROWS))
-        some = blocks[self._some]
-        self._squares = np.einsum("bfr,bfr->f", some, some) / some[:, ONES].sum()
-        lines = np.hstack(list(some[:, self._starts]))
+        rows = np.flatnonzero(blocks[:, ONES])
+        count = np.clip(len(rows) // 64, *_SAMPLE_ROWS)
+        self._rows = np.sort(np.random.default_rng(0).permutation(rows)[:count])
+        block, within = np.divmod(self._rows, blocks.shape[-1])
+        self._sample = np.ascontiguousarray(blocks[block, :, within].T)  # [functions, rows]
+        self._squares = np.mean(self._sample**2, axis=1)
+        lines = self._sample[self._starts]
         lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-12
         self._shared = ((lines @ lines.T) ** 2).clip(max=_MOST_SHARED)
 
@@ -172,25 +177,19 @@ class Forecaster:
         """S [columns, terms, terms] of each group, beside the present terms of one predictor."""
         own = np.flatnonzero(terms.predictor == predictor)
         first, second, third = terms.factors[own].T
-        information = fit.information[predictor].reshape(len(self._blocks), -1)
-        share = (information[self._some].sum() + 1e-9) / (information.sum() + 1e-9)
+        basis, information = self._sample, fit.information[predictor]
+        sampled = information[self._rows]
+        roots = np.sqrt(sampled * ((information.sum() + 1e-9) / (sampled.sum() + 1e-9)))
 
-        def products(basis: np.ndarray, roots: np.ndarray) -> Iterator[np.ndarray]:
-            present = basis[first] * basis[second] * basis[third] * roots
-            yield present @ present.T
-            for group in groups:
-                new = basis[group.rows]
-                new *= basis[multipliers[group.partners]] * roots
-                yield from (new.reshape(-1, len(roots)) @ present.T, new @ new.mT)
-
-        each = map(products, self._blocks[self._some], np.sqrt(information[self._some] / share))
-        present, *rest = (np.sum(blocks, axis=0, dtype=float) for blocks in zip(*each, strict=True))
-        prior = fit.precision[own] + _JITTER * present.diagonal()
-        whitening = linalg.lapack.dtrtri(np.linalg.cholesky(present + np.diag(prior)), lower=True)[
-            0
-        ]
+        present = basis[first] * basis[second] * basis[third] * roots
+        gram = np.asarray(present @ present.T, float)
+        prior = fit.precision[own] + _JITTER * gram.diagonal()
+        whitening, _ = linalg.lapack.dtrtri(np.linalg.cholesky(gram + np.diag(prior)), lower=True)
         left = []
-        for across, within in zip(rest[::2], rest[1::2], strict=True):
+        for group in groups:
+            new = basis[group.rows]
+            new *= basis[multipliers[group.partners]] * roots
+            across, within = new.reshape(-1, len(roots)) @ present.T, np.float64(new @ new.mT)
             shared = (across @ whitening.T).reshape(*within.shape[:2], -1)
             left.append(within * (1 + _JITTER * np.eye(within.shape[1])) - shared @ shared.mT)
         return left

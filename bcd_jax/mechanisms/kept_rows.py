@@ -7,7 +7,9 @@ import numpy as np
 
 from bcd_jax.tables.table import Table
 
-MOST_ROWS = 20_000  # which fix a coefficient to under a hundredth of the noise
+# For effects and for the checks of a fit. So many fix a coefficient to under a hundredth of the
+# noise, and are twice the longest of the tables on which the doubt was calibrated.
+MOST_ROWS = 20_000
 _MOST_CELLS = 4_000_000  # over all completed tables. Their functions then take about 0.5 GB
 
 

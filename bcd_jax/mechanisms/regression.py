@@ -18,6 +18,7 @@ from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.forecasts import Forecaster
+from bcd_jax.mechanisms.kept_rows import MOST_ROWS
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.passes import LEAST_ROOM, block_rows, room_for, size_class
@@ -33,9 +34,6 @@ from bcd_jax.mechanisms.terms import (
 from bcd_jax.tables.table import NOMINAL, Table
 
 T = TypeVar("T")
-
-# Twice the longest of the tables on which the doubt was calibrated.
-_ROWS_FOR_CHECKS = 20_000
 
 
 class RegressionEvidence:
@@ -77,10 +75,10 @@ class RegressionEvidence:
 
     def for_checks(self) -> tuple[np.ndarray, Self]:
         """As many rows as it takes to judge a fit, and the evidence of those."""
-        if len(self._values) <= _ROWS_FOR_CHECKS:
+        if len(self._values) <= MOST_ROWS:
             return np.arange(len(self._values)), self
         if self._for_checks is None:
-            self._for_checks = self._on_sample(_ROWS_FOR_CHECKS)
+            self._for_checks = self._on_sample(MOST_ROWS)
         return self._for_checks
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:

@@ -9,8 +9,8 @@ which orders are likely depends on the families. So the search alternates:
 3. Forecast the scores of each leader's neighbours, which have a parent more, less or in another
    role. For each set, weigh the neighbour that is likeliest to beat its leader.
 
-While it *explores*, it also follows orders from a flatter distribution and turns several edges of
-one variable at once, to escape a poor start. When that finds little, it *completes* the likely
+While it *explores*, it also follows orders from a flatter distribution and makes *leaps* of several
+edges at once, to escape a poor start. When that finds little, it *completes* the likely
 orders with every family whose forecast is not negligible, since those carry the probabilities of
 the weak edges. A long table is searched on a sample of its rows first, and then completed on all.
 
@@ -26,20 +26,30 @@ import numpy as np
 
 from bcd_jax.mechanisms.families import Family, as_flags
 from bcd_jax.orders.catalogue import Catalogue, LocalScores
+from bcd_jax.orders.leaps import leaps
+from bcd_jax.orders.places import places_around
 from bcd_jax.orders.prospects import NEGLIGIBLE, Prospects
 from bcd_jax.orders.sampler import OrderSampler, predecessors
-from bcd_jax.orders.turns import predecessor_sets, turned_edges, turned_hubs
 
 MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
 _MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to explore every order
 _LIKELY_ORDERS, _FLAT_ORDERS = 4, 2  # in a round
 _LIKELY_FAMILY = 0.05  # its probability in an order, from which its neighbours are forecast too
 _HOPEFUL = 1.5  # nats by which a forecast may trail a leader, and still be tried against it
+# A small gain cannot rescue a place that is far behind. So a forecast there has to be higher by
+# this share of the place's handicap, up to a clear gain.
+_ASKED_SHARE = 0.3
+_FLAT_HANDICAP = 20.0  # nats, taken for every place in a flat order
+# Leaps wait until only this share of the children expect a clear gain from a step. Until then the
+# graph that they start from is gone a round later.
+_CALM = 0.1
 # A stage ends when this many rounds in a row have each added so few families for each variable.
 _QUIET_ROUNDS, _QUIET = 3, 0.4
 # A flat posterior never runs out of families to try. So a stage also ends when those of this many
 # rounds together have so little of the probability.
 _RECENT_ROUNDS, _SETTLED = 6, 0.02
+# Neither rule ends it while the last round's families have this much of some child's probability.
+_TAKEN_OVER = 0.9
 _MOST_ROUNDS = 200  # a safeguard. A search that reaches it says so
 # Another filling of a table's gaps moves a difference of log scores by a few nats.
 _CONTENDING = 8.0
@@ -52,7 +62,8 @@ class _Stage(NamedTuple):
     dearest_turn: float = np.inf  # nats. An edge that costs more to turn is left as it is
 
 
-_EXPLORING, _COMPLETING = _Stage("exploring", True), _Stage("completing", False)
+_EXPLORING = _Stage("exploring", True)
+_COMPLETING = _Stage("completing", False, dearest_turn=20.0)
 # The sample has tried every turn, and more rows hardly ever overrule odds of 20,000 to 1.
 _ON_ALL_ROWS = _Stage("completing on all rows", False, dearest_turn=10.0)
 
@@ -82,24 +93,25 @@ def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None
             scores = catalogue.local_scores()
             likely, flat = map(predecessors, orders.explore(scores, _LIKELY_ORDERS))
             sizes.append([len(local.families) for local in scores])
-            recent = _share_of_the_recent(scores, likely, sizes)
+            recent = _held_by_the_recent(scores, likely, sizes, _RECENT_ROUNDS).mean()
+            is_moving = _held_by_the_recent(scores, likely, sizes, rounds=1).max() > _TAKEN_OVER
             words = f"{stage.name} ({number} of {len(stages)}), {len(catalogue):,} sets of parents"
             left = f"; the newest hold {recent:.0%}, and under {_SETTLED:.0%} ends this"
             say(words + (left if len(sizes) > _RECENT_ROUNDS else ""))
-            if recent < _SETTLED or _is_quiet(sizes):
+            if not is_moving and (recent < _SETTLED or _is_quiet(sizes)):
                 break
             catalogue.add(_wanted(catalogue, scores, likely, flat, prospects, stage))
     return True
 
 
-def _share_of_the_recent(
-    scores: list[LocalScores], likely: np.ndarray, sizes: list[list[int]]
-) -> float:
-    """The mean probability of the families that the last rounds have added, or 1 at the start."""
-    if len(sizes) <= _RECENT_ROUNDS:
-        return 1.0
-    each = zip(scores, likely.swapaxes(0, 1), sizes[-1 - _RECENT_ROUNDS], strict=True)
-    return float(np.mean([local.given(sets)[:, old:].sum(axis=1) for local, sets, old in each]))
+def _held_by_the_recent(
+    scores: list[LocalScores], likely: np.ndarray, sizes: list[list[int]], rounds: int
+) -> np.ndarray:
+    """Each child's probability of a family that the last rounds have added, or 1 at the start."""
+    if len(sizes) <= rounds:
+        return np.ones(len(scores))
+    each = zip(scores, likely.swapaxes(0, 1), sizes[-1 - rounds], strict=True)
+    return np.array([local.given(sets)[:, old:].sum(axis=1).mean() for local, sets, old in each])
 
 
 def _is_quiet(sizes: list[list[int]]) -> bool:
@@ -118,9 +130,8 @@ def contenders(
     scores = catalogue.local_scores()
     likely = predecessors(orders.explore(scores, 2 * _LIKELY_ORDERS)[0])
     found = set(map(catalogue.smallest, range(catalogue.variables)))
-    each = predecessor_sets(scores, likely, likely[:0], catalogue.before, dearest_turn)
-    for local, sets in zip(scores, each, strict=True):
-        chances = local.given(sets)
+    for local, places in zip(scores, places_around(scores, likely, catalogue.before), strict=True):
+        chances = local.given(places.within(dearest_turn).sets)
         close = chances > np.exp(-within) * chances.max(axis=1, keepdims=True)
         found.update(itertools.compress(local.families, close.any(axis=0)))
     return found
@@ -139,19 +150,23 @@ def _wanted(
     flat = flat[: _FLAT_ORDERS if exploring else 0]
     if exploring and catalogue.variables <= _MOST_FOR_ALL_SETS:
         flat = _every_set(catalogue.before)
-    sets = predecessor_sets(scores, likely, flat, catalogue.before, stage.dearest_turn)
-    _look_around(catalogue, scores, sets, prospects, exploring)
-    wanted = []
-    if exploring:
-        graph = [local.best(likely[:1, child])[0] for child, local in enumerate(scores)]
-        wanted += turned_hubs(scores, graph, likely[0]) + turned_edges(graph)
-    for local, own, ahead in zip(scores, sets, prospects, strict=True):
-        leads = ahead.leads(local.log_scores, own, local.best_log_scores(own))
+    places = [
+        own.within(stage.dearest_turn).plus(flat[:, child], _FLAT_HANDICAP)
+        for child, own in enumerate(places_around(scores, likely, catalogue.before))
+    ]
+    _look_around(catalogue, scores, [own.sets for own in places], prospects, exploring)
+    wanted, climbing = [], []
+    for local, (sets, handicaps), ahead in zip(scores, places, prospects, strict=True):
+        leads = ahead.leads(local.log_scores, sets, local.best_log_scores(sets))
         top = leads.max(axis=1, keepdims=True, initial=-np.inf)
-        chosen = (leads == top) & (top > -_HOPEFUL)
+        asked = np.minimum(_ASKED_SHARE * handicaps[:, None], NEGLIGIBLE) - _HOPEFUL
+        chosen = (leads == top) & (top > asked)
         if not exploring:  # but not around a leader that is about to be clearly beaten
             chosen[:_LIKELY_ORDERS] |= ((leads > -NEGLIGIBLE) & (top < NEGLIGIBLE))[:_LIKELY_ORDERS]
         wanted += ahead.take(chosen.any(axis=0))
+        climbing.append(top[0, 0] > NEGLIGIBLE)
+    if exploring and np.mean(climbing) <= _CALM:
+        wanted += leaps(scores, likely[0])
     return wanted
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import threadpoolctl
 
 from bcd_jax._base.wording import counted
 from bcd_jax.discovery import bias_check
@@ -32,6 +33,7 @@ class Truth(NamedTuple):
     scorecard: scorecard.Scorecard
 
 
+@threadpoolctl.threadpool_limits.wrap(1, "blas")  # whose threads would spin on these small fits
 def write_report(
     path: Path,
     result: Result,

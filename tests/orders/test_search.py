@@ -13,6 +13,7 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms import forecasts, laplace, recent_fits
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.regression import RegressionEvidence
+from bcd_jax.orders import search
 from bcd_jax.orders.exact import Exact
 from bcd_jax.orders.infer import infer
 from bcd_jax.tables.table import NOMINAL, Column, Table
@@ -33,8 +34,10 @@ def evidence_of(values, kind=RegressionEvidence, levels=()):
     return kind(Table.of(tuple(columns), values), ThreadPoolExecutor(1))
 
 
-def posterior(evidence):
+def posterior(evidence, before=None):
     random, known = np.random.default_rng(0), Constraints.none(len(evidence.models))
+    if before is not None:
+        known = known._replace(before=before, allowed=known.allowed & before)
     return infer(evidence, known, random, Exact(random), 100)
 
 
@@ -55,8 +58,11 @@ class Blind(RegressionEvidence):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_forecasts_save_most_fits_and_leave_the_posterior(seed):
-    fast, plain = (posterior(evidence_of(system(seed), k)) for k in (RegressionEvidence, Blind))
+def test_forecasts_save_most_fits_and_leave_the_posterior(seed, monkeypatch):
+    fast = posterior(evidence_of(system(seed)))
+    monkeypatch.setattr(search, "_ASKED_SHARE", 0)
+    monkeypatch.setattr(search, "_CALM", 1)
+    plain = posterior(evidence_of(system(seed), Blind))
     np.testing.assert_allclose(fast.probabilities, plain.probabilities, atol=0.05)
     assert fast.families < plain.families / 2
 
@@ -64,6 +70,17 @@ def test_forecasts_save_most_fits_and_leave_the_posterior(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_two_parents_that_act_only_as_a_product_are_not_taken_for_effects(seed):
     assert posterior(evidence_of(system(seed))).probabilities[0, [1, 2], 3].min() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_siblings_that_mix_the_causes_do_not_pass_for_the_causes(seed):
+    random = np.random.default_rng(seed)
+    causes, noise = random.normal(size=(2, 1000, 4))
+    values = np.hstack([causes, causes.sum(axis=1, keepdims=True) + noise * [0.4, 0.4, 0.4, 0.5]])
+    before = np.triu(np.ones((8, 8), bool), 1)
+    into_the_last = posterior(evidence_of(values), before).probabilities[0, :7, 7]
+    assert into_the_last[:4].min() > 0.9
+    assert into_the_last[4:].max() < 0.5
 
 
 def true_changes(evidence, family):
@@ -89,6 +106,15 @@ def test_a_forecast_sees_a_parent_that_acts_only_on_another_ones_curve():
     a, b, noise, other = np.random.default_rng(9).normal(size=(4, 1000))
     evidence = evidence_of(np.column_stack([a, b, other, a + b * (np.cos(a) - 0.6) + noise]))
     assert (evidence.forecasts([Family(3, 1)])[0][0, 1:3] > 0).tolist() == [True, False]
+
+
+def test_a_forecast_from_a_sample_of_sorted_rows_is_that_from_all(monkeypatch):
+    values = system(3, 4000)
+    values = values[values[:, 0].argsort()]
+    (sampled,) = evidence_of(values).forecasts([Family(4, 0, 2)])
+    monkeypatch.setattr(forecasts, "_SAMPLE_ROWS", (4000, 4000))
+    (whole,) = evidence_of(values).forecasts([Family(4, 0, 2)])
+    np.testing.assert_allclose(sampled, whole, rtol=0.2, atol=1.5)
 
 
 def test_a_forecast_finds_the_parent_of_a_label():
