@@ -120,7 +120,7 @@ def _unlike_a_dag(graph: np.ndarray, names: Sequence[str], source: str) -> Itera
             f"{source} has the cycle {arrows(*(names[index] for index in cycle))}. Its edges count "
             "like any others, so no graph without cycles can match it."
         )
-    if loops := [quoted(names[row]) for row in np.flatnonzero(graph.diagonal())]:
+    if loops := [quoted(names[row]) for row in np.flatnonzero(graph.diagonal()).tolist()]:
         yield f"{source} has an edge from a variable to itself, which is left out: {listed(loops)}."
 
 
