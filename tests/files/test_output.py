@@ -25,7 +25,7 @@ POSTERIOR = Path(__file__).parents[1] / "fixtures" / "posterior_format_3.nc"
 GRAPH = ["edges.csv", "report.html"]
 RESULTS = {
     "audit mm": ["verdict.json", "summary.csv", "report.html"],
-    "discover --example": GRAPH,
+    "discover table.csv": GRAPH,
     "reproduce --quick": ["claims.csv", "summary.csv", "report.html"],
     "sweep --learner cm --lam 0": ["sweep.nc", "summary.csv"],
 }
@@ -85,11 +85,11 @@ def test_an_effect_spares_its_input_too(here, monkeypatch):
 
 
 @pytest.mark.parametrize(("first", "second"), CLASHES)
-def test_no_command_replaces_a_part_of_anothers_result(tmp_path, capsys, first, second):
-    write(tmp_path, RESULTS[first])
-    assert main([*second.split(), "--out", str(tmp_path), "--overwrite"]) == 2
+def test_no_command_replaces_a_part_of_anothers_result(here, capsys, first, second):
+    write("out", RESULTS[first])
+    assert main([*second.split(), "--out", "out", "--overwrite"]) == 2
     assert f"holds a result of bcd {first.split()[0]}" in capsys.readouterr().err
-    assert contents(tmp_path) == dict.fromkeys(RESULTS[first], b"old")
+    assert contents(here / "out") == dict.fromkeys(RESULTS[first], b"old")
 
 
 def test_what_was_made_from_an_old_graph_is_set_aside(here):

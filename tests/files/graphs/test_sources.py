@@ -129,5 +129,6 @@ def test_an_unusable_file_is_refused_with_the_reason(saved, content, message):
         bcd_jax.score(file := saved(content), file)
 
 
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")
 def test_a_changed_file_is_read_or_refused_in_one_line(tmp_path):
     assert 100 < fuzz(0, 1000, tmp_path / "fuzzed") < 900
