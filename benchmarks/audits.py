@@ -59,12 +59,6 @@ def pc_categorical(table: pd.DataFrame) -> Any:
     return pc(table.to_numpy(), indep_test="chisq", show_progress=False)
 
 
-def ges_categorical(table: pd.DataFrame) -> Any:
-    from causallearn.search.ScoreBased.GES import ges
-
-    return ges(table.to_numpy(), score_func="local_score_BDeu")
-
-
 def discover_categorical(table: pd.DataFrame) -> Any:
     return bcd_jax.discover(table, nominal=list(table), progress=False)
 
@@ -72,7 +66,7 @@ def discover_categorical(table: pd.DataFrame) -> Any:
 # The slower methods get fewer graphs than the default.
 RUNS = {
     "continuous": {pc: 100, boss: 100, flop: 100, direct_lingam: 100, dagma: 20, discover: 20},
-    "categorical": {pc_categorical: 100, ges_categorical: 20, discover_categorical: 100},
+    "categorical": {pc_categorical: 100, discover_categorical: 40},
 }
 
 

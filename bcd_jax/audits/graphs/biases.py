@@ -27,8 +27,10 @@ def _negative_entropy(values: np.ndarray) -> np.ndarray:
 
 # Other units or another order leave the evidence as it is, so any change is the method's doing.
 _SAME_ROWS = 0.05
-# Other rows can make an edge harder to see. docs/audit.md says how far that moved sound methods.
-_OTHER_ROWS = 0.15
+# Rare levels or other weights can make an edge harder to see. At 4 to 7 variables, that changed
+# the accuracy of PC by up to 0.03 and up to 0.1.
+_OTHER_LEVELS = 0.1
+_OTHER_WEIGHTS = 0.15
 
 BIASES = {
     "scale": Bias(
@@ -39,14 +41,14 @@ BIASES = {
         lambda values: values.var(axis=0),
         _SAME_ROWS,
     ),
-    "r2": Bias("R²", "R²", "the higher R² is the effect", "higher-r2", _r2, _OTHER_ROWS),
+    "r2": Bias("R²", "R²", "the higher R² is the effect", "higher-r2", _r2, _OTHER_WEIGHTS),
     "entropy": Bias(
         "Entropy",
         "the entropy",
         "the lower entropy is the effect",
         "lower-entropy",
         _negative_entropy,
-        _OTHER_ROWS,
+        _OTHER_LEVELS,
     ),
     "column_order": Bias(
         "Column order",

@@ -9,7 +9,9 @@ from bcd_jax.audits.verdicts import CLEAR_AT, paired_effect, standard_errors
 
 # In standard errors. Chance reaches it less than once in a thousand.
 SURE_AT = 3.3
-# A method is not called robust while its effect may be larger than this.
+# A method is not called robust if its effect is clear and reaches the first, whatever the bias's
+# tolerance, or while the effect's interval reaches past the second.
+_NOTABLE_EFFECT = 0.1
 _WIDEST_ROBUST_EFFECT = 0.2
 # Of the edges that a method directs. A control's share is within a few points of a half.
 _LEAST_SHARE_RIGHT = 0.6
@@ -56,8 +58,8 @@ def assess(bias: Bias, accuracy: np.ndarray, failed: np.ndarray, lack: str | Non
 
     if failing := _failing(failed):
         doubt = failing
-    elif size > CLEAR_AT and abs(effect) >= bias.tolerance:
-        doubt = f"it may follow it, and more runs would tell: {course}"
+    elif size > CLEAR_AT and abs(effect) >= min(bias.tolerance, _NOTABLE_EFFECT):
+        doubt = f"its directions may follow it a little: {course}"
     elif lack:
         doubt = f"no effect shows, but with the biases balanced {lack}"
     elif max(map(abs, interval)) > _WIDEST_ROBUST_EFFECT:
