@@ -47,7 +47,7 @@ def _read(answer: Any, names: Sequence[str]) -> np.ndarray:
     elif _is_edge_list(answer):
         answer = nx.DiGraph(list(map(tuple, answer)))
     if isinstance(answer, nx.Graph):
-        answer = nx.to_pandas_adjacency(answer, weight=None, multigraph_weight=max)
+        answer = nx.to_pandas_adjacency(answer, multigraph_weight=max)
     if isinstance(answer, pd.DataFrame):
         return _from_frame(answer, names)
     matrix = _numbers(answer.toarray() if sparse.issparse(answer) else answer)

@@ -59,7 +59,7 @@ def assess(bias: Bias, accuracy: np.ndarray, failed: np.ndarray, lack: str | Non
     if failing := _failing(failed):
         doubt = failing
     elif size > CLEAR_AT and abs(effect) >= min(bias.tolerance, _NOTABLE_EFFECT):
-        doubt = f"its directions may follow it a little: {course}"
+        doubt = f"its directions may follow it: {course}"
     elif lack:
         doubt = f"no effect shows, but with the biases balanced {lack}"
     elif max(map(abs, interval)) > _WIDEST_ROBUST_EFFECT:

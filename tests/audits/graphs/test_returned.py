@@ -39,6 +39,7 @@ FORMS = {
     "networkx": nx.DiGraph(EDGES),
     "networkx by position": nx.DiGraph([(2, 1), (1, 2), (1, 0)]),
     "networkx with two edges a pair": nx.MultiDiGraph(EDGES + EDGES[-1:]),
+    "networkx with weights": nx.DiGraph(MATRIX * -2.5),
     "edges": EDGES,
     "marks": MARKS,
     "marks with circles": np.where(MARKS == -1, 2, MARKS),
