@@ -54,7 +54,7 @@ def audit(
         variables: The number of columns in each table, from 3 to 100.
         data: With `variables`: "continuous", which is the default, or "categorical".
         runs: At least 20. With `variables`, the number of graphs: by default 600 / `variables`, or
-            40 if that is more. For a pair, an even number at each of 42 points: by default 100.
+            60 if that is more. For a pair, an even number at each of 42 points: by default 100.
         categories: The number of values of each variable: by default 4 in a table, 5 in a pair.
         interventions: For a pair, the environments after the observational one: by default 50.
             Built-in learners draw their own.

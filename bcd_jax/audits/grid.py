@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bcd_jax._base.wording import listed
 from bcd_jax.audits.design import MAP_EPSILON, MAP_LAM, Design, Point
 from bcd_jax.audits.verdicts import (
     CLEAR_AT,
@@ -39,8 +40,10 @@ def assess_grid(correct: np.ndarray, design: Design, bias: str) -> Assessment:
     grid = correct[design.places(design.map)].reshape(len(MAP_EPSILON), len(MAP_LAM), -1)
     if reversals := _reversals(grid, bias):
         line, _, is_own = max(reversals, key=lambda one: (one.is_own, one.size))
-        where = f"{'λ' if bias == 'entropy' else 'ε'} = {line.off_axis:g}"
-        reason = f"on the map at {where} {line.reason}"
+        symbol = "λ" if bias == "entropy" else "ε"
+        reason = f"on the map at {symbol} = {line.off_axis:g} {line.reason}"
+        if others := [f"{one.off_axis:g}" for one, _, _ in reversals if one is not line]:
+            reason += f". It is also reversed at {symbol} = {listed(others)}"
         if is_own:
             return line._replace(reason=reason, effect=found.effect, interval=found.interval)
         reason += ". But there ε moves the shifts too, and the method follows those"

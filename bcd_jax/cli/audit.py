@@ -22,7 +22,7 @@ def add_flags(parser: Parser) -> None:
     about = "with --variables: continuous (the default) or categorical"
     add("--data", metavar="KIND", help=about)
     about = (
-        "with --variables, the number of graphs (default: 600 / N, at least 40); for a pair, an "
+        "with --variables, the number of graphs (default: 600 / N, at least 60); for a pair, an "
         "even number of runs at each point (default: 100)"
     )
     add("--runs", type=int, metavar="N", help=about)

@@ -36,6 +36,7 @@ def test_a_follower_of_shifts_is_neither_accused_nor_cleared_where_epsilon_moves
     entropy, shift = assessments(accuracy)
     assert (entropy.verdict, shift.verdict) == ("inconclusive", "susceptible")
     assert "19% right" in entropy.reason
+    assert "also reversed at λ = 0.6" in entropy.reason
 
 
 def test_a_robust_verdict_names_the_worst_point_of_the_grid():

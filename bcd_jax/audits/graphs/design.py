@@ -89,7 +89,7 @@ class Design:
     @property
     def usual_runs(self) -> int:
         """Small graphs have few edges, so it takes more of them to see as much."""
-        return max(40, 600 // self.variables)
+        return max(60, 600 // self.variables)
 
     def arguments(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

@@ -14,7 +14,7 @@ from bcd_jax.audits.graphs.biases import BIASES
 from bcd_jax.audits.graphs.calibration import Calibration, calibrate
 from bcd_jax.audits.graphs.design import BALANCED, Design, Point
 from bcd_jax.audits.graphs.systems import LEANS
-from bcd_jax.audits.graphs.verdicts import assess, lack_of_skill
+from bcd_jax.audits.graphs.verdicts import Course, assess, lack_of_skill
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -53,16 +53,16 @@ class Outcome:
         rows = []
         for name, pointing in self._directions.items():
             for bias in self._design.biases:
-                failed = self._failed(pointing, bias).sum(axis=1)
+                course = self._course(pointing, bias)
                 for place, lean in enumerate(LEANS):
-                    accuracy = pd.Series(self._along(pointing, bias)[place])
+                    accuracy = pd.Series(course.accuracy[place])
                     rows.append(
                         {
                             "learner": name,
                             "bias": bias,
                             "lean": lean,
                             "runs": accuracy.count(),
-                            "failed": failed[place],
+                            "failed": course.failed[place].sum(),
                             "accuracy": accuracy.mean(),
                             "accuracy_sem": accuracy.sem(),
                         }
@@ -104,17 +104,13 @@ class Outcome:
         matrices, graphs = self._answers.matrices, self._answers.graphs
         return calibrate(matrices, graphs) if scores.are_probabilities(matrices) else None
 
-    def _places(self, bias: str) -> list[int]:
-        return [self._design.points.index(Point.at(bias, lean)) for lean in LEANS]
-
-    def _along(self, pointing: np.ndarray, bias: str) -> np.ndarray:
-        """Accuracy [lean, run] on the edges that test this bias."""
-        opposing, _, agreeing = places = self._places(bias)
-        edges = scores.tested_edges(self._answers, bias, opposing, agreeing)
-        return scores.accuracies(pointing[places], edges)
-
-    def _failed(self, pointing: np.ndarray, bias: str) -> np.ndarray:
-        return np.isnan(pointing[self._places(bias), :, 0, 0])
+    def _course(self, pointing: np.ndarray, bias: str) -> Course:
+        places = [self._design.points.index(Point.at(bias, lean)) for lean in LEANS]
+        edges = scores.tested_edges(self._answers, bias, places[0], places[-1])
+        tested = pointing[places][:, edges]
+        directed = (abs(tested) == 1).sum() / max(np.isfinite(tested).sum(), 1)
+        failed = np.isnan(pointing[places, :, 0, 0])
+        return Course(scores.accuracies(pointing[places], edges), failed, directed)
 
     def _when_balanced(self, matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The matrices of the balanced tables that were answered, and their true graphs."""
@@ -127,9 +123,7 @@ class Outcome:
         right, wrong = (((balanced == way) & graphs).sum(axis=(1, 2)) for way in (1, -1))
         lack = lack_of_skill(right, wrong)
         found = {
-            bias: assess(
-                BIASES[bias], self._along(pointing, bias), self._failed(pointing, bias), lack
-            )
+            bias: assess(BIASES[bias], self._course(pointing, bias), lack)
             for bias in self._design.biases
         }
         return {

@@ -47,7 +47,7 @@ def ranks(graph: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarra
 def linear_rows(graph: np.ndarray, rows: int, random: np.random.Generator) -> dict[str, np.ndarray]:
     """For each lean of R², standardised rows from the same noise and the same list of weights.
 
-    The noise is not normal, so the rows determine every direction (Shimizu et al. 2006).
+    The noise is not normal, so the rows determine every direction.
     """
     first = weights.first_weights(graph, random)
     dealt = {name: weights.deal(graph, first, lean, random) for name, lean in LEANS.items()}

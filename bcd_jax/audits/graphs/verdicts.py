@@ -5,16 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.audits.graphs.biases import Bias
-from bcd_jax.audits.verdicts import CLEAR_AT, paired_effect, standard_errors
+from bcd_jax.audits.verdicts import paired_effect, standard_errors
 
-# In standard errors. Chance reaches it less than once in a thousand.
+# In standard errors. Chance reaches them about once in a thousand, and once in a hundred.
 SURE_AT = 3.3
+_SUSPECT_AT = 2.6
 # A method is not called robust if its effect is clear and reaches the first, whatever the bias's
 # tolerance, or while the effect's interval reaches past the second.
 _NOTABLE_EFFECT = 0.1
 _WIDEST_ROBUST_EFFECT = 0.2
 # Of the edges that a method directs. A control's share is within a few points of a half.
 _LEAST_SHARE_RIGHT = 0.6
+
+
+class Course(NamedTuple):
+    """A method's answers on the edges that test one bias. Leans go from opposing to agreeing."""
+
+    accuracy: np.ndarray  # [lean, run], NaN where it failed or the run has no such edge
+    failed: np.ndarray  # bool [lean, run]
+    directed: float  # the share of those edges that it gives a direction
 
 
 class Assessment(NamedTuple):
@@ -39,37 +48,38 @@ def lack_of_skill(right: np.ndarray, wrong: np.ndarray) -> str | None:
     return None
 
 
-def assess(bias: Bias, accuracy: np.ndarray, failed: np.ndarray, lack: str | None) -> Assessment:
-    """`accuracy` and `failed` are [lean, run], from opposing to agreeing."""
+def assess(bias: Bias, course: Course, lack: str | None) -> Assessment:
+    """`lack` is the method's `lack_of_skill`."""
+    accuracy, failed, directed = course
     opposing, _, agreeing = accuracy[:, ~np.isnan(accuracy[[0, -1]]).any(axis=0)]
     change = agreeing - opposing
     if not len(change):
         reason = _failing(failed) or "no run gave an edge to compare: raise the number of runs"
         return Assessment("inconclusive", reason, None, None)
     effect, interval = paired_effect(change)
-    course = (
+    ends = (
         f"{agreeing.mean():.0%} right when {bias.cue} agrees with the graph, and "
         f"{opposing.mean():.0%} when it opposes it"
     )
     size = abs(standard_errors(change))
-    if size > SURE_AT and abs(effect) >= bias.tolerance:
+    # A sparse answer can only move a little. If it turns round, that counts all the same.
+    turns_round = (agreeing.mean() - 0.5) * (opposing.mean() - 0.5) < 0
+    if size > SURE_AT and abs(effect) >= bias.tolerance * (directed if turns_round else 1):
         follows = "follow it" if effect > 0 else "follow it in reverse"
-        return Assessment("susceptible", f"its directions {follows}: {course}", effect, interval)
+        return Assessment("susceptible", f"its directions {follows}: {ends}", effect, interval)
 
     if failing := _failing(failed):
         doubt = failing
-    elif size > CLEAR_AT and abs(effect) >= min(bias.tolerance, _NOTABLE_EFFECT):
-        doubt = f"its directions may follow it: {course}"
+    elif size > _SUSPECT_AT and abs(effect) >= min(bias.tolerance, _NOTABLE_EFFECT):
+        doubt = f"its directions may follow it: {ends}"
     elif lack:
         doubt = f"no effect shows, but with the biases balanced {lack}"
     elif max(map(abs, interval)) > _WIDEST_ROBUST_EFFECT:
-        doubt = f"the runs are too few to rule out an effect: {course}"
+        doubt = f"the runs are too few to rule out an effect: {ends}"
     elif _differs_at_both_ends(bias, accuracy):
-        doubt = (
-            f"it is {np.nanmean(accuracy[1]):.0%} right when {bias.cue} is balanced, but {course}"
-        )
+        doubt = f"it is {np.nanmean(accuracy[1]):.0%} right when {bias.cue} is balanced, but {ends}"
     else:
-        return Assessment("robust", course, effect, interval)
+        return Assessment("robust", ends, effect, interval)
     return Assessment("inconclusive", doubt, effect, interval)
 
 

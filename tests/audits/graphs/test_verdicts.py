@@ -13,7 +13,7 @@ from scipy import stats
 
 import bcd_jax
 from bcd_jax.audits.graphs.biases import BIASES, TURNED
-from bcd_jax.audits.graphs.verdicts import assess
+from bcd_jax.audits.graphs.verdicts import Course, assess
 
 KINDS = list(TURNED)
 OWN = [(data, bias) for data in KINDS for bias in TURNED[data]]
@@ -64,6 +64,16 @@ def test_a_mixture_of_two_is_caught_for_both(data, both):
     assert verdicts(found) == only(data, both)
 
 
+def test_a_sorter_that_links_few_columns_is_caught():
+    def method(table):
+        order = np.argsort(CUES["r2"](table))
+        return list(itertools.pairwise(order[:8]))
+
+    found = audit(method, variables=12)
+    assert found["r2"]["effect"] < BIASES["r2"].tolerance
+    assert verdicts(found) == only("continuous", ["r2"])
+
+
 @pytest.mark.parametrize(("data", "bias"), OWN)
 def test_a_bias_on_some_edges_is_caught_though_it_never_falls_below_guessing(data, bias):
     random = np.random.default_rng(0)
@@ -109,8 +119,8 @@ def test_a_method_that_finds_no_causes_is_not_praised(method, reason):
 
 def test_chance_is_rarely_taken_for_a_bias():
     accuracies = np.random.default_rng(0).binomial(4, 0.5, (2000, 3, 40)) / 4
-    failed = np.zeros((3, 40), bool)
-    found = [assess(BIASES["scale"], one, failed, "it guesses").verdict for one in accuracies]
+    courses = (Course(one, np.isnan(one), 1) for one in accuracies)
+    found = [assess(BIASES["scale"], course, "it guesses").verdict for course in courses]
     assert found.count("susceptible") <= 4
 
 
@@ -120,6 +130,7 @@ def test_chance_is_rarely_taken_for_a_bias():
         ("scale", (0.9, 0.95, 1.0), "susceptible"),
         ("scale", (0.98, 0.99, 1.0), "robust"),
         ("r2", (0.8, 0.9, 1.0), "susceptible"),
+        ("r2", (0.88, 0.94, 1.0), "inconclusive"),
         ("r2", (0.98, 0.99, 1.0), "robust"),
         ("scale", (0.3, 1.0, 0.3), "inconclusive"),
         ("scale", (np.nan, 1.0, 1.0), "inconclusive"),
@@ -127,7 +138,7 @@ def test_chance_is_rarely_taken_for_a_bias():
 )
 def test_the_verdict_follows_the_documented_rule(bias, accuracies, verdict):
     accuracy = np.repeat(np.array(accuracies)[:, None], 40, axis=1)
-    assert assess(BIASES[bias], accuracy, np.isnan(accuracy), None).verdict == verdict
+    assert assess(BIASES[bias], Course(accuracy, np.isnan(accuracy), 1), None).verdict == verdict
 
 
 def noisy_belief(sharpness):
