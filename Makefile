@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requir
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: study install test test-all pytest lint bench outside effects lock
+.PHONY: study install test test-all pytest lint bench outside effects audits lock
 
 study: $(VENV)/.base  ## the paper's figures; ARGS goes to `bcd reproduce`
 	$(BIN)/bcd reproduce $(ARGS)
@@ -37,6 +37,10 @@ outside: $(VENV)/.lingam  ## accuracy on other people's tables, beside other peo
 effects: $(VENV)/.dowhy  ## effects beside DoWhy's, and the rounds that `bcd suggest` saves
 	$(BIN)/python -m benchmarks.effects $(ARGS)
 	$(BIN)/python -m benchmarks.experiments
+
+audits: $(VENV)/.lingam  ## other people's graph methods, and ours, under `bcd audit`
+	$(BIN)/python -m pip install --quiet --no-deps dagma==1.1.1  # its linear model needs only tqdm
+	$(BIN)/python -m benchmarks.audits $(ARGS)
 
 lock:  ## needs uv
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
