@@ -23,7 +23,7 @@ _WARM_UP = 20  # seconds, by which a discovery has compiled its programs
 class Job(NamedTuple):
     words: tuple[str, ...]
     cached: bool = True
-    again: str = ""  # what a second run on the same folder is called, if it is timed
+    rerun_name: str | None = None  # of a second run on the same folder, if that is timed too
 
 
 def _discovery(table: str, cached: bool = True) -> Job:
@@ -38,7 +38,7 @@ JOBS = {
     "d20": _discovery("mean_variance/d20_mlp_0"),
     "d50": _discovery("mean_variance/d50_mlp_0"),
     "first_run": _discovery("mean_variance/d5_add_0", cached=False),
-    "study": Job(("reproduce",), cached=False, again="redraw"),
+    "study": Job(("reproduce",), cached=False, rerun_name="redraw"),
 }
 
 
@@ -52,7 +52,7 @@ def compare(name: str, job: Job, sources: list[Path], folder: Path) -> None:
             command = [sys.executable, *bcd, *job.words, "--out", f"{out}_warm"]
             with contextlib.suppress(subprocess.TimeoutExpired):
                 subprocess.run(command, capture_output=True, timeout=_WARM_UP, check=True)
-        for label in filter(None, (name, job.again)):
+        for label in filter(None, (name, job.rerun_name)):
             times.setdefault(label, []).append(timed([*bcd, *job.words, "--out", str(out)])[1])
     for label, (earlier, now) in times.items():
         print(f"{label:16} {earlier:9.1f} {now:7.1f} {earlier / now:7.2f}", flush=True)

@@ -45,11 +45,10 @@ _FLAT_HANDICAP = 20.0  # nats, taken for every place in a flat order
 _CALM = 0.1
 # A stage ends when this many rounds in a row have each added so few families for each variable.
 _QUIET_ROUNDS, _QUIET = 3, 0.4
+_TAKEN_OVER = 0.9  # unless those of the last one have this much of some child's probability
 # A flat posterior never runs out of families to try. So a stage also ends when those of this many
 # rounds together have so little of the probability.
-_RECENT_ROUNDS, _SETTLED = 6, 0.02
-# Neither rule ends it while the last round's families have this much of some child's probability.
-_TAKEN_OVER = 0.9
+_RECENT_ROUNDS, _SETTLED = 4, 0.02
 _MOST_ROUNDS = 200  # a safeguard. A search that reaches it says so
 # Another filling of a table's gaps moves a difference of log scores by a few nats.
 _CONTENDING = 8.0
@@ -98,7 +97,7 @@ def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None
             words = f"{stage.name} ({number} of {len(stages)}), {len(catalogue):,} sets of parents"
             left = f"; the newest hold {recent:.0%}, and under {_SETTLED:.0%} ends this"
             say(words + (left if len(sizes) > _RECENT_ROUNDS else ""))
-            if not is_moving and (recent < _SETTLED or _is_quiet(sizes)):
+            if recent < _SETTLED or (_is_quiet(sizes) and not is_moving):
                 break
             catalogue.add(_wanted(catalogue, scores, likely, flat, prospects, stage))
     return True
