@@ -189,7 +189,7 @@ class Forecaster:
         for group in groups:
             new = basis[group.rows]
             new *= basis[multipliers[group.partners]] * roots
-            across, within = new.reshape(-1, len(roots)) @ present.T, np.float64(new @ new.mT)
+            across, within = new.reshape(-1, len(roots)) @ present.T, (new @ new.mT).astype(float)
             shared = (across @ whitening.T).reshape(*within.shape[:2], -1)
             left.append(within * (1 + _JITTER * np.eye(within.shape[1])) - shared @ shared.mT)
         return left
