@@ -119,7 +119,7 @@ def discover(
     obey_thread_limit()
     source, truth = example_table(seed) if example else (table, None)
     data = read_table(source, **vars(choices))
-    prior = _as_knowledge(knowledge)
+    prior = _as_knowledge(knowledge, data)
     known = _constraints(prior, data)
     if truth is not None:
         kept = [source.columns.get_loc(name) for name in data.names]
@@ -158,9 +158,9 @@ def _constraints(knowledge: Knowledge, table: Table) -> Constraints:
     return Constraints.of(with_context(knowledge, table.context), table.names, kinds)
 
 
-def _as_knowledge(knowledge: Any) -> Knowledge:
+def _as_knowledge(knowledge: Any, table: Table) -> Knowledge:
     if isinstance(knowledge, str | os.PathLike):
-        return read_knowledge(knowledge)
+        return read_knowledge(knowledge, table.names)
     if knowledge is None or isinstance(knowledge, Knowledge):
         return knowledge or Knowledge()
     raise InputError(f"`knowledge` must be a bcd_jax.Knowledge or a file's path, got {knowledge!r}")

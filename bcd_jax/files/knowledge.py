@@ -3,11 +3,12 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, unknown
 from bcd_jax.files import opening
+from bcd_jax.files.graphs.cells import plain
 from bcd_jax.graphs.kinds import KINDS
 from bcd_jax.graphs.knowledge import Knowledge
 from bcd_jax.tables import limits
@@ -18,8 +19,11 @@ _ARROW = r"-{1,2}>|→"
 _QUOTED = re.compile(r'(?<![^\s,:>→])(?:"((?:[^"]|"")*)"|“([^”]*)”)')
 
 
-def read_knowledge(path: opening.FilePath) -> Knowledge:
-    """The knowledge in a file. `Constraints.of` checks it against a table's names."""
+def read_knowledge(path: opening.FilePath, names: Collection[str] = ()) -> Knowledge:
+    """The knowledge in a file. `Constraints.of` checks it against a table's names.
+
+    A name that prints like one of `names`, as with a non-breaking space, is taken for that one.
+    """
     with opening.opened(path) as stream:
         limits.check_size(
             len(opening.peek(stream, limits.MAX_KNOWLEDGE_BYTES + 1)), limits.MAX_KNOWLEDGE_BYTES
@@ -36,7 +40,7 @@ def read_knowledge(path: opening.FilePath) -> Knowledge:
             raise UnicodeError
         first = lines[0][1].lower()
         tetrad = first.startswith("/knowledge") or first in _SECTIONS
-        reader = _TetradReader() if tetrad else _OwnReader()
+        reader = _TetradReader(names) if tetrad else _OwnReader(names)
         for number, line in lines:
             try:
                 reader.read(line)
@@ -48,7 +52,8 @@ def read_knowledge(path: opening.FilePath) -> Knowledge:
 class _Statements:
     """The statements read so far. Dicts serve as sets that keep their order."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: Collection[str]) -> None:
+        self.spelling = {spell(name): name for spell in (plain, str) for name in names}
         self.before: dict[tuple[str, str], None] = {}
         self.tier_of: dict[str, int] = {}
         self.forbidden: dict[tuple[str, str, str], None] = {}
@@ -58,7 +63,8 @@ class _Statements:
         self.mentioned: set[str] = set()
 
     def mention(self, names: Iterable[str]) -> list[str]:
-        distinct = list(dict.fromkeys(names))
+        known = self.spelling
+        distinct = list(dict.fromkeys(known.get(n) or known.get(plain(n), n) for n in names))
         self.mentioned.update(distinct)
         if len(self.mentioned) > limits.MAX_COLUMNS:
             raise InputError(f"it names more variables than the limit of {limits.MAX_VARIABLES}")
@@ -162,8 +168,8 @@ class _OwnReader(_Statements):
 
 
 class _TetradReader(_Statements):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, names: Collection[str]) -> None:
+        super().__init__(names)
         self.separator = " "
         self.section = ""
         self.flags: dict[int, str] = {}

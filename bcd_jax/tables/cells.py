@@ -29,8 +29,11 @@ MISSING_AMONG_NUMBERS = frozenset(
 )
 
 _NUMBER = r"(?i)^[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
-_COMMA_NUMBER = r"(?i)^[+−-]?[0-9]*,[0-9]+(e[+-]?[0-9]+)?$"
+_COMMA_NUMBER = (
+    r"(?i)^[+−-]?([0-9]*|[0-9]{1,3}([. \x{a0}\x{202f}][0-9]{3})+),[0-9]+(e[+-]?[0-9]+)?$"
+)
 _THOUSANDS = r"^[+−-]?[1-9][0-9]{0,2}([%s][0-9]{3})+$"
+_SPACERS = "'’ \xa0\u202f"  # that group digits and never mark decimals
 _GROUPED = re.compile(r"[+−-]?[1-9][0-9]{0,2}([,.'’\s][0-9]{3})+([.,][0-9]+)?")
 _SAMPLE_ROWS = 10_000
 
@@ -252,12 +255,14 @@ def _read(name: str, cells: pa.ChunkedArray, commas: bool, marks: _Marks, places
     missing = _is_missing(text)
     text = present = pc.if_else(missing, None, text)
     if commas:
+        present = _ungrouped(present, ".", ",")
         _refuse_thousands(name, present, ".", places)
         present = pc.replace_substring(present, ",", ".")
     try:
         numbers = marks.erase_numbers(present.cast(pa.float64()).to_numpy())
         return Cells(name, numbers, np.isnan(numbers))
     except pa.ArrowInvalid:
+        present = present if commas else _ungrouped(present, ",", ".")
         _refuse_thousands(name, present, ",", places)
     if (_matches(text, "(?i)^(true|false)$") | missing).all():
         numbers = np.where(missing, np.nan, _matches(text, "(?i)^t"))
@@ -280,6 +285,20 @@ def _with_stated_kind(cells: Cells, stored: pa.ChunkedArray) -> Cells:
         order = dict.fromkeys(map(cells.as_level, levels.to_pylist()))
         return dataclasses.replace(cells, stated=ORDINAL, order=tuple(order))
     return dataclasses.replace(cells, stated=NOMINAL) if cells.whole else cells
+
+
+def _ungrouped(text: pa.ChunkedArray, mark: str, decimal: str) -> pa.ChunkedArray:
+    """Without thousands separators, if a cell such as 1,234.5 or 1 234 shows that they are such."""
+    separator = f"[{mark}{_SPACERS}]"
+    grouped = _matches(
+        text, f"^[+−-]?[1-9][0-9]{{0,2}}({separator}[0-9]{{3}})+([{decimal}][0-9]+)?$"
+    )
+    plain = _matches(text, f"^[+−-]?[0-9]+([{decimal}][0-9]+)?$") | text.is_null().to_numpy()
+    if (grouped | plain).all() and (
+        grouped & ~_matches(text, f"^[^{mark}]*[{mark}][0-9]{{3}}$")
+    ).any():
+        return pc.replace_substring_regex(text, separator, "")
+    return text
 
 
 def _refuse_thousands(name: str, text: pa.ChunkedArray, mark: str, places: Places) -> None:

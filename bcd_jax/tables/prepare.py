@@ -45,7 +45,7 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     table_kind = _table_kind(choices.kind, sheet.kind, remarks)
     columns = [
         spellings.keep_apart(c, stored[c.name], asked_kind(c.name, asked, table_kind), remarks)
-        for c in columns
+        for c in map(spellings.join_alike, columns)
     ]
     # The text of a large file takes more memory than everything that follows.
     del sheet, stored

@@ -1,6 +1,7 @@
-"""Labels that are equal as numbers, as the versions or sections 1.1 and 1.10 are."""
+"""Which spellings are one level: not the sections 1.1 and 1.10, but those that print alike."""
 
 import dataclasses
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,24 @@ from bcd_jax.tables import limits
 from bcd_jax.tables.cells import Cells, as_number, as_strings
 from bcd_jax.tables.sheet import Remarks
 from bcd_jax.tables.table import NOMINAL, ORDINAL
+
+_SPACES = str.maketrans("\xa0\u202f", "  ")
+
+
+def join_alike(cells: Cells) -> Cells:
+    """One level for labels that differ only in their kind of space or in how accents are coded."""
+    if cells.text is None or cells.distinct > 2 * limits.MAX_LEVELS:
+        return cells
+    labels = sorted(pc.unique(cells.text).drop_null().to_pylist())
+    seen = {label: unicodedata.normalize("NFC", label).translate(_SPACES) for label in labels}
+    # The plain spelling names the level if it occurs, so that a user can type it.
+    chosen = {seen[label]: seen[label] if seen[label] in seen else label for label in labels}
+    if len(chosen) == len(labels):
+        return cells
+    joined = pa.array([chosen[seen[label]] for label in labels])
+    return dataclasses.replace(
+        cells, text=pc.take(joined, pc.index_in(cells.text, pa.array(labels)))
+    )
 
 
 def keep_apart(cells: Cells, stored: pa.ChunkedArray, kind: str | None, remarks: Remarks) -> Cells:

@@ -77,7 +77,10 @@ def _named_columns(
         elif is_blank(cells):
             continue
         elif named:
-            problems.add(f"column {number} has values but no name: name it, or delete it")
+            problems.add(
+                f"column {number} has values but no name: name it, delete it, or give `header` if "
+                "the names are in another row"
+            )
         else:
             remarks.notes.append(f"Column {number} has no name and was left out as an index.")
     return named

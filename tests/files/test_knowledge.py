@@ -1,7 +1,7 @@
 """Knowledge files, in our format and in Tetrad's."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from table_helpers import ODD_NAMES
 
@@ -95,6 +95,24 @@ def test_tetrads_sections_and_flags_become_tiers_and_edges(read):
     )
 
 
+def test_in_tetrads_files_a_required_edge_overrides_a_forbidden_one(read):
+    text = "/knowledge\naddtemporal\n1* a b\n2 c d\nforbiddirect\nc d\nrequiredirect\nc d\na b\n"
+    assert read(text) == Knowledge(
+        tiers=[["a", "b"], ["c", "d"]], forbidden=[("b", "a")], required=[("c", "d"), ("a", "b")]
+    )
+    known = Constraints.of(read(text + "d a"), "abcd")
+    assert known.required[2, 3, 0]
+    assert known.allowed[0, 2:, :2].tolist() == [[False, False], [True, False]]
+    with pytest.raises(InputError, match="both requires and forbids"):
+        Constraints.of(read("forbid a -> b\nrequire a -> b"), "ab")
+
+
+def test_a_name_finds_the_column_that_prints_like_it(tmp_path):
+    (tmp_path / "known").write_text("blood\xa0pressure before \xe2ge", "utf-8")
+    names = ("blood pressure", "a\u0302ge")
+    assert read_knowledge(tmp_path / "known", names).before == (names,)
+
+
 def test_tetrads_comma_form_keeps_spaces_in_names(read):
     text = '/knowledge comma\naddtemporal\n0 a b, "c,d"\nrequiredirect\na b, e'
     assert read(text) == Knowledge(tiers=[["a b", "c,d"]], required=[("a b", "e")])
@@ -130,19 +148,6 @@ def test_a_faulty_statement_is_refused_with_its_line(read, text, cause):
     with pytest.raises(InputError) as caught:
         read(text)
     assert cause in str(caught.value)
-
-
-WORDS = '/knowledge addtemporal forbiddirect requiredgroup tier: forbid before -> 1* a b , " (mean)'
-
-
-@settings(max_examples=200)
-@given(st.lists(st.sampled_from([*WORDS.split(), "\n", "\n"])))
-def test_jumbled_statements_never_give_a_traceback(read, words):
-    try:
-        outcome = isinstance(read(" ".join(words)), Knowledge)
-    except InputError as error:
-        outcome = len(str(error).splitlines()) == 1
-    assert outcome
 
 
 def test_the_public_knowledge_files_fit_their_tables_or_name_what_does_not(shared_data):

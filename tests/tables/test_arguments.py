@@ -46,7 +46,7 @@ def given_to_run(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     "arguments",
     [
-        {"missing_as_level": True, "nominal": "visits"},
+        {"missing_as_level": True, "nominal": "visits", "header": 1, "encoding": "utf-8"},
         {"missing_as_level": ["soil"], "missing": [-999, "--", "-x", "clay"], "drop_missing": True},
         {"ordinal": {"soil": ["sand", "a, b", "clay", "loam"]}, "continuous": {"visits"}},
         {"context": "soil", "weight_column": "visits", "no_target": ["-", "mock"]},

@@ -1,7 +1,7 @@
 """Running a reader in a process of its own, with a limit on its memory.
 
-The compiled readers take whatever memory a file calls for, and abort if they do not get it. Two
-cells in opposite corners of a workbook call for 500 GB.
+The compiled readers take whatever memory a file calls for, and abort if they do not get it. A small
+workbook calls for gigabytes if it is damaged, or if many of its cells share one long text.
 """
 
 import contextlib

@@ -79,7 +79,7 @@ def _title_end(head: list[Row], sample: Sample) -> int:
     end = 0
     for position, (above, row) in enumerate(itertools.pairwise(head[:_MARGIN_ROWS]), 1):
         if above.line + 1 < row.line and sample.is_foreign(row.cells, sample.telling):
-            end = end if sample.is_comment(row.cells) else position
+            end = position
         elif sample.is_data(above.cells) and sample.is_data(row.cells):
             break
     return end
@@ -141,7 +141,7 @@ def _observations(rows: Iterator[Row], sample: Sample, unit: str, said: Remarks)
     for position in range(len(last) - 1, 0, -1):
         if not sample.is_footnote(last[position].cells, set_apart=True):
             break
-        # After an empty row any words are a footer. Right under the table they may be a rare row.
+        # An empty row sets apart all that follows it.
         set_apart = last[position - 1].line + 1 < last[position].line
         if set_apart or (end == position + 1 and sample.is_footnote(last[position].cells, False)):
             end = position

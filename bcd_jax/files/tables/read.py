@@ -21,6 +21,8 @@ from bcd_jax.tables.prepare import prepare
 from bcd_jax.tables.sheet import Remarks, Sheet
 from bcd_jax.tables.table import Table
 
+# After a byte-order mark or comments, and with the zeros of UTF-16.
+_JSON = rb'[\xef\xbb\xbf\xfe\xff\0\s]*((#|//|```).*\n\s*)*(\{[\0\s]*"|\[[\0\s]*[{\[])'
 _FORMATS: dict[bytes, tuple[str, Reader]] = {
     rb"\x93NUMPY": (".npy", arrays.read_npy),
     rb"PAR1\x15": ("Parquet", arrays.read_parquet),
@@ -29,7 +31,7 @@ _FORMATS: dict[bytes, tuple[str, Reader]] = {
     rb"\$FL[23]": ("SPSS", apart(partial(read_labelled, "sav"))),
     rb"\0{12}\xc2\xea\x81\x60": ("SAS", apart(partial(read_labelled, "sas7bdat"))),
     rb"HEADER RECORD\*{7}LIB": ("SAS", apart(partial(read_labelled, "xport"))),
-    rb'[\xef\xbb\xbf\xfe\xff\0\s]*(\{[\0\s]*"|\[[\0\s]*[{\[])': ("JSON", apart(read_json)),
+    _JSON: ("JSON", apart(read_json)),
 }
 
 

@@ -6,6 +6,7 @@ import re
 from typing import IO, Any
 
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.wording import quoted
 from bcd_jax.files import opening
 from bcd_jax.files.tables.layout import lay_out
 from bcd_jax.tables import limits
@@ -19,7 +20,8 @@ def read_json(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Sheet:
     import pandas as pd
 
     limits.check_size(stream.seek(0, os.SEEK_END), limits.MAX_SLOW_BYTES)
-    data = _parse(opening.as_text(stream, remarks, choices.encoding).read())
+    with opening.as_text(stream, remarks, choices.encoding) as text:
+        data = _parse(text.read())
     if isinstance(data, dict):
         lists = [value for value in data.values() if isinstance(value, list)]
         if {"columns", "data"} <= data.keys():
@@ -43,9 +45,13 @@ def _parse(text: str) -> Any:
     # A row ends with a bracket, and a cell with a comma. Both are counted before any is parsed.
     limits.check_shape(text.count("}") + text.count("]") - limits.MAX_COLUMNS, 1)
     limits.check_shape(text.count(",") // limits.MAX_COLUMNS, limits.MAX_COLUMNS)
+    text = re.sub(r"(?m)^(#|//|```).*", "", text)
     try:
         # Values on lines of their own become one list. No string in JSON holds a line break.
         values = json.loads("[" + re.sub(r"(?<=[}\]])(?=[ \t]*\n\s*[{\[])", ",", text) + "]")
     except json.JSONDecodeError as error:
-        raise InputError(f"the JSON is damaged or cut short in line {error.lineno}") from None
+        raise InputError(
+            f"line {error.lineno} is not valid JSON, at {quoted(error.doc[error.pos :][:20])}: "
+            "correct it, and check that the file is not cut short"
+        ) from None
     return values if values[1:] else values[0]

@@ -8,8 +8,6 @@ import numpy as np
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import MISSING, MISSING_AMONG_NUMBERS, as_number, is_number
 
-_NOTHING = MISSING | MISSING_AMONG_NUMBERS
-
 
 class Sample:
     def __init__(self, rows: list[list[str]]) -> None:
@@ -18,12 +16,10 @@ class Sample:
         self.width = max(widths, key=lambda width: (widths[width], width))
         self.rows = [row for row in rows if len(row) == self.width]
         # The later half is clear of titles and headers.
-        later = list(zip(*self.rows[len(self.rows) // 2 :], strict=True))
-        present = [[cell for cell in column if cell not in _NOTHING] for column in later]
-        self.used = [i for i, cells in enumerate(later) if not MISSING.issuperset(cells)]
-        self.numeric = [
-            i for i in self.used if 2 * sum(map(is_number, present[i])) > len(present[i])
-        ]
+        later = zip(*self.rows[len(self.rows) // 2 :], strict=True)
+        present = [[cell for cell in column if cell not in MISSING] for column in later]
+        self.used = [i for i, cells in enumerate(present) if cells]
+        self.numeric = [i for i in self.used if _is_numeric(present[i])]
         # Text that never repeats, such as identifiers, looks no different from a name.
         self.telling = [
             i for i in self.used if i in self.numeric or len(set(present[i])) < len(present[i])
@@ -64,8 +60,9 @@ class Sample:
         padded, lead = (cells + [""] * self.width)[: self.width], next(filter(None, cells))
         if is_number(lead) or lead in MISSING or self.is_data(padded):
             return False
-        unlike = not self.spans(cells) and not any(self._alike(cells, self.telling))
-        return set_apart or unlike or len(cells) < self.width
+        # Each sign alone can be that of a rare row, or of one with gaps.
+        signs = set_apart, not self.spans(cells), not any(self._alike(cells, self.telling))
+        return sum(signs) > 1 or len(cells) < self.width
 
     def _alike(self, cells: list[str], columns: list[int]) -> list[bool]:
         """For each of these columns that the row fills, whether its cell is a usual one there."""
@@ -74,7 +71,8 @@ class Sample:
             # A header that is repeated further down must not vouch for itself.
             or any(row[i] == cells[i] and row != cells for row in self.rows)
             for i in columns
-            if i < len(cells) and cells[i] not in _NOTHING
+            if i < len(cells) and cells[i] not in MISSING
+            if i not in self.numeric or cells[i] not in MISSING_AMONG_NUMBERS
         ]
 
     def _are_labels(self, cells: list[str]) -> bool:
@@ -92,6 +90,11 @@ class Sample:
                 return True
         in_order = min(steps) > 0 or max(steps) < 0
         return in_order and 2 * sum(map(_is_far, labels, below)) > len(labels)
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    values = [cell for cell in cells if cell not in MISSING_AMONG_NUMBERS]
+    return 2 * sum(map(is_number, values)) > len(values)
 
 
 def _is_count(cell: str) -> bool:

@@ -6,6 +6,7 @@ from typing import IO, Any
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import counted, listed, quoted, require_known
+from bcd_jax.files import opening
 from bcd_jax.files.tables.layout import lay_out
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import as_cell
@@ -19,37 +20,25 @@ _BARE_FORMULA = re.compile(
 
 
 def read_workbook(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Sheet:
-    """The sheet that was asked for, or the first visible one that holds more than a cover note."""
     import python_calamine as calamine
 
-    archive = zipfile.ZipFile(stream) if zipfile.is_zipfile(stream) else None
+    archive = zipfile.ZipFile(stream) if opening.peek(stream, 2) == b"PK" else None
     sizes = {member.filename: member.file_size for member in archive.infolist()} if archive else {}
     limits.check_size(sum(sizes.values()), limits.MAX_SLOW_BYTES)
     stream.seek(0)
     try:
         book = calamine.load_workbook(stream)
+        title, rows = _choose(book, choices.sheet, remarks)
     except calamine.PasswordError:
         raise InputError("this workbook has a password: save it without one") from None
-    names = book.sheet_names
-    titles = [
-        s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible
-    ]
-    if choices.sheet is not None:
-        known = {str(number): name for number, name in enumerate(names, 1)} | {n: n for n in names}
-        titles = [known.get(choices.sheet, choices.sheet)]
-        require_known(titles, names, "`sheet` names a sheet that the workbook lacks")
-    title, rows = titles[0], list[Row]()
-    for name in titles:
-        if len(found := _rows(book.get_sheet_by_name(name))) > len(rows):
-            title, rows = name, found
-        if len(rows) >= limits.MIN_ROWS:
-            break
-    if choices.sheet is None and (others := [quoted(name) for name in names if name != title]):
-        said = (
-            f"Only the sheet {quoted(title)} was read, not {listed(others)}. Choose with --sheet."
-        )
-        remarks.warn("suspect_layout", said)
-    part = f"xl/worksheets/sheet{names.index(title) + 1}.xml"
+    except calamine.CalamineError as error:
+        if "limit" not in str(error):
+            raise
+        raise InputError(
+            f"a sheet is past the limit of {limits.MAX_CELLS:,} cells, counting to its furthest "
+            "one: delete what lies outside the table"
+        ) from error
+    part = f"xl/worksheets/sheet{book.sheet_names.index(title) + 1}.xml"
     if archive and part in sizes and (bare := _BARE_FORMULA.findall(archive.read(part))):
         remarks.warn(
             "suspect_layout",
@@ -57,6 +46,27 @@ def read_workbook(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Shee
             "stored values and count as missing. Open the file in a spreadsheet and save it.",
         )
     return lay_out(iter(rows), "row", choices.header, remarks)
+
+
+def _choose(book: Any, asked: str | None, remarks: Remarks) -> tuple[str, list[Row]]:
+    """The sheet that was asked for, or the first visible one that holds more than a cover note."""
+    from python_calamine import SheetVisibleEnum
+
+    names = book.sheet_names
+    if asked is not None:
+        numbered = {str(number): name for number, name in enumerate(names, 1)}
+        title = asked if asked in names else numbered.get(asked, asked)
+        require_known([title], names, "`sheet` names a sheet that the workbook lacks")
+        return title, _rows(book.get_sheet_by_name(title))
+    title, rows = names[0], list[Row]()
+    for about in book.sheets_metadata:
+        if len(rows) < limits.MIN_ROWS and about.visible == SheetVisibleEnum.Visible:
+            found = about.name, _rows(book.get_sheet_by_name(about.name))
+            title, rows = max((title, rows), found, key=lambda sheet: len(sheet[1]))
+    if others := [quoted(name) for name in names if name != title]:
+        said = f"Only the sheet {quoted(title)} was read, not {listed(others)}."
+        remarks.warn("suspect_layout", f"{said} Choose with --sheet.")
+    return title, rows
 
 
 def _rows(sheet: Any) -> list[Row]:

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from table_files import as_bytes
 from table_helpers import (
     ODD_NAMES,
     assert_same,
@@ -29,7 +30,6 @@ from table_helpers import (
 )
 
 from bcd_jax._base.errors import InputError
-from bcd_jax.files.tables import apart
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.files.text import text_rows
 from bcd_jax.tables import limits
@@ -38,24 +38,6 @@ from bcd_jax.tables.sheet import Remarks
 frames = st.builds(
     lambda make, seed: make(seed), st.sampled_from([measured, surveyed]), st.integers(0, 999)
 )
-
-
-@pytest.fixture(scope="module")
-def save(tmp_path_factory):
-    """Writes text or bytes to a file whose name says nothing of its form."""
-    path = tmp_path_factory.mktemp("tables") / "table"
-
-    def write(content):
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
-def as_bytes(write):
-    buffer = io.BytesIO()
-    write(buffer)
-    return buffer.getvalue()
 
 
 def lines_of(frame, **options):
@@ -115,7 +97,7 @@ def test_text_gives_the_clean_table_however_it_was_saved(
 
 @pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
 @pytest.mark.parametrize("frame", [measured(), surveyed(), measured(names=ODD_NAMES)])
-def test_all_formats_give_the_same_table_and_names(save, frame):
+def test_all_formats_give_the_same_table_and_names(save, one_process, frame):
     for form, content in in_each_format(frame).items():
         if form == "xlsx" and "=1+1" in frame:
             book = openpyxl.load_workbook(io.BytesIO(content))
@@ -189,7 +171,7 @@ def test_a_first_row_of_a_common_word_among_numbers_is_data(save):
         (9, "1,2", "line 9, starting with '1', has 2 cells"),
         (9, "1,2,3,4", "line 9, starting with '1', has 4 cells"),
         (9, '1,2,"3', "line 9 opens a quote"),
-        (9, '1,"1,234.5",3', "'1,234.5' in line 9: save the table without thousands"),
+        (9, '1,"1.234,5",3', "'1.234,5' in line 9: save the table without thousands"),
         (9, "1,about 2,3", "'b' holds numbers, but has text such as 'about 2' in line 9"),
         (9, "1,1e999,3", "'b' is infinite in line 9"),
         (1, "a,b,a", "2 columns are called 'a'"),
@@ -360,12 +342,11 @@ def test_input_past_a_limit_is_refused_without_being_loaded(save, make, cause):
         tracemalloc.stop()
 
 
-def test_archives_are_measured_unpacked(save, monkeypatch):
+def test_archives_are_measured_unpacked(save, one_process, monkeypatch):
     def write(file):
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("xl/workbook.xml", bytes(3_000_000))
 
-    monkeypatch.setattr(apart, "_run", lambda reader, *arguments: reader(*arguments))
     monkeypatch.setattr(limits, "MAX_SLOW_BYTES", 2_000_000)
     assert "limit of 2 MB" in refusal(save(as_bytes(write)))
     monkeypatch.setattr(limits, "MAX_BYTES", 1_000_000)
