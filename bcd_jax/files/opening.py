@@ -23,7 +23,8 @@ FilePath = str | os.PathLike[str]
 _PACKINGS = {b"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
 # Workbooks and NumPy's files of several arrays are zip archives that are read as a whole.
 _OWN_MEMBER = re.compile(r"xl/workbook\.(xml|bin)|content\.xml|data_obs\.npy")
-_ENCODINGS = ["utf_8", "cp1252", *(f"utf_{n}{end}" for n in (16, 32) for end in ("", "_le", "_be"))]
+_RANKS = {"utf_8": 0, "cp1252": 1}
+_ENCODINGS = [*_RANKS, *(f"utf_{bits}{end}" for bits in (16, 32) for end in ("", "_le", "_be"))]
 _DAMAGE = (OSError, EOFError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -85,12 +86,13 @@ def as_text(stream: IO[bytes], remarks: Remarks, encoding: str | None = None) ->
 
     if encoding is None:
         # Beside prose, tables count as a mess of up to 3. UTF-16 in single bytes counts as 4.
-        found = from_bytes(peek(stream, -1), cp_isolation=_ENCODINGS, threshold=3)
+        found = from_bytes(
+            peek(stream, -1), cp_isolation=_ENCODINGS, threshold=3, preemptive_behaviour=False
+        )
         if not found:
             raise UnicodeError
-        encoding = max(
-            found, key=lambda f: (f.encoding == "utf_8", f.encoding == "cp1252")
-        ).encoding
+        # Its own ranking is made for prose too, and takes some tables in UTF-8 for Windows-1252.
+        encoding = min(found, key=lambda match: _RANKS.get(match.encoding, 2)).encoding
         if encoding != "utf_8":
             name = encoding.upper().replace("_", "-").replace("CP", "Windows-")
             remarks.notes.append(f"The file was read as {name}. If it is not, give --encoding.")

@@ -21,12 +21,13 @@ _SAMPLE_LINES = 200
 
 def text_rows(stream: IO[bytes], remarks: Remarks, encoding: str | None = None) -> Iterator[Row]:
     """The rows that are not empty, with their line numbers."""
-    _check_extent(stream)
+    lines = _count_lines(stream)
     with opening.as_text(stream, remarks, encoding) as text:
         first = list(itertools.islice(text, 10 * _SAMPLE_LINES))
         if not (sample := _outlines(first)):
             raise InputError("the file is empty")
-        if re.search(r"[\x00-\x08\x0e-\x19]", "".join(first)[:4096]):
+        # Nearly any bytes pass for Windows-1252, or for a single line of UTF-16.
+        if re.search(r"[\x00-\x08\x0e-\x19]", "".join(first)[:4096]) or len(first) == 1 < lines:
             raise UnicodeError
         excel_hint = re.fullmatch(r"sep=([\t;|, ])\n", sample[0])
         separator = excel_hint[1] if excel_hint else _separator(sample)
@@ -36,7 +37,7 @@ def text_rows(stream: IO[bytes], remarks: Remarks, encoding: str | None = None) 
         yield from itertools.islice(rows, 1 if excel_hint else 0, None)
 
 
-def _check_extent(stream: IO[bytes]) -> None:
+def _count_lines(stream: IO[bytes]) -> int:
     """Count the lines in the bytes, keeping none, so that a huge file is refused cheaply."""
     start = opening.peek(stream, limits.MAX_LINE).replace(b"\0", b"").splitlines()
     sample = _outlines(line.decode("ascii", "replace") for line in start) or [""]
@@ -46,6 +47,7 @@ def _check_extent(stream: IO[bytes]) -> None:
         if len(block) == limits.MAX_LINE and not ends:
             raise InputError(f"line {lines + 1} is past the limit of {len(block):,} characters")
         limits.check_shape((lines := lines + ends) - 1, width)
+    return lines
 
 
 def _split(lines: Iterable[str], separator: str, remarks: Remarks) -> Iterator[Row]:

@@ -1,7 +1,9 @@
 """A file of Stata, SPSS or SAS as a sheet, with its value labels as levels."""
 
+import os
 from typing import IO, Any
 
+from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.arrays import from_memory
@@ -18,7 +20,8 @@ def read_labelled(form: str, stream: IO[bytes], choices: Choices, remarks: Remar
         return getattr(pyreadstat, f"read_{form}")(stream, encoding=choices.encoding, **options)
 
     _, about = read(metadataonly=True)
-    limits.check_shape(about.number_rows or 0, width := about.number_columns)
+    rows = _transported_rows(stream, about) if form == "xport" else about.number_rows or 0
+    limits.check_shape(rows, width := about.number_columns)
     # Not every file states its length. One row past the limit is enough to refuse it.
     frame, about = read(row_limit=min(limits.MAX_ROWS, limits.MAX_CELLS // width) + 1)
     as_codes = {*choices.continuous, *choices.ignore, choices.weight_column}
@@ -27,6 +30,15 @@ def read_labelled(form: str, stream: IO[bytes], choices: Choices, remarks: Remar
             ordered = about.variable_measure[name] == "ordinal" or name in choices.ordinal
             frame[name] = _with_labels(frame[name], labels, ordered, choices.missing, remarks)
     return from_memory(frame, remarks)
+
+
+def _transported_rows(stream: IO[bytes], about: Any) -> int:
+    """At least how many rows a SAS transport file has. It is made of records of 80 bytes."""
+    size = stream.seek(0, os.SEEK_END)
+    if size % 80:
+        raise InputError("this SAS file is cut short")
+    most_for_names = 1000 * (about.number_columns + 1)
+    return (size - most_for_names) // sum(about.variable_storage_width.values())
 
 
 def _with_labels(
@@ -48,6 +60,13 @@ def _with_labels(
         return pd.Categorical(cells.where(cells != ""), codes, ordered).rename_categories(levels)
     if some := [code for code in codes if code in labels and code not in marked]:
         meanings = listed(f"{as_cell(code)} is {quoted(labels[code])}" for code in some)
-        said = f"{quoted(cells.name)} was read as codes, since only some have labels: {meanings}."
-        remarks.notes.append(f"{said} Give those that mean no answer as --missing.")
+        said = (
+            f"{quoted(cells.name)} was read as codes, since only some have labels: {meanings}. "
+            "Give those that mean no answer as --missing."
+        )
+        # A scale often has labels at its ends alone. Among measurements they are seldom amounts.
+        if len(codes) > limits.FEW_VALUES:
+            remarks.warn("suspect_value", said, cells.name)
+        else:
+            remarks.notes.append(said)
     return cells

@@ -74,6 +74,6 @@ def _read_sheet(source: Any, choices: Choices, remarks: Remarks) -> Sheet:
 
 
 def _refuse_needless(choices: Choices, form: str) -> None:
-    for argument, forms in {"sheet": ["workbook"], "header": ["workbook", "text"]}.items():
+    for argument, forms in {"sheet": ["workbook"], "header": ["workbook", "text", "JSON"]}.items():
         if getattr(choices, argument) is not None and form not in forms:
             raise InputError(f"`{argument}` does not apply to {form} tables: leave it out")

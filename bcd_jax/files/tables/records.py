@@ -24,14 +24,16 @@ def read_json(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Sheet:
         data = _parse(text.read())
     if isinstance(data, dict):
         lists = [value for value in data.values() if isinstance(value, list)]
+        keys = set().union(*(value for value in data.values() if isinstance(value, dict)))
         if {"columns", "data"} <= data.keys():
             return from_memory(pd.DataFrame(data["data"], columns=data["columns"]), remarks)
         if records := [rows for rows in lists if rows and isinstance(rows[0], dict | list)]:
             data = max(records, key=len)
+        elif all(map(str.isdecimal, data)) and len(data) > len(keys) > 0:
+            data = list(data.values())
         elif {list, dict} >= set(map(type, data.values())) and len(set(map(len, lists))) < 2:
-            frame = pd.DataFrame(data)
-            by_row = all(map(str.isdecimal, data)) and len(data) > len(frame)
-            return from_memory(frame.T if by_row else frame, remarks)
+            limits.check_shape(len(keys), len(data))
+            return from_memory(pd.DataFrame(data), remarks)
     if all(isinstance(row, list) for row in data):
         rows = (Row(number, list(map(as_cell, row))) for number, row in enumerate(data, 1))
         return lay_out((row for row in rows if any(row.cells)), "row", choices.header, remarks)

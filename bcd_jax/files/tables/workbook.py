@@ -29,15 +29,12 @@ def read_workbook(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Shee
     try:
         book = calamine.load_workbook(stream)
         title, rows = _choose(book, choices.sheet, remarks)
-    except calamine.PasswordError:
-        raise InputError("this workbook has a password: save it without one") from None
     except calamine.CalamineError as error:
-        if "limit" not in str(error):
-            raise
-        raise InputError(
-            f"a sheet is past the limit of {limits.MAX_CELLS:,} cells, counting to its furthest "
-            "one: delete what lies outside the table"
-        ) from error
+        cause = f"is past the limit of {limits.MAX_CELLS:,} cells, counting to its furthest one"
+        if "limit" in str(error):
+            raise InputError(f"a sheet {cause}: delete what lies outside the table") from error
+        # Of a workbook that it cannot open, the library tells no more.
+        raise InputError(f"it is damaged or cut short, has a password, or {cause}") from error
     part = f"xl/worksheets/sheet{book.sheet_names.index(title) + 1}.xml"
     if archive and part in sizes and (bare := _BARE_FORMULA.findall(archive.read(part))):
         remarks.warn(

@@ -32,9 +32,11 @@ def test_a_reader_in_its_own_process_gives_the_table_or_its_error(save, form):
     assert "cut short" in refusal(save(FORMATS[form][:700]))
 
 
-@pytest.mark.parametrize("form", ["ods", "dta", "sas7bdat", "json records", "bz2", "xz", "zip"])
+@pytest.mark.parametrize(
+    "form", ["ods", "dta", "sas7bdat", "xport", "json records", "bz2", "xz", "zip"]
+)
 def test_a_file_that_is_cut_short_is_refused(save, one_process, form):
-    assert "cut short" in refusal(save(FORMATS[form][: len(FORMATS[form]) * 3 // 4]))
+    assert "cut short" in refusal(save(FORMATS[form][: len(FORMATS[form]) * 3 // 4 - 1]))
 
 
 def test_a_plain_csv_imports_no_reader_of_another_format(save):
@@ -54,6 +56,7 @@ def test_value_labels_are_levels(save, one_process, form):
         "pain": {1: "slight", 2: "bad", 3: "awful", 9: "refused"},
         "vote": {1: "yes", 2: "no", 7: "other", 8: "other"},
         "visits": {4: "four or more"},
+        "dose": {0: "not asked"},
     }
     path = save(written(form, frame, variable_value_labels=labels))
     table = read_table(path)
@@ -64,6 +67,7 @@ def test_value_labels_are_levels(save, one_process, form):
     assert table.values[:5, 3].tolist() == [3, 1, 0, 0, 2]
     assert levels(table)[1] == ("0", "1", "4")
     assert "4 is 'four or more'" in noted(table)
+    assert "0 is 'not asked'" in warnings(table)[0]
     for mark in (9, "refused"):
         pain = read_table(path, ordinal="pain", missing=mark)
         assert levels(pain)[3] == ("slight", "bad", "awful")

@@ -102,6 +102,12 @@ def test_the_encoding_can_be_given(save, encoding, name):
         assert "`encoding` must name one" in refusal(path, encoding=wrong)
 
 
+@pytest.mark.parametrize("padding", [b"", b"\n"])
+def test_text_in_no_expected_encoding_asks_for_it(save, padding):
+    text = measured(names=["（温度）", "b"]).to_csv(index=False).encode("shift-jis")
+    assert "`encoding`" in refusal(save(text + padding))
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 @pytest.mark.parametrize("level", ["é", "µg/m³", "“±½”"])
 def test_one_accent_far_down_a_file_is_read_right(save, encoding, level):

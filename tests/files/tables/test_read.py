@@ -254,7 +254,7 @@ def test_encos_arrays_become_rows_with_targets(save, dtype, kind):
         (b"a\n" + b"1\n2\n" * 20, "only the column 'a'"),
         (bytes(range(256)), "not text"),
         ("a,b\n1,2".encode("utf-16")[:-1], "cut short"),
-        (b"\xd0\xcf\x11\xe0" + bytes(99), "workbook file is damaged"),
+        (b"\xd0\xcf\x11\xe0" + bytes(99), "damaged or cut short, has a password"),
         (as_bytes(lambda file: np.save(file, np.full((30, 2), None))), "pickled"),
         (as_bytes(lambda file: np.save(file, np.ones(30))), "shape (30,)"),
         (as_bytes(lambda file: np.savez(file, x=[1], y=[2])), "'x' and 'y'"),
