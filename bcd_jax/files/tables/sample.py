@@ -68,8 +68,8 @@ class Sample:
         """For each of these columns that the row fills, whether its cell is a usual one there."""
         return [
             (i in self.numeric and is_number(cells[i]))
-            # A header that is repeated further down must not vouch for itself.
-            or any(row[i] == cells[i] and row != cells for row in self.rows)
+            # A header that is repeated must not vouch for itself.
+            or any(row[i] == cells[i] and not _repeats(row, cells) for row in self.rows)
             for i in columns
             if i < len(cells) and cells[i] not in MISSING
             if i not in self.numeric or cells[i] not in MISSING_AMONG_NUMBERS
@@ -90,6 +90,13 @@ class Sample:
                 return True
         in_order = min(steps) > 0 or max(steps) < 0
         return in_order and 2 * sum(map(_is_far, labels, below)) > len(labels)
+
+
+def _repeats(first: list[str], second: list[str]) -> bool:
+    """Whether two rows are the same, or one is the other behind the start of a comment."""
+    short, long = sorted((first[0], second[0]), key=len)
+    commented = long.startswith("#") and not short.startswith("#") and long.endswith(short)
+    return first[1:] == second[1:] and (short == long or commented)
 
 
 def _is_numeric(cells: list[str]) -> bool:

@@ -27,6 +27,13 @@ def test_comments_are_skipped_wherever_they_stand(save, frame, separator, count)
     assert f"lines {count + 3}, {count + 13} and {len(text)}" in noted(table)
 
 
+@pytest.mark.parametrize("frame", FRAMES)
+@pytest.mark.parametrize("start", ["#", "# columns: "])
+def test_a_comment_may_repeat_the_header(save, frame, start):
+    lines = lines_of(frame)
+    assert_same(read_table(save("\n".join([start + lines[0], *lines]))), read_table(frame))
+
+
 def test_a_hash_can_start_a_name_an_identifier_or_a_level(save):
     frame = mixed()[["soil", "a", "b"]].replace({"clay": "#1"}).rename(columns={"soil": "# soil"})
     frame.iloc[[5, 6], 0] = "#rare", "#N/A"
