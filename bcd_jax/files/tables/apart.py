@@ -38,8 +38,8 @@ def _run(reader: Reader, stream: IO[bytes], choices: Choices, remarks: Remarks) 
         done = subprocess.run(command, stdin=copy, capture_output=True, env=environment)
     if done.returncode:
         raise InputError(
-            f"it is damaged, or is past the limit of {limits.MAX_MEMORY // 10**6:,} MB of memory, "
-            "as a workbook is with cells far outside its table: save the table alone, or as CSV"
+            f"it needs more than the limit of {limits.MAX_MEMORY // 10**6:,} MB of memory, or is "
+            "damaged: delete any cells far outside the table, or save the table as CSV"
         ) from ChildProcessError(done.stderr.decode(errors="replace"))
     outcome, said = pickle.loads(done.stdout)
     remarks.notes.extend(said.notes)

@@ -12,6 +12,7 @@ from bcd_jax.files.tables import arrays
 from bcd_jax.files.tables.apart import Reader, apart
 from bcd_jax.files.tables.labelled import read_labelled
 from bcd_jax.files.tables.layout import lay_out
+from bcd_jax.files.tables.parquet import read_parquet
 from bcd_jax.files.tables.records import read_json
 from bcd_jax.files.tables.workbook import read_workbook
 from bcd_jax.files.text import text_rows
@@ -25,7 +26,7 @@ from bcd_jax.tables.table import Table
 _JSON = rb'[\xef\xbb\xbf\xfe\xff\0\s]*((#|//|```).*\n\s*)*(\{[\0\s]*"|\[[\0\s]*[{\[])'
 _FORMATS: dict[bytes, tuple[str, Reader]] = {
     rb"\x93NUMPY": (".npy", arrays.read_npy),
-    rb"PAR1\x15": ("Parquet", arrays.read_parquet),
+    rb"PAR1\x15": ("Parquet", read_parquet),
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": ("workbook", apart(read_workbook)),
     rb"<stata_dta>|[h-s][\x01\x02]\x01": ("Stata", apart(partial(read_labelled, "dta"))),
     rb"\$FL[23]": ("SPSS", apart(partial(read_labelled, "sav"))),
