@@ -20,7 +20,11 @@ from bcd_jax.tables.sheet import Remarks
 
 FilePath = str | os.PathLike[str]
 
-_PACKINGS = {b"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKINGS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 # Workbooks and NumPy's files of several arrays are zip archives that are read as a whole.
 _OWN_MEMBER = re.compile(r"xl/workbook\.(xml|bin)|content\.xml|data_obs\.npy")
 _RANKS = {"utf_8": 0, "cp1252": 1}

@@ -21,7 +21,7 @@ _TOLERANCE = 1e-3
 
 def without_labelled(sheet: Sheet, remarks: Remarks) -> Sheet:
     """Leave out the last rows if each has a label such as "Total", in any column of the sheet."""
-    end, labels = len(sheet.places.numbers), []
+    end, labels = len(sheet.places.numbers), list[str]()
     while end > limits.MIN_ROWS and (label := _label(sheet, end - 1)):
         end, labels = end - 1, [label, *labels]
     if _SUMMARIES.isdisjoint(map(_plain, labels)):
