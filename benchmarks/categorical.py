@@ -18,7 +18,7 @@ import bcd_jax
 
 METHODS = ("order", "enco", "hill-climbing")
 OBSERVATIONAL_ROWS, ROWS_OF_A_TARGET = 50_000, 512
-# Lippe, Cohen and Gavves, Table 7 of the preprint, whose usual sizes are 100,000 and 10,000 rows.
+# Lippe, Cohen and Gavves, Table 7 of the preprint. Their script has these sizes of table too.
 PUBLISHED = {"cancer": 0, "earthquake": 0, "asia": 0, "sachs": 0, "child": 0, "alarm": 1}
 # The methods that can take each file, and its columns that are not variables.
 SACHS_FILES = {
@@ -96,7 +96,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     if importlib.util.find_spec("pgmpy") is None:
         parser.error("this needs pgmpy, which `make bench` installs")
-    add, usual = parser.add_argument, ["asia", "sachs", "child", "alarm"]
+    add = parser.add_argument
+    usual = ["cancer", "earthquake", "survey", "asia", "sachs", "child", "alarm"]
     add("--networks", nargs="*", choices=sorted(networks()), default=usual, metavar="NAME")
     add("--methods", nargs="+", choices=METHODS, default=METHODS)
     add("--seed", type=int, default=0, help="of the tables and of the methods")

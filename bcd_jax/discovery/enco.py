@@ -25,15 +25,15 @@ from bcd_jax.discovery.method import (
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
-from bcd_jax.learners.enco.rows import OnRows, train_rounds, working_bytes
-from bcd_jax.learners.enco.structure import Structure
+from bcd_jax.learners.enco.refined import Outcome, Refined
+from bcd_jax.learners.enco.run import train_rounds, working_bytes
 from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.tables.table import Table
 
 # The smallest categorical tables of ENCO's authors have these sizes.
 _ROWS_TO_FIT, _ROWS_OF_A_TARGET = 5000, 200
-# Their weight decay is 10⁻⁴ on 5000 × 25 cells. As a fixed prior, it fades with more.
-_DECAY_TIMES_CELLS = 12.5
+_FALSE_EDGE_RISK = 0.05
+_NOTABLE_MISFIT = 0.02  # nats a row; the networks' own errors reach about half of that
 
 
 class PooledENCO(Options, kw_only=True):
@@ -41,7 +41,9 @@ class PooledENCO(Options, kw_only=True):
 
     restarts: int = restarts_option()
     epochs: int = option(30, "epochs of steps on the networks and then the graph", checks.whole)
-    sparsity: float = option(0.002, "an edge's price, in nats a row", checks.not_negative)
+    sparsity: float = option(
+        0.0, "an edge's price, in nats a row; 0 sets it from the table", checks.not_negative
+    )
 
     def find(self, task: Task) -> Found:
         task = dataclasses.replace(task, table=task.table.written_out())
@@ -49,7 +51,8 @@ class PooledENCO(Options, kw_only=True):
         _require_experiments(table)
         random = np.random.default_rng(task.seed)
         graphs = []
-        for logits in self._train(task, random.integers(2**32, size=self.restarts, dtype="uint32")):
+        runs = self._train(task, random.integers(2**32, size=self.restarts, dtype="uint32"))
+        for logits, _ in runs:
             gamma, theta = (np.asarray(part[0], float) for part in logits)
             draws = range(SAMPLES // self.restarts)
             graphs.append([draw_dag(random, gamma, theta, task.known.before) for _ in draws])
@@ -63,11 +66,12 @@ class PooledENCO(Options, kw_only=True):
                 "of an edge."
             )
         findings += _doubts_about_the_rows(table)
+        findings += _doubts_about_the_fit(table, np.mean([run.misfits for run in runs], axis=0))
         found = task.graphs({"any": np.concatenate(graphs)})
         found = with_fitted_influences(found, table, CountEvidence(table, 1.0, task.pool))
         return Found(found, findings, notes, {"spread": spread})
 
-    def _train(self, task: Task, seeds: np.ndarray) -> list[Structure]:
+    def _train(self, task: Task, seeds: np.ndarray) -> list[Outcome]:
         first = _problem(task, seeds[0])
         settings = self._settings(first)
         widest = quoted(task.table.names[first.has_level.sum(axis=1).argmax()])
@@ -77,8 +81,10 @@ class PooledENCO(Options, kw_only=True):
         room = threading.Semaphore(cores_that_fit(lambda restarts: restarts * a_restart))
         done, abandoned = itertools.count(1), threading.Event()
 
-        def run(seed: int) -> Structure:
-            for logits in train_rounds(settings, seed, _problem(task, seed), MATRIX_KERNELS):
+        def run(seed: int) -> Outcome:
+            problem = _problem(task, seed)
+            for logits, outcome in train_rounds(settings, seed, problem, MATRIX_KERNELS):
+                latest = Outcome(*outcome)
                 if not np.isfinite(logits).all():
                     raise NumericalError(
                         f"ENCO gave NaN or infinity at `seed` {task.seed}: lower `sparsity`, or "
@@ -87,30 +93,33 @@ class PooledENCO(Options, kw_only=True):
                 task.say(f"{next(done)} of {self.restarts * self.epochs} epochs")
                 if abandoned.is_set():
                     break
-            return logits
+            return latest
 
-        def in_turn(seed: int) -> Structure | None:
+        def in_turn(seed: int) -> Outcome | None:
             with room:
                 return None if abandoned.is_set() else run(seed)
 
         try:
-            return [logits for logits in task.pool.map(in_turn, seeds) if logits]
+            return [found for found in task.pool.map(in_turn, seeds) if found]
         finally:
             # Ctrl-C reaches only this thread.
             abandoned.set()
 
-    def _settings(self, problem: Problem) -> OnRows:
-        """The authors' settings for 25 variables of 10 levels, fitted to the table's size."""
-        small = problem.has_level.shape[1] < 10
-        return OnRows(
+    def _settings(self, problem: Problem) -> Refined:
+        return Refined(
             epochs=self.epochs,
-            sparsity=self.sparsity,
-            weight_decay=_DECAY_TIMES_CELLS / problem.fitted.size,
-            hidden=32 if small else 64,
-            distribution_steps=250 if small else 1000,
-            # A direction is learned only in the steps on its two ends.
-            graph_steps=max(100, 4 * len(problem.targets)),
+            sparsity=self.sparsity or _price(*problem.trials.shape),
+            prices_misfit=not self.sparsity,
         )
+
+
+def _price(rows: int, variables: int) -> float:
+    """What no false edge is likely to gain by chance, in nats a row, on rows that were not fitted.
+
+    There the likelihood ratio of a wrong model to the right one has a mean of 1, so by Markov's
+    inequality it passes 1/α with a probability of at most α. All possible edges share the risk.
+    """
+    return float(np.log(variables * (variables - 1) / _FALSE_EDGE_RISK) / rows)
 
 
 def _targets(table: Table) -> np.ndarray:
@@ -152,15 +161,18 @@ def _problem(task: Task, seed: int) -> Problem:
 
 def _lent_share(targets: np.ndarray) -> float:
     """Of each experiment, to the networks, if the observational rows are too few for them."""
-    return float(np.clip((_ROWS_TO_FIT - np.sum(targets < 0)) / np.sum(targets >= 0), 0, 0.5))
+    observed, intervened = np.sum(targets < 0), np.sum(targets >= 0)
+    if observed > intervened:
+        return 0.0
+    return float(np.clip((_ROWS_TO_FIT - observed) / intervened, 0, 0.5))
 
 
 def _rows_to_fit(targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The other rows judge the graph. A row that did both would reward overfitting."""
     fitted, share = targets < 0, _lent_share(targets)
     intervened = np.unique(targets[~fitted])
-    if len(intervened) == 1:
-        # An experiment says nothing of its own target's parents, so other rows have to.
+    # An experiment says nothing of its own target's parents, and small ones miss weak edges.
+    if len(intervened) == 1 or fitted.mean() > 0.5:
         rows = np.flatnonzero(fitted)
         fitted[random.choice(rows, -(-len(rows) // 4), replace=False)] = False
     for target in intervened:
@@ -194,4 +206,16 @@ def _doubts_about_the_rows(table: Table) -> Iterator[Finding]:
             never,
             f"There is no experiment on {listed(map(quoted, never))}, so ENCO may give edges "
             "between them the wrong direction, however sure it looks.",
+        )
+
+
+def _doubts_about_the_fit(table: Table, misfits: np.ndarray) -> Iterator[Finding]:
+    if changed := tuple(table.names[index] for index in np.flatnonzero(misfits > _NOTABLE_MISFIT)):
+        yield Finding(
+            "poor_fit",
+            changed,
+            f"Experiments on other columns change {listed(map(quoted, changed))} in ways that the "
+            "graph does not explain, so ENCO may miss their causes or give them false ones. Check "
+            "that each experiment acts on its target alone.",
+            float(misfits.max()),
         )

@@ -11,7 +11,7 @@ from bcd_jax import simulate
 from bcd_jax.discovery.variational import Restarts, outcome
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners import GraphENCO
-from bcd_jax.learners.enco import masks, rows
+from bcd_jax.learners.enco import masks, run
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.variational import learner, rounds
 from bcd_jax.mechanisms import batches, passes, terms
@@ -90,7 +90,7 @@ def test_enco_on_a_table_scores_every_mask_at_once(monkeypatch):
     )
 
     def first_round(seed, problem):
-        return rows.advance(settings, rows.start(settings, seed, problem), problem).params
+        return run.advance(settings, run.start(settings, seed, problem), problem)[0].params
 
     assert_portable(first_round, SEED, problem)
 

@@ -8,7 +8,6 @@ rows come from.
 import functools
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -16,17 +15,10 @@ from jax import Array
 from bcd_jax._base import checks
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.adam import entrywise_adam
-from bcd_jax.learners.enco.networks import Conditional
+from bcd_jax.learners.enco.networks import Conditional, Examples, mean_loss
 from bcd_jax.learners.enco.structure import Structure, edge_probabilities, estimate
 from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.training import Gradient, Learner, Params, Phase, ReadoutFn
-
-
-class Examples(NamedTuple):
-    """What each variable's network is fitted to in one step."""
-
-    inputs: Array  # [N networks, N, K, rows]  one-hot, and zero where masked
-    counts: Array  # [N networks, K, rows]  of the value to predict
 
 
 class Trial(NamedTuple):
@@ -84,18 +76,15 @@ class Core(Options, kw_only=True):
         network = Conditional(variables, categories, self.hidden)
 
         def init(key: Array, data: Any) -> Params:
-            inputs = jnp.zeros((variables, categories, 1), jnp.float32)
-            networks = jax.vmap(network.init, (0, None))(jax.random.split(key, variables), inputs)
             zeros = jnp.zeros((1, variables, variables), jnp.float32)
             return {
-                "networks": networks,
+                "networks": network.init_all(key),
                 "graph": Structure(zeros.repeat(1 + confounders, 0), zeros),
             }
 
         def loss(params: Params, data: Any, drawn: Any) -> Array:
-            inputs, counts = self._examples(network, params, data, drawn)
-            log_p: Any = jax.vmap(network.apply)(params["networks"], inputs)
-            return -jnp.sum(counts * log_p) / counts.sum()
+            examples = self._examples(network, params, data, drawn)
+            return mean_loss(network, params["networks"], examples)
 
         def graph_gradient(params: Params, data: Any, trial: Trial, turning: bool) -> Gradient:
             logits = params["graph"]

@@ -61,6 +61,29 @@ def by_distinct_parents(
     return jax.lax.map(one_variable, (networks, masks.transpose(2, 0, 1), values)).T
 
 
+def flip_effects(network: Conditional, networks: Any, values: Array, parents: Array) -> Array:
+    """Δ as [cause, effect, rows]: a row's loss with an edge, less that without, all else alike.
+
+    `values` is one-hot [N, K, rows], and `parents` has each row's graph as [child, parent, rows].
+    """
+    index = jnp.arange(len(values))
+
+    def one_variable(own: tuple[Any, Array, Array, Array]) -> Array:
+        params, has_parent, observed, child = own
+        embedded: Any = network.apply(params, values, method="embed")
+        as_drawn = jnp.sum(embedded * has_parent[:, None], axis=0)
+        # A variable is never its own parent, so its own place keeps the graph as drawn.
+        flips = jnp.where(has_parent, -1.0, 1.0) * (index != child)[:, None]
+        sums = as_drawn + flips[:, None] * embedded
+        log_p: Any = jax.vmap(functools.partial(network.apply, params, method="from_sum"))(sums)
+        losses = -jnp.sum(log_p * observed, axis=1)
+        return flips * (losses - losses[child])
+
+    each = networks, parents, values, index
+    at_once = None if on_cpu() else _VARIABLES_AT_ONCE
+    return jax.lax.map(one_variable, each, batch_size=at_once).swapaxes(0, 1)
+
+
 def _losses(
     network: Conditional, params: Any, embedded: Array, parents: Array, counts: Array
 ) -> Array:

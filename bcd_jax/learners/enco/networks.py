@@ -1,7 +1,7 @@
 """A network for each variable, which predicts it from whichever others a mask lets through."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,6 +11,13 @@ from jax import Array
 from bcd_jax.learners.enco.structure import CERTAIN
 
 einsum = functools.partial(jnp.einsum, precision="highest")
+
+
+class Examples(NamedTuple):
+    """What each variable's network is fitted to in one step."""
+
+    inputs: Array  # [N networks, N, K, rows]  one-hot, and zero where masked
+    counts: Array  # [N networks, K, rows]  of the value to predict
 
 
 class Conditional(nn.Module):
@@ -31,6 +38,12 @@ class Conditional(nn.Module):
             for layer, size in enumerate((hidden, hidden, categories))
         ]
 
+    @nn.nowrap
+    def init_all(self, key: Array) -> Any:
+        """The first weights of every variable's network, stacked."""
+        inputs = jnp.zeros((self.columns, self.categories, 1), jnp.float32)
+        return jax.vmap(self.init, (0, None))(jax.random.split(key, self.columns), inputs)
+
     def __call__(self, inputs: Array) -> Array:
         """Log-probabilities [K, rows] from one-hot inputs [N, K, rows], zero where masked."""
         return self.from_sum(einsum("hi,ir->hr", self.embedding, jax.lax.collapse(inputs, 0, 2)))
@@ -45,6 +58,12 @@ class Conditional(nn.Module):
         hidden = nn.leaky_relu(embedded + first, 0.1)
         hidden = nn.leaky_relu(einsum("gh,hr->gr", self.middle, hidden) + second, 0.1)
         return nn.log_softmax(einsum("kh,hr->kr", self.output, hidden) + last, axis=0)
+
+
+def mean_loss(network: Conditional, networks: Any, examples: Examples) -> Array:
+    """The cross-entropy, averaged over rows and variables."""
+    log_p: Any = jax.vmap(network.apply)(networks, examples.inputs)
+    return -jnp.sum(examples.counts * log_p) / examples.counts.sum()
 
 
 def with_levels(networks: Any, has_level: Array) -> Any:

@@ -14,8 +14,8 @@ from jax import Array
 
 from bcd_jax._base import checks
 from bcd_jax.learners.base import Extra, PairLearner, Run, option, with_default
-from bcd_jax.learners.enco.core import Core, Examples, Trial
-from bcd_jax.learners.enco.networks import Conditional, einsum
+from bcd_jax.learners.enco.core import Core, Trial
+from bcd_jax.learners.enco.networks import Conditional, Examples, einsum
 from bcd_jax.learners.enco.structure import beliefs, edge_probabilities
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple, Self
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.enco.structure import CERTAIN, Structure
@@ -19,6 +21,10 @@ class Problem(NamedTuple):
     sizes: Any  # [experiments]
     has_level: Any  # [N, K]
     first_logits: Structure
+
+    def experiment_of(self, rows: Array) -> Array:
+        """The experiment that each of these rows of `trials` belongs to."""
+        return jnp.sum(rows[..., None] >= self.starts, axis=-1) - 1
 
     @classmethod
     def from_rows(

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 # A logit whose probability is exactly 1, so it gets no gradient, and which no step could undo.
 CERTAIN = 1e9
-_UNTARGETED_DAMPING = 0.1
+UNTARGETED_DAMPING = 0.1
 
 
 class Structure(NamedTuple):
@@ -31,6 +31,26 @@ def beliefs(logits: Structure) -> tuple[Array, Array]:
 def edge_probabilities(logits: Structure) -> Array:
     exists, points = beliefs(logits)
     return exists * points * (1 - jnp.eye(len(exists), dtype=exists.dtype))
+
+
+def along_paths(logits: Structure) -> Structure:
+    """Each pair turned the way of any longer path between them that is surer than their own θ.
+
+    A path is as sure as its least sure direction, so each cycle gives way at its weakest edge.
+    """
+    theta = logits.orientation[0]
+    edges = jnp.where(logits.existence.sum(axis=0) > 0, jnp.maximum(theta, 0), 0)
+
+    def joined(first: Array, second: Array) -> Array:
+        return jnp.minimum(first[:, :, None], second).max(axis=1)
+
+    paths = edges
+    for _ in range(len(edges).bit_length()):
+        paths = jnp.maximum(paths, joined(paths, paths))
+    longer = joined(paths, edges)
+    surest = jnp.maximum(longer, longer.T)
+    turned = jnp.where(surest > jnp.abs(theta), jnp.sign(longer - longer.T) * surest, theta)
+    return logits._replace(orientation=turned[None])
 
 
 def edge_effects(masks: Array, losses: Array) -> tuple[Array, Array]:
@@ -76,6 +96,6 @@ def estimate(
         channels = jnp.ones_like(logits.existence)
     else:
         channels = jnp.stack([out_of & ~into, ~out_of & ~into]).astype(gamma.dtype)
-    turning = (out_of | into) + _UNTARGETED_DAMPING * untargeted.astype(gamma.dtype)
+    turning = (out_of | into) + UNTARGETED_DAMPING * untargeted.astype(gamma.dtype)
     gradient = Structure(jnp.broadcast_to(existence, channels.shape), (pull - pull.T)[None])
     return gradient, Structure(channels, turning[None])

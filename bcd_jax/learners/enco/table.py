@@ -14,7 +14,8 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import option
 from bcd_jax.learners.enco.acyclic import make_acyclic
 from bcd_jax.learners.enco.problem import Problem
-from bcd_jax.learners.enco.rows import OnRows, train_rounds, working_bytes
+from bcd_jax.learners.enco.rows import OnRows
+from bcd_jax.learners.enco.run import train_rounds, working_bytes
 from bcd_jax.learners.enco.structure import Structure
 from bcd_jax.simulate import Experiments
 
@@ -47,7 +48,7 @@ class GraphENCO(OnRows, kw_only=True):
         problem = Problem.from_rows(values, targets, targets < 0, known, random)
         advice = f"the highest code is {values.max()}, so number the levels from 0 or merge some"
         require_memory(working_bytes(settings, problem), "ENCO needs", advice)
-        for logits in train_rounds(settings, seed, problem, LARGE_KERNELS):
+        for logits, _ in train_rounds(settings, seed, problem, LARGE_KERNELS):
             if not all(np.isfinite(part).all() for part in logits):
                 raise NumericalError(f"ENCO gave NaN or infinity at `seed` {seed}: lower its rates")
         return self._read(logits)

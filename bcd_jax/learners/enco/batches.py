@@ -1,0 +1,43 @@
+"""Batches of a table's rows, as the networks take them."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bcd_jax._base.compilation import keep
+from bcd_jax.learners.enco.networks import Examples
+from bcd_jax.learners.enco.problem import Problem
+from bcd_jax.simulate.randomness import open_uniform
+
+
+def passes(key: Array, items: int, size: int, steps: int) -> Array:
+    """Batches of indices [steps, size] from shuffled passes, each without its incomplete batch."""
+    per_pass = items // size
+    keys = jax.random.split(key, -(-steps // per_pass))
+    orders = jax.vmap(lambda key: jax.random.permutation(key, items))(keys)
+    return orders[:, : per_pass * size].reshape(-1, size)[:steps]
+
+
+def draw_batches(key: Array, rows: int, size: int, steps: int) -> tuple[Array, Array]:
+    """Each step's rows, and a key for their masks."""
+    rows_key, masks_key = jax.random.split(key)
+    return passes(rows_key, rows, min(size, rows), steps), jax.random.split(masks_key, steps)
+
+
+def one_hot(rows: Array, categories: int) -> Array:
+    """[N, K, rows] from codes [rows, N]."""
+    # Otherwise the rows are gathered again for each network.
+    return keep(jax.nn.one_hot(rows.T, categories, dtype=jnp.float32, axis=1))
+
+
+def draw_parents(key: Array, chances: Array, rows: int) -> Array:
+    """A graph for each row, as [child, parent, rows], from the chances [parent, child]."""
+    return open_uniform(key, (*chances.shape, rows)) < chances.T[..., None]
+
+
+def masked_examples(data: Problem, rows: Array, key: Array, chances: Array) -> Examples:
+    """These of the networks' rows, each under a graph of its own."""
+    values = one_hot(data.fitted[rows], data.has_level.shape[1])
+    parents = draw_parents(key, chances, len(rows))
+    follows_parents = data.fitted_targets[rows] != jnp.arange(len(chances))[:, None, None]
+    return Examples(jnp.where(parents[:, :, None], values, 0), values * follows_parents)
