@@ -33,6 +33,7 @@ from bcd_jax.tables.table import Table
 # The smallest categorical tables of ENCO's authors have these sizes.
 _ROWS_TO_FIT, _ROWS_OF_A_TARGET = 5000, 200
 _FALSE_EDGE_RISK = 0.05
+_MOST_ROWS_FOR_A_PRICE = 2**15  # beyond them, the networks' own error outweighs chance
 _NOTABLE_MISFIT = 0.02  # nats a row; the networks' own errors reach about half of that
 
 
@@ -83,9 +84,8 @@ class PooledENCO(Options, kw_only=True):
 
         def run(seed: int) -> Outcome:
             problem = _problem(task, seed)
-            for logits, outcome in train_rounds(settings, seed, problem, MATRIX_KERNELS):
-                latest = Outcome(*outcome)
-                if not np.isfinite(logits).all():
+            for _, outcome in train_rounds(settings, seed, problem, MATRIX_KERNELS):
+                if not np.isfinite(outcome.logits).all():
                     raise NumericalError(
                         f"ENCO gave NaN or infinity at `seed` {task.seed}: lower `sparsity`, or "
                         "use `method` order"
@@ -93,7 +93,7 @@ class PooledENCO(Options, kw_only=True):
                 task.say(f"{next(done)} of {self.restarts * self.epochs} epochs")
                 if abandoned.is_set():
                     break
-            return latest
+            return outcome
 
         def in_turn(seed: int) -> Outcome | None:
             with room:
@@ -119,7 +119,8 @@ def _price(rows: int, variables: int) -> float:
     There the likelihood ratio of a wrong model to the right one has a mean of 1, so by Markov's
     inequality it passes 1/α with a probability of at most α. All possible edges share the risk.
     """
-    return float(np.log(variables * (variables - 1) / _FALSE_EDGE_RISK) / rows)
+    edges = variables * (variables - 1)
+    return float(np.log(edges / _FALSE_EDGE_RISK) / min(rows, _MOST_ROWS_FOR_A_PRICE))
 
 
 def _targets(table: Table) -> np.ndarray:

@@ -166,7 +166,7 @@ def test_encos_restarts_take_turns_where_memory_is_short(large_machine, monkeypa
         most.append(len(running))
         running.pop()
         logits = np.zeros((2, 1, 4, 4))
-        yield logits, (logits, np.zeros(4))
+        yield logits, enco.Outcome(logits, np.zeros(4))
 
     large_machine(3 * 10**9)
     monkeypatch.setattr(enco, "working_bytes", lambda *_: 10**9)

@@ -183,6 +183,17 @@ def test_enco_recovers_a_small_graph(model, counts):
     assert f"at most {found.diagnostics['spread']:.2f}" in found.notes[-1]
 
 
+def test_enco_takes_no_side_effect_of_an_experiment_for_an_edge():
+    frame = experiment(CHAIN | {"d": (2, "")}, {"": 2000, "a": 4000, "b": 2000})
+    # The experiment on 'a' holds it at one level, and moves 'd' too, which 'a' does not cause.
+    frame = frame[(frame["target"] != "a") | (frame["a"] == "level 1")]
+    moved = (frame["target"] == "a") & (np.random.default_rng(0).random(len(frame)) < 0.8)
+    frame = frame.assign(d=frame["d"].mask(moved, "level 1"))
+    found = discover(frame, method="enco", restarts=1)
+    assert edges(found) == {("a", "b"), ("b", "c")}
+    assert [one.columns for one in found.findings if one.code == "poor_fit"] == [("d",)]
+
+
 def test_every_sample_of_enco_obeys_knowledge_that_the_data_contradict(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
     frame = experiment(CHAIN, {"a": 9900, "c": 100})

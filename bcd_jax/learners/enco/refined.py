@@ -33,16 +33,17 @@ from bcd_jax.training import Gradient, Learner, Params, Phase
 
 _HIDDEN = 32  # the authors' advice for a CPU
 _BATCH = 128
-_GRAPH_STEPS = 40  # a pass over 5000 rows
 _FEWEST_NETWORK_STEPS, _MOST_NETWORK_STEPS = 100, 250  # between them, a pass over the rows
 _NETWORK_RATE = 0.01  # falls to 0 in each epoch, so it averages the authors' 0.005
+_INPUTS_A_UNIT_OF_PRECISION = 8  # chosen on simulated networks with 1 to 24 parents a variable
+
+_GRAPH_STEPS = 40  # a pass over 5000 rows
+_MOST_EXISTENCE = 9.0  # of |γ|: sure to 10⁻⁴, and near enough to 0 to come back from
 _SETTLED = 3.0  # of |θ|, where the other direction is in 5% of the masks
-# An edge that is dropped is soon forgotten by its network, so the graph starts slowly, and neither
+# An edge that is dropped is soon forgotten by its network. So the graph starts slowly, and neither
 # cycles nor misfit cost it an edge before the networks have learned.
 _RATE_GAINED_AN_EPOCH, _TOP_RATES = 0.01, Structure(0.2, 0.1)
 _EPOCHS_WITH_CYCLES, _EPOCHS_WITHOUT_MISFIT = 5, 10
-_INPUTS_A_UNIT_OF_PRECISION = 8
-_MOST_EXISTENCE = 9.0  # of |γ|: sure to 10⁻⁴, and near enough to 0 to come back from
 
 
 class Outcome(NamedTuple):
@@ -84,6 +85,9 @@ class Refined(Options, kw_only=True):
     def _graph_phase(self, network: Conditional, problem: Problem, epoch: Array) -> Phase:
         judged, variables = problem.trials.shape
         index = jnp.arange(variables)
+        never = ~jnp.isin(index, problem.targets)
+        untargeted = never[:, None] & never
+        pays_misfit = self.prices_misfit & (epoch >= _EPOCHS_WITHOUT_MISFIT)
 
         def draw(key: Array, params: Params, data: Problem, steps: int) -> Any:
             batches, keys = draw_batches(key, judged, _BATCH, steps)
@@ -99,26 +103,13 @@ class Refined(Options, kw_only=True):
             logits = _in_force(params["graph"], epoch)
             parents = draw_parents(key, edge_probabilities(logits), len(rows))
             effects = flip_effects(network, params["networks"], values, parents)
-            prices = self.sparsity + misfits * (
-                self.prices_misfit & (epoch >= _EPOCHS_WITHOUT_MISFIT)
-            )
+            prices = self.sparsity + pays_misfit * misfits
             is_target = data.targets[data.experiment_of(rows)] == index[:, None]
             existence, orientation = slopes(logits, effects, is_target, untargeted, prices)
             orientation += _restraint(params["graph"].orientation, judged)
             return Gradient(Structure(existence, orientation), record=misfits)
 
-        never = ~jnp.isin(index, problem.targets)
-        untargeted = never[:, None] & never
-        rates = jax.tree.map(
-            lambda top: jnp.minimum(_RATE_GAINED_AN_EPOCH * (epoch + 1), top), _TOP_RATES
-        )
-        rates = rates._replace(
-            orientation=rates.orientation * jnp.where(untargeted, UNTARGETED_DAMPING, 1)
-        )
-        adam = optax.chain(
-            optax.scale_by_adam(b2=0.99),
-            optax.stateless(lambda steps, _: jax.tree.map(lambda x, r: -r * x, steps, rates)),
-        )
+        adam = _graph_optimizer(epoch, untargeted)
         return Phase("graph", gradient, adam, _GRAPH_STEPS, _bounded, draw)
 
 
@@ -149,15 +140,26 @@ def _restraint(theta: Array, judged: int) -> Array:
     return jnp.where(jnp.abs(theta) < _SETTLED, theta / judged, 0)
 
 
+def _graph_optimizer(epoch: Array, untargeted: Array) -> optax.GradientTransformation:
+    """Adam, with a rate for γ and one for each entry of θ."""
+    rising = _RATE_GAINED_AN_EPOCH * (epoch + 1)
+    existence, orientation = (jnp.minimum(rising, top) for top in _TOP_RATES)
+    rates = Structure(existence, orientation * jnp.where(untargeted, UNTARGETED_DAMPING, 1))
+
+    def descend(steps: Any, params: Any) -> Any:
+        return jax.tree.map(lambda step, rate: -rate * step, steps, rates)
+
+    return optax.chain(optax.scale_by_adam(b2=0.99), optax.stateless(descend))
+
+
 def _network_phase(network: Conditional, problem: Problem, epoch: Array) -> Phase:
     fitted = len(problem.fitted)
     steps = min(max(fitted // _BATCH, _FEWEST_NETWORK_STEPS), _MOST_NETWORK_STEPS)
 
     def draw(key: Array, params: Params, data: Problem, steps: int) -> Any:
         edges = edge_probabilities(_in_force(params["graph"], epoch))
-        return *draw_batches(key, fitted, _BATCH, steps), jnp.broadcast_to(
-            edges, (steps, *edges.shape)
-        )
+        batches, keys = draw_batches(key, fitted, _BATCH, steps)
+        return batches, keys, jnp.broadcast_to(edges, (steps, *edges.shape))
 
     def gradient(params: Params, data: Problem, drawn: Any) -> Gradient:
         networks, (rows, key, edges) = params["networks"], drawn
