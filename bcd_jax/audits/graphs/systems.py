@@ -85,10 +85,15 @@ def categorical_rows(
         chance = special.expit(states @ pulls[:, effect])
         states[:, effect] = np.where(random.random(rows) < chance, 1, -1)
     draws = random.random((rows, variables))
-    codes = random.permuted(np.tile(np.arange(categories), (variables, 1)), axis=1)
     # Entropy is flat at its peak, so it takes this square root to make it fall in even steps.
     rarest = _RAREST_LEVEL ** np.sqrt(np.linspace(0, 1, variables))
+    # One state has the low codes and the other the high ones, so that the codes' R² hardly moves.
+    # The common levels are the outermost in some columns and the innermost in others, so that the
+    # codes' variance rises with the entropy as often as it falls.
     low = categories // 2
+    outermost = np.r_[:low, categories - 1 : low - 1 : -1]
+    innermost = np.r_[low - 1 : -1 : -1, low:categories]
+    codes = np.where(random.integers(2, size=(variables, 1)), outermost, innermost)
 
     def shown(rank: np.ndarray) -> np.ndarray:
         in_low, in_high = (_level(draws, rarest[rank], count) for count in (low, categories - low))

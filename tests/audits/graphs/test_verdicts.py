@@ -64,6 +64,15 @@ def test_a_mixture_of_two_is_caught_for_both(data, both):
     assert verdicts(found) == only(data, both)
 
 
+@pytest.mark.parametrize("cue", ["scale", "r2"])
+def test_taking_codes_for_numbers_is_not_mistaken_for_following_the_entropy(cue):
+    found = audit(
+        lambda t: list(itertools.pairwise(CUES[cue](t).argsort())), "categorical", runs=100
+    )
+    assert abs(found["entropy"]["effect"]) < 0.07
+    assert found["entropy_bias"] == "inconclusive"
+
+
 def test_a_sorter_that_links_few_columns_is_caught():
     def method(table):
         order = np.argsort(CUES["r2"](table))
