@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import assert_mean
 from scipy import special
+from stored_keys import keys_lost
 
 import bcd_jax
 from bcd_jax import InputError
@@ -56,6 +57,7 @@ def test_a_constant_scores_half_and_each_control_is_caught(tmp_path, capsys):
     assert "50.0% right" in capsys.readouterr().out
     found = json.loads((out / "verdict.json").read_text("utf-8"))
     assert (found["accuracy"], found["format_version"]) == (0.5, 1)
+    assert not keys_lost(found, "pair_verdict_format_1.json")
     assert verdicts(found) == ("inconclusive", "inconclusive")
     entropy, shift, ceiling = found["references"].values()
     assert entropy["entropy_bias"] == shift["shift_bias"] == "susceptible"

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from graph_methods import CUES, in_order_of, knowing_the_truth
+from stored_keys import FIXTURES, keys_lost
 
 import bcd_jax
 from bcd_jax import InputError
 from bcd_jax.cli import main
 from bcd_jax.files.audit_journal import JOURNAL_FILE, Journal
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 SMALL = {"variables": 4, "runs": 20, "progress": False}
 
 
@@ -111,13 +111,6 @@ def test_a_method_that_always_fails_is_stopped_early():
         bcd_jax.audit(lambda table: table["age"], variables=4, progress=False)
 
 
-def keys(value):
-    if isinstance(value, list) and value:
-        return keys(value[0])
-    items = value.items() if isinstance(value, dict) else ()
-    return {(key, *path) for key, inner in items for path in [(), *keys(inner)]}
-
-
 def test_the_command_writes_all_that_format_1_had(tmp_path, capsys):
     (tmp_path / "mine.py").write_text(
         "import numpy as np\n"
@@ -131,8 +124,7 @@ def test_the_command_writes_all_that_format_1_had(tmp_path, capsys):
     assert main(command) == 0
     assert "Column order bias: susceptible" in capsys.readouterr().out
     found = json.loads((tmp_path / "verdict.json").read_text("utf-8"))
-    stored = json.loads((FIXTURES / "graph_verdict_format_1.json").read_text("utf-8"))
-    assert keys(stored) <= keys(found)
+    assert not keys_lost(found, "graph_verdict_format_1.json")
     assert (found["entropy_bias"], found["format_version"]) == ("inconclusive", 1)
     summary = pd.read_csv(tmp_path / "summary.csv").set_index(["learner", "bias", "lean"])
     assert summary["accuracy"]["by_place", "column_order", "opposing"] == 0
