@@ -93,7 +93,8 @@ def categorical_rows(
     low = categories // 2
     outermost = np.r_[:low, categories - 1 : low - 1 : -1]
     innermost = np.r_[low - 1 : -1 : -1, low:categories]
-    codes = np.where(random.integers(2, size=(variables, 1)), outermost, innermost)
+    is_outer = random.integers(2, size=(variables, 1)).astype(bool)
+    codes: np.ndarray = np.where(is_outer, outermost, innermost)
 
     def shown(rank: np.ndarray) -> np.ndarray:
         in_low, in_high = (_level(draws, rarest[rank], count) for count in (low, categories - low))

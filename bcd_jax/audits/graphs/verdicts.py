@@ -62,9 +62,10 @@ def assess(bias: Bias, course: Course, lack: str | None) -> Assessment:
         f"{opposing.mean():.0%} when it opposes it"
     )
     size = abs(standard_errors(change))
-    # A sparse answer can only move a little. If it turns round, that counts all the same.
-    turns_round = (agreeing.mean() - 0.5) * (opposing.mean() - 0.5) < 0
-    if size > SURE_AT and abs(effect) >= bias.tolerance * (directed if turns_round else 1):
+    # A sparse answer can only move a little. If most of it turns round, that counts all the same.
+    crosses = (agreeing.mean() - 0.5) * (opposing.mean() - 0.5) < 0
+    matters = abs(effect) >= bias.tolerance or (crosses and abs(effect) >= directed / 2)
+    if size > SURE_AT and matters:
         follows = "follow it" if effect > 0 else "follow it in reverse"
         return Assessment("susceptible", f"its directions {follows}: {ends}", effect, interval)
 

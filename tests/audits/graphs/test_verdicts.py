@@ -69,7 +69,7 @@ def test_taking_codes_for_numbers_is_not_mistaken_for_following_the_entropy(cue)
     found = audit(
         lambda t: list(itertools.pairwise(CUES[cue](t).argsort())), "categorical", runs=100
     )
-    assert abs(found["entropy"]["effect"]) < 0.07
+    assert abs(found["entropy"]["effect"]) < BIASES["entropy"].tolerance
     assert found["entropy_bias"] == "inconclusive"
 
 
