@@ -91,10 +91,9 @@ def categorical_rows(
     # The common levels are the outermost in some columns and the innermost in others, so that the
     # codes' variance rises with the entropy as often as it falls.
     low = categories // 2
-    outermost = np.r_[:low, categories - 1 : low - 1 : -1]
-    innermost = np.r_[low - 1 : -1 : -1, low:categories]
-    is_outer = random.integers(2, size=(variables, 1)).astype(bool)
-    codes: np.ndarray = np.where(is_outer, outermost, innermost)
+    lows, highs = list(range(low)), list(range(low, categories))
+    innermost, outermost = lows[::-1] + highs, lows + highs[::-1]
+    codes = np.array([innermost, outermost])[random.integers(2, size=variables)]
 
     def shown(rank: np.ndarray) -> np.ndarray:
         in_low, in_high = (_level(draws, rarest[rank], count) for count in (low, categories - low))
