@@ -12,6 +12,7 @@ from bcd_jax.discovery import gaps, order_remarks
 from bcd_jax.discovery.doubt.posterior import doubted
 from bcd_jax.discovery.fitted_model import ModelBuilder, thinned
 from bcd_jax.discovery.influences import with_influences
+from bcd_jax.discovery.labels import regressions_fit_better
 from bcd_jax.discovery.method import SAMPLES, Found, Task, disagreement
 from bcd_jax.discovery.model_check import check_model
 from bcd_jax.discovery.order_setting import Setting
@@ -98,7 +99,11 @@ class Order(Options, kw_only=True):
         return Found(graphs, findings, notes, diagnostics, model)
 
     def setting(self, task: Task) -> Setting:
-        return Setting.of(task, self._evidence, self.plain)
+        setting = Setting.of(task, self._evidence, self.plain)
+        is_open = not self.plain and self.equivalent_sample_size == _PRIOR_ROWS
+        if is_open and not setting.doubting and regressions_fit_better(setting):
+            return Setting.of(task, lambda own: own.regression(self.raw_scales), self.plain)
+        return setting
 
     def _evidence(self, task: Task) -> Evidence:
         """Counts where every column is nominal, and otherwise regressions."""

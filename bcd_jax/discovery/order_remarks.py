@@ -61,6 +61,12 @@ def findings(setting: Setting, found: Inferred) -> Iterator[Finding]:
 def _about_the_model(table: Table, evidence: Evidence) -> Iterator[str]:
     if not isinstance(evidence, RegressionEvidence):
         return
+    if all(column.kind == NOMINAL for column in table.columns):
+        yield (
+            "The labels were modelled by regressions, which fit this table clearly better than "
+            "counts of every combination of levels. The option plain keeps to the counts."
+        )
+        return
     pairs = zip(table.names, evidence.models, strict=True)
     if skewed := [quoted(name) for name, model in pairs if model.logarithmic]:
         yield (
