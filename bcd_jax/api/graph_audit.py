@@ -18,6 +18,7 @@ from bcd_jax.audits.graphs.biases import BIASES
 from bcd_jax.audits.graphs.design import Design
 from bcd_jax.audits.graphs.methods import fingerprint, resolve
 from bcd_jax.files.audit_journal import journal
+from bcd_jax.files.lease import sole_writer
 from bcd_jax.files.output import as_folder, output_folder
 from bcd_jax.report.graph_audit_figure import plot_graph_audit
 
@@ -56,6 +57,7 @@ def audit_graphs(
     settings = {"method": name, "code": fingerprint(function), **design.arguments()}
     overwrite = checks.switch("overwrite", overwrite)
     with (
+        sole_writer(as_folder(out)),
         output_folder(out, FILES, overwrite) as folder,
         journal(as_folder(out), settings, overwrite) as kept,
     ):
