@@ -25,7 +25,7 @@ def of_networks() -> Tables:
         frame, graph = sample(name, seed=rows)
         table = frame.drop(columns="target").head(rows)
         table = table.loc[:, table.nunique() > 1]
-        yield table, nx.to_numpy_array(graph, list(table)) > 0
+        yield table, nx.to_numpy_array(graph, list(table), weight=None) > 0
 
 
 def tally(table: pd.DataFrame, truth: np.ndarray, plain: bool) -> dict[str, float]:
