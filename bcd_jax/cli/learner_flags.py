@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from bcd_jax.cli.parser import Parser, flag
 from bcd_jax.learners import REGISTRY
@@ -15,13 +15,16 @@ def add_learner_flags(parser: Parser) -> None:
 def add_option_flags(parser: Parser, title: str, learners: Mapping[str, Any]) -> None:
     # Learners that share an option may each give it their own meaning and default.
     users: dict[str, dict[tuple[str, Any], list[str]]] = {}
+    kinds: dict[str, Any] = {}
     for name, learner in learners.items():
         for field in dataclasses.fields(learner):
-            meaning = field.metadata["about"], field.default
+            default = "from the table" if field.default is None else field.default
+            meaning = field.metadata["about"], default
+            kinds[field.name] = (get_args(field.type) or [field.type])[0]  # `float | None` too
             users.setdefault(field.name, {}).setdefault(meaning, []).append(name)
     add = parser.add_argument_group(title).add_argument
     for option, meanings in users.items():
-        kind = type(next(iter(meanings))[1])
+        kind = kinds[option]
         about = "; ".join(
             f"{', '.join(names)}: {about} (default: {default})"
             for (about, default), names in meanings.items()

@@ -42,8 +42,10 @@ class PooledENCO(Options, kw_only=True):
 
     restarts: int = restarts_option()
     epochs: int = option(30, "epochs of steps on the networks and then the graph", checks.whole)
-    sparsity: float = option(
-        0.0, "an edge's price, in nats a row; 0 sets it from the table", checks.not_negative
+    sparsity: float | None = option(
+        None,
+        "an edge's price, in nats a row",
+        lambda name, price: None if price is None else checks.not_negative(name, price),
     )
 
     def find(self, task: Task) -> Found:
@@ -106,11 +108,8 @@ class PooledENCO(Options, kw_only=True):
             abandoned.set()
 
     def _settings(self, problem: Problem) -> Refined:
-        return Refined(
-            epochs=self.epochs,
-            sparsity=self.sparsity or _price(*problem.trials.shape),
-            prices_misfit=not self.sparsity,
-        )
+        price = _price(*problem.trials.shape) if self.sparsity is None else self.sparsity
+        return Refined(epochs=self.epochs, sparsity=price, prices_misfit=self.sparsity is None)
 
 
 def _price(rows: int, variables: int) -> float:

@@ -2,6 +2,7 @@ import collections
 import itertools
 import math
 import tracemalloc
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -314,3 +315,10 @@ def test_enco_refuses_what_would_not_fit_in_memory(monkeypatch):
     monkeypatch.setattr(machine, "available_bytes", lambda: 1000)
     with pytest.raises(InputError, match=r"1\.0 kB is free: merge levels of 'b'"):
         discover(experiment(CHAIN, {"": 50, "a": 50}), method="enco")
+
+
+def test_a_sparsity_of_zero_asks_no_price_and_none_sets_it_from_the_table():
+    problem = types.SimpleNamespace(trials=np.zeros((1000, 5)))
+    free, usual = (enco.PooledENCO(sparsity=price)._settings(problem) for price in (0.0, None))
+    assert (free.sparsity, free.prices_misfit) == (0, False)
+    assert usual.sparsity == pytest.approx(math.log(20 / 0.05) / 1000)
