@@ -7,19 +7,33 @@ from typing import Any
 import pandas as pd
 
 import bcd_jax
+from bcd_jax.graphs.metrics import SURE, Metrics
 from benchmarks.known_graphs import DATA, SIMULATED, Case, peers, simulated, stored
 
 STORED = ("d5", "d10", "heavy10", "d20", "d50", "light_tunnel")
+METHODS: dict[str, dict[str, Any]] = {
+    "order": {},
+    "variational": {"method": "variational"},
+    "poster": {"method": "variational", "poster": True},
+}
+
+
+def sure_edges(metrics: Metrics) -> dict[str, int]:
+    """How many edges have a probability above 0.9, and how many of those are true."""
+    sure = [one for one in metrics.calibration if one.low >= SURE]
+    true = sum(one.edges * one.share_true for one in sure)
+    return {"sure": sum(one.edges for one in sure), "sure and true": round(true)}
 
 
 def measure(case: Case, method: str) -> tuple[dict[str, Any], pd.DataFrame]:
     """The scores, and the calibration table of the union graph."""
     start = time.process_time()
-    posterior = bcd_jax.discover(case.table, method=method, progress=False)
+    posterior = bcd_jax.discover(case.table, **METHODS[method], progress=False)
     seconds = time.process_time() - start
     score = bcd_jax.score(posterior, case.truth)
     scores = {f"F1 {kind}": metrics.f1 for kind, metrics in score.items()}
     scores |= {"SHD": score["any"].shd, "warnings": len(posterior.warnings), "CPU s": seconds}
+    scores |= sure_edges(score["any"])
     print(method, case.name, *(f"{key} {value:.3g}" for key, value in scores.items()), flush=True)
     if case.group == "light_tunnel":
         for kind in ("mean", "variance"):
@@ -31,10 +45,10 @@ def measure(case: Case, method: str) -> tuple[dict[str, Any], pd.DataFrame]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    add, methods = parser.add_argument, ["order", "variational"]
+    add = parser.add_argument
     usual = [*SIMULATED, *(STORED if DATA.is_dir() else ())]
     add("--groups", nargs="+", choices=[*SIMULATED, *STORED], default=usual)
-    add("--methods", nargs="+", choices=methods, default=methods)
+    add("--methods", nargs="+", choices=METHODS, default=["order", "variational"])
     add("--seeds", nargs="+", type=int, default=range(100, 104), help="a simulated table for each")
     arguments = parser.parse_args()
     cases: list[Case] = []
@@ -45,7 +59,8 @@ def main() -> None:
         *(measure(c, method) for method in arguments.methods for c in cases), strict=True
     )
     groups = pd.DataFrame(rows).groupby(["method", "group"], sort=False)
-    print("", groups.mean().assign(tables=groups.size()).round(2).to_string(), sep="\n")
+    summary = groups.mean().assign(tables=groups.size(), **groups[["sure", "sure and true"]].sum())
+    print("", summary.round(2).to_string(), sep="\n")
 
     calibration = pd.concat(bins)
     weighted = calibration[["mean_probability", "share_true"]].mul(calibration["edges"], axis=0)

@@ -33,13 +33,14 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import causal_order
 from bcd_jax.learners.base import option
 from bcd_jax.learners.variational.graphs import MARGIN
-from bcd_jax.learners.variational.learner import Problem, Variational, draw_noise
+from bcd_jax.learners.variational.learner import Variational
+from bcd_jax.learners.variational.problem import Problem, draw_noise
 from bcd_jax.learners.variational.rounds import Restart, train_rounds
 from bcd_jax.mechanisms.marginal import standardise
 from bcd_jax.tables.table import NOMINAL, Table
 
 _SIDE_BY_SIDE_ON_A_CPU = 2
-_FARTHEST = 4  # standard deviations. A normal likelihood would spend edges on a few outliers
+_FARTHEST = 4  # standard deviations. A few outliers would otherwise win edges of their own
 
 
 class Restarts(Variational, kw_only=True):
@@ -123,7 +124,8 @@ class Restarts(Variational, kw_only=True):
         """The order's positions and the edges' logits."""
         names = task.table.names
         if self.start == "cold":
-            return np.zeros(len(names)), np.zeros((2, len(names), len(names)))
+            logits = np.full((2, len(names), len(names)), self.objective.first_logit)
+            return np.zeros(len(names)), logits
         graphs = Order(plain=True, raw_scales=True).find(task).graphs
         chances, order = (
             graphs.probabilities,

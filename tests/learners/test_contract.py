@@ -1,14 +1,22 @@
-"""What every learner in the registry promises."""
+"""What every learner promises, and what those in the registry promise to sweeps."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import chex
 import jax
 import numpy as np
 import pytest
-from helpers import key
+from helpers import key, keys
 from portability import assert_portable
 
 import bcd_jax
+from bcd_jax import training
+from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners import REGISTRY
+from bcd_jax.learners.base import Options
+from bcd_jax.learners.variational.learner import Variational
+from bcd_jax.learners.variational.problem import Problem
 from bcd_jax.simulate import Scenario, sample_environments
 from bcd_jax.sweeps.plan import make_plan
 from bcd_jax.sweeps.program import chunk_arguments, chunk_function, run_key
@@ -18,10 +26,57 @@ pytestmark = pytest.mark.usefixtures("short_runs")
 SHORT = {"epochs": 2, "batches_per_epoch": 3, "distribution_steps": 3, "graph_steps": 4}
 
 
+def shortened(name):
+    usual = REGISTRY[name]()
+    return usual.replace(**{name: value for name, value in SHORT.items() if name in vars(usual)})
+
+
 @pytest.fixture(params=REGISTRY)
 def learner(request):
-    usual = REGISTRY[request.param]()
-    return usual.replace(**{name: value for name, value in SHORT.items() if name in vars(usual)})
+    return shortened(request.param)
+
+
+class Contender(NamedTuple):
+    options: Options
+    history: Callable  # from the options and a key, to a number for each of two rounds
+
+
+@pytest.fixture(params=[*REGISTRY, "variational", "poster"])
+def contender(request):
+    if request.param in REGISTRY:
+        scenario = Scenario(epsilon=0.5, lam=0.7)
+        return Contender(shortened(request.param), lambda one, key: one.run(key, scenario).belief)
+    columns = np.random.default_rng(0).standard_normal((2, 200), np.float32)
+    start = np.zeros(2, np.float32), np.zeros((2, 2, 2), np.float32)
+    problem = Problem(columns, columns < 2, Constraints.none(2), *start)
+    options = Variational(rounds=2, hidden=2, poster=request.param == "poster")
+    return Contender(options, lambda one, key: one.run(key, problem).history)
+
+
+def test_the_defaults_pass_their_own_checks(contender):
+    assert contender.options.checked() == contender.options
+
+
+def test_every_learner_trains_in_the_one_loop(contender, monkeypatch):
+    class InTheLoopError(Exception):
+        pass
+
+    def run_phase(*_):
+        raise InTheLoopError
+
+    monkeypatch.setattr(training, "run_phase", run_phase)
+    with pytest.raises(InTheLoopError):
+        jax.eval_shape(contender.history, contender.options, key())
+
+
+@pytest.mark.slow
+def test_a_run_depends_on_its_key_and_not_on_those_beside_it(contender):
+    run = jax.jit(jax.vmap(contender.history, (None, 0)))
+    first, second = (run(contender.options, keys(3)[np.array(pair)]) for pair in ([0, 1], [2, 0]))
+    chex.assert_shape(first, (2, 2))
+    chex.assert_tree_all_finite(first)
+    chex.assert_trees_all_close(first[0], second[1], atol=1e-4)
+    assert (first[0] != first[1]).any()
 
 
 @jax.jit
@@ -60,10 +115,6 @@ def test_the_chunk_exports_for_accelerators_without_the_cpus_tricks(learner):
     for module in assert_portable(chunk_function(tuple(jax.devices()[:1])), *arguments).values():
         assert "stablehlo.while" in module
         assert "optimization_barrier" not in module
-
-
-def test_the_defaults_pass_their_own_checks(learner):
-    assert learner.checked() == learner
 
 
 def test_every_learner_meets_the_same_pair_and_stores_its_result(learner, tmp_path):

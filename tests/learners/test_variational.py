@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 from helpers import key, keys, seeds
 from hypothesis import given
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from bcd_jax import Knowledge
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
-from bcd_jax.learners.variational import graphs
-from bcd_jax.learners.variational.learner import Problem, Variational, draw_noise, scale_gradient
+from bcd_jax.learners.variational import doubt, graphs
+from bcd_jax.learners.variational.learner import Variational
 from bcd_jax.learners.variational.networks import Masked, expand
+from bcd_jax.learners.variational.poster import scale_gradient
+from bcd_jax.learners.variational.problem import Problem, draw_noise
 from bcd_jax.learners.variational.rounds import train_rounds
 
 FREE = np.zeros((4, 4), bool)
@@ -46,8 +48,11 @@ def noise():
 
 def test_orders_follow_plackett_luce_with_the_smallest_score_first(noise):
     positions = np.array([0.0, 1.0, -0.5, 2.0], np.float32)
-    draw = jax.jit(jax.vmap(lambda gumbel: graphs.precedence(positions, gumbel, FREE, 1.0)))
-    orders = np.asarray(draw(noise.gumbel))
+
+    def draw(gumbel):
+        return graphs.precedence(graphs.permutation(positions, gumbel, FREE, 1.0))
+
+    orders = np.asarray(jax.jit(jax.vmap(draw))(noise.gumbel))
     np.testing.assert_array_equal(orders + orders.mT, np.broadcast_to(1 - np.eye(4), orders.shape))
     expected = special.expit(positions - positions[:, None]) * (1 - np.eye(4))
     np.testing.assert_allclose(orders.mean(axis=0), expected, atol=0.015)
@@ -79,6 +84,18 @@ def test_edges_are_drawn_with_their_probabilities(noise):
     )
 
 
+@pytest.mark.parametrize("required", [[], [("a", "c")]])
+def test_no_side_of_a_triangle_is_sure_unless_it_is_required(noise, required):
+    known = Constraints.of(Knowledge(required=required), "abcd")
+    logits = np.full((2, 4, 4), -50, np.float32)
+    logits[:, [0, 0, 1, 2], [1, 2, 2, 3]] = 50
+    draw = jax.jit(jax.vmap(lambda one: doubt.sample(50.0 * jnp.arange(4), logits, one, known)))
+    chances = np.asarray(draw(noise)).max(axis=1).mean(axis=0)
+    expected = [0.85, 1 if required else 0.85, 0.85, 1]
+    np.testing.assert_allclose(chances[logits[0] > 0], expected, atol=0.01)
+    assert not chances[logits[0] < 0].any()
+
+
 def test_the_divergence_is_that_of_independent_coins():
     logits = np.array([-2.0, 0.0, 3.0])
     coins = special.expit([logits, -logits])
@@ -107,7 +124,7 @@ def test_the_scaled_gradient_of_a_normal_loss_is_the_residual():
 
 
 def test_a_network_sees_only_the_parents_in_its_mask():
-    network, masks = Masked(4), np.zeros((3, 3, 1), np.float32)
+    network, masks = Masked(3, 4), np.zeros((3, 3, 1), np.float32)
     masks[0, 2] = 1
     features = jax.jit(expand)(normal(3, 20))
     shapes = jax.eval_shape(network.init, jax.random.key(0), features, masks)
@@ -135,9 +152,22 @@ def test_training_stops_by_itself_with_each_edge_in_its_graph(run):
 
 
 @pytest.mark.slow
-def test_a_restart_does_not_depend_on_those_beside_it(run):
-    first, second = (run(keys(3)[jnp.array(pair)], problem()) for pair in ([0, 1], [2, 0]))
-    chex.assert_trees_all_close(first.history[0], second.history[1], atol=1e-4)
+def test_skewed_noise_makes_no_variance_edge(run):
+    random = np.random.default_rng(1)
+    x, (y, z) = random.normal(size=500), random.lognormal(sigma=0.6, size=(2, 500))
+    columns = stats.zscore([x, np.sin(2 * x) + y / 2, abs(x) + z / 2], axis=1)
+    params = run(keys(2), problem()._replace(columns=jnp.asarray(columns))).params
+    assert (params["mean"]["positions"].argmin(axis=1) == 0).all()
+    assert (params["mean"]["logits"][:, 0, 1:] > 0).all()
+    assert (params["variance"]["logits"][:, 0, 1:] < 0).all()
+
+
+@pytest.mark.slow
+def test_the_posters_own_objective_finds_each_edge_too():
+    params = jax.jit(Variational(poster=True).run)(keys(2)[0], problem()).params
+    assert params["mean"]["logits"][0, 1] > 0 > params["mean"]["logits"][0, 2]
+    assert params["variance"]["logits"][0, 2] > 0
+    assert params["mean"]["positions"].argmin() == 0
 
 
 @pytest.mark.slow

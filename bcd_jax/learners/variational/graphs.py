@@ -4,9 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.learners.variational.problem import Noise
 
 MARGIN = 2.0  # c: how far apart the projection keeps the positions of a known pair
 _PROJECTION_STEPS = 120
@@ -25,8 +28,8 @@ def soft_sort(keys: Array, temperature: Array | float) -> Array:
     return straight_through(hard, jax.nn.softmax(-jnp.abs(ordered - keys) / temperature))
 
 
-def precedence(positions: Array, gumbel: Array, before: Any, temperature: Array | float) -> Array:
-    """[N, N], 1 where the row comes before the column in an order drawn by Gumbel top-k.
+def permutation(positions: Array, gumbel: Array, before: Any, temperature: Array | float) -> Array:
+    """An order [place, variable], drawn by Gumbel top-k.
 
     A smaller position ψ is earlier, so the noise is subtracted.
     """
@@ -34,9 +37,26 @@ def precedence(positions: Array, gumbel: Array, before: Any, temperature: Array 
     # The projection makes a known order likely. Waiting for one's predecessors makes it certain.
     waited = jnp.where(before, keys[:, None] + 1e-3 * before.sum(axis=0), -jnp.inf).max(axis=0)
     waited = jnp.maximum(waited, keys + 1e-3 * before.sum(axis=0))
-    permutation = soft_sort(waited, temperature)
-    later = jnp.triu(jnp.ones_like(permutation), 1)
-    return jnp.einsum("pi,pq,qj->ij", permutation, later, permutation, precision="highest")
+    return soft_sort(waited, temperature)
+
+
+def precedence(order: Array) -> Array:
+    """[N, N], 1 where the row comes before the column."""
+    later = jnp.triu(jnp.ones_like(order), 1)
+    return jnp.einsum("pi,pq,qj->ij", order, later, order, precision="highest")
+
+
+def neighbours_swapped(order: Array) -> Array:
+    """Two orders: with the places 0 and 1, 2 and 3, ... swapped, and with 1 and 2, 3 and 4, ..."""
+    places = np.arange(len(order))
+    partners = np.stack([places ^ 1, ((places - 1) ^ 1) + 1])
+    return order[partners.clip(0, len(order) - 1)]
+
+
+def swapped_shares(order: Array) -> Array:
+    """[N − 1]: how much of each other's place two neighbours hold. It is 0, with a gradient."""
+    hard = jax.lax.stop_gradient(order)
+    return jnp.sum(order[:-1] * hard[1:] + order[1:] * hard[:-1], axis=1)
 
 
 def edges(logits: Array, logistic: Array, known: Constraints, temperature: Array | float) -> Array:
@@ -48,7 +68,15 @@ def edges(logits: Array, logistic: Array, known: Constraints, temperature: Array
     return jnp.where(unmet & jnp.stack([known.allowed[0], ~known.allowed[0]]), 1, drawn)
 
 
-def divergence(logits: Array, prior_logit: Array | float, allowed: Array) -> Array:
+def sample(
+    positions: Array, logits: Array, noise: Noise, known: Constraints, temperature: Array | float
+) -> Array:
+    """The adjacency matrices [2, N, N] for one draw of the noise."""
+    order = permutation(positions, noise.gumbel, known.before, temperature)
+    return precedence(order) * edges(logits, noise.logistic, known, temperature)
+
+
+def divergence(logits: Array, prior_logit: Array | float, allowed: ArrayLike) -> Array:
     """KL of independent edges from their prior."""
     on, off = (
         jax.nn.sigmoid(sign * logits)

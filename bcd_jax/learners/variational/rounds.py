@@ -12,9 +12,10 @@ import numpy as np
 from jax import Array
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
-from bcd_jax.learners.variational.learner import Data, Problem, Variational
+from bcd_jax.learners.variational.learner import Variational, counting
+from bcd_jax.learners.variational.problem import Data, Problem
 from bcd_jax.simulate.randomness import fast_key
-from bcd_jax.training import Source, State, first_state, run_round
+from bcd_jax.training import State, first_state, run_round
 
 
 class Restart(NamedTuple):
@@ -46,7 +47,7 @@ def start(
 
     def one(index: Array) -> Restart:
         train_key, graphs_key = jax.random.split(jax.random.fold_in(fast_key(seed), index))
-        state = first_state(train_key, settings.learner(problem.known), Source.constant(data))
+        state = first_state(train_key, settings.learner(problem.known), counting(data))
         losses = jnp.zeros(settings.rounds, jnp.float32)
         return Restart(state._replace(data=None), losses, jnp.array(True), graphs_key)
 
@@ -55,7 +56,9 @@ def start(
 
 def advance(settings: Variational, restarts: Restart, data: Data) -> Restart:
     """A restart that has ended stays as it is."""
-    learner, source = settings.learner(data.problem.known), Source.constant(data)
+    # Those that train have all run as many rounds, and one count keeps `vmap` from both branches.
+    data = data._replace(rounds=restarts.state.rounds.max())
+    learner, source = settings.learner(data.problem.known), counting(data)
 
     def one(before: Restart) -> Restart:
         assert learner.converged is not None
