@@ -27,11 +27,14 @@ gc.set_threshold(100_000)  # as the command line does
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_compilations(tmp_path_factory, worker_id):
-    """One cache for this run's workers, and for the commands and notebooks that they start."""
+    """One cache for this run's workers, and for the commands and notebooks that they start.
+
+    Name a folder in BCD_TEST_CACHE to keep it from one run to the next.
+    """
     folder = tmp_path_factory.getbasetemp()
     cache = (folder if worker_id == "master" else folder.parent) / "compiled"
     settings = {
-        "jax_compilation_cache_dir": str(cache),
+        "jax_compilation_cache_dir": os.environ.get("BCD_TEST_CACHE", str(cache)),
         "jax_persistent_cache_min_compile_time_secs": 0.05,
     }
     for name, value in settings.items():

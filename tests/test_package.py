@@ -39,6 +39,6 @@ def test_every_import_is_a_declared_dependency():
 
 
 def test_the_public_api_is_the_one_that_we_promised():
-    """A line may be added to the list, on purpose, but never changed or taken out."""
+    """A line changes only on purpose. One that goes needs its upgrade step in CHANGELOG.md."""
     promised = (ROOT / "tests" / "fixtures" / "public_api.txt").read_text("utf-8").splitlines()
     assert set(public_api()) == set(promised)
