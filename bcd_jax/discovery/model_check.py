@@ -14,10 +14,10 @@ from bcd_jax.graphs.grounds import SHAPE, open_directions, possible_grounds, tar
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import closure
-from bcd_jax.mechanisms.continuous import ContinuousEffect
+from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.laplace import Fit
-from bcd_jax.mechanisms.likelihood import Effect
+from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.marginal import quantile_ranks
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.tables.table import NOMINAL, Table
@@ -148,7 +148,7 @@ def _places(table: Table, column: int) -> np.ndarray:
     return quantile_ranks(values, table.weights)
 
 
-def _signals(effect: Effect, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _signals(effect: Distribution, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Functions [signals, rows] of the residuals, with weighted mean 0 and sum of squares 1.
 
     For a number they are orthogonal polynomials of the residuals' quantiles. Of levels, only the
@@ -158,7 +158,7 @@ def _signals(effect: Effect, residuals: np.ndarray, weights: np.ndarray) -> np.n
         centred = residuals[: effect.classes].astype(float)
         centred -= np.average(centred, 1, weights, keepdims=True)
         return centred / np.sqrt(centred**2 @ weights + 1e-12)[:, None]
-    moments = _MOMENTS if isinstance(effect, ContinuousEffect) else 1
+    moments = _MOMENTS if isinstance(effect, Continuous) else 1
     powers = np.polynomial.legendre.legvander(
         2 * special.ndtr(residuals[0].astype(float)) - 1, moments
     )

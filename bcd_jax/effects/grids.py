@@ -7,13 +7,13 @@ import numpy as np
 
 from bcd_jax.effects.program import NUMBER, ORDERED, UNORDERED, Grids, Rows, Setting
 from bcd_jax.mechanisms import basis
-from bcd_jax.mechanisms.censored import CensoredEffect
-from bcd_jax.mechanisms.continuous import ContinuousEffect
+from bcd_jax.mechanisms.censored import Censored
+from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.fitted import Regression
-from bcd_jax.mechanisms.likelihood import Effect
+from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.mechanism import Mechanism
-from bcd_jax.mechanisms.nominal import MOST_CLASSES, NominalEffect
-from bcd_jax.mechanisms.ordinal import OrdinalEffect
+from bcd_jax.mechanisms.nominal import MOST_CLASSES, Nominal
+from bcd_jax.mechanisms.ordinal import Ordinal
 from bcd_jax.tables.table import Column
 
 _KNOTS = 512  # half spread evenly, and half where the data are
@@ -85,28 +85,28 @@ class Tabulation:
     def values(self, column: int, places: np.ndarray) -> np.ndarray:
         """As a table holds them."""
         effect = self._effects[column]
-        if isinstance(effect, CensoredEffect):
+        if isinstance(effect, Censored):
             values = effect.free.units.original(places.astype(float))
             at_bounds = [
                 places <= self.grids.bounds[column, 0],
                 places >= self.grids.bounds[column, 1],
             ]
             return np.select(at_bounds, effect.bounds.tolist(), values)
-        if isinstance(effect, ContinuousEffect):
+        if isinstance(effect, Continuous):
             return effect.units.original(places.astype(float))
-        assert isinstance(effect, OrdinalEffect | NominalEffect)
+        assert isinstance(effect, Ordinal | Nominal)
         return effect.levels[places.astype(int)]
 
 
-def _effect_of(column: Column, mechanism: Mechanism) -> Effect:
+def _effect_of(column: Column, mechanism: Mechanism) -> Distribution:
     if isinstance(mechanism, Regression):
         effect = mechanism.effect
-        return _coarsened(effect) if isinstance(effect, OrdinalEffect) else effect
+        return _coarsened(effect) if isinstance(effect, Ordinal) else effect
     codes = np.arange(len(column.levels))
-    return NominalEffect(codes.astype(float), codes, np.ones(len(codes)))
+    return Nominal(codes.astype(float), codes, np.ones(len(codes)))
 
 
-def _coarsened(effect: OrdinalEffect) -> OrdinalEffect:
+def _coarsened(effect: Ordinal) -> Ordinal:
     """A number with a pile of zeros has a level for each other value. Near ones are merged."""
     if len(effect.levels) <= _KNOTS:
         return effect
@@ -114,22 +114,22 @@ def _coarsened(effect: OrdinalEffect) -> OrdinalEffect:
     above = effect.cuts.searchsorted(evenly)
     # With the cuts on both sides of each point, a level that holds many rows stays as it is.
     kept = np.unique([0, *(above - 1), *above, len(effect.levels)])
-    return OrdinalEffect(effect.levels[(kept[:-1] + kept[1:] - 1) // 2], effect.cuts[kept])
+    return Ordinal(effect.levels[(kept[:-1] + kept[1:] - 1) // 2], effect.cuts[kept])
 
 
-def _grid(cause: basis.Cause, effect: Effect) -> _Grid:
-    if isinstance(effect, OrdinalEffect):
+def _grid(cause: basis.Cause, effect: Distribution) -> _Grid:
+    if isinstance(effect, Ordinal):
         return _Grid(ORDERED, effect.cuts[1:-1], effect.levels)
-    if isinstance(effect, NominalEffect):
+    if isinstance(effect, Nominal):
         logs = np.log(effect.share_of_class)
         return _Grid(
             UNORDERED, np.zeros(0), effect.levels, class_of=effect.class_of, log_share=logs
         )
-    if isinstance(effect, CensoredEffect):
+    if isinstance(effect, Censored):
         standard = effect.free.units.standard(effect.bounds)
         low, high = np.where(np.isinf(effect.bounds), effect.bounds, standard)
         return _grid(cause, effect.free)._replace(bounds=(low, high))
-    assert isinstance(effect, ContinuousEffect)
+    assert isinstance(effect, Continuous)
     assert isinstance(cause, basis.Curves)
     evenly = np.linspace(-_REACH, _REACH, _KNOTS // 2)
     crowded = np.quantile(cause.kernel.ranked[0], np.linspace(0, 1, _KNOTS // 2))

@@ -15,7 +15,7 @@ from bcd_jax.mechanisms.families import members
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.nominal import Softmax
-from bcd_jax.mechanisms.ordinal import OrdinalEffect
+from bcd_jax.mechanisms.ordinal import Ordinal
 from bcd_jax.mechanisms.terms import SKEW, TAIL
 
 _TINY = 1e-30
@@ -53,7 +53,7 @@ class WideRegression:
         self.widening: Widening = widen(
             likelihood, predictors, sample.worth[child], design, self._predictor, covariance
         )
-        if isinstance(mechanism.effect, OrdinalEffect):
+        if isinstance(mechanism.effect, Ordinal):
             self._root = _holding(self._root, [SKEW, TAIL])
 
     def step(self, random: np.random.Generator, weak: np.ndarray) -> Step:

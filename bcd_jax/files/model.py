@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from bcd_jax.mechanisms.basis import Contrasts, Curves, Kernel
-from bcd_jax.mechanisms.censored import CensoredEffect
-from bcd_jax.mechanisms.continuous import ContinuousEffect
+from bcd_jax.mechanisms.censored import Censored
+from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.kept_rows import KeptRows
 from bcd_jax.mechanisms.marginal import Units
 from bcd_jax.mechanisms.mechanism import Background, FittedModel
-from bcd_jax.mechanisms.nominal import NominalEffect
-from bcd_jax.mechanisms.ordinal import OrdinalEffect
+from bcd_jax.mechanisms.nominal import Nominal
+from bcd_jax.mechanisms.ordinal import Ordinal
 from bcd_jax.tables.table import Column
 
 # These names, and the fields of each class, are part of the format.
@@ -37,10 +37,10 @@ _PARTS: dict[str, Any] = {
     "contrasts": Contrasts,
     "kernel": Kernel,
     "units": Units,
-    "continuous": ContinuousEffect,
-    "censored": CensoredEffect,
-    "ordinal": OrdinalEffect,
-    "nominal": NominalEffect,
+    "continuous": Continuous,
+    "censored": Censored,
+    "ordinal": Ordinal,
+    "nominal": Nominal,
 }
 _NAMES = {part: name for name, part in _PARTS.items()}
 

@@ -8,14 +8,14 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import log_ndtr, ndtri
 
-from bcd_jax.mechanisms.continuous import MISTAKES, ContinuousEffect, SinhArcsinh
+from bcd_jax.mechanisms.continuous import MISTAKES, Continuous, SinhArcsinh
 from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Rows
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval evenly
 _FAR = 12  # standard deviations, within which a float32 holds the normal tail
 
 
-class Censored(NamedTuple):
+class Tobit(NamedTuple):
     """Tobin's model with sinh-arcsinh noise. A row at a bound has the probability of all beyond."""
 
     values: Array  # [rows]  in standard units
@@ -70,17 +70,17 @@ class Censored(NamedTuple):
         return log_ndtr(-self.side * z.clip(-_FAR, _FAR))
 
 
-class CensoredEffect(NamedTuple):
-    free: ContinuousEffect  # of the value that would have been seen without bounds
+class Censored(NamedTuple):
+    free: Continuous  # of the value that would have been seen without bounds
     bounds: np.ndarray  # [2]  the floor and the ceiling, or infinite
 
     @property
     def classes(self) -> int:
         return 0
 
-    def likelihood(self, values: np.ndarray) -> Censored:
+    def likelihood(self, values: np.ndarray) -> Tobit:
         depth = np.float32((np.arange(len(values)) + 0.5) * _GOLDEN % 1)
-        return Censored(*self.free.likelihood(values), self._side(values), depth)  # type: ignore[arg-type]
+        return Tobit(*self.free.likelihood(values), self._side(values), depth)  # type: ignore[arg-type]
 
     def log_constant(self, values: np.ndarray) -> np.ndarray:
         return self.free.log_constant(values) * (self._side(values) == 0)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.mechanisms.basis import Cause, Contrasts, Curves
-from bcd_jax.mechanisms.censored import CensoredEffect
-from bcd_jax.mechanisms.continuous import ContinuousEffect
-from bcd_jax.mechanisms.likelihood import Effect
+from bcd_jax.mechanisms.censored import Censored
+from bcd_jax.mechanisms.continuous import Continuous
+from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.marginal import Marginal
-from bcd_jax.mechanisms.nominal import NominalEffect
-from bcd_jax.mechanisms.ordinal import OrdinalEffect
+from bcd_jax.mechanisms.nominal import Nominal
+from bcd_jax.mechanisms.ordinal import Ordinal
 from bcd_jax.tables.piles import has_ceiling, has_floor
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL, Column, Table
 
@@ -30,7 +30,7 @@ class ColumnModel(NamedTuple):
     """Set from the observed cells alone, so that it is the same however the gaps are filled."""
 
     cause: Cause
-    effect: Effect
+    effect: Distribution
     has_spread: bool  # apart from its mean. Shares of levels and a yes or no have none
 
     @property
@@ -78,10 +78,10 @@ def _continuous(
     ):
         return _ordinal(column, everywhere, free)
     curves = Curves.of(everywhere, logarithmic=logarithmic)
-    effect = ContinuousEffect.of(free, curves.units)
+    effect = Continuous.of(free, curves.units)
     piled = [has_floor(free), has_ceiling(free)]
     bounds = np.where(piled, free.values[[0, -1]], [-np.inf, np.inf])
-    return ColumnModel(curves, CensoredEffect(effect, bounds) if any(piled) else effect, True)
+    return ColumnModel(curves, Censored(effect, bounds) if any(piled) else effect, True)
 
 
 _logarithmic = functools.partial(_continuous, logarithmic=True)
@@ -90,14 +90,14 @@ _logarithmic = functools.partial(_continuous, logarithmic=True)
 def _ordinal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
     curves = Curves.of(everywhere, column.amounts)
     if len(everywhere.values) == 2:  # whose order says nothing
-        return ColumnModel(curves, NominalEffect.of(everywhere), has_spread=False)
-    return ColumnModel(curves, OrdinalEffect.of(free), has_spread=True)
+        return ColumnModel(curves, Nominal.of(everywhere), has_spread=False)
+    return ColumnModel(curves, Ordinal.of(free), has_spread=True)
 
 
 def _nominal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
     levels = len(column.levels)
     cause = Curves.of(everywhere) if levels == 2 else Contrasts.of(everywhere, levels)
-    return ColumnModel(cause, NominalEffect.of(everywhere), has_spread=False)
+    return ColumnModel(cause, Nominal.of(everywhere), has_spread=False)
 
 
 _MODELS: dict[str, Callable[..., ColumnModel]] = {

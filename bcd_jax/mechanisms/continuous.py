@@ -115,7 +115,7 @@ class SinhArcsinh(NamedTuple):
         return jnp.stack([inverse, spread * inverse, *jnp.ones((2, len(spread)))])
 
 
-class ContinuousEffect(NamedTuple):
+class Continuous(NamedTuple):
     units: Units
     least_scale: float
 

@@ -9,7 +9,7 @@ from jax import Array
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
 from bcd_jax.mechanisms import basis
 from bcd_jax.mechanisms.families import Family, members
-from bcd_jax.mechanisms.likelihood import NOISE_KNOTS, Effect, Likelihood
+from bcd_jax.mechanisms.likelihood import NOISE_KNOTS, Distribution, Likelihood
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.terms import TAIL
 
@@ -21,7 +21,7 @@ class Regression(NamedTuple):
 
     family: Family
     causes: tuple[basis.Cause, ...]  # of its parents, by rising place in the table
-    effect: Effect
+    effect: Distribution
     factors: np.ndarray  # [terms, 3]  rows of the causes' basis
     predictor: np.ndarray  # [terms]
     coefficients: np.ndarray  # [terms]

@@ -72,7 +72,7 @@ class Likelihood(Protocol):
     def noise_shape(self, peak: Peak, weights: Array) -> NoiseShape: ...
 
 
-class Effect(Protocol):
+class Distribution(Protocol):
     """A column as an effect: all that is fixed before any family is fitted."""
 
     @property

@@ -59,7 +59,7 @@ class Softmax(NamedTuple):
         return jax.nn.log_softmax(jnp.where(self.exists[:, None], predictors, -jnp.inf), axis=0)
 
 
-class NominalEffect(NamedTuple):
+class Nominal(NamedTuple):
     levels: np.ndarray  # the values that occur, rising
     class_of: np.ndarray  # [levels]
     share_of_class: np.ndarray  # [levels]  1, but for levels that share a class

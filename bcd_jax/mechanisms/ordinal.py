@@ -93,7 +93,7 @@ class OrderedProbit(NamedTuple):
         return jnp.where(bounded, ends * jnp.sqrt(1 + _PROBIT * ends**2), self.cuts)
 
 
-class OrdinalEffect(NamedTuple):
+class Ordinal(NamedTuple):
     levels: np.ndarray  # the values that occur, rising
     cuts: np.ndarray  # [levels + 1]
 

@@ -13,8 +13,8 @@ from bcd_jax.graphs.influence import NEGATIVE, NON_MONOTONE, POSITIVE, UNORDERED
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.mechanism import Mechanism
-from bcd_jax.mechanisms.nominal import NominalEffect
-from bcd_jax.mechanisms.ordinal import OrdinalEffect, hidden_place
+from bcd_jax.mechanisms.nominal import Nominal
+from bcd_jax.mechanisms.ordinal import Ordinal, hidden_place
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN
 from bcd_jax.tables.table import Column, Table
 
@@ -67,11 +67,11 @@ def _responses(
     predicted = mechanism.predict(rows).astype(float)
     if not isinstance(mechanism, Regression):
         shares, values = predicted, np.arange(len(predicted))
-    elif isinstance(effect := mechanism.effect, NominalEffect):
+    elif isinstance(effect := mechanism.effect, Nominal):
         shares, values = special.softmax(effect.log_odds(predicted), axis=0), effect.levels
     elif moment == "variance":
         return predicted[[LOG_SCALE]], [None]
-    elif isinstance(effect, OrdinalEffect):
+    elif isinstance(effect, Ordinal):
         # Its hidden number could fall while its mean rises, if the spread grows too.
         noise = special.logit((np.arange(_STRATA * 4)[:, None] + 0.5) / (_STRATA * 4))
         drawn = effect.levels[effect.cuts[1:-1].searchsorted(hidden_place(predicted, noise))]

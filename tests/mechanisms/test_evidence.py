@@ -14,8 +14,8 @@ from bcd_jax.mechanisms import basis, batches, laplace, passes, regression, term
 from bcd_jax.mechanisms.continuous import SinhArcsinh
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.marginal import Marginal, quantile_ranks, standardise
-from bcd_jax.mechanisms.nominal import MOST_CLASSES, NominalEffect
-from bcd_jax.mechanisms.ordinal import OrdinalEffect
+from bcd_jax.mechanisms.nominal import MOST_CLASSES, Nominal
+from bcd_jax.mechanisms.ordinal import Ordinal
 from bcd_jax.tables.table import Column, Table
 
 ROWS = 1000
@@ -67,7 +67,7 @@ def test_the_written_derivatives_match_autodiff(shape):
 @given(shapes)
 def test_the_levels_of_an_ordinal_column_have_probabilities_that_sum_to_one(shape):
     column = np.repeat([0.0, 1, 2, 5], [10, 40, 30, 20])
-    child = OrdinalEffect.of(Marginal.of(column)).likelihood(column)
+    child = Ordinal.of(Marginal.of(column)).likelihood(column)
     chances = np.exp(fit(child, predictors(100, shape)).log_likelihood)
     assert chances[[0, 10, 50, 80]].sum() == pytest.approx(1, abs=1e-4)
 
@@ -110,7 +110,7 @@ def test_laplace_agrees_with_importance_sampling_for_three_levels():
     random = np.random.default_rng(0)
     x = standardise(random.normal(size=200))
     y = np.argmax(np.outer([-1, 0, 1], x) + random.gumbel(size=(3, 200)), axis=0)
-    cause, effect = basis.Curves.of(Marginal.of(x)), NominalEffect.of(Marginal.of(y))
+    cause, effect = basis.Curves.of(Marginal.of(x)), Nominal.of(Marginal.of(y))
     free = terms.family_terms([terms.Parent(2, cause.shape)], [], classes=3, curved=False)
     free, line = free._replace(group=0 * free.group), cause.at(x)[basis.LINE]
     blocks = basis.stacked([cause.at(x)], 200).reshape(-1, 4, 50).swapaxes(0, 1)
@@ -135,7 +135,7 @@ def test_the_information_of_levels_is_the_curvature_of_their_likelihood():
     random = np.random.default_rng(0)
     y, weights = np.arange(30.0) % 4, random.integers(0, 4, 30).astype(np.float32)
     design, predictor = random.normal(size=(8, 30)).astype(np.float32), np.arange(8) % 4
-    child = NominalEffect.of(Marginal.of(y)).likelihood(y)
+    child = Nominal.of(Marginal.of(y)).likelihood(y)
 
     def at(coefficients):
         return jax.numpy.matmul(
