@@ -17,13 +17,13 @@ from scipy import optimize, special
 
 from bcd_jax import InputError
 from bcd_jax._base.machine import cores_available
+from bcd_jax.discovery.design import make_design, make_evidence
 from bcd_jax.discovery.doubt import odds
 from bcd_jax.discovery.doubt.posterior import examine
 from bcd_jax.discovery.doubt.signs import Readings, Signs
-from bcd_jax.discovery.method import Task
+from bcd_jax.discovery.gaps import posteriors
 from bcd_jax.discovery.order import Order
 from bcd_jax.files.tables.read import read_table
-from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE, skill
 from benchmarks.wrong_models import TARGET, simulate
 
@@ -71,12 +71,12 @@ def example(seed: int) -> Example | None:
     except InputError:
         return None
     with ThreadPoolExecutor(cores_available()) as pool:
-        known, method = Constraints.none(len(table.names)), Order()
-        setting = method.setting(Task(table, known, 0, pool, lambda words: None))
-        if not setting.doubting:
+        design = make_design(table)
+        if not design.recalibrate:
             return None
-        (plain,) = method.posteriors(setting, np.random.default_rng(0))
-        readings = examine(plain, setting.task.known, setting.dependence)
+        evidence, random = make_evidence(design, pool), np.random.default_rng(0)
+        plain = next(posteriors(design, evidence, random, Order().sweeps))
+        readings = examine(plain, design.known, design.dependence)
     truth = simulated.graph.loc[list(table.names), list(table.names)].to_numpy()
     return Example(seed, readings, truth, not simulated.faults)
 

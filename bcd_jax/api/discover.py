@@ -10,22 +10,21 @@ import numpy as np
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.machine import obey_thread_limit
-from bcd_jax._base.wording import listed, quoted
 from bcd_jax.api.posterior import Posterior
 from bcd_jax.api.score import score
+from bcd_jax.discovery.design import constraints
 from bcd_jax.discovery.example import example_table
 from bcd_jax.discovery.run import METHODS, run
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
 from bcd_jax.files.knowledge import read_knowledge
 from bcd_jax.files.output import output_folder
 from bcd_jax.files.tables.read import read_table
-from bcd_jax.graphs.kinds import MOMENTS, with_union
-from bcd_jax.graphs.knowledge import Constraints, Knowledge, mentioned, with_context
+from bcd_jax.graphs.kinds import with_union
+from bcd_jax.graphs.knowledge import Knowledge
 from bcd_jax.report.command import python_line, shell_line
 from bcd_jax.report.discovery import Truth, write_report
 from bcd_jax.report.graph_figure import GRAPH_FIGURES, write_graph_figures
 from bcd_jax.tables.choices import Choices
-from bcd_jax.tables.identifiers import IDENTIFIER
 from bcd_jax.tables.table import Table
 
 _FILES = (*RESULT_FILES, *GRAPH_FIGURES, "report.html")
@@ -120,7 +119,7 @@ def discover(
     source, truth = example_table(seed) if example else (table, None)
     data = read_table(source, **vars(choices))
     prior = _as_knowledge(knowledge, data)
-    known = _constraints(prior, data)
+    known = constraints(prior, data)
     if truth is not None:
         kept = [source.columns.get_loc(name) for name in data.names]
         truth = {key: graph[np.ix_(kept, kept)] for key, graph in truth.items()}
@@ -145,17 +144,6 @@ def discover(
         shown = None if truth is None else Truth(with_union(truth), score(result, truth))
         write_report(folder / "report.html", result, data, command=command, truth=shown)
     return Posterior(result)
-
-
-def _constraints(knowledge: Knowledge, table: Table) -> Constraints:
-    left_out = {finding.columns[0] for finding in table.findings if finding.code == IDENTIFIER}
-    if names := [quoted(name) for name in mentioned(knowledge) if name in left_out]:
-        raise InputError(
-            f"the knowledge names what was left out as an identifier ({listed(names)}): take it "
-            "out of the knowledge, or keep the column with `nominal` or `continuous`"
-        )
-    kinds = ("any",) if table.kind == "categorical" else MOMENTS
-    return Constraints.of(with_context(knowledge, table.context), table.names, kinds)
 
 
 def _as_knowledge(knowledge: Any, table: Table) -> Knowledge:

@@ -1,9 +1,9 @@
 """`--method enco`."""
 
-import dataclasses
 import itertools
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Executor
 
 import numpy as np
 
@@ -13,21 +13,22 @@ from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.machine import cores_that_fit, require_memory
 from bcd_jax._base.wording import counted, listed, quoted
+from bcd_jax.discovery.design import COUNTS, MOST_SAMPLES, Design, make_design, make_evidence
 from bcd_jax.discovery.influences import with_fitted_influences
 from bcd_jax.discovery.method import (
-    SAMPLES,
     Found,
-    Task,
+    Say,
     disagreement,
     require_complete,
     restarts_option,
 )
+from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.refined import Outcome, Refined
 from bcd_jax.learners.enco.run import train_rounds, working_bytes
-from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.tables.table import Table
 
 # The smallest categorical tables of ENCO's authors have these sizes.
@@ -48,17 +49,19 @@ class PooledENCO(Options, kw_only=True):
         lambda name, price: None if price is None else checks.not_negative(name, price),
     )
 
-    def find(self, task: Task) -> Found:
-        task = dataclasses.replace(task, table=task.table.written_out())
-        table = task.table
+    def find(self, table: Table, known: Constraints, seed: int, pool: Executor, say: Say) -> Found:
+        design = make_design(table, known, method="enco", seed=seed, model=COUNTS)
+        table = design.table
         _require_experiments(table)
-        random = np.random.default_rng(task.seed)
+        random = np.random.default_rng(design.seed)
         graphs = []
-        runs = self._train(task, random.integers(2**32, size=self.restarts, dtype="uint32"))
+        runs = self._train(
+            design, pool, say, random.integers(2**32, size=self.restarts, dtype="uint32")
+        )
         for logits, _ in runs:
             gamma, theta = (np.asarray(part[0], float) for part in logits)
-            draws = range(SAMPLES // self.restarts)
-            graphs.append([draw_dag(random, gamma, theta, task.known.before) for _ in draws])
+            draws = range(MOST_SAMPLES // self.restarts)
+            graphs.append([draw_dag(random, gamma, theta, design.known.before) for _ in draws])
         each = np.mean(graphs, axis=1)
         advice = "more epochs, more rows or prior knowledge may settle them"
         spread, findings = disagreement(table.names, each, "restarts", advice)
@@ -70,14 +73,16 @@ class PooledENCO(Options, kw_only=True):
             )
         findings += _doubts_about_the_rows(table)
         findings += _doubts_about_the_fit(table, np.mean([run.misfits for run in runs], axis=0))
-        found = task.graphs({"any": np.concatenate(graphs)})
-        found = with_fitted_influences(found, table, CountEvidence(table, 1.0, task.pool))
+        found = GraphDistribution.from_samples(
+            table.names, {"any": np.concatenate(graphs)}, before=known.before
+        )
+        found = with_fitted_influences(found, table, make_evidence(design, pool))
         return Found(found, findings, notes, {"spread": spread})
 
-    def _train(self, task: Task, seeds: np.ndarray) -> list[Outcome]:
-        first = _problem(task, seeds[0])
+    def _train(self, design: Design, pool: Executor, say: Say, seeds: np.ndarray) -> list[Outcome]:
+        first = _problem(design, seeds[0])
         settings = self._settings(first)
-        widest = quoted(task.table.names[first.has_level.sum(axis=1).argmax()])
+        widest = quoted(design.table.names[first.has_level.sum(axis=1).argmax()])
         a_restart = working_bytes(settings, first)
         advice = f"merge levels of {widest}, `ignore` columns, or use `method` order"
         require_memory(a_restart, "ENCO needs", advice)
@@ -85,14 +90,14 @@ class PooledENCO(Options, kw_only=True):
         done, abandoned = itertools.count(1), threading.Event()
 
         def run(seed: int) -> Outcome:
-            problem = _problem(task, seed)
+            problem = _problem(design, seed)
             for _, outcome in train_rounds(settings, seed, problem, MATRIX_KERNELS):
                 if not np.isfinite(outcome.logits).all():
                     raise NumericalError(
-                        f"ENCO gave NaN or infinity at `seed` {task.seed}: lower `sparsity`, or "
+                        f"ENCO gave NaN or infinity at `seed` {design.seed}: lower `sparsity`, or "
                         "use `method` order"
                     )
-                task.say(f"{next(done)} of {self.restarts * self.epochs} epochs")
+                say(f"{next(done)} of {self.restarts * self.epochs} epochs")
                 if abandoned.is_set():
                     break
             return outcome
@@ -102,7 +107,7 @@ class PooledENCO(Options, kw_only=True):
                 return None if abandoned.is_set() else run(seed)
 
         try:
-            return [found for found in task.pool.map(in_turn, seeds) if found]
+            return [found for found in pool.map(in_turn, seeds) if found]
         finally:
             # Ctrl-C reaches only this thread.
             abandoned.set()
@@ -151,12 +156,12 @@ def _require_experiments(table: Table) -> None:
         )
 
 
-def _problem(task: Task, seed: int) -> Problem:
+def _problem(design: Design, seed: int) -> Problem:
     """Each restart shares the rows out in its own way."""
-    random, table = np.random.default_rng(seed), task.table
+    random, table = np.random.default_rng(seed), design.table
     targets = _targets(table)
     fitted = _rows_to_fit(targets, random)
-    return Problem.from_rows(table.values, targets, fitted, task.known, random)
+    return Problem.from_rows(table.values, targets, fitted, design.known, random)
 
 
 def _lent_share(targets: np.ndarray) -> float:

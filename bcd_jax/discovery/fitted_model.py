@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bcd_jax.discovery.order_setting import Setting
-from bcd_jax.mechanisms.families import Family, as_mask
+from bcd_jax.discovery.design import Design
+from bcd_jax.mechanisms.families import Family, as_mask, distinct_families
 from bcd_jax.mechanisms.kept_rows import KeptRows, counts_to_keep
 from bcd_jax.mechanisms.mechanism import Background, Evidence, FittedModel, Mechanism
 
@@ -15,26 +15,13 @@ def thinned(samples: np.ndarray) -> np.ndarray:
     return samples[:, ::_THINNING]
 
 
-def families_of(mean: np.ndarray, variance: np.ndarray) -> list[Family]:
-    """Of one pair of graphs [N, N]."""
-    return list(map(Family, range(len(mean)), map(as_mask, mean.T), map(as_mask, variance.T)))
-
-
-def distinct_families(samples: np.ndarray, child: int) -> tuple[list[Family], np.ndarray]:
-    """One column's families in graphs [2, samples, N, N], and which of them each sample has."""
-    parents = samples[..., child]
-    packed = np.packbits(np.hstack(list(parents)), axis=1)
-    _, examples, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-    return [Family(child, *map(as_mask, parents[:, one])) for one in examples], which
-
-
 class ModelBuilder:
     """Fits each family that occurs in a sample once, or once for each filling of its gaps."""
 
-    def __init__(self, setting: Setting, fillings: int) -> None:
-        table = setting.task.table
-        self._setting, self._columns, self._gappy = setting, table.columns, as_mask(table.gappy)
-        self._counts = counts_to_keep(np.random.default_rng(setting.task.seed), table, fillings)
+    def __init__(self, design: Design, evidence: Evidence, fillings: int) -> None:
+        table, self._causes = design.table, tuple(evidence.causes)
+        self._design, self._columns, self._gappy = design, table.columns, as_mask(table.gappy)
+        self._counts = counts_to_keep(np.random.default_rng(design.seed), table, fillings)
         self._fillings: list[np.ndarray] = []
         self._mechanisms: list[Mechanism] = []
         self._places: dict[Family, int] = {}
@@ -42,9 +29,7 @@ class ModelBuilder:
 
     def add(self, values: np.ndarray, evidence: Evidence, samples: np.ndarray) -> None:
         """A completed table, its evidence, and mean and variance graphs [2, samples, N, N]."""
-        self._fillings.append(
-            values[~self._setting.task.table.observed & (self._counts > 0)[:, None]]
-        )
+        self._fillings.append(values[~self._design.table.observed & (self._counts > 0)[:, None]])
         places = {f: place for f, place in self._places.items() if not f.columns & self._gappy}
         new: list[Family] = []
         of_samples = np.empty(samples.shape[1:3], np.int32)
@@ -61,12 +46,12 @@ class ModelBuilder:
 
     def model(self, plain: np.ndarray) -> FittedModel:
         """`plain` [N, N] has the edges' probabilities before any doubt."""
-        setting, known = self._setting, self._setting.task.known
+        design, known = self._design, self._design.known
         sizes = list(map(len, self._of_samples))
         background = Background(
-            rows=KeptRows.of(setting.task.table, self._counts, setting.worth, self._fillings),
+            rows=KeptRows.of(design.table, self._counts, design.effective_weights, self._fillings),
             filling_of_samples=np.arange(len(sizes), dtype=np.int32).repeat(sizes),
-            causes=tuple(setting.evidence.causes),
+            causes=self._causes,
             before=known.before,
             allowed=known.allowed,
             evident=plain + plain.T > 0.5,

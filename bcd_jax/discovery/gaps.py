@@ -15,20 +15,18 @@ short chains are therefore run, and each starts without the edges that only its 
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from bcd_jax.discovery.fitted_model import families_of
-from bcd_jax.discovery.method import SAMPLES
-from bcd_jax.discovery.order_setting import Setting
-from bcd_jax.mechanisms.families import Family, as_mask, members
+from bcd_jax.discovery.design import Design, percent_incomplete
+from bcd_jax.mechanisms.families import Family, as_mask, families_of, members
 from bcd_jax.mechanisms.imputation import first_guess, redraw
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.catalogue import Catalogue
-from bcd_jax.orders.infer import Inferred, summarise
+from bcd_jax.orders.infer import Inferred, infer, order_sampler, summarise
 from bcd_jax.orders.sampler import OrderSampler
 from bcd_jax.orders.search import contenders, search
 from bcd_jax.tables.limits import MIN_ROWS
@@ -36,7 +34,7 @@ from bcd_jax.tables.table import Table
 
 # For each graph. Coefficients and cells lean on each other, so they need several turns to move.
 _REFITS, _SWEEPS = 3, 2
-FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 3, 16  # by default. Each costs about a search
+_FEWEST_SWEEPS = 16  # of the chains of orders, for each imputation
 _CHAIN_LENGTH = 4  # completed tables. A chain that is stuck then has a quarter of the say
 _FEW_PERCENT = 10  # of incomplete rows, up to which the first guess hardly shapes the search
 
@@ -48,37 +46,44 @@ class Completed(NamedTuple):
     evidence: Evidence
     inferred: Inferred
 
-    def for_checks(self) -> Self:
+    def for_checks(self, design: Design) -> Self:
         """A long table is judged on a sample of its rows. The posterior stays that of all."""
-        if not isinstance(self.evidence, RegressionEvidence):
+        rows = design.checked_rows
+        if len(rows) == len(self.table.values) or not isinstance(self.evidence, RegressionEvidence):
             return self
-        rows, evidence = self.evidence.for_checks()
-        if evidence is self.evidence:
-            return self
-        return self._replace(table=self.table.take(rows), evidence=evidence)
+        return self._replace(table=self.table.take(rows), evidence=self.evidence.take(rows))
 
 
-def usual_imputations(table: Table) -> int:
-    """One for each percent of incomplete rows (White, Royston and Wood 2011), within bounds."""
-    return int(np.clip(round(_percent_incomplete(table)), FEWEST_IMPUTATIONS, MOST_IMPUTATIONS))
+def posteriors(
+    design: Design,
+    evidence: Evidence,
+    random: np.random.Generator,
+    sweeps: int,
+    say: Callable[[str], None] = lambda words: None,
+) -> Iterator[Completed]:
+    """The plain posterior of the table itself or, if it has gaps, of each imputation."""
+    known = design.known
+    if design.imputations:
+        sweeps = max(2 * sweeps // design.imputations, _FEWEST_SWEEPS)
+        yield from _imputed(design, evidence, random, order_sampler(random, known, sweeps), say)
+    else:
+        orders = order_sampler(random, known, sweeps)
+        found = infer(evidence, known, random, orders, design.samples, say, design.surplus_rows)
+        yield Completed(design.table, evidence, found)
 
 
-def _percent_incomplete(table: Table) -> float:
-    return 100 * (1 - np.average(table.observed.all(axis=1), weights=table.weights))
-
-
-def completed_posteriors(
-    setting: Setting,
+def _imputed(
+    design: Design,
+    evidence: Evidence,
     random: np.random.Generator,
     orders: OrderSampler,
-    imputations: int,
+    say: Callable[[str], None],
 ) -> Iterator[Completed]:
     """Each has an equal share of the samples."""
-    task, evidence = setting.task, setting.evidence
-    table, known = task.table, task.known
+    table, known, imputations = design.table, design.known, design.imputations
     values = first_guess(random, table)
-    catalogue = Catalogue(evidence.completed(values), known, setting.surplus_rows)
-    settled = search(catalogue, orders, task.say)
+    catalogue = Catalogue(evidence.completed(values), known, design.surplus_rows)
+    settled = search(catalogue, orders, say)
     shortlist, weighed = contenders(catalogue, orders), len(catalogue)
 
     def weigh(values: np.ndarray) -> Catalogue:
@@ -87,8 +92,8 @@ def completed_posteriors(
         return renewed
 
     families: list[Family] = []
-    for turn, samples in enumerate(np.array_split(np.arange(SAMPLES), imputations)):
-        task.say(f"filling the gaps, {turn + 1} of {imputations}")
+    for turn, samples in enumerate(np.array_split(np.arange(design.samples), imputations)):
+        say(f"filling the gaps, {turn + 1} of {imputations}")
         if turn % _CHAIN_LENGTH == 0:
             if turn:
                 values = first_guess(random, table)
@@ -97,9 +102,9 @@ def completed_posteriors(
             families = [_supported(family, table, catalogue) for family in families_of(*start)]
         values = _impute(random, table, values, catalogue.evidence, families)
         catalogue = weigh(values)
-        if turn == 0 and _percent_incomplete(table) > _FEW_PERCENT:
+        if turn == 0 and percent_incomplete(table) > _FEW_PERCENT:
             # The first guess blurs sharp relations, so its search may have missed families.
-            settled = search(catalogue, orders, task.say)
+            settled = search(catalogue, orders, say)
             shortlist, weighed = shortlist | contenders(catalogue, orders), len(catalogue)
         found = summarise(catalogue, known, random, orders, len(samples))
         families = families_of(*found.samples[:, 0])

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from bcd_jax.discovery.fitted_model import families_of
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.influence import Influence
 from bcd_jax.graphs.kinds import MOMENTS
-from bcd_jax.mechanisms.families import members
+from bcd_jax.mechanisms.families import families_of, members
 from bcd_jax.mechanisms.mechanism import Evidence, Mechanism
 from bcd_jax.mechanisms.response import influence
 from bcd_jax.tables.table import Table

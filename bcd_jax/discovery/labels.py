@@ -9,10 +9,13 @@ Counts remain the better model of sharp rules, and they alone give equivalent gr
 evidence. So the table decides, on the graph that the counts themselves like best.
 """
 
+from concurrent.futures import Executor
+
 import numpy as np
 
-from bcd_jax.discovery.fitted_model import families_of
-from bcd_jax.discovery.order_setting import Setting
+from bcd_jax.discovery.design import Design, make_evidence, regression_evidence
+from bcd_jax.discovery.method import Say
+from bcd_jax.mechanisms.families import families_of
 from bcd_jax.mechanisms.imputation import first_guess
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.orders.infer import infer, order_sampler
@@ -22,20 +25,23 @@ _CLEARLY = 5.0  # nats, or odds of 150 to 1
 _GRAPHS, _SWEEPS = 32, 16  # which find a likely graph, though not its probability
 
 
-def regressions_fit_better(counts: Setting) -> bool:
+def regressions_fit_better(design: Design, pool: Executor, say: Say) -> bool:
     """Counts stay where experiments or many rows make them safe, and for too many levels."""
-    task, table = counts.task, counts.task.table
+    table = design.table
     most_levels = max(len(column.levels) for column in table.columns)
     if table.intervened.any() or table.observations > TRUSTED_ROWS or most_levels > MOST_CLASSES:
         return False
-    task.say("choosing between counts and regressions")
-    random = np.random.default_rng(task.seed)
+    say("choosing between counts and regressions")
+    random = np.random.default_rng(design.seed)
     values = first_guess(random, table) if table.gappy.any() else table.values
-    counted, orders = counts.evidence.completed(values), order_sampler(random, task.known, _SWEEPS)
-    samples = infer(counted, task.known, random, orders, _GRAPHS).samples
+    counted, orders = (
+        make_evidence(design, pool).completed(values),
+        order_sampler(random, design.known, _SWEEPS),
+    )
+    samples = infer(counted, design.known, random, orders, _GRAPHS).samples
     graphs = [families_of(*graph) for graph in samples.swapaxes(0, 1)]
     best = max(graphs, key=lambda families: counted.log_evidence(families).sum())
     if all(family.parents.bit_count() < 2 for family in best):
         return False
-    regressed = task.regression(raw_scales=False).completed(values)
+    regressed = regression_evidence(design, pool).completed(values)
     return bool(np.sum(regressed.log_evidence(best) - counted.log_evidence(best)) > _CLEARLY)

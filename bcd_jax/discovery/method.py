@@ -1,6 +1,5 @@
 """What `discover` asks of a method."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -11,51 +10,16 @@ import numpy as np
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.machine import require_memory
 from bcd_jax._base.wording import listed, quoted
+from bcd_jax.discovery.design import MOST_SAMPLES
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.base import option
 from bcd_jax.mechanisms.mechanism import FittedModel
-from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
-from bcd_jax.tables.limits import MAX_ROWS
-from bcd_jax.tables.table import NOMINAL, Table
+from bcd_jax.tables.table import Table
 
-SAMPLES = 2000  # graphs that a posterior keeps
+Say = Callable[[str], None]  # shows how far the work is
 _DISAGREEMENT = 0.3  # the spread of an edge's probability over runs that gets a warning
-
-
-@dataclasses.dataclass(frozen=True)
-class Task:
-    table: Table
-    known: Constraints
-    seed: int
-    pool: Executor  # a thread for each core, or fewer where memory is short
-    say: Callable[[str], None]  # shows how far the work is
-
-    def regression(self, raw_scales: bool) -> RegressionEvidence:
-        """The evidence of regressions on this table, or an error if it is too large for them."""
-        rows, columns = self.table.values.shape
-        require_memory(
-            working_bytes(self.table, 1),
-            f"{rows:,} rows of {columns} columns need about",
-            "use a random sample of the rows, or `ignore` some columns",
-        )
-        if self.table.observations > MAX_ROWS:
-            # Their log-likelihood is summed in float32, whose error would then pass for edges.
-            raise InputError(
-                f"the counts add up to {self.table.observations:,} rows, and the limit is "
-                f"{MAX_ROWS:,} unless all columns are nominal: use the counts of a sample"
-            )
-        return RegressionEvidence(self.table, self.pool, raw_scales)
-
-    def graphs(
-        self,
-        samples: Mapping[str, np.ndarray],
-        probabilities: Mapping[str, np.ndarray] | None = None,
-    ) -> GraphDistribution:
-        names, before = self.table.names, self.known.before
-        return GraphDistribution.from_samples(names, samples, probabilities, before)
 
 
 class Found(NamedTuple):
@@ -69,21 +33,13 @@ class Found(NamedTuple):
 class Method(Protocol):
     """A subclass of `learners.base.Options`, whose fields become arguments and flags."""
 
-    def find(self, task: Task) -> Found: ...
-
-
-def table_bytes(table: Table, threads: int) -> int:
-    """An upper estimate of what this many threads need to score families on the table."""
-    rows, columns = table.values.shape
-    if all(column.kind == NOMINAL for column in table.columns):
-        # Counting takes a copy of the table, and in each thread a few codes for every row.
-        return 8 * rows * (columns + 8 * threads)
-    return working_bytes(table, threads)
+    def find(self, table: Table, known: Constraints, seed: int, pool: Executor, say: Say) -> Found:
+        """`pool` has a thread for each core, or fewer where memory is short."""
 
 
 def restarts_option() -> Any:
     """For a method that pools the samples of independent runs, at least one from each."""
-    check = functools.partial(checks.whole, most=SAMPLES)
+    check = functools.partial(checks.whole, most=MOST_SAMPLES)
     return option(4, "independent runs, which are pooled", check)
 
 

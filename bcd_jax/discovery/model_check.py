@@ -8,14 +8,13 @@ from scipy import special
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
-from bcd_jax.discovery.fitted_model import families_of
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import SHAPE, open_directions, possible_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.continuous import Continuous
-from bcd_jax.mechanisms.families import Family, members
+from bcd_jax.mechanisms.families import Family, families_of, members
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.marginal import quantile_ranks

@@ -7,8 +7,7 @@ import numpy as np
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.discovery.dependence import dependent_rows
-from bcd_jax.discovery.method import Task
-from bcd_jax.discovery.order_setting import Setting
+from bcd_jax.discovery.design import Design
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.regression import RegressionEvidence
@@ -17,14 +16,14 @@ from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.table import NOMINAL, Table
 
 
-def notes(setting: Setting, found: Inferred, imputations: int) -> Iterator[str]:
-    yield from _about_the_model(setting.task.table, setting.evidence)
-    if setting.factors:
+def notes(design: Design, evidence: Evidence, found: Inferred) -> Iterator[str]:
+    yield from _about_the_model(design.table, evidence)
+    if design.factors:
         yield (
-            f"The levels of {listed(map(quoted, setting.factors))} are combined too evenly for "
+            f"The levels of {listed(map(quoted, design.factors))} are combined too evenly for "
             "chance, so they were taken as the factors of a designed experiment, with no causes."
         )
-    if setting.doubting:
+    if design.recalibrate:
         yield (
             "The probabilities allow for the model being wrong, as far as simulated tables show "
             "how that looks. The option plain gives those that take it to be right."
@@ -34,28 +33,27 @@ def notes(setting: Setting, found: Inferred, imputations: int) -> Iterator[str]:
             "The probabilities take the model to be right. A hidden cause, a noisy measurement or "
             "rows that depend on each other can make a wrong edge look sure."
         )
-    if setting.surplus_rows:
+    if design.surplus_rows:
         yield (
             "So many rows would turn the slightest misfit into an edge. So an edge needs a "
             "correlation of about 0.015, and a cause of the mean counts for the variance too only "
             "if it moves the spread by about 5%. The option plain has no such limits."
         )
-    if imputations:
+    if design.imputations:
         yield (
-            f"The probabilities are an average over {counted(imputations, 'draw')} of the missing "
-            "cells. That is valid if a cell's being missing depends only on observed cells."
+            f"The probabilities are an average over {counted(design.imputations, 'draw')} of the "
+            "missing cells. That is valid if a cell's being missing depends only on observed cells."
         )
     how = "summed exactly" if found.chains is None else f"sampled by {len(found.chains)} chains"
     yield f"{found.families:,} sets of parents were weighed, and orders were {how}."
 
 
-def findings(setting: Setting, found: Inferred) -> Iterator[Finding]:
-    task, evidence = setting.task, setting.evidence
-    yield from dependent_rows(task.table, setting.dependence, setting.doubting)
-    yield from _doubts_about_the_targets(task.table, evidence)
-    yield from _doubts_about_the_search(task, evidence, found)
-    if task.table.gappy.any():
-        yield from _seldom_together(task.table)
+def findings(design: Design, evidence: Evidence, found: Inferred) -> Iterator[Finding]:
+    yield from dependent_rows(design.table, design.dependence, design.recalibrate)
+    yield from _doubts_about_the_targets(design.table, evidence)
+    yield from _doubts_about_the_search(design, evidence, found)
+    if design.table.gappy.any():
+        yield from _seldom_together(design.table)
 
 
 def _about_the_model(table: Table, evidence: Evidence) -> Iterator[str]:
@@ -107,7 +105,9 @@ def _doubts_about_the_targets(table: Table, evidence: Evidence) -> Iterator[Find
         )
 
 
-def _doubts_about_the_search(task: Task, evidence: Evidence, found: Inferred) -> Iterator[Finding]:
+def _doubts_about_the_search(
+    design: Design, evidence: Evidence, found: Inferred
+) -> Iterator[Finding]:
     if not found.settled:
         yield Finding(
             "not_converged",
@@ -116,9 +116,11 @@ def _doubts_about_the_search(task: Task, evidence: Evidence, found: Inferred) ->
             "edges may be missing or too sure. Fewer columns or prior knowledge would help.",
         )
     most = np.array(evidence.most_parents)[:, None, None]
-    limited = (found.samples.sum(axis=2) == most) & (task.known.allowed.sum(axis=1)[:, None] > most)
+    limited = (found.samples.sum(axis=2) == most) & (
+        design.known.allowed.sum(axis=1)[:, None] > most
+    )
     usually = limited.any(axis=0).mean(axis=0) > 0.5
-    if full := tuple(task.table.names[index] for index in np.flatnonzero(usually)):
+    if full := tuple(design.table.names[index] for index in np.flatnonzero(usually)):
         yield Finding(
             "parent_limit",
             full,

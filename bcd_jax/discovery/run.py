@@ -8,8 +8,9 @@ import numpy as np
 
 from bcd_jax._base.machine import cores
 from bcd_jax._base.progress import show_status
+from bcd_jax.discovery.design import evidence_bytes
 from bcd_jax.discovery.enco import PooledENCO
-from bcd_jax.discovery.method import Method, Task, table_bytes
+from bcd_jax.discovery.method import Method
 from bcd_jax.discovery.order import Order
 from bcd_jax.discovery.result import Result
 from bcd_jax.discovery.variational import Restarts
@@ -31,9 +32,9 @@ def run(
 ) -> Result:
     rows, columns = table.observations, len(table.columns)
     title = f"{columns} {table.kind} columns, {rows:,} rows, method {config['method']}"
-    needed = functools.partial(table_bytes, table)
+    needed = functools.partial(evidence_bytes, table)
     with show_status(title, progress) as say, cores(needed) as pool:
-        found = method.find(Task(table, known, config["seed"], pool, say))
+        found = method.find(table, known, config["seed"], pool, say)
     diagnostics = {
         **found.diagnostics,
         "column_kinds": {column.name: column.kind for column in table.columns},

@@ -50,3 +50,16 @@ def contains(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:
     # BLAS now and then leaves this flag raised, although the arrays hold only 0 and 1.
     with np.errstate(invalid="ignore"):
         return (~larger).astype(np.float32) @ smaller.T.astype(np.float32) == 0
+
+
+def families_of(mean: np.ndarray, variance: np.ndarray) -> list[Family]:
+    """Of one pair of graphs [N, N]."""
+    return list(map(Family, range(len(mean)), map(as_mask, mean.T), map(as_mask, variance.T)))
+
+
+def distinct_families(samples: np.ndarray, child: int) -> tuple[list[Family], np.ndarray]:
+    """One column's families in graphs [2, samples, N, N], and which of them each sample has."""
+    parents = samples[..., child]
+    packed = np.packbits(np.hstack(list(parents)), axis=1)
+    _, examples, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+    return [Family(child, *map(as_mask, parents[:, one])) for one in examples], which

@@ -70,6 +70,12 @@ class RegressionEvidence:
         other._forget()
         return other
 
+    def take(self, rows: np.ndarray) -> Self:
+        """The same model on the rows with these indices."""
+        other = self.completed(self._values[rows])
+        other.used = self.used[:, rows]
+        return other
+
     def abridged(self) -> Self | None:
         return self._on_sample(LEAST_ROOM)[1] if self._is_long else None
 
@@ -175,9 +181,7 @@ class RegressionEvidence:
 
     def _on_sample(self, count: int) -> tuple[np.ndarray, Self]:
         rows = np.sort(np.random.default_rng(0).choice(len(self._values), count, replace=False))
-        other = self.completed(self._values[rows])
-        other.used = self.used[:, rows]
-        return rows, other
+        return rows, self.take(rows)
 
     def _forget(self) -> None:
         self._recent = RecentFits()

@@ -22,7 +22,7 @@ from bcd_jax.api import interventions
 from bcd_jax.audits import methods
 from bcd_jax.audits.data import DataShape
 from bcd_jax.cli.threads import limit_threads
-from bcd_jax.discovery import enco, method, variational
+from bcd_jax.discovery import design, enco, variational
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.sweeps import layout, program
 from bcd_jax.sweeps.plan import make_plan
@@ -136,8 +136,10 @@ def test_the_cap_reaches_xla_and_blas_and_binds_no_thread_to_a_core(environment)
 
 @pytest.mark.parametrize("name", ["order", "variational"])
 def test_discovery_uses_fewer_cores_where_memory_is_short(large_machine, monkeypatch, name):
-    monkeypatch.setattr(method, "working_bytes", lambda table, threads: (10 + threads) * 10**8)
-    monkeypatch.setattr(method, "RegressionEvidence", lambda table, pool, *_, **__: accept(pool))
+    monkeypatch.setattr(design, "working_bytes", lambda table, threads: (10 + threads) * 10**8)
+    monkeypatch.setattr(
+        design.RegressionEvidence, "__init__", lambda _, table, pool, *__: accept(pool)
+    )
     for free, threads in [(10**12, 64), (1.95 * 10**9, 5), (1.2 * 10**9, 1)]:
         large_machine(free)
         with pytest.raises(Accepted, match=f"^{threads}$"):
@@ -146,13 +148,13 @@ def test_discovery_uses_fewer_cores_where_memory_is_short(large_machine, monkeyp
 
 def test_counts_are_not_held_to_the_memory_of_regressions():
     labels = read_table((NUMBERS > 0).map(str), nominal=[*"abcd"])
-    assert method.table_bytes(labels, 64) < method.table_bytes(read_table(NUMBERS), 64) / 10
+    assert design.evidence_bytes(labels, 64) < design.evidence_bytes(read_table(NUMBERS), 64) / 10
 
 
 def test_the_variational_restarts_count_too(large_machine, monkeypatch):
     large_machine(10**10)
     monkeypatch.setattr(variational.Restarts, "working_bytes", lambda *_: 10**9)
-    monkeypatch.setattr(variational.Restarts, "_find", lambda _, task: accept(task.pool))
+    monkeypatch.setattr(variational.Restarts, "_find", lambda _, design, pool, say: accept(pool))
     with pytest.raises(Accepted, match=r"^3$"):
         bcd_jax.discover(NUMBERS, method="variational", restarts=64, progress=False)
 
@@ -171,7 +173,7 @@ def test_encos_restarts_take_turns_where_memory_is_short(large_machine, monkeypa
     large_machine(3 * 10**9)
     monkeypatch.setattr(enco, "working_bytes", lambda *_: 10**9)
     monkeypatch.setattr(enco, "train_rounds", train_rounds)
-    monkeypatch.setattr(enco, "SAMPLES", 16)
+    monkeypatch.setattr(enco, "MOST_SAMPLES", 16)
     table = (NUMBERS > 0).assign(target=["a", ""] * 500)
     bcd_jax.discover(table, method="enco", target_column="target", restarts=8, progress=False)
     assert len(most) == 8

@@ -16,7 +16,6 @@ import bcd_jax
 from bcd_jax import InputError, Knowledge
 from bcd_jax._base import machine, progress
 from bcd_jax.discovery import enco
-from bcd_jax.discovery.method import Task
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
@@ -217,9 +216,9 @@ def test_ctrl_c_ends_every_restart_of_enco():
 
     frame = experiment(CHAIN, {"b": 8000, "c": 2000})
     table, pool = read_table(frame, target_column="target"), Interrupted(2)
-    task = Task(table, Constraints.none(4), 0, pool, lambda words: next(epochs))
+    task = (table, Constraints.none(4), 0, pool, lambda words: next(epochs))
     with pool, pytest.raises(KeyboardInterrupt):
-        enco.PooledENCO(restarts=2, epochs=100).find(task)
+        enco.PooledENCO(restarts=2, epochs=100).find(*task)
     assert all(run.exception() is None for run in pool.runs)
     assert next(epochs) < 10
 

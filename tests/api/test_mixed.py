@@ -8,7 +8,7 @@ import pytest
 
 import bcd_jax
 from bcd_jax import InputError
-from bcd_jax.discovery.fitted_model import families_of
+from bcd_jax.mechanisms.families import families_of
 from benchmarks.mixed_tables import mixed_table, with_gaps
 
 ROWS = 1000

@@ -14,9 +14,8 @@ import pytest
 import bcd_jax
 from bcd_jax._base.machine import threads
 from bcd_jax.discovery import variational
-from bcd_jax.discovery.method import Task
+from bcd_jax.discovery.design import make_design
 from bcd_jax.files.tables.read import read_table
-from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.sweeps import workers
 
 PATIENCE = 120  # seconds, after which a test gives up
@@ -79,7 +78,7 @@ def test_the_variational_restarts_end_with_their_round(stuck, monkeypatch):
     table = read_table(pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3))))
     with Interrupted(1) as pool:
         with pytest.raises(KeyboardInterrupt):
-            variational.Restarts()._train(Task(table, Constraints.none(3), 0, pool, print))
+            variational.Restarts()._train(make_design(table), pool, print)
         stuck.released.set()
     assert len(rounds) == 1
 

@@ -12,13 +12,14 @@ from bcd_jax.discovery.doubt import hidden_causes
 from bcd_jax.discovery.doubt.odds import edge_probabilities, fitted_regressions
 from bcd_jax.discovery.doubt.signs import Readings, read_edges
 from bcd_jax.discovery.doubt.trials import try_edges
-from bcd_jax.discovery.fitted_model import distinct_families, thinned
+from bcd_jax.discovery.fitted_model import thinned
 from bcd_jax.discovery.gaps import Completed
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.redraw import redraw
 from bcd_jax.graphs.selection import select
 from bcd_jax.mechanisms.columns import ColumnModel
+from bcd_jax.mechanisms.families import distinct_families
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.infer import Inferred
 from bcd_jax.tables.table import Table

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.discovery.fitted_model import families_of
-from bcd_jax.mechanisms.families import Family
+from bcd_jax.mechanisms.families import Family, families_of
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.score import Prior

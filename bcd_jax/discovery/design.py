@@ -1,0 +1,264 @@
+"""All that is decided before any fit: the rows and their weights, the model and the allowed edges.
+
+`make_design` is a pure function, so a stored result gets the same design again from its table.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from bcd_jax._base.errors import InputError
+from bcd_jax._base.machine import require_memory
+from bcd_jax._base.wording import listed, quoted
+from bcd_jax.discovery.dependence import Dependence, row_dependence
+from bcd_jax.graphs.kinds import MOMENTS
+from bcd_jax.graphs.knowledge import Constraints, Knowledge, mentioned, with_context
+from bcd_jax.mechanisms.counts import CountEvidence
+from bcd_jax.mechanisms.mechanism import Evidence
+from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
+from bcd_jax.orders.score import TRUSTED_ROWS
+from bcd_jax.tables.design import design_factors
+from bcd_jax.tables.duplicates import copies
+from bcd_jax.tables.identifiers import IDENTIFIER
+from bcd_jax.tables.limits import MAX_ROWS
+from bcd_jax.tables.table import NOMINAL, Table
+
+COUNTS, REGRESSIONS = "counts", "regressions"
+PRIOR_ROWS = 1.0  # the usual equivalent sample size of BDeu
+FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 3, 16  # by default. Each costs about a search
+# Sampled graphs. The fewest still give a probability to about ±0.02.
+FEWEST_SAMPLES, MOST_SAMPLES = 500, 2000
+_MOST_SAMPLED_CELLS = 80_000_000  # bytes for each kind of edge, reached at 200 columns
+# So many rows fix a coefficient to under a hundredth of the noise, and are twice the longest of
+# the tables on which the recalibration was fitted.
+_MOST_CHECKED_ROWS = 20_000
+_FEWEST_CELLS = 6  # of a factorial. Two columns that were split at their medians can balance four
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Design:
+    table: Table  # as it is fitted
+    effective_weights: np.ndarray  # [rows]  less than a row's count if it resembles others
+    checked_rows: np.ndarray  # the indices of all rows, or of a sample of a long table
+    dependence: Dependence
+    known: Constraints  # the allowed and the required edges
+    factors: tuple[str, ...]  # of a factorial experiment, which get no causes
+    model: str  # COUNTS or REGRESSIONS
+    equivalent_sample_size: float  # of the prior of counts
+    raw_scales: bool  # whether regressions take skewed columns without logarithms
+    recalibrate: bool  # whether the posterior allows for a wrong model, which needs regressions
+    surplus_rows: float  # see `orders.score.Prior`
+    imputations: int  # 0 for a complete table
+    samples: int  # graphs that the posterior keeps
+    seed: int
+
+
+def make_design(
+    table: Table,
+    known: Constraints | None = None,
+    *,
+    method: str = "order",
+    seed: int = 0,
+    model: str | None = None,
+    plain: bool = False,
+    raw_scales: bool = False,
+    equivalent_sample_size: float = PRIOR_ROWS,
+    imputations: int = 0,
+) -> Design:
+    """The last four arguments are options of `order`.
+
+    Args:
+        method: The other two methods are published learners. They get a row for each observation,
+            and the user's knowledge as it is.
+        model: By default COUNTS for a table of labels, and otherwise REGRESSIONS.
+    """
+    columns, is_order = len(table.columns), method == "order"
+    known = known or Constraints.none(columns)
+    model = model or _usual_model(table, equivalent_sample_size)
+    recalibrate = is_order and model == REGRESSIONS and not plain
+    has_counts = table.observations > len(table.values)
+    if not is_order or table.gappy.any():
+        table = table.written_out()
+    factors: tuple[str, ...] = ()
+    if is_order:
+        table = _with_levels_as_they_appear(table)
+        factors = _factors(table) if model == REGRESSIONS else ()
+        known = _allowed_edges(table, known, model, factors)
+
+    dependence, weights = row_dependence(table), table.weights.astype(float)
+    if recalibrate:
+        weights *= (1 if has_counts else 1 / copies(table)) / dependence.typical
+    samples = int(np.clip(_MOST_SAMPLED_CELLS // columns**2, FEWEST_SAMPLES, MOST_SAMPLES))
+    return Design(
+        table=table,
+        effective_weights=weights,
+        checked_rows=_checked_rows(np.random.default_rng(seed), len(weights)),
+        dependence=dependence,
+        known=known,
+        factors=factors,
+        model=model,
+        equivalent_sample_size=equivalent_sample_size,
+        raw_scales=raw_scales,
+        recalibrate=recalibrate,
+        surplus_rows=max(float(weights.sum()) - TRUSTED_ROWS, 0) if recalibrate else 0,
+        imputations=min(imputations or _usual_imputations(table), samples)
+        if table.gappy.any()
+        else 0,
+        samples=samples,
+        seed=seed,
+    )
+
+
+def stored_design(table: Table, config: Mapping[str, Any], model: str | None) -> Design:
+    """That of a run of `order`, from its table, its `config` and its `diagnostics["model"]`."""
+    names = "seed", "plain", "raw_scales", "equivalent_sample_size", "imputations"
+    options = {name: config[name] for name in names if name in config}
+    known = constraints(Knowledge(**config["knowledge"]), table)
+    return make_design(table, known, model=model, **options)
+
+
+def make_evidence(design: Design, pool: Executor) -> Evidence:
+    """It has to be `completed` before it is used, if the table has gaps."""
+    if design.model == COUNTS:
+        return CountEvidence(design.table, design.equivalent_sample_size, pool)
+    return regression_evidence(design, pool)
+
+
+def regression_evidence(design: Design, pool: Executor) -> RegressionEvidence:
+    """Or an error, if the table is too large for regressions."""
+    table = design.table
+    rows, columns = table.values.shape
+    require_memory(
+        working_bytes(table, 1),
+        f"{rows:,} rows of {columns} columns need about",
+        "use a random sample of the rows, or `ignore` some columns",
+    )
+    if table.observations > MAX_ROWS:
+        # Their log-likelihood is summed in float32, whose error would then pass for edges.
+        raise InputError(
+            f"the counts add up to {table.observations:,} rows, and the limit is "
+            f"{MAX_ROWS:,} unless all columns are nominal: use the counts of a sample"
+        )
+    evidence = RegressionEvidence(table, pool, design.raw_scales)
+    shares = design.effective_weights / table.weights
+    return evidence.on_rows(shares) if design.recalibrate else evidence
+
+
+def evidence_bytes(table: Table, threads: int) -> int:
+    """An upper estimate of what this many threads need to score families on the table."""
+    rows, columns = table.values.shape
+    if all(column.kind == NOMINAL for column in table.columns):
+        # Counting takes a copy of the table, and in each thread a few codes for every row.
+        return 8 * rows * (columns + 8 * threads)
+    return working_bytes(table, threads)
+
+
+def constraints(knowledge: Knowledge, table: Table) -> Constraints:
+    """The user's knowledge as arrays over the table's columns."""
+    left_out = {finding.columns[0] for finding in table.findings if finding.code == IDENTIFIER}
+    if names := [quoted(name) for name in mentioned(knowledge) if name in left_out]:
+        raise InputError(
+            f"the knowledge names what was left out as an identifier ({listed(names)}): take it "
+            "out of the knowledge, or keep the column with `nominal` or `continuous`"
+        )
+    kinds = ("any",) if table.kind == "categorical" else MOMENTS
+    return Constraints.of(with_context(knowledge, table.context), table.names, kinds)
+
+
+def percent_incomplete(table: Table) -> float:
+    return 100 * (1 - np.average(table.observed.all(axis=1), weights=table.weights))
+
+
+def _usual_imputations(table: Table) -> int:
+    """One for each percent of incomplete rows (White, Royston and Wood 2011), within bounds."""
+    return int(np.clip(round(percent_incomplete(table)), FEWEST_IMPUTATIONS, MOST_IMPUTATIONS))
+
+
+def _usual_model(table: Table, equivalent_sample_size: float) -> str:
+    if equivalent_sample_size == PRIOR_ROWS:
+        return COUNTS if all(column.kind == NOMINAL for column in table.columns) else REGRESSIONS
+    if table.kind != "categorical":
+        raise InputError(
+            f"`equivalent_sample_size` is for categorical tables, and this one is "
+            f"{table.kind}: leave it out, or set `kind` to categorical"
+        )
+    return COUNTS
+
+
+def _checked_rows(random: np.random.Generator, rows: int) -> np.ndarray:
+    if rows <= _MOST_CHECKED_ROWS:
+        return np.arange(rows)
+    return np.sort(random.choice(rows, _MOST_CHECKED_ROWS, replace=False))
+
+
+def _with_levels_as_they_appear(table: Table) -> Table:
+    """The model treats nominal levels alike, and now no random number depends on their names."""
+    columns, values = list(table.columns), table.values.copy()
+    for index, column in enumerate(columns):
+        if column.kind == NOMINAL:
+            seen = np.flatnonzero(table.observed[:, index])
+            codes, first = values[seen, index].astype(int), np.full(len(column.levels), len(values))
+            np.minimum.at(first, codes, seen)
+            order = np.argsort(first)
+            values[seen, index] = np.argsort(order)[codes]
+            levels = tuple(column.levels[code] for code in order)
+            columns[index] = column._replace(levels=levels, places=tuple(order.tolist()))
+    return dataclasses.replace(table, columns=tuple(columns), values=values)
+
+
+def _factors(table: Table) -> tuple[str, ...]:
+    names = design_factors(table)
+    columns = (table.values[:, table.names.index(name)] for name in names)
+    cells = math.prod(len(np.unique(column[~np.isnan(column)])) for column in columns)
+    return names if cells >= _FEWEST_CELLS else ()
+
+
+def _allowed_edges(
+    table: Table, known: Constraints, model: str, factors: Sequence[str]
+) -> Constraints:
+    """Without causes of the factors, or of the spread of a column that has only shares."""
+    mean, variance = known.allowed
+    if table.kind == "categorical":
+        # The knowledge speaks of one graph, but an ordinal effect may still spread out.
+        variance = mean
+    has_spread = _has_spread(table) & (model == REGRESSIONS)
+    needed = known.required[1] | (known.required[2] & ~mean)
+    for cause, effect in np.argwhere(needed & ~has_spread):
+        if len(table.columns[effect].levels) > 2:
+            raise InputError(
+                f"the knowledge requires {quoted(table.names[cause])} to move the variance of "
+                f"{quoted(table.names[effect])}, which is nominal: leave out the kind of edge"
+            )
+    allowed = np.stack([mean, variance & (has_spread | needed)])
+    known = known._replace(allowed=allowed & (~np.isin(table.names, factors) | known.required[2]))
+    evidence = CountEvidence if model == COUNTS else RegressionEvidence
+    _require_few_parents(table.names, known, evidence.most_parents)
+    return known
+
+
+def _has_spread(table: Table) -> np.ndarray:
+    """[N] The shares of a nominal column's levels, or of two values, say all there is to say."""
+    low, high = np.nanmin(table.values, axis=0), np.nanmax(table.values, axis=0)
+    has_a_third_value = ((table.values > low) & (table.values < high)).any(axis=0)
+    return has_a_third_value & np.array([column.kind != NOMINAL for column in table.columns])
+
+
+def _require_few_parents(
+    names: Sequence[str], known: Constraints, most_parents: tuple[int, int]
+) -> None:
+    mean, variance, either = known.required
+    open_kind = either & ~mean & ~variance
+    graphs = (
+        mean | (open_kind & known.allowed[0]),
+        variance | (open_kind & ~known.allowed[0]),
+    )
+    for graph, most in zip(graphs, most_parents, strict=True):
+        for child in np.flatnonzero(graph.sum(axis=0) > most).tolist():
+            raise InputError(
+                f"the knowledge requires {graph[:, child].sum()} parents of one kind for "
+                f"{quoted(names[child])}, and this method allows {most}"
+            )
