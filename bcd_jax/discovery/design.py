@@ -21,8 +21,8 @@ from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
 from bcd_jax.orders.score import TRUSTED_ROWS
-from bcd_jax.tables.design import design_factors
 from bcd_jax.tables.duplicates import copies
+from bcd_jax.tables.factorial import design_factors
 from bcd_jax.tables.identifiers import IDENTIFIER
 from bcd_jax.tables.limits import MAX_ROWS
 from bcd_jax.tables.table import NOMINAL, Table

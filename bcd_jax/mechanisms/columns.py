@@ -13,7 +13,7 @@ from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.nominal import Nominal
 from bcd_jax.mechanisms.ordinal import Ordinal
-from bcd_jax.tables.piles import has_ceiling, has_floor
+from bcd_jax.tables.point_masses import has_ceiling, has_floor
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL, Column, Table
 
 # A density would gain without limit by closing in on a value that fills this share of the rows,

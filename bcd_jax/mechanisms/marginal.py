@@ -4,12 +4,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bcd_jax.tables.tallies import Tally
+from bcd_jax.tables.point_masses import ValueCounts
 
 _LARGEST_LOG = 700  # whose exponential is still finite
 
 
-class Marginal(Tally):
+class Marginal(ValueCounts):
     """Only these enter a column's model, so weights and repeated rows give the same one."""
 
     @property

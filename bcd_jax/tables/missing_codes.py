@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from bcd_jax.tables import limits
-from bcd_jax.tables.tallies import Tally
+from bcd_jax.tables.point_masses import ValueCounts
 
 # What surveys and loggers write: nines, which may end in 7 or 8 to give the reason, runs of 7 or
 # 8, small negative numbers, and the limits of 16-bit and 32-bit integers.
@@ -27,9 +27,9 @@ _MOST_ZEROS = 0.1
 _ABRUPT = 10
 
 
-def missing_codes(tally: Tally) -> list[float]:
+def missing_codes(column: ValueCounts) -> list[float]:
     """The values at either end that stand apart from the others as only a code would."""
-    low, high = _codes_at_start(tally), _codes_at_start(tally.reversed())
+    low, high = _codes_at_start(column), _codes_at_start(column.reversed())
     return sorted({*low, *high})
 
 
@@ -37,11 +37,11 @@ def is_usual_code(value: float) -> bool:
     return bool(_USUAL.fullmatch(f"{value:.12g}"))
 
 
-def _codes_at_start(tally: Tally) -> list[float]:
+def _codes_at_start(column: ValueCounts) -> list[float]:
     # Two values must remain, or a switch written as -1 and 1 would have a code.
-    most = min(_MOST_CODES, len(tally.values) - 2)
+    most = min(_MOST_CODES, len(column.values) - 2)
     for count in range(most, 0, -1):
-        ends, rest = tally.pick(slice(count)), tally.pick(slice(count, None))
+        ends, rest = column.pick(slice(count)), column.pick(slice(count, None))
         if all(map(is_usual_code, ends.values)):
             found = _stand_apart(ends, rest) or _are_the_only_negatives(ends, rest)
         else:
@@ -51,7 +51,7 @@ def _codes_at_start(tally: Tally) -> list[float]:
     return []
 
 
-def _stand_apart(ends: Tally, rest: Tally) -> bool:
+def _stand_apart(ends: ValueCounts, rest: ValueCounts) -> bool:
     gap, step = abs(rest.values[0] - ends.values[-1]), abs(rest.values[1] - rest.values[0])
     # Levels such as 1, 3 and 9 widen by design, and the codes of answers follow one another.
     if len(rest.values) <= limits.FEW_VALUES and step != 1 and gap <= _FAR * step:
@@ -60,7 +60,7 @@ def _stand_apart(ends: Tally, rest: Tally) -> bool:
     return bool(together * (gap - step) > _SURPRISE * _tail_scale(rest))
 
 
-def _are_the_only_negatives(ends: Tally, rest: Tally) -> bool:
+def _are_the_only_negatives(ends: ValueCounts, rest: ValueCounts) -> bool:
     """Among amounts, -1 is no further from 0 than 1 is, but it has the wrong sign."""
     if ends.values.max() >= 0 or rest.values.min() < 0 or len(rest.values) <= limits.FEW_VALUES:
         return False
@@ -71,7 +71,7 @@ def _are_the_only_negatives(ends: Tally, rest: Tally) -> bool:
     return bool(rises or (len(ends.values) == 1 and ends.counts[0] >= _ABRUPT))
 
 
-def _is_repeated_far_out(ends: Tally, rest: Tally) -> bool:
+def _is_repeated_far_out(ends: ValueCounts, rest: ValueCounts) -> bool:
     if ends.counts[0] < _REPEATS or len(rest.values) <= limits.FEW_VALUES:
         return False
     if ends.values[0] == 0 and ends.counts[0] > _MOST_ZEROS * rest.counts.sum():
@@ -81,7 +81,7 @@ def _is_repeated_far_out(ends: Tally, rest: Tally) -> bool:
     return bool(gap > max(_FAR * _tail_scale(rest), middle_half))
 
 
-def _tail_scale(tally: Tally) -> float:
+def _tail_scale(column: ValueCounts) -> float:
     """The mean distance by which the first values exceed the rest, and at least one step."""
-    edge = max(int(np.searchsorted(tally.counts.cumsum(), _TAIL_SHARE * tally.counts.sum())), 1)
-    return float(abs(tally.pick(slice(edge)).mean() - tally.values[edge]))
+    edge = max(int(np.searchsorted(column.counts.cumsum(), _TAIL_SHARE * column.counts.sum())), 1)
+    return float(abs(column.pick(slice(edge)).mean() - column.values[edge]))

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
-from bcd_jax.tables import piles
+from bcd_jax.tables import point_masses
 from bcd_jax.tables.cells import Cells
 from bcd_jax.tables.missing_codes import is_usual_code, missing_codes
+from bcd_jax.tables.point_masses import ValueCounts
 from bcd_jax.tables.sheet import Remarks, all_listed
 from bcd_jax.tables.table import CONTINUOUS, Table
-from bcd_jax.tables.tallies import Tally
 
 
 def check(
@@ -23,14 +23,14 @@ def check(
         # An experimenter may well set a value many times, or far from the usual ones.
         if cells.text is not None or column.name in table.context:
             continue
-        tally = Tally.of(np.where(intervened, np.nan, cells.numbers), weights)
-        is_code = np.isin(tally.values, _codes(tally))
+        seen = ValueCounts.of(np.where(intervened, np.nan, cells.numbers), weights)
+        is_code = np.isin(seen.values, _codes(seen))
         if is_code.any():
-            codes[column.name] = tally.values[is_code].tolist()
-            cells_with_codes += tally.counts[is_code].sum()
-            total += tally.counts.sum()
+            codes[column.name] = seen.values[is_code].tolist()
+            cells_with_codes += seen.counts[is_code].sum()
+            total += seen.counts.sum()
         if column.kind == CONTINUOUS:
-            for message, share in _piles(quoted(column.name), tally.pick(~is_code)):
+            for message, share in _point_masses(quoted(column.name), seen.pick(~is_code)):
                 remarks.warn("suspect_value", message, column.name, figure=share)
     if codes:
         share = float(cells_with_codes / total)
@@ -38,11 +38,11 @@ def check(
     return codes
 
 
-def _codes(tally: Tally) -> list[float]:
-    """A code such as 999 can also lie among the real values, and then shows only as a pile."""
-    codes = missing_codes(tally)
-    place = piles.lone_pile(tally)
-    if place is not None and abs(value := tally.values[place]) >= 99 and is_usual_code(value):
+def _codes(seen: ValueCounts) -> list[float]:
+    """A code such as 999 can lie among the real values, and then shows only as a point mass."""
+    codes = missing_codes(seen)
+    place = point_masses.lone_mass(seen)
+    if place is not None and abs(value := seen.values[place]) >= 99 and is_usual_code(value):
         codes.append(value)
     return codes
 
@@ -59,25 +59,25 @@ def _about_codes(codes: dict[str, list[float]], share: float) -> str:
     )
 
 
-def _piles(name: str, tally: Tally) -> Iterator[tuple[str, float]]:
+def _point_masses(name: str, seen: ValueCounts) -> Iterator[tuple[str, float]]:
     """Messages, each with the share of the column's cells that it is about."""
-    shares = tally.counts / tally.counts.sum()
-    place = piles.lone_pile(tally) or piles.off_the_grid(tally)
-    if place and (centre := piles.centre_at(tally, place)):
+    shares = seen.counts / seen.counts.sum()
+    place = point_masses.lone_mass(seen) or point_masses.off_the_grid(seen)
+    if place and (centre := point_masses.centre_at(seen, place)):
         message = (
             f"In {name}, {_percent(shares[place])} of the cells hold "
-            f"{_written(tally.values[place])}, which is the column's {centre}, as if gaps had been "
+            f"{_written(seen.values[place])}, which is the column's {centre}, as if gaps had been "
             "filled in. Filled cells ignore the other columns, and so give false edges that pass "
             "this one by. Use the table with its gaps, or empty those cells: incomplete rows are "
             "kept."
         )
         yield message, float(shares[place])
     for found, end, extreme, limit, reading in (
-        (piles.has_floor(tally), 0, "lowest", "floor", "at most"),
-        (piles.has_ceiling(tally), -1, "highest", "ceiling", "at least"),
+        (point_masses.has_floor(seen), 0, "lowest", "floor", "at most"),
+        (point_masses.has_ceiling(seen), -1, "highest", "ceiling", "at least"),
     ):
         if found:
-            value = _written(tally.values[end])
+            value = _written(seen.values[end])
             message = (
                 f"In {name}, {_percent(shares[end])} of the cells hold the {extreme} value, "
                 f"{value}, which looks like a {limit}. As an effect, --method order treats it as "

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from bcd_jax.files.tables.read import read_table
-from bcd_jax.tables.design import design_factors
+from bcd_jax.tables.factorial import design_factors
 
 
 def grid(shape, rows):

@@ -44,7 +44,9 @@ def design_factors(table: Table) -> tuple[str, ...]:
     }
     if len(codes) < 2:
         return ()
-    evenest = sorted(codes, key=lambda name: _chance(_evenness(_tally(codes[name], table.weights))))
+    evenest = sorted(
+        codes, key=lambda name: _chance(_evenness(_level_counts(codes[name], table.weights)))
+    )
     names = [name for name in codes if name in evenest[:_CANDIDATES]]
     complete = np.all([codes[name] >= 0 for name in names], axis=0)
     grid = _Grid([codes[name][complete] for name in names], table.weights[complete])
@@ -60,11 +62,11 @@ def _even_levels(values: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
     if len(levels) > _MOST_LEVELS or gaps.mean() > _MOST_GAPS:
         return None
     codes = np.where(gaps, -1, np.searchsorted(levels, values)).astype(np.int8)
-    counts = _tally(codes, weights)
+    counts = _level_counts(codes, weights)
     return codes if counts.max() <= _MOST_UNEVEN * counts.min() else None
 
 
-def _tally(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _level_counts(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.bincount(codes + 1, weights)[1:]
 
 
@@ -74,7 +76,7 @@ class _Grid:
     def __init__(self, codes: list[np.ndarray], weights: np.ndarray) -> None:
         self.codes, self.weights = codes, weights
         self.sizes = [int(column.max()) + 1 for column in codes]
-        self.margins = [_evenness(_tally(column, weights)) for column in codes]
+        self.margins = [_evenness(_level_counts(column, weights)) for column in codes]
         self.views = functools.cache(self._views)
         self.interaction = functools.cache(self._interaction)
 
