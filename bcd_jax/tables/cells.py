@@ -135,9 +135,9 @@ class _Marks:
     def __init__(self, marks: Collection[str]) -> None:
         self.numbers = {mark.strip(): as_number(mark.strip()) for mark in marks}
         self.unseen = dict.fromkeys(self.numbers)
-        self.among_numbers: dict[str, list[str]] = {}  # the marks that each column has
 
-    def erase(self, name: str, text: pa.ChunkedArray) -> pa.ChunkedArray:
+    def erase(self, text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, dict[str, np.ndarray]]:
+        """The text without marks, and the rows that held each of those that stand among numbers."""
         for mark, number in self.numbers.items():
             # Among words, a number with a decimal comma is never parsed, so it is matched as text.
             plain = spelled(number).replace(".", ",")
@@ -150,9 +150,10 @@ class _Marks:
         if marked.any():
             others = text.filter(~marked & ~_is_missing(text))
             if 2 * _matches(others, f"{_NUMBER}|{_COMMA_NUMBER}|^−[0-9]").sum() > len(others):
-                self.among_numbers[name] = pc.unique(text.filter(marked)).to_pylist()
-                text = pc.if_else(marked, "", text)
-        return text
+                found = pc.unique(text.filter(marked)).to_pylist()
+                holders = {mark: pc.equal(text, mark).to_numpy() for mark in found}
+                return pc.if_else(marked, "", text), holders
+        return text, {}
 
     def erase_numbers(self, numbers: np.ndarray, precision: type = np.float64) -> np.ndarray:
         for mark, number in self.numbers.items():
@@ -177,7 +178,7 @@ def interpret(
     for name, column in columns.items():
         if not _is_numeric(column):
             with problems.catching(name):
-                samples[name] = marks.erase(name, as_strings(name, column[:_SAMPLE_ROWS]))
+                samples[name], _ = marks.erase(as_strings(name, column[:_SAMPLE_ROWS]))
     commas = any(map(_shows_decimal_commas, samples.values()))
     if commas:
         remarks.notes.append("Commas in numbers were read as decimal marks.")
@@ -193,9 +194,8 @@ def interpret(
     for name, column in columns.items():
         if name not in problems:
             with problems.catching(name):
-                read.append(_with_stated_kind(_read(name, column, commas, marks, places), column))
-    for name, found in marks.among_numbers.items():
-        remarks.notes.append(f"Read {listed(map(quoted, found))} in {quoted(name)} as missing.")
+                cells = _read(name, column, commas, marks, places, remarks)
+                read.append(_with_stated_kind(cells, column))
     if marks.unseen:
         remarks.notes.append(
             f"No cell holds {listed(map(quoted, marks.unseen))}, given with --missing."
@@ -246,12 +246,17 @@ def _is_missing(text: pa.ChunkedArray) -> np.ndarray:
     return pc.is_in(text, pa.array(sorted(MISSING))).to_numpy()
 
 
-def _read(name: str, cells: pa.ChunkedArray, commas: bool, marks: _Marks, places: Places) -> Cells:
+def _read(
+    name: str, cells: pa.ChunkedArray, commas: bool, marks: _Marks, places: Places, remarks: Remarks
+) -> Cells:
     if _is_numeric(cells):
         precision = cells.type.to_pandas_dtype() if pa.types.is_floating(cells.type) else float
         numbers = marks.erase_numbers(cells.cast(pa.float64(), safe=False).to_numpy(), precision)
         return Cells(name, numbers, np.isnan(numbers))
-    text = marks.erase(name, as_strings(name, cells))
+    text, erased = marks.erase(as_strings(name, cells))
+    if erased:
+        shown = listed(places.mention(quoted(mark), rows) for mark, rows in erased.items())
+        remarks.notes.append(f"In {quoted(name)}, read {shown} as missing.")
     missing = _is_missing(text)
     text = present = pc.if_else(missing, None, text)
     if commas:

@@ -31,7 +31,7 @@ def as_nominal(cells: Cells) -> Encoded:
     return Column(cells.name, NOMINAL, levels), codes
 
 
-def as_ordinal(cells: Cells, given: Sequence[str], remarks: Remarks) -> Encoded:
+def as_ordinal(cells: Cells, given: Sequence[str], rows: Rows, remarks: Remarks) -> Encoded:
     """In the order that was given, that the column's type states, or that its levels show."""
     codes, levels = cells.encode()
     numbers = {} if cells.words.any() else {level: _amount(level) for level in levels}
@@ -47,9 +47,8 @@ def as_ordinal(cells: Cells, given: Sequence[str], remarks: Remarks) -> Encoded:
     # Numbers that were put in another order are only names.
     if not amounts or any(low > high for low, high in itertools.pairwise(amounts)):
         amounts = ()
-        remarks.notes.append(
-            f"The order of {quoted(cells.name)} is {' < '.join(map(quoted, levels))}."
-        )
+        shown = (rows.places.mention(quoted(x), codes == code) for code, x in enumerate(levels))
+        remarks.notes.append(f"The order of {quoted(cells.name)} is {' < '.join(shown)}.")
     return Column(cells.name, ORDINAL, levels, amounts), codes
 
 

@@ -31,7 +31,7 @@ def leave_out(
     if len(columns) - len(found) < 2:
         return columns
     for name, cells in found.items():
-        example, remedy = quoted(cells.cell(cells.missing.argmin())), ""
+        remedy = ""
         if cells.text is None:
             remedy = " If it is a measurement, keep it with --continuous."
         elif cells.distinct <= limits.MAX_LEVELS:
@@ -39,7 +39,7 @@ def leave_out(
         remarks.warn(
             IDENTIFIER,
             f"{quoted(name)} looks like names or identifiers, with {cells.distinct:,} different "
-            f"values such as {example}, and was left out.{remedy}",
+            f"values, and was left out.{remedy}",
             name,
             figure=cells.distinct / rows.count(~cells.missing),
         )

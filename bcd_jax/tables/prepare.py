@@ -44,7 +44,9 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     columns = interpret(stored, choices.missing, rows.places, remarks, problems)
     table_kind = _table_kind(choices.kind, sheet.kind, remarks)
     columns = [
-        spellings.keep_apart(c, stored[c.name], asked_kind(c.name, asked, table_kind), remarks)
+        spellings.keep_apart(
+            c, stored[c.name], asked_kind(c.name, asked, table_kind), rows.places, remarks
+        )
         for c in map(spellings.join_alike, columns)
     ]
     # The text of a large file takes more memory than everything that follows.
@@ -83,7 +85,7 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     dummies.report(dummy_sets, table, remarks)
     copies = duplicates.copies(table)
     duplicates.report(copies, remarks)
-    codes = suspect_numbers.check(table, columns, table.weights / copies, remarks)
+    codes = suspect_numbers.check(table, columns, table.weights / copies, rows.places, remarks)
     derived.check(table, codes, remarks)
     unsure_kinds.check(table, [name for name in kinds.guessed if name not in codes], remarks)
     return dataclasses.replace(table, notes=tuple(remarks.notes), findings=tuple(remarks.findings))
@@ -156,7 +158,9 @@ def _encode(
             if kind == CONTINUOUS:
                 column, codes = encoding.as_continuous(cells, rows)
             elif kind == ORDINAL:
-                column, codes = encoding.as_ordinal(cells, orders.get(cells.name, ()), remarks)
+                column, codes = encoding.as_ordinal(
+                    cells, orders.get(cells.name, ()), rows, remarks
+                )
             else:
                 column, codes = encoding.as_nominal(cells)
             values[:, len(encoded)] = codes

@@ -10,6 +10,9 @@ import pyarrow as pa
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed
 
+# The smallest count that statistical offices commonly publish in a cell of a table.
+MANY_ROWS = 5
+
 
 class Row(NamedTuple):
     line: int
@@ -27,6 +30,19 @@ class Places:
         """A phrase such as "lines 3 and 8" for the rows that a mask picks."""
         numbers = self.numbers[rows]
         return f"{self.unit}{'s' if len(numbers) > 1 else ''} {listed(numbers[:9], len(numbers))}"
+
+    def mention(self, value: str, holders: np.ndarray) -> str:
+        """The value if many rows hold it, and otherwise where to find it.
+
+        Notes and findings are stored in results that people share, so this is their only way to
+        speak of a cell. Errors go to the terminal alone, and may quote any.
+
+        >>> places = Places("line", np.arange(2, 9))
+        >>> places.mention("-9", np.arange(7) < 5), places.mention("-9", np.arange(7) < 2)
+        ('-9', 'the value in lines 2 and 3')
+        """
+        many = np.count_nonzero(holders) >= MANY_ROWS
+        return value if many else f"the value in {self.of(holders)}"
 
     def keep(self, rows: np.ndarray) -> "Places":
         return Places(self.unit, self.numbers[rows])

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bcd_jax._base.wording import quoted
+from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import Cells, as_number, as_strings
-from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.sheet import Places, Remarks
 from bcd_jax.tables.table import NOMINAL, ORDINAL
 
 _SPACES = str.maketrans("\xa0\u202f", "  ")
@@ -32,7 +32,9 @@ def join_alike(cells: Cells) -> Cells:
     )
 
 
-def keep_apart(cells: Cells, stored: pa.ChunkedArray, kind: str | None, remarks: Remarks) -> Cells:
+def keep_apart(
+    cells: Cells, stored: pa.ChunkedArray, kind: str | None, places: Places, remarks: Remarks
+) -> Cells:
     """As text if the column has levels. With no `kind` it stays numbers, and gets a finding."""
     if cells.text is not None or cells.whole or cells.distinct > limits.MAX_LEVELS:
         return cells
@@ -48,10 +50,13 @@ def keep_apart(cells: Cells, stored: pa.ChunkedArray, kind: str | None, remarks:
         return as_text
     # Measurements that were typed by hand differ in their zeros too, but seldom repeat.
     if kind is None and 4 * cells.distinct <= len(text):
+        holders = (pc.equal(text, label).fill_null(False).to_numpy() for label in twins)
+        # Either spelling gives the other away, so the rarer one decides.
+        shown = places.mention(listed(map(quoted, twins)), min(holders, key=np.count_nonzero))
         remarks.warn(
             "suspect_value",
-            f"{quoted(twins[0])} and {quoted(twins[1])} in {quoted(cells.name)} were read as one "
-            "number. If they are labels, keep them apart with --nominal.",
+            f"In {quoted(cells.name)}, spellings that differ by zeros at the end ({shown}) were "
+            "read as one number. If they are labels, keep them apart with --nominal.",
             cells.name,
         )
     return cells

@@ -75,22 +75,25 @@ def _odd_levels(
 ) -> Iterator[str]:
     """Levels that may be slips of typing or of layout."""
     name, labels = quoted(column.name), column.levels
+
+    def level(code: int) -> str:
+        return places.mention(quoted(labels[code]), codes == code)
+
     words = [i for i, label in enumerate(labels) if not is_number(label) and label != GAP_LEVEL]
     marks = all(labels[i].casefold() in _LIKE_MISSING for i in words)
     rare = 20 * counts[words].sum() <= counts.sum()
     if words and any(map(is_number, labels)) and (rare or marks):
         yield (
-            f"{name} holds numbers but for {quoted(labels[words[0]])} in "
-            f"{places.of(codes == words[0])}, which was read as a level of its own. If it marks a "
-            "missing value, give it as --missing."
+            f"{name} holds numbers but for {level(words[0])}, which was read as a level of its "
+            "own. If it marks a missing value, give it as --missing."
         )
-    elif programs := [label for label in labels if label in _NULLS]:
+    elif programs := [code for code, label in enumerate(labels) if label in _NULLS]:
         yield (
-            f"{name} has the level {quoted(programs[0])}. If it marks a missing value, give it as "
+            f"{name} has {level(programs[0])} as a level. If it marks a missing value, give it as "
             "--missing."
         )
     if twins := _twins(labels, counts):
-        yield f"The levels {listed(map(quoted, twins))} of {name} look alike but stay apart."
+        yield f"Two levels of {name} look alike but stay apart: {listed(map(level, twins))}."
     if broken := [code for code, label in enumerate(labels) if "\n" in label]:
         yield (
             f"{name} has a line break inside its cell in {places.of(codes == broken[0])}. "
@@ -98,11 +101,11 @@ def _odd_levels(
         )
 
 
-def _twins(labels: tuple[str, ...], counts: np.ndarray) -> tuple[str, ...]:
+def _twins(labels: tuple[str, ...], counts: np.ndarray) -> tuple[int, ...]:
     """Two levels that differ only in form, or by an addition that occurs in a single row."""
     plain = ["".join(unicodedata.normalize("NFKC", label).casefold().split()) for label in labels]
     for i, j in itertools.permutations(range(len(labels)), 2):
         added = counts[j] == 1 < counts[i] and len(plain[i]) > 2 and plain[i] in plain[j]
         if plain[i] == plain[j] or (added and not is_number(labels[j])):
-            return labels[i], labels[j]
+            return i, j
     return ()

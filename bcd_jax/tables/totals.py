@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import Cells
 from bcd_jax.tables.rows import Rows
@@ -29,8 +28,8 @@ def without_labelled(sheet: Sheet, remarks: Remarks) -> Sheet:
     kept = np.arange(len(sheet.places.numbers)) < end
     remarks.warn(
         "suspect_layout",
-        f"Left out {sheet.places.of(~kept)}, labelled {listed(map(quoted, labels))}, as a summary "
-        "of the other rows. To keep an observation, change its label.",
+        f"Left out {sheet.places.of(~kept)}, labelled as a total or another summary of the other "
+        "rows. To keep an observation, change its label.",
     )
     columns = [cells[:end] for cells in sheet.columns]
     return dataclasses.replace(sheet, columns=columns, places=sheet.places.keep(kept))

@@ -27,12 +27,12 @@ def filled(values, count, value):
 @pytest.mark.parametrize(
     ("values", "said"),
     [
-        (filled(A, 1, -999), "-999 looks like a code"),
+        (filled(A, 1, -999), "the value in row 0 looks like a code"),
         (filled(AGE, 8, 99), "99 looks like a code"),
-        (filled(filled(AGE, 6, 998), 3, 999), "998 and 999 look like codes"),
+        (filled(filled(AGE, 10, 998), 5, 999), "998 and 999 look like codes"),
         (filled(RATING, 8, 9), "9 looks like a code"),
         (filled(VISITS, 20, -1), "-1 looks like a code"),
-        (filled(np.exp(4 + A), 1, -1), "-1 looks like a code"),
+        (filled(np.exp(4 + A), 1, -1), "row 0 looks like a code"),
         (filled(np.exp(9 + A).round(), 12, 9999), "9999 looks like a code"),
         (filled(MASS + 50, 12, 0), "0 looks like a code"),
         (filled(A + 3, 20, (A + 3).mean().round(2)), "as if gaps had been filled"),

@@ -6,7 +6,7 @@ from typing import IO, Any
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
-from bcd_jax.tables.arrays import from_memory
+from bcd_jax.tables.arrays import from_memory, numbered_rows
 from bcd_jax.tables.cells import as_cell, as_number
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.sheet import Remarks, Sheet
@@ -59,7 +59,11 @@ def _with_labels(
         ]
         return pd.Categorical(cells.where(cells != ""), codes, ordered).rename_categories(levels)
     if some := [code for code in codes if code in labels and code not in marked]:
-        meanings = listed(f"{as_cell(code)} is {quoted(labels[code])}" for code in some)
+        mention = numbered_rows(len(cells)).mention
+        meanings = listed(
+            mention(f"{as_cell(code)} is {quoted(labels[code])}", (cells == code).to_numpy())
+            for code in some
+        )
         said = (
             f"{quoted(cells.name)} was read as codes, since only some have labels: {meanings}. "
             "Give those that mean no answer as --missing."

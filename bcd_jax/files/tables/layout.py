@@ -38,8 +38,10 @@ def lay_out(rows: Iterator[Row], unit: str, header: int | str | None, remarks: R
     limits.check_shape(len(head), sample.width)
     start = 0 if numbered else _table_start(head, sample, unit)
     if start:
-        title = quoted(" ".join(filter(None, head[0].cells)))
-        remarks.notes.append(f"Skipped {counted(start, unit)} above the table, from {title} on.")
+        remarks.notes.append(
+            f"Skipped {counted(start, unit)} above the table, which starts in {unit} "
+            f"{head[start].line}."
+        )
     named = _is_header(head[start], sample, unit, remarks) if header is None else numbered
     names = _names(head[start], sample, unit) if named else default_names(sample.width)
     body = itertools.chain(head[start + named :], rows)
@@ -148,8 +150,7 @@ def _observations(rows: Iterator[Row], sample: Sample, unit: str, said: Remarks)
     yield from itertools.islice(last, end)
     if skipped := sorted([*skipped, *itertools.islice(last, end, None)]):
         places = Places(unit, np.array([row.line for row in skipped])).of(np.arange(len(skipped)))
-        start = quoted(" ".join(filter(None, skipped[0].cells)))
-        said.notes.append(f"Skipped comments or a footer in {places}, from {start} on.")
+        said.notes.append(f"Skipped comments or a footer in {places}.")
 
 
 def _gather(names: list[str], rows: Iterator[Row], unit: str) -> Sheet:

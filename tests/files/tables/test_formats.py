@@ -67,7 +67,7 @@ def test_value_labels_are_levels(save, one_process, form):
     assert table.values[:5, 3].tolist() == [3, 1, 0, 0, 2]
     assert levels(table)[1] == ("0", "1", "4")
     assert "4 is 'four or more'" in noted(table)
-    assert "0 is 'not asked'" in warnings(table)[0]
+    assert "have labels: the value in row 0" in warnings(table)[0]
     for mark in (9, "refused"):
         pain = read_table(path, ordinal="pain", missing=mark)
         assert levels(pain)[3] == ("slight", "bad", "awful")

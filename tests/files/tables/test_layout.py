@@ -130,13 +130,13 @@ def test_marks_among_numbers_are_missing(save, mark, options):
     frame.loc[[0, 7], ["a", "visits"]] = np.nan
     table = read_table(save(frame.to_csv(index=False, na_rep=mark, **options)))
     assert_same(table, read_table(frame))
-    assert f"Read '{mark}' in 'visits' as missing" in noted(table)
+    assert "In 'visits', read the value in lines 2 and 9 as missing" in noted(table)
 
 
 def test_marks_among_words_stay_levels():
     table = read_table(measured().assign(d=["-", "+"] * 15, e=["x", "y", "null"] * 10))
     assert levels(table)[3:] == (("+", "-"), ("null", "x", "y"))
-    assert warnings(table)[0].startswith("'e' has the level 'null'")
+    assert warnings(table)[0].startswith("'e' has 'null' as a level")
 
 
 def test_levels_that_are_equal_as_numbers_stay_apart(save):
@@ -145,7 +145,7 @@ def test_levels_that_are_equal_as_numbers_stay_apart(save):
     assert levels(read_table(path, nominal=["d", "e"]))[3:] == (apart, ("1", "2"))
     assert levels(read_table(frame.astype({"d": "category"})))[3] == apart
     assert levels(read_table(path, ordinal="d=1.1,1.2,1.10"))[3] == ("1.1", "1.2", "1.10")
-    assert "'1.1' and '1.10' in 'd' were read as one number" in warnings(read_table(path))[0]
+    assert "('1.1' and '1.10') were read as one number" in warnings(read_table(path))[0]
 
 
 def test_levels_that_print_alike_are_one():
