@@ -22,7 +22,7 @@ import numpy as np
 
 from bcd_jax.discovery.design import Design, percent_incomplete
 from bcd_jax.mechanisms.families import Family, as_mask, families_of, members
-from bcd_jax.mechanisms.imputation import first_guess, redraw
+from bcd_jax.mechanisms.imputation import first_guess, impute
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.catalogue import Catalogue
@@ -32,8 +32,6 @@ from bcd_jax.orders.search import contenders, search
 from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.table import Table
 
-# For each graph. Coefficients and cells lean on each other, so they need several turns to move.
-_REFITS, _SWEEPS = 3, 2
 _FEWEST_SWEEPS = 16  # of the chains of orders, for each imputation
 _CHAIN_LENGTH = 4  # completed tables. A chain that is stuck then has a quarter of the say
 _FEW_PERCENT = 10  # of incomplete rows, up to which the first guess hardly shapes the search
@@ -100,7 +98,7 @@ def _imputed(
                 catalogue = weigh(values)
             start = summarise(catalogue, known, random, orders, 1).samples[:, 0]
             families = [_supported(family, table, catalogue) for family in families_of(*start)]
-        values = _impute(random, table, values, catalogue.evidence, families)
+        values = impute(random, table, values, catalogue.evidence, families)
         catalogue = weigh(values)
         if turn == 0 and percent_incomplete(table) > _FEW_PERCENT:
             # The first guess blurs sharp relations, so its search may have missed families.
@@ -136,22 +134,6 @@ def _supported(family: Family, table: Table, catalogue: Catalogue) -> Family:
             break
         family = best
     return family
-
-
-def _impute(
-    random: np.random.Generator,
-    table: Table,
-    values: np.ndarray,
-    evidence: Evidence,
-    families: list[Family],
-) -> np.ndarray:
-    """New values for the gaps under these families. `evidence` is that of `values`."""
-    for refit in range(_REFITS):
-        fitted = (evidence.completed(values) if refit else evidence).mechanisms(families)
-        mechanisms = [mechanism.drawn(random) for mechanism in fitted]
-        for _ in range(_SWEEPS):
-            values = redraw(random, table, values, mechanisms)
-    return values
 
 
 def pooled(each: list[Inferred]) -> Inferred:

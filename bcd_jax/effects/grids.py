@@ -1,67 +1,46 @@
 """A fitted model's columns and rows in the padded arrays that the program takes, and back."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import jax
 import numpy as np
 
-from bcd_jax.effects.program import NUMBER, ORDERED, UNORDERED, Grids, Rows, Setting
+from bcd_jax.effects.program import Grids, Rows, Setting
 from bcd_jax.mechanisms import basis
-from bcd_jax.mechanisms.censored import Censored
-from bcd_jax.mechanisms.continuous import Continuous
-from bcd_jax.mechanisms.fitted import Regression
+from bcd_jax.mechanisms.columns import DISTRIBUTIONS
+from bcd_jax.mechanisms.grid import KNOTS, Grid
 from bcd_jax.mechanisms.likelihood import Distribution
-from bcd_jax.mechanisms.mechanism import Mechanism
-from bcd_jax.mechanisms.nominal import MOST_CLASSES, Nominal
-from bcd_jax.mechanisms.ordinal import Ordinal
-from bcd_jax.tables.table import Column
+from bcd_jax.mechanisms.nominal import MOST_CLASSES
 
-_KNOTS = 512  # half spread evenly, and half where the data are
-_REACH = 16  # standard deviations, beyond which a cause's functions no longer change
 _BASIS_BLOCK = 128  # so that similar tables share a compilation
 
 
-class _Grid(NamedTuple):
-    kind: int
-    knots: np.ndarray
-    values: np.ndarray  # at each knot of a number, or of each level
-    least_scale: float = 0.0
-    bounds: tuple[float, float] = (-np.inf, np.inf)
-    class_of: np.ndarray = np.zeros(0, int)
-    log_share: np.ndarray = np.zeros(0)
-
-
 class Tabulation:
-    """From each column as a cause, and one of its mechanisms, which all share its kind of draw."""
+    """From each column as a cause and as an effect."""
 
-    def __init__(
-        self,
-        columns: Sequence[Column],
-        causes: Sequence[basis.Cause],
-        mechanisms: Sequence[Mechanism],
-    ) -> None:
-        self._causes, self._effects = causes, list(map(_effect_of, columns, mechanisms))
+    def __init__(self, causes: Sequence[basis.Cause], effects: Sequence[Distribution]) -> None:
+        pairs = [effect.with_knots(cause) for cause, effect in zip(causes, effects, strict=True)]
+        self._causes, self.effects = causes, [effect for effect, _ in pairs]
         self.first_rows = basis.first_rows(causes)
         widths = np.array([cause.shape.rows for cause in causes])
         self._column_of = np.arange(len(causes)).repeat(widths)
 
-        each = list(map(_grid, causes, self._effects))
         width = max(int(widths.max()), basis.FIRST_CURVE + basis.MOST_CURVES)
-        levels = max(MOST_CLASSES, *(len(grid.class_of) for grid in each))
-        functions = [cause.at(grid.values) for cause, grid in zip(causes, each, strict=True)]
         self._height = rounded_up(self.first_rows[-1] + width, _BASIS_BLOCK)
-        self.predictors = max(MOST_CLASSES, *(effect.classes for effect in self._effects))
+        self.predictors = max(MOST_CLASSES, *(effect.classes for effect in effects))
+        functions = [
+            padded(cause.at(effect.values(knots)), width, KNOTS)
+            for cause, (effect, knots) in zip(causes, pairs, strict=True)
+        ]
         self.grids = as_32_bits(
             Grids(
-                kind=np.array([grid.kind for grid in each]),
-                knots=np.array([padded(grid.knots, _KNOTS, fill=np.inf) for grid in each]),
-                functions=np.array([padded(one, width, _KNOTS) for one in functions]),
+                kind=np.array([DISTRIBUTIONS.index(type(effect)) for effect in effects]),
+                grid=_stacked([effect.grid for effect in self.effects]),
+                knots=np.array([padded(knots, KNOTS, fill=np.inf) for _, knots in pairs]),
+                functions=np.array(functions),
                 first_row=np.array(self.first_rows),
                 width=widths,
-                least_scale=np.array([grid.least_scale for grid in each]),
-                bounds=np.array([grid.bounds for grid in each]),
-                class_of=np.array([padded(grid.class_of, levels) for grid in each]),
-                log_share=np.array([padded(grid.log_share, levels, fill=-np.inf) for grid in each]),
             )
         )
 
@@ -82,59 +61,16 @@ class Tabulation:
             *(np.tile(mask, (len(values), 1)) for mask in masks),
         )
 
-    def values(self, column: int, places: np.ndarray) -> np.ndarray:
-        """As a table holds them."""
-        effect = self._effects[column]
-        if isinstance(effect, Censored):
-            values = effect.free.units.original(places.astype(float))
-            at_bounds = [
-                places <= self.grids.bounds[column, 0],
-                places >= self.grids.bounds[column, 1],
-            ]
-            return np.select(at_bounds, effect.bounds.tolist(), values)
-        if isinstance(effect, Continuous):
-            return effect.units.original(places.astype(float))
-        assert isinstance(effect, Ordinal | Nominal)
-        return effect.levels[places.astype(int)]
 
-
-def _effect_of(column: Column, mechanism: Mechanism) -> Distribution:
-    if isinstance(mechanism, Regression):
-        effect = mechanism.effect
-        return _coarsened(effect) if isinstance(effect, Ordinal) else effect
-    codes = np.arange(len(column.levels))
-    return Nominal(codes.astype(float), codes, np.ones(len(codes)))
-
-
-def _coarsened(effect: Ordinal) -> Ordinal:
-    """A number with a pile of zeros has a level for each other value. Near ones are merged."""
-    if len(effect.levels) <= _KNOTS:
-        return effect
-    evenly = np.linspace(effect.cuts[1], effect.cuts[-2], _KNOTS // 2 - 1)
-    above = effect.cuts.searchsorted(evenly)
-    # With the cuts on both sides of each point, a level that holds many rows stays as it is.
-    kept = np.unique([0, *(above - 1), *above, len(effect.levels)])
-    return Ordinal(effect.levels[(kept[:-1] + kept[1:] - 1) // 2], effect.cuts[kept])
-
-
-def _grid(cause: basis.Cause, effect: Distribution) -> _Grid:
-    if isinstance(effect, Ordinal):
-        return _Grid(ORDERED, effect.cuts[1:-1], effect.levels)
-    if isinstance(effect, Nominal):
-        logs = np.log(effect.share_of_class)
-        return _Grid(
-            UNORDERED, np.zeros(0), effect.levels, class_of=effect.class_of, log_share=logs
-        )
-    if isinstance(effect, Censored):
-        standard = effect.free.units.standard(effect.bounds)
-        low, high = np.where(np.isinf(effect.bounds), effect.bounds, standard)
-        return _grid(cause, effect.free)._replace(bounds=(low, high))
-    assert isinstance(effect, Continuous)
-    assert isinstance(cause, basis.Curves)
-    evenly = np.linspace(-_REACH, _REACH, _KNOTS // 2)
-    crowded = np.quantile(cause.kernel.ranked[0], np.linspace(0, 1, _KNOTS // 2))
-    knots = np.unique(np.append(evenly, crowded).astype(np.float32)).astype(float)
-    return _Grid(NUMBER, knots, effect.units.original(knots), effect.least_scale)
+def _stacked(grids: Sequence[Grid]) -> Grid:
+    levels = max(MOST_CLASSES, *(len(grid.class_of) for grid in grids))
+    return Grid(
+        least_scale=np.array([grid.least_scale for grid in grids]),
+        bounds=np.array([grid.bounds for grid in grids]),
+        cuts=np.array([padded(grid.cuts, KNOTS, fill=np.inf) for grid in grids]),
+        class_of=np.array([padded(grid.class_of, levels) for grid in grids]),
+        log_share=np.array([padded(grid.log_share, levels, fill=-np.inf) for grid in grids]),
+    )
 
 
 def padded(array: np.ndarray, *shape: int, fill: float = 0) -> np.ndarray:
@@ -154,4 +90,4 @@ def power_of_two(count: int, least: int) -> int:
 
 def as_32_bits(arrays: Any) -> Any:
     kinds = {"f": np.float32, "i": np.int32}
-    return type(arrays)(*(part.astype(kinds.get(part.dtype.kind, part.dtype)) for part in arrays))
+    return jax.tree.map(lambda part: part.astype(kinds.get(part.dtype.kind, part.dtype)), arrays)

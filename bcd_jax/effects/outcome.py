@@ -4,9 +4,7 @@ import numpy as np
 
 from bcd_jax.effects.measures import Measures
 from bcd_jax.effects.simulator import Simulator
-from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.mechanism import FittedModel
-from bcd_jax.mechanisms.nominal import Nominal
 
 
 class Outcome:
@@ -35,7 +33,4 @@ class Outcome:
 
 def pooled_codes(model: FittedModel, index: int) -> list[int]:
     """The levels of a nominal column that share a class."""
-    mechanism = model.mechanisms[model.of_samples[0, index]]
-    if isinstance(mechanism, Regression) and isinstance(mechanism.effect, Nominal):
-        return mechanism.effect.levels[mechanism.effect.share_of_class < 1].astype(int).tolist()
-    return []
+    return model.mechanisms[model.of_samples[0, index]].effect.pooled

@@ -8,40 +8,29 @@ the difference between two of them has little error of its own.
 import functools
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import logit, ndtri
 
 from bcd_jax._base.compilation import keep, on_cpu
-from bcd_jax.mechanisms.continuous import standard_value
-from bcd_jax.mechanisms.ordinal import hidden_place
+from bcd_jax.mechanisms.columns import DISTRIBUTIONS
+from bcd_jax.mechanisms.grid import Field, Grid, interpolated
 
-Field = Any  # an array of NumPy's while it is built, and of JAX's inside the program
-
-NUMBER, ORDERED, UNORDERED = range(3)  # how a column is drawn
-SCORES = np.linspace(-4, 4, 65, dtype=np.float32)  # the normal scores at which noise is tabulated
 _RAREST = 1e-4  # the share of the noise at each end that is not drawn. It would only add error
 
 
 class Grids(NamedTuple):
-    """Each column's model, tabulated so that all have one shape.
+    """Each column's model, tabulated so that all have one shape."""
 
-    A *place* is a number's value in standard units, or the index of a level among those that occur.
-    """
-
-    kind: Field  # [N]
-    knots: Field  # [N, G]  a number's places, or the cuts between ordered levels
-    functions: Field  # [N, W, G]  of the column as a cause, at each knot or level
+    kind: Field  # [N]  its place in DISTRIBUTIONS
+    grid: Grid  # [N, …]
+    knots: Field  # [N, G]  places, and then infinite
+    functions: Field  # [N, W, G]  of the column as a cause, at each knot
     first_row: Field  # [N]  of those in the basis
     width: Field  # [N]  how many of the W are real
-    least_scale: Field  # [N]
-    bounds: Field  # [N, 2]  a floor and a ceiling
-    class_of: Field  # [N, L]  each unordered level's predictor
-    log_share: Field  # [N, L]  and its share of that class
 
 
 class Rows(NamedTuple):
@@ -75,7 +64,7 @@ class Step(NamedTuple):
     factors: Field  # [T, 3]  rows of the basis
     predictor: Field  # [T]
     coefficients: Field  # [T]
-    residuals: Field  # [scores]  the noise's standard residual at each of SCORES
+    noise: Field  # the quantiles of the standard residuals
     cells: Cells
 
 
@@ -133,15 +122,14 @@ def _intervene(rows: Rows, setting: Setting) -> Rows:
 
 
 def _redraw(grids: Grids, step: Step, uniform: Array, rows: Rows) -> Rows:
-    grid = jax.tree.map(lambda part: part[step.child], grids)
-    draws = _draw_number, _draw_ordered, _draw_unordered
-    places, functions = jax.lax.switch(
-        grid.kind, draws, grid, step, _predictors(step, rows), uniform
-    )
+    own = jax.tree.map(lambda part: part[step.child], grids)
+    draws = [kind.draw for kind in DISTRIBUTIONS]
+    places = jax.lax.switch(own.kind, draws, own.grid, _predictors(step, rows), step.noise, uniform)
+    functions = interpolated(own.knots, own.functions, places)
     # The window is as wide as the widest column's functions, so it may cover the next column's.
-    old = jax.lax.dynamic_slice_in_dim(rows.basis, grid.first_row, len(functions))
-    new = jnp.where(jnp.arange(len(functions))[:, None] < grid.width, functions, old)
-    basis = jax.lax.dynamic_update_slice_in_dim(rows.basis, new, grid.first_row, axis=0)
+    old = jax.lax.dynamic_slice_in_dim(rows.basis, own.first_row, len(functions))
+    new = jnp.where(jnp.arange(len(functions))[:, None] < own.width, functions, old)
+    basis = jax.lax.dynamic_update_slice_in_dim(rows.basis, new, own.first_row, axis=0)
     return Rows(basis, rows.places.at[step.child].set(places))
 
 
@@ -163,27 +151,3 @@ def _of_cells(cells: Cells, places: Array) -> Array:
     keys = jnp.sum(places[cells.parents].astype(jnp.uint32) * cells.strides[:, None], axis=0)
     found = jnp.searchsorted(cells.keys, keys)
     return cells.predictors[jnp.where(cells.keys[found] == keys, 1 + found, 0)].T
-
-
-def _draw_number(grid: Grids, step: Step, predictors: Array, uniform: Array) -> tuple[Array, Array]:
-    z = jnp.interp(ndtri(uniform), SCORES, step.residuals)
-    places = standard_value(predictors, grid.least_scale, z).clip(*grid.bounds)
-    above = jnp.searchsorted(grid.knots, places).clip(1, len(grid.knots) - 1)
-    low, high = grid.knots[above - 1], grid.knots[above]
-    share = ((places - low) / (high - low)).clip(0, 1)
-    return places, grid.functions[:, above - 1] * (1 - share) + grid.functions[:, above] * share
-
-
-def _draw_ordered(
-    grid: Grids, step: Step, predictors: Array, uniform: Array
-) -> tuple[Array, Array]:
-    levels = jnp.searchsorted(grid.knots, hidden_place(predictors, logit(uniform)))
-    return levels.astype(predictors.dtype), grid.functions[:, levels]
-
-
-def _draw_unordered(
-    grid: Grids, step: Step, predictors: Array, uniform: Array
-) -> tuple[Array, Array]:
-    shares = jax.nn.softmax(predictors[grid.class_of] + grid.log_share[:, None], axis=0)
-    levels = jnp.sum(shares.cumsum(axis=0) < uniform, axis=0)
-    return levels.astype(predictors.dtype), grid.functions[:, levels]

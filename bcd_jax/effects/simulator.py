@@ -9,10 +9,11 @@ import numpy as np
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
 from bcd_jax._base.errors import NumericalError
 from bcd_jax.effects.grids import padded, power_of_two, rounded_up
-from bcd_jax.effects.program import SCORES, Cells, Step, World, simulate
+from bcd_jax.effects.program import Cells, Step, World, simulate
 from bcd_jax.effects.worlds import Worlds
 from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.frequencies import Frequencies
+from bcd_jax.mechanisms.grid import NOISE_SHARES
 from bcd_jax.mechanisms.mechanism import FittedModel
 from bcd_jax.tables.limits import MIN_ROWS
 
@@ -110,7 +111,7 @@ class Simulator:
                 drawn = {int(step.child) for step in steps[one]}
                 for index, column in enumerate(wanted):
                     if column in drawn:
-                        found[one, :, index] = tabulation.values(column, own[:count, index])
+                        found[one, :, index] = tabulation.effects[column].values(own[:count, index])
 
         # Worlds of like length go together, so that those without steps need no program.
         by_length = np.argsort(list(map(len, steps)), kind="stable")[::-1]
@@ -142,7 +143,9 @@ class Simulator:
             np.zeros((keys + 1, self._worlds.tabulation.predictors), np.float32),
         )
         zero, factors = np.int32(0), np.zeros((terms, 3), np.int32)
-        return Step(zero, zero, factors, factors[:, 0], np.float32(factors[:, 0]), SCORES, cells)
+        return Step(
+            zero, zero, factors, factors[:, 0], np.float32(factors[:, 0]), NOISE_SHARES, cells
+        )
 
     def _as_worlds(
         self, shifts: np.ndarray, rows: np.ndarray, steps: Sequence[Sequence[Step]], blank: Step

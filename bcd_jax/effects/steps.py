@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from bcd_jax.effects.grids import padded
-from bcd_jax.effects.program import SCORES, Cells, Rows, Step
+from bcd_jax.effects.program import Cells, Rows, Step
 from bcd_jax.effects.weak_edges import WeakTerms, Widening, widen
 from bcd_jax.mechanisms import basis
-from bcd_jax.mechanisms.continuous import lumpy_quantiles
 from bcd_jax.mechanisms.families import members
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.nominal import Softmax
-from bcd_jax.mechanisms.ordinal import Ordinal
-from bcd_jax.mechanisms.terms import SKEW, TAIL
 
 _TINY = 1e-30
 
@@ -42,7 +38,7 @@ class WideRegression:
         self._mechanism, self._root = mechanism, mechanism.root
         self._factors = np.vstack([own, _as_factors(weak)])
         self._predictor = np.append(mechanism.predictor, weak.predictor)
-        self._residuals = lumpy_quantiles(mechanism.noise_ratios, special.ndtr(SCORES))
+        self._noise = mechanism.noise
 
         first, second, third = (sample.basis[factor] for factor in self._factors.T)
         design = first * second * third
@@ -53,8 +49,8 @@ class WideRegression:
         self.widening: Widening = widen(
             likelihood, predictors, sample.worth[child], design, self._predictor, covariance
         )
-        if isinstance(mechanism.effect, Ordinal):
-            self._root = _holding(self._root, [SKEW, TAIL])
+        if held := mechanism.effect.held:
+            self._root = _holding(self._root, held)
 
     def step(self, random: np.random.Generator, weak: np.ndarray) -> Step:
         """With these coefficients of the weak terms."""
@@ -63,7 +59,7 @@ class WideRegression:
         terms = _terms(self._factors, self._predictor, coefficients)
         nothing = np.zeros(0, int)
         cells = Cells(nothing, nothing, nothing, np.zeros((0, 0)))
-        return Step(self._mechanism.family.child, *terms, self._residuals, cells)
+        return Step(self._mechanism.family.child, *terms, self._noise, cells)
 
 
 class WideFrequencies:
@@ -100,18 +96,14 @@ class WideFrequencies:
         logs[1:] -= (self._centres * weak) @ np.eye(levels)[self._weak.predictor]
         terms = _terms(_as_factors(self._weak), self._weak.predictor, weak)
         cells = Cells(self._parents, self._strides, self._keys, logs)
-        return Step(self._mechanism.family.child, *terms, SCORES, cells)
+        return Step(self._mechanism.family.child, *terms, self._mechanism.noise, cells)
 
     def _key(self, codes: np.ndarray) -> np.ndarray:
         return (codes.astype(np.uint32) * self._strides).sum(axis=1, dtype=np.uint32)
 
 
 def _holding(root: np.ndarray, held: list[int]) -> np.ndarray:
-    """The root of the coefficients' covariance, given that some keep their best values.
-
-    The bends of an ordinal column's cuts trade off against its mean and scale along a curved ridge.
-    Draws along a straight one would leave it, and give shares that are nothing like the column's.
-    """
+    """The root of the coefficients' covariance, given that some keep their best values."""
     return root - root[:, held] @ np.linalg.lstsq(root[:, held], root)[0]
 
 

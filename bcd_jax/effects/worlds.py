@@ -45,7 +45,7 @@ class _Weak(NamedTuple):
 class Worlds:
     def __init__(self, model: FittedModel, background: Background, pool: Executor) -> None:
         self._model, self._background, self._pool = model, background, pool
-        self.tabulation = Tabulation(model.columns, background.causes, model.of_sample(0))
+        self.tabulation = Tabulation(background.causes, [one.effect for one in model.of_sample(0)])
         self.paths = Paths.of(model, background)
         self._samples: dict[int, Sample] = {}
         self._wide: dict[tuple[int, int, bytes], _Wide] = {}
@@ -158,7 +158,7 @@ class Worlds:
             if background.allowed[moment, column, child] and not mask >> column & 1
         ]
         levels = [len(column.levels) for column in self._model.columns]
-        classes = mechanism.effect.classes if isinstance(mechanism, Regression) else levels[child]
+        classes = mechanism.effect.classes
         shapes, first_rows = [one.shape for one in background.causes], self.tabulation.first_rows
         terms = weak_terms(edges, shapes, first_rows, classes)
         lacking = {column for column, moment in edges if not moment} - set(terms.column.tolist())

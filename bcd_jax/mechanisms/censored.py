@@ -1,6 +1,6 @@
 """A number with a floor or a ceiling as an effect: a value there means "at most" or "at least"."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +8,11 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import log_ndtr, ndtri
 
+from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.continuous import MISTAKES, Continuous, SinhArcsinh
-from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Rows
+from bcd_jax.mechanisms.grid import EitherArray, Grid, knots_of
+from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Responses, Rows
+from bcd_jax.tables.table import Column
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval evenly
 _FAR = 12  # standard deviations, within which a float32 holds the normal tail
@@ -85,10 +88,38 @@ class Censored(NamedTuple):
     def log_constant(self, values: np.ndarray) -> np.ndarray:
         return self.free.log_constant(values) * (self._side(values) == 0)
 
-    def sample(
-        self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
-    ) -> np.ndarray:
-        return self.free.sample(random, predictors, ratios).clip(*self.bounds)
+    @property
+    def grid(self) -> Grid:
+        standard = self.free.units.standard(self.bounds)
+        return Grid(self.free.least_scale, np.where(np.isinf(self.bounds), self.bounds, standard))
+
+    @staticmethod
+    def draw(
+        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
+    ) -> EitherArray:
+        return Continuous.draw(grid, predictors, noise, uniform)
+
+    def values(self, places: np.ndarray) -> np.ndarray:
+        """A bound comes back exactly, whatever standard units have rounded away."""
+        floor, ceiling = self.grid.bounds.astype(places.dtype)
+        at_bounds = [places <= floor, places >= ceiling]
+        return np.select(at_bounds, self.bounds.tolist(), self.free.values(places))
+
+    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
+        return self, knots_of(cause)
+
+    @property
+    def held(self) -> list[int]:
+        return []
+
+    @property
+    def pooled(self) -> list[int]:
+        return []
+
+    def responses(
+        self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str
+    ) -> Responses:
+        return self.free.responses(column, predictors, weights, moment)
 
     def _side(self, values: np.ndarray) -> np.ndarray:
         return (values >= self.bounds[1]).astype(np.float32) - (values <= self.bounds[0])

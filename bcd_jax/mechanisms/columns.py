@@ -1,4 +1,4 @@
-"""Which basis and which likelihood each kind of column gets. A new kind is a line in `_MODELS`."""
+"""Which basis and which likelihood each kind of column gets. A new kind is listed at the end."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -100,6 +100,7 @@ def _nominal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnMode
     return ColumnModel(cause, Nominal.of(everywhere), has_spread=False)
 
 
+DISTRIBUTIONS: tuple[type[Distribution], ...] = (Continuous, Censored, Ordinal, Nominal)
 _MODELS: dict[str, Callable[..., ColumnModel]] = {
     CONTINUOUS: _continuous,
     ORDINAL: _ordinal,

@@ -9,11 +9,13 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
+from bcd_jax.mechanisms.basis import Cause
+from bcd_jax.mechanisms.grid import NOISE_SHARES, EitherArray, Grid, knots_of
 from bcd_jax.mechanisms.likelihood import (
     NOISE_KNOTS,
-    EitherArray,
     NoiseShape,
     Peak,
+    Responses,
     Rows,
     coupled_information,
     coupled_row_information,
@@ -22,11 +24,13 @@ from bcd_jax.mechanisms.likelihood import (
 )
 from bcd_jax.mechanisms.marginal import Marginal, Units
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, SKEW, TAIL
+from bcd_jax.tables.table import Column
 
 # Gauss-Hermite quadrature, for means over standard normal noise.
 _NODES, _NODE_WEIGHTS = np.array(np.polynomial.hermite_e.hermegauss(24), np.float32)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 _FINE_GRID = np.linspace(-8, 8, 3201)
+_FINE_NORMAL = np.exp(-(_FINE_GRID**2) / 2)
 
 MISTAKES = 1e-3  # their share of the values: about one in a table of the usual size
 _LEAST_SCALE = 1e-3  # below it, float32 would no longer resolve a fit
@@ -137,29 +141,47 @@ class Continuous(NamedTuple):
     def log_constant(self, values: np.ndarray) -> np.ndarray:
         return self.units.log_slope(values)
 
-    def sample(
-        self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
-    ) -> np.ndarray:
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.least_scale)
+
+    @staticmethod
+    def draw(
+        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
+    ) -> EitherArray:
         """Mistakes are not drawn."""
-        z = lumpy_quantiles(ratios, random.random(predictors.shape[1:]))
-        return self.units.original(standard_value(predictors, self.least_scale, z))
+        xp = predictors.__array_namespace__()
+        z = xp.interp(uniform, NOISE_SHARES, noise)
+        skew, tail = predictors[SKEW, 0], xp.exp(predictors[TAIL, 0])
+        u, u_at_nodes = (xp.sinh(xp.asinh(x) / tail + skew) for x in (z, _NODES))
+        residuals = (u - xp.sum(u_at_nodes * _NODE_WEIGHTS)) * tail / xp.cosh(skew)
+        scale = grid.least_scale + xp.exp(predictors[LOG_SCALE])
+        return (predictors[MEAN] + scale * residuals).clip(*grid.bounds)
+
+    def values(self, places: np.ndarray) -> np.ndarray:
+        return self.units.original(places.astype(float))
+
+    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
+        return self, knots_of(cause)
+
+    @property
+    def held(self) -> list[int]:
+        return []
+
+    @property
+    def pooled(self) -> list[int]:
+        return []
+
+    def responses(
+        self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str
+    ) -> Responses:
+        return Responses(predictors[[LOG_SCALE if moment == "variance" else MEAN]])
 
 
-def lumpy_quantiles(ratios: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def noise_quantiles(ratios: np.ndarray) -> np.ndarray:
     """Of the standard residuals, whose density has these `ratios` to the normal one."""
-    density = np.exp(-(_FINE_GRID**2) / 2) * np.interp(_FINE_GRID, NOISE_KNOTS, ratios)
-    return np.interp(shares, (density.cumsum() - density / 2) / density.sum(), _FINE_GRID)
-
-
-def standard_value(
-    predictors: EitherArray, least_scale: EitherArray | float, z: EitherArray
-) -> EitherArray:
-    """The value in standard units whose standard residual is z."""
-    xp = predictors.__array_namespace__()
-    skew, tail = predictors[SKEW, 0], xp.exp(predictors[TAIL, 0])
-    u, u_at_nodes = (xp.sinh(xp.asinh(x) / tail + skew) for x in (z, _NODES))
-    noise = (u - xp.sum(u_at_nodes * _NODE_WEIGHTS)) * tail / xp.cosh(skew)
-    return predictors[MEAN] + (least_scale + xp.exp(predictors[LOG_SCALE])) * noise
+    density = _FINE_NORMAL * np.interp(_FINE_GRID, NOISE_KNOTS, ratios)
+    return np.interp(NOISE_SHARES, (density.cumsum() - density / 2) / density.sum(), _FINE_GRID)
 
 
 def _standard_rows(residuals: Array, shape: Array) -> Rows:
@@ -218,6 +240,5 @@ def _tents(z: Array) -> Array:
 
 @functools.cache
 def _normal_shares() -> np.ndarray:
-    density = np.exp(-(_FINE_GRID**2) / 2)
     tents = [np.interp(_FINE_GRID, NOISE_KNOTS, peak) for peak in np.eye(len(NOISE_KNOTS))]
-    return (np.array(tents) @ density / density.sum()).astype(np.float32)
+    return (np.array(tents) @ _FINE_NORMAL / _FINE_NORMAL.sum()).astype(np.float32)

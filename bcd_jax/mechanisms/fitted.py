@@ -1,4 +1,4 @@
-"""A fitted regression, which predicts and samples at new values."""
+"""A fitted regression, which predicts and gives densities at new values."""
 
 from typing import NamedTuple, Self
 
@@ -8,8 +8,10 @@ from jax import Array
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
 from bcd_jax.mechanisms import basis
+from bcd_jax.mechanisms.continuous import noise_quantiles
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.likelihood import NOISE_KNOTS, Distribution, Likelihood
+from bcd_jax.mechanisms.mechanism import Known
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.terms import TAIL
 
@@ -17,7 +19,7 @@ _BLOCK = 1024  # rows in one call, so that any number of them needs one compilat
 
 
 class Regression(NamedTuple):
-    """A `Mechanism`. It lists its own terms, so a stored one outlives a change to terms.py."""
+    """A `Mechanism`. It lists its own terms, in a basis that holds just its parents."""
 
     family: Family
     causes: tuple[basis.Cause, ...]  # of its parents, by rising place in the table
@@ -35,26 +37,39 @@ class Regression(NamedTuple):
         root[np.tril_indices(len(root))] = self.packed_root
         return root
 
-    def predict(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray, functions: Known | None = None) -> np.ndarray:
         """The mean, log-scale, skew and tail in standard units, or each class's log-odds."""
-        parents = values[:, members(self.family.parents)].T
-        functions = [cause.at(column) for cause, column in zip(self.causes, parents, strict=True)]
-        design = basis.stacked(functions, len(values))[self.factors.T].prod(axis=0)
-        count = MOST_CLASSES if self.effect.classes else TAIL + 1
-        return ((self.predictor == np.arange(count)[:, None]) * self.coefficients) @ design
+        own = [
+            functions(parent) if functions else cause.at(values[:, parent])
+            for parent, cause in zip(members(self.family.parents), self.causes, strict=True)
+        ]
+        stacked = basis.stacked(own, len(values))
+        # The classes of a nominal effect share their terms, and most terms have one factor.
+        keys = self.factors @ len(stacked) ** np.arange(3)
+        _, first, term = np.unique(keys, return_index=True, return_inverse=True)
+        factors = self.factors[first]
+        design = stacked[factors[:, 0]]
+        for further in factors.T[1:]:
+            design[further != basis.ONES] *= stacked[further[further != basis.ONES]]
+        weights = np.zeros((MOST_CLASSES if self.effect.classes else TAIL + 1, len(design)))
+        np.add.at(weights, (self.predictor, term), self.coefficients)
+        return weights.astype(np.float32) @ design
 
-    def log_density(self, values: np.ndarray) -> np.ndarray:
-        child, predictors = values[:, self.family.child], self.predict(values)
-        blocks = []
+    def log_density(self, values: np.ndarray, functions: Known | None = None) -> np.ndarray:
+        child, predictors = values[:, self.family.child], self.predict(values, functions)
+        blocks, program = [], None
         for start in range(0, len(values), _BLOCK):
-            rows = np.arange(start, start + _BLOCK).clip(max=len(values) - 1)
-            likelihood = self.effect.likelihood(child[rows])
-            arguments = likelihood, np.float32(predictors[:, rows]), np.float32(self.noise_ratios)
-            blocks.append(cached_program(log_density, SMALL_KERNELS, *arguments)(*arguments))
+            rows = np.arange(start, start + _BLOCK)
+            likelihood = self.effect.likelihood(child.take(rows, mode="clip"))
+            some = predictors.take(rows, axis=1, mode="clip")
+            arguments = likelihood, some, np.float32(self.noise_ratios)
+            program = program or cached_program(log_density, SMALL_KERNELS, *arguments)
+            blocks.append(program(*arguments))
         return np.concatenate(blocks)[: len(values)] + self.effect.log_constant(child)
 
-    def sample(self, random: np.random.Generator, values: np.ndarray) -> np.ndarray:
-        return self.effect.sample(random, self.predict(values).astype(float), self.noise_ratios)
+    @property
+    def noise(self) -> np.ndarray:
+        return noise_quantiles(self.noise_ratios)
 
     def drawn(self, random: np.random.Generator) -> Self:
         shift = random.normal(size=len(self.coefficients)) @ self.root

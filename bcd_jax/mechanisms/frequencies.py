@@ -1,4 +1,4 @@
-"""A fitted table of probabilities, which predicts and samples at new values."""
+"""A fitted table of probabilities, which predicts and gives densities at new values."""
 
 from typing import NamedTuple, Self
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from bcd_jax.mechanisms.crossing import Cells
 from bcd_jax.mechanisms.families import Family, members
+from bcd_jax.mechanisms.mechanism import Known
+from bcd_jax.mechanisms.nominal import Nominal
 
 _TINY = 1e-300  # a gamma draw with a very small shape can round to 0
 
@@ -17,23 +19,29 @@ class Frequencies(NamedTuple):
     combinations: np.ndarray  # [combinations, parents]  of the parents' codes
     concentrations: np.ndarray  # [combinations, levels]  of the Dirichlet posterior
 
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        """The share of each level."""
+    @property
+    def effect(self) -> Nominal:
+        """Each level is a class of its own."""
+        codes = np.arange(self.concentrations.shape[1])
+        return Nominal(codes.astype(float), codes, np.ones(len(codes)))
+
+    @property
+    def noise(self) -> np.ndarray:
+        return np.zeros(0)
+
+    def predict(self, values: np.ndarray, functions: Known | None = None) -> np.ndarray:
+        """The logarithm of each level's share."""
         asked = values[:, members(self.family.parents)].astype(np.int32)
         known, cells = len(self.combinations), Cells.one(len(self.combinations) + len(asked))
         for column in np.vstack([self.combinations, asked]).T:
             cells = cells.split(column, int(column.max()) + 1)
         weights = np.ones((cells.span, self.concentrations.shape[1]))
         weights[cells.codes[:known]] = self.concentrations
-        return (weights / weights.sum(axis=1, keepdims=True))[cells.codes[known:]].T
+        return np.log(weights / weights.sum(axis=1, keepdims=True))[cells.codes[known:]].T
 
-    def log_density(self, values: np.ndarray) -> np.ndarray:
+    def log_density(self, values: np.ndarray, functions: Known | None = None) -> np.ndarray:
         child = values[:, self.family.child].astype(int)
-        return np.log(self.predict(values)[child, np.arange(len(values))])
-
-    def sample(self, random: np.random.Generator, values: np.ndarray) -> np.ndarray:
-        below = self.predict(values).cumsum(axis=0)[:-1]
-        return np.sum(below < random.random(len(values)), axis=0).astype(float)
+        return self.predict(values)[child, np.arange(len(values))]
 
     def drawn(self, random: np.random.Generator) -> Self:
         return self._replace(concentrations=random.gamma(self.concentrations) + _TINY)

@@ -1,13 +1,16 @@
 """Draws of a table's missing cells, given all that is observed."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import spatial, special
+from scipy import special
 
 from bcd_jax.mechanisms.basis import BOUNDED_LINE, Contrasts, Curves
+from bcd_jax.mechanisms.families import Family, as_mask
+from bcd_jax.mechanisms.grid import Functions, tabulated
 from bcd_jax.mechanisms.marginal import Marginal, quantile_ranks
-from bcd_jax.mechanisms.mechanism import Mechanism
+from bcd_jax.mechanisms.mechanism import Evidence, Mechanism, fit_or_reduce, sample
 from bcd_jax.tables.table import NOMINAL, Table
 
 _CANDIDATES = 8  # for each cell in a step, its present value among them
@@ -18,8 +21,37 @@ _GUESSING_CURVES = 4
 _RIDGE = 1.0  # rows' worth, which keeps a regression on many columns and few rows defined
 
 
+def impute(
+    random: np.random.Generator,
+    table: Table,
+    values: np.ndarray,
+    evidence: Evidence,
+    families: Sequence[Family],
+    refits: int = 3,
+    sweeps: int = 2,
+) -> np.ndarray:
+    """New values for the gaps under one graph's families. `evidence` is that of `values`.
+
+    Coefficients and cells lean on each other, so they need several turns to move.
+    """
+    gappy = as_mask(table.gappy)
+    families = [family for family in families if family.columns & gappy]
+    causes = evidence.causes
+    functions = functools.cache(lambda index: tabulated(table.columns[index], causes[index]))
+    for refit in range(refits):
+        fitted = fit_or_reduce(evidence.completed(values) if refit else evidence, families)
+        mechanisms = [mechanism.drawn(random) for mechanism in fitted]
+        for _ in range(sweeps):
+            values = redraw(random, table, values, mechanisms, functions)
+    return values
+
+
 def redraw(
-    random: np.random.Generator, table: Table, values: np.ndarray, mechanisms: Sequence[Mechanism]
+    random: np.random.Generator,
+    table: Table,
+    values: np.ndarray,
+    mechanisms: Sequence[Mechanism],
+    functions: Callable[[int], Functions],
 ) -> np.ndarray:
     """One Gibbs sweep over the gaps of `table`, from the completed `values`.
 
@@ -30,13 +62,18 @@ def redraw(
     over the children that were not set in that row. Candidates are drawn from the first factor,
     and one of them or the present value is chosen in proportion to the second. That leaves the
     density as it is for any number of candidates (Andrieu, Doucet and Holenstein 2010).
+
+    Args:
+        mechanisms: At least those that have a column with gaps as their child or as a parent.
+        functions: Those of each column as a cause.
     """
     values = values.copy()
     most_rows = _CELLS_AT_ONCE // (_CANDIDATES * max(values.shape[1], 32))
     for column in np.flatnonzero(table.gappy).tolist():
         gaps = np.flatnonzero(~table.observed[:, column])
         for rows in np.array_split(gaps, -(-len(gaps) // most_rows)):
-            values[rows, column] = _redraw_cells(random, table, values, mechanisms, rows, column)
+            cells = _redraw_cells(random, table, values, mechanisms, functions, rows, column)
+            values[rows, column] = cells
     return values
 
 
@@ -45,11 +82,26 @@ def _redraw_cells(
     table: Table,
     values: np.ndarray,
     mechanisms: Sequence[Mechanism],
+    functions: Callable[[int], Functions],
     rows: np.ndarray,
     column: int,
 ) -> np.ndarray:
-    trial, set_here = (np.tile(x[rows], (_CANDIDATES, 1)) for x in (values, table.intervened))
-    fresh = mechanisms[column].sample(random, trial)
+    present = values[rows]
+    trial, set_here = (np.tile(x, (_CANDIDATES, 1)) for x in (present, table.intervened[rows]))
+
+    # Each column's functions are worked out once, for all mechanisms and candidates.
+    @functools.cache
+    def at_present(parent: int) -> np.ndarray:
+        return functions(parent)(present[:, parent])
+
+    @functools.cache
+    def on_trial(parent: int) -> np.ndarray:
+        if parent == column:
+            return functions(column)(trial[:, column])
+        return np.tile(at_present(parent), _CANDIDATES)
+
+    own = next(mechanism for mechanism in mechanisms if mechanism.family.child == column)
+    fresh = sample(random, own, np.tile(own.predict(present, at_present), _CANDIDATES))
     if (was_set := set_here[:, column]).any():
         # No mechanism made these cells. They are taken to be like the others that were set.
         seen = table.observed[:, column]
@@ -60,9 +112,10 @@ def _redraw_cells(
     trial[len(rows) :, column] = fresh[len(rows) :]
 
     log_weights = np.zeros(len(trial))
-    for child, mechanism in enumerate(mechanisms):
+    for mechanism in mechanisms:
         if mechanism.family.parents >> column & 1:
-            log_weights += np.where(set_here[:, child], 0, mechanism.log_density(trial))
+            logs = mechanism.log_density(trial, on_trial)
+            log_weights += np.where(set_here[:, mechanism.family.child], 0, logs)
     noisy = np.nan_to_num(log_weights, nan=-np.inf) + random.gumbel(size=len(trial))
     chosen = noisy.reshape(_CANDIDATES, -1).argmax(axis=0)
     return trial[:, column].reshape(_CANDIDATES, -1)[chosen, np.arange(len(rows))]
@@ -78,25 +131,43 @@ def first_guess(random: np.random.Generator, table: Table) -> np.ndarray:
     for column in gappy:
         seen = table.observed[:, column]
         values[~seen, column] = random.choice(values[seen, column], np.sum(~seen))
-    features = [smooth_features(table, values, column) for column in range(values.shape[1])]
+    each = [smooth_features(table, values, column) for column in range(values.shape[1])]
+    features = np.vstack([*each, np.ones(len(values))])
+    owner = np.repeat(np.arange(len(each) + 1), [*map(len, each), 1])
+    products = features @ features.T
+    targets = {
+        column: features[owner == column][:, table.observed[:, column]]
+        if table.columns[column].kind == NOMINAL
+        else special.ndtri(quantile_ranks(values[table.observed[:, column], column]))[None]
+        for column in gappy.tolist()
+    }
     for column in np.tile(gappy, _CHAINED_SWEEPS).tolist():
-        seen, nominal = table.observed[:, column], table.columns[column].kind == NOMINAL
-        others = np.vstack([np.ones(len(values)), *features[:column], *features[column + 1 :]])
-        known = others[:, seen]
-        own = (
-            features[column][:, seen]
-            if nominal
-            else special.ndtri(quantile_ranks(values[seen, column]))[None]
+        seen, own = table.observed[:, column], owner == column
+        known, gaps = np.flatnonzero(seen), np.flatnonzero(~seen)
+        gram = (products - features[:, gaps] @ features[:, gaps].T)[np.ix_(~own, ~own)]
+        target = np.zeros((len(values), len(targets[column])))
+        target[known] = targets[column].T
+        coefficients = np.zeros((len(features), target.shape[1]))
+        coefficients[~own] = np.linalg.solve(
+            gram + _RIDGE * np.eye(len(gram)), (features @ target)[~own]
         )
-        gram = known @ known.T + _RIDGE * np.eye(len(known))
-        predicted = others.T @ np.linalg.solve(gram, known @ own.T)
-        # Rows with equal predictions must take turns as donors.
-        predicted += 1e-6 * random.normal(size=predicted.shape)
-        _, nearest = spatial.KDTree(predicted[seen]).query(predicted[~seen], _DONORS)
-        donors = nearest[np.arange(len(nearest)), random.integers(_DONORS, size=len(nearest))]
-        values[~seen, column] = values[seen, column][donors]
-        features[column] = smooth_features(table, values, column)
+        predicted = features.T @ coefficients
+        donors = known[_donors(random, predicted[known], predicted[gaps])]
+        values[gaps, column] = values[donors, column]
+        features[np.ix_(own, gaps)] = features[np.ix_(own, donors)]
+        products[own] = features[own] @ features.T
+        products[:, own] = products[own].T
     return values
+
+
+def _donors(random: np.random.Generator, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each of the `wanted` predictions, one of the nearest that are `known`."""
+    from scipy import spatial
+
+    # Rows with equal predictions must take turns as donors.
+    known, wanted = (some + 1e-6 * random.normal(size=some.shape) for some in (known, wanted))
+    _, nearest = spatial.KDTree(known, balanced_tree=False).query(wanted, _DONORS)
+    return nearest[np.arange(len(nearest)), random.integers(_DONORS, size=len(nearest))]
 
 
 def smooth_features(table: Table, values: np.ndarray, column: int) -> np.ndarray:

@@ -1,14 +1,16 @@
 """What each kind of column has to provide as an effect."""
 
 import functools
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-# For formulas that imputation runs in NumPy, and the simulation of effects in JAX.
-EitherArray = TypeVar("EitherArray", np.ndarray, Array)
+from bcd_jax.mechanisms.basis import Cause
+from bcd_jax.mechanisms.grid import EitherArray, Grid
+from bcd_jax.tables.table import Column
 
 matmul = functools.partial(jnp.matmul, precision="highest")
 
@@ -37,6 +39,13 @@ class NoiseShape(NamedTuple):
 
     log_bayes_factor: Array  # []  for allowing that
     ratios: Array  # [knots]  of the histogram's density to the normal one
+
+
+class Responses(NamedTuple):
+    """There is one, or one for each level if they have no order."""
+
+    values: np.ndarray  # [responses, rows]  in the column's standard deviations, or a log-scale
+    levels: Sequence[int | None] = (None,)  # the code of the one that each is about
 
 
 def normal_shape() -> NoiseShape:
@@ -84,10 +93,36 @@ class Distribution(Protocol):
     def log_constant(self, values: np.ndarray) -> np.ndarray:
         """What each value's log density has beyond the likelihood, whatever the parents."""
 
-    def sample(
-        self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
-    ) -> np.ndarray:
-        """A value for each row of predictors [predictors, rows], with the noise's `ratios`."""
+    @property
+    def grid(self) -> Grid: ...
+
+    @staticmethod
+    def draw(
+        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
+    ) -> EitherArray:
+        """The place in each row, from its predictors [predictors, rows] and a uniform number.
+
+        `noise` has the quantiles of the standard residuals, at `NOISE_SHARES`.
+        """
+
+    def values(self, places: np.ndarray) -> np.ndarray:
+        """As a table holds them."""
+
+    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
+        """Nearly itself, and at most `KNOTS` places between which any other can be interpolated."""
+
+    @property
+    def held(self) -> list[int]:
+        """The constant terms that keep their best values when an effect is simulated."""
+
+    @property
+    def pooled(self) -> list[int]:
+        """The codes of the levels that it models together."""
+
+    def responses(
+        self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str
+    ) -> Responses:
+        """The "mean" or the "variance" in rows with these predictors, and weights of sum 1."""
 
 
 def coupled_information(curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:

@@ -1,14 +1,21 @@
 """What a fitted model is made of, and what a search asks of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from bcd_jax._base.errors import NumericalError
 from bcd_jax.mechanisms.basis import Cause
-from bcd_jax.mechanisms.families import Family
+from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.kept_rows import KeptRows
+from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.tables.table import Column
+
+_TINY = 1e-16  # a uniform number of 0 would be infinitely far out
+
+# A column's functions [functions, rows] in some rows, for a caller who has them already.
+Known = Callable[[int], np.ndarray]
 
 
 class Mechanism(Protocol):
@@ -17,14 +24,18 @@ class Mechanism(Protocol):
     @property
     def family(self) -> Family: ...
 
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        """The parameters [parameters, rows] of the child's distribution in each row."""
+    @property
+    def effect(self) -> Distribution: ...
 
-    def log_density(self, values: np.ndarray) -> np.ndarray:
+    @property
+    def noise(self) -> np.ndarray:
+        """The quantiles of its standard residuals, if it has any."""
+
+    def predict(self, values: np.ndarray, functions: Known | None = None) -> np.ndarray:
+        """The predictors [predictors, rows] of the child's distribution in each row."""
+
+    def log_density(self, values: np.ndarray, functions: Known | None = None) -> np.ndarray:
         """Of the child's value in each row."""
-
-    def sample(self, random: np.random.Generator, values: np.ndarray) -> np.ndarray:
-        """A new value of the child for each row."""
 
     def drawn(self, random: np.random.Generator) -> Self:
         """With parameters drawn from their posterior, in place of the best ones."""
@@ -53,7 +64,8 @@ class Evidence(Protocol):
         it is one. A guess had better be too high than too low.
         """
 
-    def mechanisms(self, families: Sequence[Family]) -> Sequence[Mechanism]: ...
+    def mechanisms(self, families: Sequence[Family]) -> Sequence[Mechanism | None]:
+        """Fitted on all of the rows. A family that cannot be fitted gets None."""
 
     def completed(self, values: np.ndarray) -> Self:
         """The same model for the table with its gaps filled in, which these values are."""
@@ -63,6 +75,25 @@ class Evidence(Protocol):
 
     def on_rows(self, rows: np.ndarray) -> Self:
         """The same model, in which only the rows of this mask count."""
+
+
+def sample(random: np.random.Generator, mechanism: Mechanism, predictors: np.ndarray) -> np.ndarray:
+    """A new value of the child for each row of its predictors [predictors, rows]."""
+    effect, uniform = mechanism.effect, random.uniform(_TINY, 1, predictors.shape[1])
+    places = effect.draw(effect.grid, predictors.astype(float), mechanism.noise, uniform)
+    return effect.values(places)
+
+
+def fit_or_reduce(evidence: Evidence, families: Sequence[Family]) -> list[Mechanism]:
+    """A family that cannot be fitted loses parents, each time the one that it misses least."""
+
+    def reduced(family: Family) -> Mechanism:
+        if not (smaller := [family.without(parent) for parent in members(family.parents)]):
+            raise NumericalError("a column could not be fitted, even without any causes")
+        return fit_or_reduce(evidence, [smaller[evidence.log_evidence(smaller).argmax()]])[0]
+
+    fitted = zip(families, evidence.mechanisms(families), strict=True)
+    return [mechanism or reduced(family) for family, mechanism in fitted]
 
 
 class Background(NamedTuple):

@@ -7,8 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Rows, matmul, normal_shape
+from bcd_jax.mechanisms.basis import Cause
+from bcd_jax.mechanisms.grid import EitherArray, Grid
+from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Responses, Rows, matmul, normal_shape
 from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.tables.table import Column
 
 # Each class multiplies a family's terms, and the time grows with their square. The rarest levels
 # of a column with more share the last class.
@@ -82,12 +85,49 @@ class Nominal(NamedTuple):
     def log_constant(self, values: np.ndarray) -> np.ndarray:
         return np.log(self.share_of_class)[self.levels.searchsorted(values)]
 
-    def sample(
-        self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
-    ) -> np.ndarray:
-        log_odds = self.log_odds(predictors)
-        return self.levels[np.argmax(log_odds + random.gumbel(size=log_odds.shape), axis=0)]
+    @property
+    def grid(self) -> Grid:
+        return Grid(class_of=self.class_of, log_share=np.log(self.share_of_class))
 
-    def log_odds(self, predictors: np.ndarray) -> np.ndarray:
-        """[levels, rows]."""
-        return predictors[self.class_of] + np.log(self.share_of_class)[:, None]
+    @staticmethod
+    def draw(
+        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
+    ) -> EitherArray:
+        below = _shares(grid, predictors).cumsum(axis=0)
+        # Rounding may leave the total just short of the uniform number.
+        return (below < uniform * below[-1]).sum(axis=0).astype(predictors.dtype)
+
+    def values(self, places: np.ndarray) -> np.ndarray:
+        return self.levels[places.astype(int)]
+
+    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
+        return self, np.arange(len(self.levels), dtype=float)
+
+    @property
+    def held(self) -> list[int]:
+        return []
+
+    @property
+    def pooled(self) -> list[int]:
+        return self.levels[self.share_of_class < 1].astype(int).tolist()
+
+    def responses(
+        self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str
+    ) -> Responses:
+        shares = _shares(self.grid, predictors)
+        overall = shares @ weights
+        if not column.has_order:
+            spread = np.sqrt(overall @ (1 - overall))
+            return Responses(shares / max(spread, 1e-9), self.levels.astype(int).tolist())
+        places = column.places_of(self.levels)
+        spread = np.sqrt(overall @ (places - overall @ places) ** 2)
+        upper = int(self.levels[places.argmax()]) if column.has_only_shares else None
+        return Responses((places @ shares)[None] / max(spread, 1e-9), [upper])
+
+
+def _shares(grid: Grid, predictors: EitherArray) -> EitherArray:
+    """[levels, rows]."""
+    xp = predictors.__array_namespace__()
+    log_odds = predictors[grid.class_of] + grid.log_share[:, None]
+    odds = xp.exp(log_odds - log_odds.max(axis=0))
+    return odds / odds.sum(axis=0)

@@ -8,10 +8,12 @@ import numpy as np
 from jax import Array
 from scipy import special
 
+from bcd_jax.mechanisms.basis import Cause
+from bcd_jax.mechanisms.grid import KNOTS, EitherArray, Grid
 from bcd_jax.mechanisms.likelihood import (
-    EitherArray,
     NoiseShape,
     Peak,
+    Responses,
     Rows,
     coupled_information,
     coupled_row_information,
@@ -20,11 +22,13 @@ from bcd_jax.mechanisms.likelihood import (
 )
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, SKEW, TAIL
+from bcd_jax.tables.table import Column
 
 # The noise has the distribution function σ(t √(1 + 0.04 t²)). That is close to a normal one, and
 # unlike it has logarithms that are cheap and exact far out.
 _PROBIT = 0.04
 _UNBOUNDED = 1e3  # stands for the open end of the lowest and the highest level
+_STRATA = 64  # of the noise, over which a mean level is taken
 
 
 class OrderedProbit(NamedTuple):
@@ -114,20 +118,58 @@ class Ordinal(NamedTuple):
     def log_constant(self, values: np.ndarray) -> np.ndarray:
         return np.zeros(len(values))
 
-    def sample(
-        self, random: np.random.Generator, predictors: np.ndarray, ratios: np.ndarray
-    ) -> np.ndarray:
-        place = hidden_place(predictors, random.logistic(size=predictors.shape[1:]))
-        return self.levels[self.cuts[1:-1].searchsorted(place)]
+    @property
+    def grid(self) -> Grid:
+        return Grid(cuts=self.cuts[1:-1])
 
+    @staticmethod
+    def draw(
+        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
+    ) -> EitherArray:
+        """The hidden number is drawn, and has the bending undone to set it among the cuts."""
+        xp = predictors.__array_namespace__()
+        skew, tail = predictors[SKEW, 0], xp.exp(predictors[TAIL, 0])
+        end = _end_with(xp.log(uniform) - xp.log1p(-uniform))
+        bent = predictors[MEAN] + end * xp.exp(predictors[LOG_SCALE]) / 2
+        hidden = 2 * tail * xp.sinh(xp.asinh(bent - xp.sinh(tail * skew)) / tail + skew)
+        return grid.cuts.searchsorted(hidden).astype(predictors.dtype)
 
-def hidden_place(predictors: EitherArray, logistic: EitherArray) -> EitherArray:
-    """The hidden number for this logistic noise, with the bending undone to set it among cuts."""
-    xp = predictors.__array_namespace__()
-    mean, log_scale = predictors[MEAN], predictors[LOG_SCALE]
-    skew, tail = predictors[SKEW, 0], xp.exp(predictors[TAIL, 0])
-    bent = mean + _end_with(logistic) * xp.exp(log_scale) / 2
-    return 2 * tail * xp.sinh(xp.asinh(bent - xp.sinh(tail * skew)) / tail + skew)
+    def values(self, places: np.ndarray) -> np.ndarray:
+        return self.levels[places.astype(int)]
+
+    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
+        """A number with a pile of zeros has a level for each other value. Near ones are merged."""
+        if len(self.levels) <= KNOTS:
+            return self, np.arange(len(self.levels), dtype=float)
+        above = self.cuts.searchsorted(np.linspace(self.cuts[1], self.cuts[-2], KNOTS // 2 - 1))
+        # With the cuts on both sides of each point, a level that holds many rows stays as it is.
+        kept = np.unique([0, *(above - 1), *above, len(self.levels)])
+        merged = type(self)(self.levels[(kept[:-1] + kept[1:] - 1) // 2], self.cuts[kept])
+        return merged.with_knots(cause)
+
+    @property
+    def held(self) -> list[int]:
+        """The bends of the cuts trade off against the mean and the scale along a curved ridge.
+
+        Draws along a straight one would leave it, and give shares unlike the column's.
+        """
+        return [SKEW, TAIL]
+
+    @property
+    def pooled(self) -> list[int]:
+        return []
+
+    def responses(
+        self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str
+    ) -> Responses:
+        if moment == "variance":
+            return Responses(predictors[[LOG_SCALE]])
+        # The hidden number could fall while the mean level rises, if the spread grows too.
+        evenly = (np.arange(_STRATA)[:, None] + 0.5) / _STRATA
+        drawn = self.values(self.draw(self.grid, predictors, np.zeros(0), evenly))
+        numbers = column.as_numbers(drawn) / np.abs(column.as_numbers(self.levels)).max()
+        variance = ((numbers - numbers.mean(axis=0) @ weights) ** 2).mean(axis=0) @ weights
+        return Responses(numbers.mean(axis=0)[None] / max(np.sqrt(variance), 1e-9))
 
 
 def _end_with(log_odds: EitherArray) -> EitherArray:

@@ -6,16 +6,10 @@ the rows. For a straight line that is the size of the standardised regression co
 """
 
 import numpy as np
-from scipy import special
-from scipy.optimize import isotonic_regression
 
 from bcd_jax.graphs.influence import NEGATIVE, NON_MONOTONE, POSITIVE, UNORDERED, Influence
-from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.mechanism import Mechanism
-from bcd_jax.mechanisms.nominal import Nominal
-from bcd_jax.mechanisms.ordinal import Ordinal, hidden_place
-from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN
 from bcd_jax.tables.table import Column, Table
 
 _ROWS, _STRATA = 64, 16
@@ -33,7 +27,8 @@ def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> In
     rows = np.repeat(table.values[picked], len(points), axis=0)
     rows[:, cause] = np.tile(points, _ROWS)
 
-    responses, levels = _responses(target, mechanism, rows, np.tile(shares, _ROWS) / _ROWS, moment)
+    predictors, weights = mechanism.predict(rows).astype(float), np.tile(shares, _ROWS) / _ROWS
+    responses, levels = mechanism.effect.responses(target, predictors, weights, moment)
     responses = responses.reshape(len(responses), _ROWS, len(points))
     variances = ((responses - (responses @ shares)[..., None]) ** 2 @ shares).mean(axis=1)
     most_moved = int(variances.argmax())
@@ -43,7 +38,8 @@ def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> In
     lowest, highest = [source.levels[int(code)] for code in ends] if source.levels else [None] * 2
     sign = _sign(curves, shares) if source.has_order and target.has_order else UNORDERED
     strength = float(np.sqrt(variances.sum()))
-    return Influence(sign, strength, moment, levels[most_moved], lowest, highest)
+    level = None if (code := levels[most_moved]) is None else target.levels[code]
+    return Influence(sign, strength, moment, level, lowest, highest)
 
 
 def _range(column: Column, marginal: Marginal) -> tuple[np.ndarray, np.ndarray]:
@@ -57,46 +53,13 @@ def _range(column: Column, marginal: Marginal) -> tuple[np.ndarray, np.ndarray]:
     return fine.reshape(_STRATA, -1).mean(axis=1), np.full(_STRATA, 1 / _STRATA)
 
 
-def _responses(
-    column: Column, mechanism: Mechanism, rows: np.ndarray, weights: np.ndarray, moment: str
-) -> tuple[np.ndarray, list[str | None]]:
-    """[responses, rows] in the effect's standard deviations, and the level that each is about.
-
-    There is one response, or one for each level if they have no order.
-    """
-    predicted = mechanism.predict(rows).astype(float)
-    if not isinstance(mechanism, Regression):
-        shares, values = predicted, np.arange(len(predicted))
-    elif isinstance(effect := mechanism.effect, Nominal):
-        shares, values = special.softmax(effect.log_odds(predicted), axis=0), effect.levels
-    elif moment == "variance":
-        return predicted[[LOG_SCALE]], [None]
-    elif isinstance(effect, Ordinal):
-        # Its hidden number could fall while its mean rises, if the spread grows too.
-        noise = special.logit((np.arange(_STRATA * 4)[:, None] + 0.5) / (_STRATA * 4))
-        drawn = effect.levels[effect.cuts[1:-1].searchsorted(hidden_place(predicted, noise))]
-        numbers = column.as_numbers(drawn) / (np.abs(column.as_numbers(effect.levels)).max())
-        variance = ((numbers - numbers.mean(axis=0) @ weights) ** 2).mean(axis=0) @ weights
-        return numbers.mean(axis=0)[None] / max(np.sqrt(variance), 1e-9), [None]
-    else:
-        return predicted[[MEAN]], [None]
-
-    overall = shares @ weights
-    if not column.has_order:
-        spread = np.sqrt(overall @ (1 - overall))
-        return shares / max(spread, 1e-9), [column.levels[int(code)] for code in values]
-    places = column.places_of(values)
-    spread = np.sqrt(overall @ (places - overall @ places) ** 2)
-    upper = column.levels[int(values[places.argmax()])] if column.has_only_shares else None
-    return (places @ shares)[None] / max(spread, 1e-9), [upper]
-
-
 def _sign(curves: np.ndarray, shares: np.ndarray) -> str:
     """Of curves [rows, points]. Rising in some rows and falling in others is not monotone."""
-
     steps = np.diff(curves)
     if (always_rises := (steps >= 0).all()) or (steps <= 0).all():
         return POSITIVE if always_rises else NEGATIVE
+
+    from scipy.optimize import isotonic_regression
 
     def left_by(fit: np.ndarray) -> float:
         return float(np.sum((curves - fit) ** 2 @ shares))

@@ -19,10 +19,6 @@ def edges(posterior):
     return set(posterior.to_networkx().edges(data="kind"))
 
 
-def mechanism(posterior, child):
-    return posterior._result.model.of_sample(0)[child]
-
-
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
@@ -34,26 +30,25 @@ def test_uniform_noise_gives_the_direction(random):
         assert posterior.edge_probability("a", "b", "mean") > 0.9
 
 
-def test_noise_that_multiplies_is_one_mean_edge_between_logarithms(random, tmp_path):
+def test_noise_that_multiplies_is_one_mean_edge_between_logarithms(random):
     a, noise = random.normal(size=(2, ROWS))
     columns = {"a": np.exp(a), "b": np.exp(np.tanh(2 * a) + noise / 2)}
     known = bcd_jax.Knowledge(before=[("a", "b")])
-    posterior = discover(columns, knowledge=known, out=tmp_path)
+    posterior = discover(columns, knowledge=known)
     assert edges(posterior) == {("a", "b", "mean")}
     assert any("Logarithms were taken of 'a'" in note for note in posterior.notes)
-    drawn = mechanism(bcd_jax.load_posterior(tmp_path), 1).sample(random, np.ones((9000, 2)))
+    drawn = discover(columns, knowledge=known, plain=True).what_if({"a": 1}, 9000)["b"]
     assert (np.log(drawn).mean(), np.log(drawn).std()) == pytest.approx((0, 0.5), abs=0.08)
     assert edges(discover(columns, knowledge=known, raw_scales=True)) == {("a", "b", "both")}
 
 
-def test_a_ceiling_hides_values_and_is_no_variance_edge(random, tmp_path):
+def test_a_ceiling_hides_values_and_is_no_variance_edge(random):
     a, noise = random.normal(size=(2, ROWS))
     known = bcd_jax.Knowledge(before=[("a", "b")])
-    posterior = discover(
-        {"a": a, "b": np.minimum(a + noise / 2, 1.6)}, knowledge=known, out=tmp_path
-    )
+    columns = {"a": a, "b": np.minimum(a + noise / 2, 1.6)}
+    posterior = discover(columns, knowledge=known)
     assert edges(posterior) == {("a", "b", "mean")}
-    drawn = mechanism(bcd_jax.load_posterior(tmp_path), 1).sample(random, np.full((9000, 2), 1.6))
+    drawn = discover(columns, knowledge=known, plain=True).what_if({"a": 1.6}, 9000)["b"]
     assert (drawn.max(), np.mean(drawn == 1.6)) == pytest.approx((1.6, 0.5), abs=0.12)
 
 

@@ -20,6 +20,7 @@ from bcd_jax.effects.reach import Paths, Reach
 from bcd_jax.effects.weak_edges import Widening, draw_weak
 from bcd_jax.graphs.paths import causal_order, closure
 from bcd_jax.mechanisms import kept_rows
+from bcd_jax.mechanisms.mechanism import sample
 from bcd_jax.tables.table import Column, Table
 
 PRIOR = np.array([4.0, 9, 16])
@@ -60,7 +61,8 @@ def plain_rows(model, cause, value):
         rows[:, cause] = value
         for child in causal_order(edges[graph]):
             if closure(edges[graph])[cause, child]:
-                rows[:, child] = model.of_sample(graph)[child].drawn(random).sample(random, rows)
+                mechanism = model.of_sample(graph)[child].drawn(random)
+                rows[:, child] = sample(random, mechanism, mechanism.predict(rows))
         parts.append(rows)
     return np.concatenate(parts)
 

@@ -15,7 +15,7 @@ from bcd_jax.files.model import pack_model, unpack_model
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.families import Family
-from bcd_jax.mechanisms.mechanism import FittedModel
+from bcd_jax.mechanisms.mechanism import FittedModel, sample
 from bcd_jax.mechanisms.regression import RegressionEvidence
 
 ROWS, POOL = 1000, ThreadPoolExecutor(1)
@@ -48,6 +48,10 @@ def fitted(table):
     return dict(zip(range(1, 5), RegressionEvidence(table, POOL).mechanisms(families), strict=True))
 
 
+def new_values(mechanism, random, rows):
+    return sample(random, mechanism, mechanism.predict(rows))
+
+
 def rows_at(count, **cells):
     return np.array(
         pd.DataFrame(
@@ -60,7 +64,7 @@ def rows_at(count, **cells):
 def test_a_number_is_sampled_with_the_true_mean_and_spread_at_new_values(fitted):
     random = np.random.default_rng(0)
     for x, label, spread in [(-1.0, 0, 1), (0.123, 1, 2), (1.5, 2, 4)]:
-        drawn = fitted[NUMBER].sample(random, rows_at(20_000, x=x, label=label))
+        drawn = new_values(fitted[NUMBER], random, rows_at(20_000, x=x, label=label))
         assert drawn.mean() == pytest.approx(50 + 10 * np.sin(x), abs=0.5)
         assert drawn.std() == pytest.approx(spread, rel=0.12)
         assert stats.skew(drawn) > 0.5
@@ -70,7 +74,7 @@ def test_a_number_is_sampled_from_its_own_density(fitted):
     grid = np.linspace(20, 120, 2001)
     below = np.exp(fitted[NUMBER].log_density(rows_at(2001, number=grid))).cumsum() * 0.05
     assert below[-1] == pytest.approx(1, abs=0.01)
-    drawn = np.sort(fitted[NUMBER].sample(np.random.default_rng(0), rows_at(20_000)))
+    drawn = np.sort(new_values(fitted[NUMBER], np.random.default_rng(0), rows_at(20_000)))
     np.testing.assert_allclose(drawn.searchsorted(grid) / 20_000, below, atol=0.02)
 
 
@@ -80,7 +84,7 @@ def test_levels_are_sampled_with_their_own_probabilities(table, fitted, child, l
         fitted[child].log_density(rows_at(levels, **{table.names[child]: range(levels)}))
     )
     assert chances.sum() == pytest.approx(1, abs=1e-4)
-    drawn = fitted[child].sample(np.random.default_rng(0), rows_at(20_000))
+    drawn = new_values(fitted[child], np.random.default_rng(0), rows_at(20_000))
     np.testing.assert_allclose(
         np.bincount(drawn.astype(int), minlength=levels) / 20_000, chances, atol=0.015
     )
@@ -103,9 +107,11 @@ def counted():
 def test_counts_give_the_dirichlet_posterior(counted):
     rows, random = np.array([[0.0, 0], [1, 0]]), np.random.default_rng(0)
     np.testing.assert_allclose(np.exp(counted[0].log_density(rows)), [31 / 42, 1 / 22])
-    np.testing.assert_allclose(counted[1].predict(rows)[:, 0], [42 / 64, 22 / 64])
-    assert counted[0].sample(random, rows[[0] * 9000]).mean() == pytest.approx(11 / 42, abs=0.02)
-    drawn = [counted[0].drawn(random).predict(rows)[0, 0] for _ in range(500)]
+    np.testing.assert_allclose(np.exp(counted[1].predict(rows)[:, 0]), [42 / 64, 22 / 64])
+    assert new_values(counted[0], random, rows[[0] * 9000]).mean() == pytest.approx(
+        11 / 42, abs=0.02
+    )
+    drawn = np.exp([counted[0].drawn(random).predict(rows)[0, 0] for _ in range(500)])
     assert np.std(drawn) == pytest.approx(stats.beta(31, 11).std(), rel=0.15)
 
 
