@@ -23,9 +23,9 @@ from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
 from bcd_jax.orders.score import TRUSTED_ROWS
 from bcd_jax.tables.duplicates import copies
 from bcd_jax.tables.factorial import design_factors
-from bcd_jax.tables.identifiers import IDENTIFIER
 from bcd_jax.tables.limits import MAX_ROWS
 from bcd_jax.tables.table import NOMINAL, Table
+from bcd_jax.tables.variables import IDENTIFIER
 
 COUNTS, REGRESSIONS = "counts", "regressions"
 PRIOR_ROWS = 1.0  # the usual equivalent sample size of BDeu

@@ -1,4 +1,4 @@
-"""What cells mean: numbers, text or nothing."""
+"""What cells mean: numbers, text or nothing, and which spellings are one level."""
 
 import dataclasses
 import datetime
@@ -6,6 +6,7 @@ import functools
 import math
 import re
 import string
+import unicodedata
 from collections.abc import Collection
 
 import numpy as np
@@ -14,8 +15,8 @@ import pyarrow.compute as pc
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import escaped, listed, quoted
+from bcd_jax.tables import limits
 from bcd_jax.tables.limits import MAX_LEVELS
-from bcd_jax.tables.problems import Problems
 from bcd_jax.tables.sheet import Places, Remarks
 from bcd_jax.tables.table import NOMINAL, ORDINAL
 
@@ -37,6 +38,8 @@ _SPACERS = "'’ \xa0\u202f"  # that group digits and never mark decimals
 _GROUPED = re.compile(r"[+−-]?[1-9][0-9]{0,2}([,.'’\s][0-9]{3})+([.,][0-9]+)?")
 _SAMPLE_ROWS = 10_000
 
+_SPACES = str.maketrans("\xa0\u202f", "  ")
+
 
 def is_number(cell: str) -> bool:
     """Whether a cell is meant as a number, in any common spelling."""
@@ -55,7 +58,7 @@ def as_number(cell: str) -> float:
 
 
 @dataclasses.dataclass(frozen=True)
-class Cells:
+class RawColumn:
     """The cells of one column, before it has a kind."""
 
     name: str
@@ -89,7 +92,7 @@ class Cells:
     def cell(self, row: int | np.integer) -> str:
         return spelled(self.numbers[row]) if self.text is None else self.text[int(row)].as_py()
 
-    def keep(self, rows: np.ndarray) -> "Cells":
+    def keep(self, rows: np.ndarray) -> "RawColumn":
         kept = dataclasses.replace(
             self, numbers=self.numbers[rows], missing=self.missing[rows], text=None
         )
@@ -166,18 +169,14 @@ class _Marks:
 
 
 def interpret(
-    columns: dict[str, pa.ChunkedArray],
-    missing: Collection[str],
-    places: Places,
-    remarks: Remarks,
-    problems: Problems,
-) -> list[Cells]:
+    columns: dict[str, pa.ChunkedArray], missing: Collection[str], places: Places, remarks: Remarks
+) -> list[RawColumn]:
     """Read each column's cells, with one decimal mark for the whole table."""
     marks = _Marks(missing)
     samples = {}
     for name, column in columns.items():
         if not _is_numeric(column):
-            with problems.catching(name):
+            with remarks.catching(name):
                 samples[name], _ = marks.erase(as_strings(name, column[:_SAMPLE_ROWS]))
     commas = any(map(_shows_decimal_commas, samples.values()))
     if commas:
@@ -192,8 +191,8 @@ def interpret(
             )
     read = []
     for name, column in columns.items():
-        if name not in problems:
-            with problems.catching(name):
+        if name not in remarks.refused:
+            with remarks.catching(name):
                 cells = _read(name, column, commas, marks, places, remarks)
                 read.append(_with_stated_kind(cells, column))
     if marks.unseen:
@@ -248,11 +247,11 @@ def _is_missing(text: pa.ChunkedArray) -> np.ndarray:
 
 def _read(
     name: str, cells: pa.ChunkedArray, commas: bool, marks: _Marks, places: Places, remarks: Remarks
-) -> Cells:
+) -> RawColumn:
     if _is_numeric(cells):
         precision = cells.type.to_pandas_dtype() if pa.types.is_floating(cells.type) else float
         numbers = marks.erase_numbers(cells.cast(pa.float64(), safe=False).to_numpy(), precision)
-        return Cells(name, numbers, np.isnan(numbers))
+        return RawColumn(name, numbers, np.isnan(numbers))
     text, erased = marks.erase(as_strings(name, cells))
     if erased:
         shown = listed(places.mention(quoted(mark), rows) for mark, rows in erased.items())
@@ -265,23 +264,23 @@ def _read(
         present = pc.replace_substring(present, ",", ".")
     try:
         numbers = marks.erase_numbers(present.cast(pa.float64()).to_numpy())
-        return Cells(name, numbers, np.isnan(numbers))
+        return RawColumn(name, numbers, np.isnan(numbers))
     except pa.ArrowInvalid:
         present = present if commas else _ungrouped(present, ",", ".")
         _refuse_thousands(name, present, ",", places)
     if (_matches(text, "(?i)^(true|false)$") | missing).all():
         numbers = np.where(missing, np.nan, _matches(text, "(?i)^t"))
-        return Cells(name, numbers, missing, pc.utf8_lower(text))
+        return RawColumn(name, numbers, missing, pc.utf8_lower(text))
     present = pc.replace_substring(present, "−", "-")
     numeric = _matches(present, _NUMBER)
     numbers = marks.erase_numbers(pc.if_else(numeric, present, None).cast(pa.float64()).to_numpy())
     missing = missing | (numeric & np.isnan(numbers))
     if (numeric | missing).all():
-        return Cells(name, numbers, missing)
-    return Cells(name, numbers, missing, pc.if_else(missing, None, text))
+        return RawColumn(name, numbers, missing)
+    return RawColumn(name, numbers, missing, pc.if_else(missing, None, text))
 
 
-def _with_stated_kind(cells: Cells, stored: pa.ChunkedArray) -> Cells:
+def _with_stated_kind(cells: RawColumn, stored: pa.ChunkedArray) -> RawColumn:
     """A pandas categorical states its kind, unless it holds what can only be measurements."""
     if not pa.types.is_dictionary(stored.type) or not 0 < cells.distinct <= MAX_LEVELS:
         return cells
@@ -318,3 +317,59 @@ def _refuse_thousands(name: str, text: pa.ChunkedArray, mark: str, places: Place
             f"where '{mark}' could mark decimals or thousands: save the table with decimal points "
             "and no thousands separators"
         )
+
+
+def join_alike(cells: RawColumn) -> RawColumn:
+    """One level for labels that differ only in their kind of space or in how accents are coded."""
+    if cells.text is None or cells.distinct > 2 * limits.MAX_LEVELS:
+        return cells
+    labels = sorted(pc.unique(cells.text).drop_null().to_pylist())
+    seen = {label: unicodedata.normalize("NFC", label).translate(_SPACES) for label in labels}
+    # The plain spelling names the level if it occurs, so that a user can type it.
+    chosen = {seen[label]: seen[label] if seen[label] in seen else label for label in labels}
+    if len(chosen) == len(labels):
+        return cells
+    joined = pa.array([chosen[seen[label]] for label in labels])
+    return dataclasses.replace(
+        cells, text=pc.take(joined, pc.index_in(cells.text, pa.array(labels)))
+    )
+
+
+def keep_apart(
+    cells: RawColumn, stored: pa.ChunkedArray, kind: str | None, places: Places, remarks: Remarks
+) -> RawColumn:
+    """As text if the column has levels. With no `kind` it stays numbers, and gets a finding."""
+    if cells.text is not None or cells.whole or cells.distinct > limits.MAX_LEVELS:
+        return cells
+    text = pc.if_else(cells.missing, None, as_strings(cells.name, stored))
+    if not (twins := _twins(pc.unique(text).drop_null().to_pylist())):
+        return cells
+    as_text = RawColumn(cells.name, np.full(len(text), np.nan), cells.missing, text)
+    if pa.types.is_dictionary(stored.type) and kind in (None, NOMINAL, ORDINAL):
+        order = as_strings(cells.name, stored.unify_dictionaries().chunk(0).dictionary).to_pylist()
+        stated = ORDINAL if stored.type.ordered else NOMINAL
+        return dataclasses.replace(as_text, stated=stated, order=tuple(order))
+    if kind in (NOMINAL, ORDINAL):
+        return as_text
+    # Measurements that were typed by hand differ in their zeros too, but seldom repeat.
+    if kind is None and 4 * cells.distinct <= len(text):
+        holders = (pc.equal(text, label).fill_null(False).to_numpy() for label in twins)
+        # Either spelling gives the other away, so the rarer one decides.
+        shown = places.mention(listed(map(quoted, twins)), min(holders, key=np.count_nonzero))
+        remarks.warn(
+            "suspect_value",
+            f"In {quoted(cells.name)}, spellings that differ by zeros at the end ({shown}) were "
+            "read as one number. If they are labels, keep them apart with --nominal.",
+            cells.name,
+        )
+    return cells
+
+
+def _twins(labels: list[str]) -> tuple[str, ...]:
+    """Two labels of which one adds zeros to the other's fraction. 1 and 1.0 are the same."""
+    for label in sorted(labels):
+        for other in sorted(labels):
+            longer = other != label and other.rstrip("0") == label.rstrip("0")
+            if longer and as_number(label) == as_number(other) and as_number(label) % 1:
+                return label, other
+    return ()

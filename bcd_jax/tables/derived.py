@@ -6,9 +6,8 @@ import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables.formulas import LOGARITHM, SUM, Formula, formulas
-from bcd_jax.tables.rows import sample_of
 from bcd_jax.tables.sheet import Remarks
-from bcd_jax.tables.table import CONTINUOUS, Table
+from bcd_jax.tables.table import CONTINUOUS, Table, sample_of
 
 # A formula holds in every row, so this many show it, and the cost does not grow with the table.
 _SAMPLE_ROWS = 1000

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
-from bcd_jax.tables.rows import sample_of
 from bcd_jax.tables.sheet import Remarks
-from bcd_jax.tables.table import Table
+from bcd_jax.tables.table import Table, sample_of
 
 _SWITCHES = {("0", "1"), ("false", "true"), ("no", "yes")}
 # The chance that independent columns never meet, shared among a table's pairs of switches.

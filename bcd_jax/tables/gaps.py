@@ -8,29 +8,27 @@ import pyarrow as pa
 
 from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.tables import limits
-from bcd_jax.tables.cells import Cells
+from bcd_jax.tables.cells import RawColumn
 from bcd_jax.tables.choices import Choices
-from bcd_jax.tables.problems import Problems
-from bcd_jax.tables.rows import Rows
-from bcd_jax.tables.sheet import Remarks, all_listed
+from bcd_jax.tables.sheet import Remarks, RowMetadata, all_listed
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL
 
 GAP_LEVEL = "(missing)"
 
 
 def drop_empty(
-    columns: list[Cells], rows: Rows, remarks: Remarks, problems: Problems
-) -> tuple[list[Cells], Rows]:
+    columns: list[RawColumn], rows: RowMetadata, remarks: Remarks
+) -> tuple[list[RawColumn], RowMetadata]:
     """Without the rows that have no value. A column that has none is a problem."""
     empty = np.ones(len(rows.weights), bool)
     for cells in columns:
         empty &= cells.missing
         if cells.missing.all():
-            problems.add(
+            remarks.refuse(
                 f"column {quoted(cells.name)} has only missing values: leave it out with `ignore`",
                 cells.name,
             )
-    columns = [cells for cells in columns if cells.name not in problems]
+    columns = [cells for cells in columns if cells.name not in remarks.refused]
     if not empty.any():
         return columns, rows
     remarks.notes.append(
@@ -40,18 +38,17 @@ def drop_empty(
 
 
 def make_levels(
-    columns: list[Cells],
+    columns: list[RawColumn],
     kinds: Mapping[str, str],
     choices: Choices,
     ordinal: Mapping[str, object],
     remarks: Remarks,
-    problems: Problems,
-) -> list[Cells]:
+) -> list[RawColumn]:
     """Apply `missing_as_level`. A column that was asked to be `ordinal` keeps its gaps."""
     named = choices.named_for_gap_level
     for name in named:
         if kinds.get(name) == CONTINUOUS:
-            problems.add(
+            remarks.refuse(
                 f"`missing_as_level` names {quoted(name)}, which is continuous and has no levels: "
                 "leave its gaps as they are, or name it in `nominal` too"
             )
@@ -70,7 +67,7 @@ def make_levels(
     return [changed.get(cells.name, cells) for cells in columns]
 
 
-def _with_gap_level(cells: Cells) -> Cells:
+def _with_gap_level(cells: RawColumn) -> RawColumn:
     codes, levels = cells.encode()
     labels = pa.array([*levels, GAP_LEVEL])
     return dataclasses.replace(
@@ -83,15 +80,15 @@ def _with_gap_level(cells: Cells) -> Cells:
 
 
 def drop_incomplete(
-    columns: list[Cells], rows: Rows, remarks: Remarks, problems: Problems
-) -> tuple[list[Cells], Rows]:
+    columns: list[RawColumn], rows: RowMetadata, remarks: Remarks
+) -> tuple[list[RawColumn], RowMetadata]:
     gappy = [cells for cells in columns if cells.missing.any()]
     if not gappy:
         return columns, rows
     complete = ~np.any([cells.missing for cells in gappy], axis=0)
     where = listed(f"{quoted(cells.name)} ({rows.places.of(cells.missing)})" for cells in gappy)
     if rows.count(complete) < limits.MIN_ROWS:
-        problems.add(
+        remarks.refuse(
             f"too few rows: {rows.count(complete)} are complete and {limits.MIN_ROWS} are needed; "
             f"do without `drop_missing`, fill in {where}, or leave out columns with `ignore`"
         )
@@ -103,13 +100,13 @@ def drop_incomplete(
     return [cells.keep(complete) for cells in columns], rows.keep(complete)
 
 
-def keep_gaps(columns: list[Cells], rows: Rows, remarks: Remarks, problems: Problems) -> None:
+def keep_gaps(columns: list[RawColumn], rows: RowMetadata, remarks: Remarks) -> None:
     """Say how much is missing, and require enough values in each column."""
     gaps = {cells.name: rows.count(cells.missing) for cells in columns if cells.missing.any()}
     for cells in columns:
         name, values = cells.name, rows.total - gaps.get(cells.name, 0)
         if values < limits.MIN_ROWS:
-            problems.add(
+            remarks.refuse(
                 f"column {quoted(name)} has only {counted(values, 'value')} and needs at least "
                 f"{limits.MIN_ROWS}: fill it in, or leave it out with `ignore`",
                 name,

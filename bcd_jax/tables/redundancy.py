@@ -7,7 +7,6 @@ import numpy as np
 
 from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.tables import limits, linear
-from bcd_jax.tables.problems import Problems
 from bcd_jax.tables.sheet import Remarks
 from bcd_jax.tables.table import CONTINUOUS, Table
 
@@ -15,17 +14,15 @@ from bcd_jax.tables.table import CONTINUOUS, Table
 _PROBE_ROWS = 50
 
 
-def check(
-    table: Table, dummies: Sequence[Sequence[str]], remarks: Remarks, problems: Problems
-) -> None:
+def check(table: Table, dummies: Sequence[Sequence[str]], remarks: Remarks) -> None:
     """Relations within a set of `dummies` are left to the finding that names the set."""
-    _check_free_rows(table, problems)
+    _check_free_rows(table, remarks)
     twins = list(_same_levels(table))
     for first, second in twins:
-        if _is_copy(table, first, second) and table.names[second] not in problems:
-            _add_duplicate(table.names[first], table.names[second], problems)
+        if _is_copy(table, first, second) and table.names[second] not in remarks.refused:
+            _add_duplicate(table.names[first], table.names[second], remarks)
     if any(column.kind == CONTINUOUS for column in table.columns):
-        _check_numbers(table, dummies, remarks, problems)
+        _check_numbers(table, dummies, remarks)
     for first, second in twins:
         pair = table.names[first], table.names[second]
         if _within_one(pair, dummies):
@@ -44,7 +41,7 @@ def _within_one(names: Sequence[str], groups: Sequence[Sequence[str]]) -> bool:
     return any(set(names) <= set(group) for group in groups)
 
 
-def _check_free_rows(table: Table, problems: Problems) -> None:
+def _check_free_rows(table: Table, remarks: Remarks) -> None:
     """A measurement's own spread can only be learned where it was not set."""
     for position in np.flatnonzero(table.intervened.any(axis=0)):
         name, kind, *_ = table.columns[position]
@@ -59,7 +56,7 @@ def _check_free_rows(table: Table, problems: Problems) -> None:
             problem = "is constant in the rows where it is not the target"
         else:
             continue
-        problems.add(
+        remarks.refuse(
             f"column {quoted(name)} {problem}: add rows, or leave it out with `ignore`", name
         )
 
@@ -113,22 +110,20 @@ def _is_beyond_chance(table: Table, columns: Sequence[int]) -> bool:
     return 2 * _shared_rows(table, columns) >= fullest
 
 
-def _add_duplicate(first: str, second: str, problems: Problems) -> None:
-    problems.add(
+def _add_duplicate(first: str, second: str, remarks: Remarks) -> None:
+    remarks.refuse(
         f"column {quoted(second)} is a duplicate of {quoted(first)}: leave one of them out with "
         "`ignore`",
         second,
     )
 
 
-def _check_numbers(
-    table: Table, dummies: Sequence[Sequence[str]], remarks: Remarks, problems: Problems
-) -> None:
+def _check_numbers(table: Table, dummies: Sequence[Sequence[str]], remarks: Remarks) -> None:
     """Copies and linear relations among the columns whose values are amounts."""
     numeric = [
         position
         for position, column in enumerate(table.columns)
-        if (column.kind == CONTINUOUS or column.amounts) and column.name not in problems
+        if (column.kind == CONTINUOUS or column.amounts) and column.name not in remarks.refused
     ]
     # With the context first, a relation that ends at a context column holds no other kind.
     numeric.sort(key=lambda position: table.names[position] not in table.context)
@@ -141,12 +136,16 @@ def _check_numbers(
         numbers[:] = table.columns[position].as_numbers(table.values[:, position])
         first = originals.setdefault(hashlib.sha256(numbers.tobytes()).digest(), name)
         if first != name:
-            _add_duplicate(first, name, problems)
+            _add_duplicate(first, name, remarks)
 
     reported = set(table.context)
     for column, sources, left in linear.relations(values, table.weights):
         name, others = names[column], [names[i] for i in sources]
-        if name in reported or name in problems or any(other in problems for other in others):
+        if (
+            name in reported
+            or name in remarks.refused
+            or any(other in remarks.refused for other in others)
+        ):
             continue
         if _within_one([name, *others], dummies):
             continue
@@ -154,7 +153,7 @@ def _check_numbers(
         relation += f" {listed(map(quoted, others))}"
         involved = [numeric[i] for i in (*sources, column)]
         if left < linear.EXACT and _is_beyond_chance(table, involved):
-            problems.add(
+            remarks.refuse(
                 f"column {quoted(name)} is {relation}: leave one of them out with `ignore`", name
             )
         else:

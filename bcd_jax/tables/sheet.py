@@ -1,12 +1,15 @@
-"""What every reader returns."""
+"""What every reader returns, and what is said to the user about it."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from bcd_jax._base.errors import InputError
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed
 
@@ -49,14 +52,76 @@ class Places:
 
 
 @dataclasses.dataclass(frozen=True)
+class RowMetadata:
+    """What is known of each row beside its values.
+
+    Rules about rows count them here, so that counts and rows written out are read alike.
+    """
+
+    places: Places
+    weights: np.ndarray  # [rows] int64
+    experiment: np.ndarray  # [rows] positions in `targets`
+    targets: tuple[frozenset[str], ...]  # the columns that each experiment sets
+
+    @functools.cached_property
+    def total(self) -> int:
+        return int(self.weights.sum())
+
+    def count(self, rows: np.ndarray) -> int:
+        """How many observations a mask picks."""
+        if self.total == len(self.weights):
+            return int(np.count_nonzero(rows))
+        return int(self.weights.sum(where=rows))
+
+    def keep(self, rows: np.ndarray) -> "RowMetadata":
+        return RowMetadata(
+            self.places.keep(rows), self.weights[rows], self.experiment[rows], self.targets
+        )
+
+    def intervened(self, names: Sequence[str]) -> np.ndarray:
+        """[rows, names] bool, the cells that were set."""
+        marks = [[name in targets for name in names] for targets in self.targets]
+        return np.array(marks, bool)[self.experiment]
+
+
+@dataclasses.dataclass(frozen=True)
 class Remarks:
-    """Sentences for the user, gathered while a table is read."""
+    """Sentences for the user, gathered while a table is read.
+
+    A check that finds an error records it and goes on, so that the user can mend all at once.
+    """
 
     notes: list[str] = dataclasses.field(default_factory=list)
     findings: list[Finding] = dataclasses.field(default_factory=list)
+    errors: list[str] = dataclasses.field(default_factory=list)
+    refused: set[str] = dataclasses.field(default_factory=set)  # columns that later checks skip
 
     def warn(self, code: str, message: str, *columns: str, figure: float | None = None) -> None:
         self.findings.append(Finding(code, columns, message, figure))
+
+    def refuse(self, message: str, *columns: str) -> None:
+        self.errors.append(message)
+        self.refused.update(columns)
+
+    @contextlib.contextmanager
+    def catching(self, *columns: str) -> Iterator[None]:
+        """An InputError ends the block, and is recorded against these columns."""
+        try:
+            yield
+        except InputError as error:
+            self.refuse(str(error), *columns)
+
+    def stop(self, message: str) -> None:
+        """Raise an error that leaves nothing to check, with those found before it."""
+        self.refuse(message)
+        self.raise_errors()
+
+    def raise_errors(self) -> None:
+        if len(self.errors) == 1:
+            raise InputError(self.errors[0])
+        if self.errors:
+            numbered = "; ".join(f"({i}) {text}" for i, text in enumerate(self.errors, 1))
+            raise InputError(f"the table has {len(self.errors)} problems: {numbered}")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -113,3 +113,10 @@ class Table:
             )
         repeated = self.take(np.arange(len(self.weights)).repeat(self.weights))
         return dataclasses.replace(repeated, weights=np.ones(self.observations, int))
+
+
+def sample_of(table: Table, size: int) -> np.ndarray:
+    """The values of at most `size` observations, always the same, as a file must read alike."""
+    total = table.observations
+    picked = np.random.default_rng(0).choice(total, min(size, total), replace=False)
+    return table.values[np.searchsorted(table.weights.cumsum(), np.sort(picked), side="right")]

@@ -11,10 +11,8 @@ import pyarrow.compute as pc
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed, quoted, unknown
 from bcd_jax.tables import limits
-from bcd_jax.tables.cells import ABSENT, Cells, as_strings
-from bcd_jax.tables.problems import Problems
-from bcd_jax.tables.rows import Rows
-from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.cells import ABSENT, RawColumn, as_strings
+from bcd_jax.tables.sheet import Remarks, RowMetadata
 
 # Brackets and quotes are there because pandas saves a list as "['a', 'b']".
 _BETWEEN = r"""+,;|&\[\](){}'\""""
@@ -75,7 +73,7 @@ class TargetColumn:
     no_target: Collection[str]
     numbered_by_r: bool  # whether the table has unnamed row numbers from 1, as R writes them
 
-    def read(self, names: Sequence[str], rows: Rows, remarks: Remarks) -> Rows:
+    def read(self, names: Sequence[str], rows: RowMetadata, remarks: Remarks) -> RowMetadata:
         """The rows with their targets among `names`, given by name or by bnlearn's numbers."""
         text = self._text()
         distinct = pc.unique(text)
@@ -135,7 +133,7 @@ class TargetColumn:
 
 
 def _unknown_targets(
-    labels: list[str], by_name: _Vocabulary, by_number: _Vocabulary, rows: Rows
+    labels: list[str], by_name: _Vocabulary, by_number: _Vocabulary, rows: RowMetadata
 ) -> InputError:
     as_names, as_numbers = (
         {code: words for code, label in enumerate(labels) if (words := known.strangers(label))}
@@ -161,9 +159,7 @@ def _unknown_targets(
     )
 
 
-def check_forgotten(
-    columns: list[Cells], exempt: Collection[str], remarks: Remarks, problems: Problems
-) -> None:
+def check_forgotten(columns: list[RawColumn], exempt: Collection[str], remarks: Remarks) -> None:
     """Catch a forgotten `target_column`, whose empty cells would pass for missing values."""
     names = _by_name([cells.name for cells in columns])
     for cells in columns:
@@ -173,7 +169,7 @@ def check_forgotten(
         strangers = [x for x in labels if x == cells.name or names.strangers(x)]
         name = quoted(cells.name)
         if not strangers and cells.missing.any():
-            problems.add(
+            remarks.refuse(
                 f"column {name} holds other columns' names: give it as `target_column` if "
                 "they are intervention targets, name it in `nominal` if they are levels, or leave "
                 "it out with `ignore`",

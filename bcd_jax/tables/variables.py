@@ -1,7 +1,8 @@
-"""Which of a sheet's columns are variables: all but an index, targets, counts and those ignored."""
+"""Which columns are variables: all but targets, counts, identifiers and those ignored."""
 
 import collections
 import dataclasses
+import math
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,42 +12,52 @@ import pyarrow as pa
 
 from bcd_jax._base.wording import counted, listed, quoted, require_known
 from bcd_jax.tables import limits
-from bcd_jax.tables.cells import is_blank
+from bcd_jax.tables.cells import RawColumn, interpret, is_blank
 from bcd_jax.tables.choices import Choices, split_ordinal
-from bcd_jax.tables.problems import Problems
-from bcd_jax.tables.rows import Rows
-from bcd_jax.tables.sheet import Remarks, Sheet
-from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL
+from bcd_jax.tables.kinds import has_many_numbers, hides_numbers
+from bcd_jax.tables.sheet import Places, Remarks, RowMetadata, Sheet
+from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL, Table
 from bcd_jax.tables.targets import TargetColumn
-from bcd_jax.tables.weights import read_weights
 
 # What GraphML cannot hold, and a lone carriage return, which CSV writers leave unquoted.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|\r(?!\n)")
 # The second is what pandas calls an index that it has written and read back.
 _NO_NAME = re.compile(r"|Unnamed: 0(\.\d+)?")
 
+_COUNT_NAME = re.compile(r"(?i)counts?|freq|frequency|frequencies")
+
+IDENTIFIER = "identifier"
+
+_ID_WORDS = {"id", "uid", "uuid", "guid", "seqn", "identifier"}
+# "Index" and "number" count only alone or after a unit of study: a price index is a measurement.
+_UNIT = (
+    "row|record|case|subj|subject|participant|patient|person|respondent|user|customer|sample|obs"
+    "|observation|serial"
+)
+_ID_NAME = re.compile(rf"({_UNIT})?(id|index|idx|key|no|nr|num|number|names?)|{_UNIT}|pid|eid")
+# A few repeats, from rows that were entered twice, do not make an identifier a measurement.
+_NEARLY_ALL = 0.9
+
 
 class Variables(NamedTuple):
     cells: dict[str, pa.ChunkedArray]
-    rows: Rows
+    rows: RowMetadata
     kinds: dict[str, str]  # that were asked for by name
     orders: dict[str, tuple[str, ...]]  # of levels, as given with `ordinal`
 
 
-def choose_variables(
-    sheet: Sheet, choices: Choices, remarks: Remarks, problems: Problems
-) -> Variables:
+def choose_variables(sheet: Sheet, choices: Choices, remarks: Remarks) -> Variables:
     """The columns to learn from, without the rows that were seen 0 times."""
-    named = _named_columns(sheet, remarks, problems)
+    named = _named_columns(sheet, remarks)
     cells, names = dict(named), [name for name, _ in named]
     orders = dict(split_ordinal(entry, cells) for entry in choices.ordinal)
     asked = {NOMINAL: choices.nominal, ORDINAL: list(orders), CONTINUOUS: choices.continuous}
-    _check_arguments(choices, asked, cells, problems)
+    _check_arguments(choices, asked, cells, remarks)
     others = [name for name in names if name not in (choices.target_column, choices.weight_column)]
     kept = [name for name in others if name not in choices.ignore]
-    _check_names(names, kept, choices.ignore, problems)
+    _check_names(names, kept, choices.ignore, remarks)
 
-    rows = _weighted_rows(sheet, cells, choices.weight_column, problems)
+    rows = _weighted_rows(sheet, cells, choices.weight_column, remarks)
     if not (seen := rows.weights > 0).all():
         remarks.notes.append(f"Dropped {counted(int((~seen).sum()), 'row')} with a count of 0.")
         rows, cells = rows.keep(seen), {name: cells[name].filter(seen) for name in cells}
@@ -56,19 +67,17 @@ def choose_variables(
             f"{len(rows.weights):,} rows stand for {rows.total:,} observations."
         )
     if (target := choices.target_column) is not None and sheet.targets is not None:
-        problems.add("this file has its own targets: leave out `target_column`")
-    elif target in cells and target not in problems:
+        remarks.refuse("this file has its own targets: leave out `target_column`")
+    elif target in cells and target not in remarks.refused:
         column = TargetColumn(target, cells[target], choices.no_target, _is_numbered_by_r(sheet))
-        with problems.catching(target):
+        with remarks.catching(target):
             rows = column.read(others, rows, remarks)
     _remark_on_ignored(choices.ignore, rows, remarks)
     kinds = {name: kind for kind in asked for name in asked[kind]}
-    return Variables({n: cells[n] for n in kept if n not in problems}, rows, kinds, orders)
+    return Variables({n: cells[n] for n in kept if n not in remarks.refused}, rows, kinds, orders)
 
 
-def _named_columns(
-    sheet: Sheet, remarks: Remarks, problems: Problems
-) -> list[tuple[str, pa.ChunkedArray]]:
+def _named_columns(sheet: Sheet, remarks: Remarks) -> list[tuple[str, pa.ChunkedArray]]:
     """The columns, without an index or the empty ones that spreadsheets leave at the edges."""
     named: list[tuple[str, pa.ChunkedArray]] = []
     for number, (name, cells) in enumerate(zip(sheet.names, sheet.columns, strict=True), 1):
@@ -77,7 +86,7 @@ def _named_columns(
         elif is_blank(cells):
             continue
         elif named:
-            problems.add(
+            remarks.refuse(
                 f"column {number} has values but no name: name it, delete it, or give `header` if "
                 "the names are in another row"
             )
@@ -92,7 +101,7 @@ def _is_numbered_by_r(sheet: Sheet) -> bool:
 
 
 def _check_arguments(
-    choices: Choices, kinds: dict[str, list[str]], names: Collection[str], problems: Problems
+    choices: Choices, kinds: dict[str, list[str]], names: Collection[str], remarks: Remarks
 ) -> None:
     """Each name in an argument is a column's, and no two arguments contradict each other."""
     roles = {"target_column": choices.target_column, "weight_column": choices.weight_column}
@@ -100,7 +109,7 @@ def _check_arguments(
     uses = {"context": choices.context, "missing_as_level": choices.named_for_gap_level}
     arguments = {"ignore": choices.ignore, **taken, **kinds, **uses}
     for argument, given in arguments.items():
-        with problems.catching():
+        with remarks.catching():
             require_known(given, names, f"`{argument}` names a column that the table lacks")
     exclusive = [
         *((aside, use) for aside in ("ignore", *taken) for use in (*kinds, *uses)),
@@ -110,50 +119,52 @@ def _check_arguments(
     ]
     for first, second in exclusive:
         if both := [n for n in arguments.get(first, ()) if n in arguments.get(second, ())]:
-            problems.add(
+            remarks.refuse(
                 f"`{first}` and `{second}` both name {listed(map(quoted, both))}: choose one",
                 *both,
             )
 
 
 def _check_names(
-    names: list[str], kept: list[str], ignored: Collection[str], problems: Problems
+    names: list[str], kept: list[str], ignored: Collection[str], remarks: Remarks
 ) -> None:
     for name, count in collections.Counter(names).items():
         if count > 1 and name not in ignored:
-            problems.add(
+            remarks.refuse(
                 f"{count} columns are called {quoted(name)}: rename or delete the duplicates", name
             )
     for name in filter(_UNWRITABLE.search, kept):
-        problems.add(f"column {quoted(name)} has a control character in its name: rename it", name)
+        remarks.refuse(
+            f"column {quoted(name)} has a control character in its name: rename it", name
+        )
     if len(kept) < 2:
         found = f"only the column {quoted(kept[0])}" if kept else "no columns"
-        problems.stop(
+        remarks.stop(
             f"the table has {found} to learn from and needs at least 2: check what is ignored, "
             "and that commas, tabs, semicolons, bars or spaces separate the cells"
         )
 
 
 def _weighted_rows(
-    sheet: Sheet, cells: dict[str, pa.ChunkedArray], weight_column: str | None, problems: Problems
-) -> Rows:
+    sheet: Sheet, cells: dict[str, pa.ChunkedArray], weight_column: str | None, remarks: Remarks
+) -> RowMetadata:
     count = len(sheet.places.numbers)
-    rows = Rows(sheet.places, np.ones(count, np.int64), np.zeros(count, int), (frozenset(),))
+    rows = RowMetadata(sheet.places, np.ones(count, np.int64), np.zeros(count, int), (frozenset(),))
     if sheet.targets is not None:
         targets = (frozenset(), *(frozenset([name]) for name in sheet.names))
         rows = dataclasses.replace(rows, experiment=sheet.targets + 1, targets=targets)
     if weight_column is None:
         return rows
     weights = None
-    if weight_column in cells and weight_column not in problems:
-        weights = read_weights(weight_column, cells[weight_column], sheet.places, problems)
+    if weight_column in cells and weight_column not in remarks.refused:
+        weights = _read_weights(weight_column, cells[weight_column], sheet.places, remarks)
     if weights is None:
         # The table will be refused. These counts keep "too few rows" from being a second reason.
         weights = np.full(count, limits.MIN_ROWS)
     return dataclasses.replace(rows, weights=weights)
 
 
-def _remark_on_ignored(ignored: list[str], rows: Rows, remarks: Remarks) -> None:
+def _remark_on_ignored(ignored: list[str], rows: RowMetadata, remarks: Remarks) -> None:
     if not ignored:
         return
     remarks.notes.append(f"Left out {listed(map(quoted, ignored))} as asked.")
@@ -165,3 +176,114 @@ def _remark_on_ignored(ignored: list[str], rows: Rows, remarks: Remarks) -> None
             "intervention on it.",
             *lost,
         )
+
+
+def _read_weights(
+    name: str, column: pa.ChunkedArray, places: Places, remarks: Remarks
+) -> np.ndarray | None:
+    """[rows] int64, or None if the column has a problem."""
+    errors_only = dataclasses.replace(remarks, notes=[], findings=[])
+    for cells in interpret({name: column}, (), places, errors_only):
+        counts = cells.numbers
+        wrong = ~cells.missing & ~(np.isfinite(counts) & (counts >= 0) & (counts == counts.round()))
+        if cells.missing.any():
+            remarks.refuse(
+                f"the `weight_column` {quoted(name)} has no value in {places.of(cells.missing)}: "
+                "give each row its count, which may be 0",
+                name,
+            )
+        if wrong.any():
+            remarks.refuse(
+                f"the `weight_column` {quoted(name)} has {quoted(cells.cell(wrong.argmax()))} in "
+                f"{places.of(np.flatnonzero(wrong)[:1])}: it must hold how many times each row "
+                "was seen, as whole numbers from 0, not shares or survey weights",
+                name,
+            )
+        elif np.nansum(counts.clip(max=2 * limits.MAX_OBSERVATIONS)) > limits.MAX_OBSERVATIONS:
+            remarks.refuse(
+                f"the counts in {quoted(name)} add up to more than the limit of "
+                f"{limits.MAX_OBSERVATIONS:,}: give `weight_column` the counts of a sample",
+                name,
+            )
+        if name not in remarks.refused:
+            return counts.astype(np.int64)
+    return None
+
+
+def advice_for_few_rows(columns: list[RawColumn]) -> str:
+    """The end of the error for a short table, if one of its columns may hold counts."""
+    counts = [cells.name for cells in columns if _holds_counts(cells)]
+    named = [name for name in counts if _COUNT_NAME.fullmatch(name) or name.lower() == "n"]
+    if not named:
+        return ""
+    return f"; if {quoted(named[0])} says how often each row was seen, give it as `weight_column`"
+
+
+def warn_of_counts(
+    table: Table, columns: list[RawColumn], rows: RowMetadata, remarks: Remarks
+) -> None:
+    """Point out a column of whole numbers beside patterns of levels that never repeat."""
+    for position, cells in enumerate(columns):
+        others = table.columns[:position] + table.columns[position + 1 :]
+        if any(other.kind == CONTINUOUS for other in others) or not _holds_counts(cells):
+            continue
+        possible = math.prod(len(other.levels) for other in others) * len(rows.targets)
+        # Twenty rows or more, drawn freely, all but never fill half of the patterns once each.
+        crowded = table.columns[position].kind == CONTINUOUS and possible <= 2 * rows.total
+        if not (crowded or _COUNT_NAME.fullmatch(cells.name)):
+            continue
+        codes = np.nan_to_num(np.delete(table.values, position, axis=1), nan=-1).astype(np.int8)
+        patterns = zip(map(bytes, codes), rows.experiment, strict=True)
+        if len(set(patterns)) == rows.total:
+            remarks.warn(
+                "suspect_column",
+                f"{quoted(cells.name)} looks like counts of patterns, as no two rows agree in the "
+                "other columns, yet was used as a variable. If it says how often each row was "
+                "seen, give it as --weight-column.",
+                cells.name,
+            )
+
+
+def _holds_counts(cells: RawColumn) -> bool:
+    return cells.text is None and cells.whole and bool((cells.numbers >= 0).all())
+
+
+def without_identifiers(
+    columns: list[RawColumn], exempt: Collection[str], rows: RowMetadata, remarks: Remarks
+) -> list[RawColumn]:
+    """The other columns. If fewer than two would remain, the table is read as it is."""
+    found = {c.name: c for c in columns if c.name not in exempt and _is_identifier(c, rows)}
+    if len(columns) - len(found) < 2:
+        return columns
+    for name, cells in found.items():
+        remedy = ""
+        if cells.text is None:
+            remedy = " If it is a measurement, keep it with --continuous."
+        elif cells.distinct <= limits.MAX_LEVELS:
+            remedy = " If these are levels, keep it with --nominal."
+        remarks.warn(
+            IDENTIFIER,
+            f"{quoted(name)} looks like names or identifiers, with {cells.distinct:,} different "
+            f"values, and was left out.{remedy}",
+            name,
+            figure=cells.distinct / rows.count(~cells.missing),
+        )
+    return [cells for cells in columns if cells.name not in found]
+
+
+def _is_identifier(cells: RawColumn, rows: RowMetadata) -> bool:
+    values = rows.count(~cells.missing)
+    # A handful of values differ by chance, and stated levels in an order are no names.
+    if 2 * cells.distinct <= limits.MIN_ROWS or cells.order:
+        return False
+    if _has_identifier_name(cells.name) and cells.whole and cells.distinct >= _NEARLY_ALL * values:
+        return True
+    many = cells.distinct > limits.MAX_LEVELS or 2 * cells.distinct > values
+    if not (many and cells.words.any()):
+        return False
+    return not (has_many_numbers(cells, rows) or hides_numbers(cells))
+
+
+def _has_identifier_name(name: str) -> bool:
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    return name == "#" or bool(_ID_WORDS & set(words) or _ID_NAME.fullmatch("".join(words)))

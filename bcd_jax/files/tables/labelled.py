@@ -5,8 +5,8 @@ from typing import IO, Any
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed, quoted
+from bcd_jax.files.tables.arrays import from_memory, numbered_rows
 from bcd_jax.tables import limits
-from bcd_jax.tables.arrays import from_memory, numbered_rows
 from bcd_jax.tables.cells import as_cell, as_number
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.sheet import Remarks, Sheet

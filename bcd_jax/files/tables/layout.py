@@ -14,8 +14,8 @@ from bcd_jax.files.tables.sample import Sample
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import is_blank, is_number
 from bcd_jax.tables.choices import NO_HEADER
-from bcd_jax.tables.matrices import refuse_triangle
 from bcd_jax.tables.sheet import Places, Remarks, Row, Sheet, default_names
+from bcd_jax.tables.summaries import refuse_triangle
 
 _SAMPLE_ROWS = 1000
 _MARGIN_ROWS = 100  # of a title or a footer

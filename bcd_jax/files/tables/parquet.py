@@ -6,8 +6,8 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bcd_jax.files.tables.arrays import as_categories, numbered_rows
 from bcd_jax.tables import limits
-from bcd_jax.tables.arrays import as_categories, numbered_rows
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.sheet import Remarks, Sheet
 

@@ -10,13 +10,13 @@ from bcd_jax._base.errors import InputError
 from bcd_jax.files import opening
 from bcd_jax.files.tables import arrays
 from bcd_jax.files.tables.apart import Reader, apart
+from bcd_jax.files.tables.arrays import from_memory
 from bcd_jax.files.tables.labelled import read_labelled
 from bcd_jax.files.tables.layout import lay_out
 from bcd_jax.files.tables.parquet import read_parquet
 from bcd_jax.files.tables.records import read_json
 from bcd_jax.files.tables.workbook import read_workbook
 from bcd_jax.files.text import text_rows
-from bcd_jax.tables.arrays import from_memory
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.prepare import prepare
 from bcd_jax.tables.sheet import Remarks, Sheet

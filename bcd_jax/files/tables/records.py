@@ -8,9 +8,9 @@ from typing import IO, Any
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted
 from bcd_jax.files import opening
+from bcd_jax.files.tables.arrays import from_memory
 from bcd_jax.files.tables.layout import lay_out
 from bcd_jax.tables import limits
-from bcd_jax.tables.arrays import from_memory
 from bcd_jax.tables.cells import as_cell
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.sheet import Remarks, Row, Sheet
