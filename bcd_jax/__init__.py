@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from bcd_jax.api.score import score
     from bcd_jax.api.suggest import suggest
     from bcd_jax.api.sweep import sweep
-    from bcd_jax.audits.data import audit_data
-    from bcd_jax.audits.graphs.design import audit_table
+    from bcd_jax.audits.graph_data import audit_table
+    from bcd_jax.audits.pair_data import audit_data
     from bcd_jax.files.sweeps.storage import load_sweep
     from bcd_jax.graphs.knowledge import Knowledge
     from bcd_jax.report.curves import plot_sweep
@@ -65,8 +65,8 @@ _MODULE_OF = {
     "Knowledge": "graphs.knowledge",
     "Posterior": "api.posterior",
     "audit": "api.audit",
-    "audit_data": "audits.data",
-    "audit_table": "audits.graphs.design",
+    "audit_data": "audits.pair_data",
+    "audit_table": "audits.graph_data",
     "discover": "api.discover",
     "effect": "api.effect",
     "load_posterior": "api.posterior",

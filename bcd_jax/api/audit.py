@@ -1,24 +1,47 @@
 """`bcd_jax.audit`."""
 
+import json
 import os
+from collections.abc import MutableMapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+from matplotlib.figure import Figure
+
+from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.machine import obey_thread_limit
-from bcd_jax.api.graph_audit import GraphAudit, audit_graphs
-from bcd_jax.api.pair_audit import Audit, audit_pair
-from bcd_jax.audits import methods
-from bcd_jax.audits.data import DataShape
-from bcd_jax.audits.graphs.design import Design
-from bcd_jax.audits.graphs.methods import GraphMethod
-from bcd_jax.learners.base import PairLearner
-from bcd_jax.training import Learner
+from bcd_jax._base.progress import announce
+from bcd_jax._base.wording import counted
+from bcd_jax.audits.graph_audit import GraphAudit, GraphMethod
+from bcd_jax.audits.graph_data import Simulation
+from bcd_jax.audits.methods import Audit, collect, fingerprint, is_function
+from bcd_jax.audits.pair_audit import PairAudit, PairMethod
+from bcd_jax.audits.pair_data import DataShape
+from bcd_jax.audits.verdicts import Verdicts, sentence
+from bcd_jax.files import formats
+from bcd_jax.files.audit_journal import journal
+from bcd_jax.files.lease import sole_writer
+from bcd_jax.files.output import as_folder, output_folder
+from bcd_jax.report.audit_figure import plot_audit
+from bcd_jax.report.command import python_line, shell_line
+from bcd_jax.report.page import embedded, write_page
+from bcd_jax.report.style import save_figure
 
-_RUNS_OF_A_PAIR = 100
+_FILES = ("verdict.json", "summary.csv", "report.html", "audit.png", "audit.pdf")
+
+
+class AuditResult(Verdicts):
+    """What `bcd_jax.audit` returns. Printing it gives the verdicts in words."""
+
+    def plot(self) -> Figure:
+        """Accuracy as each bias turns, beside the controls."""
+        return plot_audit(self)
 
 
 def audit(
-    method: str | GraphMethod | PairLearner | Learner | methods.Function,
+    method: str | GraphMethod | PairMethod,
     *,
     variables: int | None = None,
     data: str | None = None,
@@ -31,7 +54,7 @@ def audit(
     overwrite: bool = False,
     progress: bool = True,
     **options: Any,
-) -> Audit | GraphAudit:
+) -> AuditResult:
     """Test whether a method's answers follow an asymmetry of the data instead of the causes.
 
     With `variables` the method takes a table and returns a graph, and the biases are the columns'
@@ -61,8 +84,8 @@ def audit(
         rows: By default 1000 in a continuous table, 2000 in a categorical one, and 200 in each
             environment of a pair.
         seed: From 0 to 2³² − 1.
-        out: A folder for `verdict.json`, `summary.csv` and `report.html`. With `variables`, an
-            audit that was stopped resumes from it. By default nothing is written.
+        out: A folder for `verdict.json`, `summary.csv` and `report.html`. The audit of a function
+            resumes from it if it was stopped. By default nothing is written.
         overwrite: Replace an earlier audit in `out`.
         progress: Show progress on standard error.
         **options: Hyper-parameters of a built-in learner.
@@ -76,15 +99,58 @@ def audit(
             that gives the data on which it failed.
     """
     obey_thread_limit()
+    chosen: Audit
     if variables is not None:
         if unused := [*options, *["interventions"] * (interventions is not None)]:
             raise InputError(f"`{unused[0]}` is for the audit of a pair, and not for `variables`")
-        design = Design.checked(variables, data, rows, categories, seed)
-        runs = design.usual_runs if runs is None else runs
-        return audit_graphs(method, design, runs, out, overwrite, progress)
-    if data is not None:
+        simulation = Simulation.checked(variables, data, rows, categories, seed)
+        chosen = GraphAudit(method, simulation, runs)
+    elif data is not None:
         raise InputError("`data` needs `variables`, the number of columns in each table")
-    given = {"categories": categories, "interventions": interventions, "rows": rows}
-    shape = DataShape.checked(*DataShape(**{k: v for k, v in given.items() if v is not None}))
-    runs = _RUNS_OF_A_PAIR if runs is None else runs
-    return audit_pair(method, shape, runs, seed, out, overwrite, progress, options)
+    else:
+        given = {"categories": categories, "interventions": interventions, "rows": rows}
+        shape = DataShape.checked(*DataShape(**{k: v for k, v in given.items() if v is not None}))
+        chosen = PairAudit(method, shape, runs, seed, options, progress)
+
+    def run(kept: MutableMapping[str, np.ndarray]) -> AuditResult:
+        announce(f"Resuming with {counted(len(kept), 'answer')}", progress and bool(kept))
+        return AuditResult(**vars(chosen.judge(collect(chosen, kept, progress))))
+
+    if out is None:
+        return run({})
+    folder, overwrite = as_folder(out), checks.switch("overwrite", overwrite)
+    settings = {"method": chosen.name, "code": fingerprint(chosen.method), **chosen.settings}
+    with (
+        sole_writer(folder),
+        output_folder(folder, _FILES, overwrite) as scratch,
+        journal(folder, settings, chosen.answer_shape, overwrite) as kept,
+    ):
+        # A learner is trained on all cases at once, so there is nothing to resume from.
+        result = run(kept if is_function(chosen.method) else {})
+        _write(result, scratch, method)
+    kept.file.unlink(missing_ok=True)
+    return result
+
+
+def _write(result: AuditResult, folder: Path, method: Any) -> None:
+    """`method` is as the user gave it."""
+    verdict = result.verdict
+    text = json.dumps(verdict, indent=2, ensure_ascii=False, allow_nan=False)
+    (folder / "verdict.json").write_text(text + "\n", encoding="utf-8")
+    formats.save_table(result.summary, folder / "summary.csv")
+    save_figure(result.plot(), folder / "audit")
+    if isinstance(method, str):
+        # A page is for sharing, and an absolute path tells of its author's machine.
+        shown = Path(method).name if Path(method).is_absolute() else method
+        command = shell_line("audit", shown, verdict["config"])
+    else:
+        command = python_line("audit", "method", verdict["config"])
+    write_page(
+        folder / "report.html",
+        "audit.html",
+        **vars(result),
+        sentence=sentence,
+        image=embedded(folder / "audit.png"),
+        command=command,
+        versions=verdict["versions"],
+    )

@@ -1,95 +1,156 @@
-"""The kinds of method that can be audited, and how each is asked for its answer."""
+"""A user's method: loading it, and the one loop that asks it about every case of an audit."""
 
+import abc
+import contextlib
+import functools
+import hashlib
 import importlib.util
 import inspect
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
-import flax.struct
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
-from bcd_jax.audits.data import DataShape, sample_data
-from bcd_jax.learners import REGISTRY
-from bcd_jax.learners.base import PairLearner, Run
-from bcd_jax.simulate import Scenario
-from bcd_jax.training import Learner, Source, train
-
-Function = Callable[[np.ndarray, np.ndarray], float]
+from bcd_jax._base.progress import show_progress
+from bcd_jax.audits.verdicts import Verdicts
+from bcd_jax.training import Learner
 
 
-class Observation(NamedTuple):
-    """What a user's learner sees in a round: one environment, and nothing of the truth."""
+class Case(NamedTuple):
+    """One run's data at one of an audit's points."""
 
-    rows: Array  # [rows, 2]
-    target: Array  # []  the intervened column, or -1
-    round: Array  # []  from 0, which is observational
-
-
-class OnAuditData(PairLearner, kw_only=True):
-    """A user's `Learner`, trained for a round on each environment of the audit's data."""
-
-    name: ClassVar[str] = "the learner"
-
-    learner: Learner = flax.struct.field(pytree_node=False)
-    shape: DataShape = flax.struct.field(pytree_node=False)
-
-    def run(self, key: Array, scenario: Scenario) -> Run:
-        rows, targets, pair = sample_data(key, scenario, self.shape)
-
-        def observe(index: Array) -> Observation:
-            return Observation(rows[index], targets[index], index)
-
-        source = Source(lambda _: observe(jnp.int32(0)), lambda _, last: observe(last.round + 1))
-        history = train(key, self.learner, source, self.epochs).history
-        if not isinstance(history, Array) or history.shape != (self.epochs,):
-            raise InputError("its readout must return one number, the probability of X1 → X2")
-        answer = history[-1].astype(jnp.float32)
-        return Run(answer[None], answer, pair, {})
-
-    def working_bytes(self, categories: int) -> int:
-        return 4 * self.epochs * (16 * self.shape.rows + 16 * categories**2)
-
-    def cost(self) -> int:
-        return 1
+    point: int
+    run: int
+    arguments: tuple[Any, ...]  # of the method
+    digest: str  # of the data, by which an unfinished audit finds its answer again
+    facts: dict[str, np.ndarray]  # what the verdicts need of the data, which is not kept
 
 
-def resolve(method: Any, shape: DataShape) -> tuple[str, PairLearner | Function]:
-    """A name for the method, and either a vectorised learner or a function to call."""
-    if isinstance(method, str) and method in REGISTRY:
-        method = REGISTRY[method]()  # type: ignore[call-arg]
-    name, method = from_file(method)
-    if isinstance(method, PairLearner):
-        return name or method.name, method
-    if isinstance(method, Learner):
-        hashable = method._replace(phases=tuple(method.phases))
-        epochs = shape.interventions + 1
-        return name or "learner", OnAuditData(learner=hashable, shape=shape, epochs=epochs)
-    if is_function(method):
-        if takes(method, 1) and not takes(method, 2):
-            raise InputError(
-                "`method` takes one argument, and a method for a pair takes two. If it takes a "
-                "table and returns a graph, give the number of columns as `variables`"
-            )
-        return name or name_of(method), method
-    raise InputError(
-        f"`method` must be one of {', '.join(REGISTRY)}, FILE.py:NAME, a Learner or a function "
-        f"f(data, targets), got {method!r}"
-    )
+class Failure(NamedTuple):
+    point: int
+    run: int
+    message: str  # completes "the method …"
 
 
-def from_file(method: Any) -> tuple[str | None, Any]:
+class Answers(NamedTuple):
+    values: np.ndarray  # [point, run, ...], NaN where the method failed
+    facts: dict[str, np.ndarray]  # each [point, run, ...]
+    failures: list[Failure]
+
+
+class NotAnAnswer(Exception):
+    """The message completes "the method returned …"."""
+
+
+class Audit(abc.ABC):
+    """A checked method, the data that it is to be given, and how its answers are judged."""
+
+    name: str  # of the method
+    method: Any
+    runs: int
+    settings: dict[str, Any]  # the arguments of `bcd_jax.audit` on which a run depends
+    answer_shape: tuple[int, ...]
+
+    @property
+    @abc.abstractmethod
+    def points(self) -> Sequence[Any]:
+        """The settings of the biases. Each run is repeated at all of them."""
+
+    @abc.abstractmethod
+    def cases(self) -> Iterator[Case]:
+        """Every run at every point, in the order in which the method meets them."""
+
+    @abc.abstractmethod
+    def read(self, returned: Any) -> np.ndarray:
+        """What the method returned as finite numbers, or else raise `NotAnAnswer`."""
+
+    @abc.abstractmethod
+    def reason_to_stop(self, failures: list[Failure], asked: int) -> str | None:
+        """After each failure. Without a reason, that case is left out and the audit goes on."""
+
+    @abc.abstractmethod
+    def judge(self, answers: Answers) -> Verdicts:
+        """Of the method and of the references that it is shown beside."""
+
+    def caller(self) -> Callable[[Case], Any]:
+        """What gives the method's answer to a case."""
+        return lambda case: self.method(*case.arguments)
+
+
+def digest_of(*parts: np.ndarray) -> str:
+    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:16]
+
+
+def collect(audit: Audit, kept: MutableMapping[str, np.ndarray], progress: bool) -> Answers:
+    """`kept` has earlier answers under the digests of their cases, and takes each new one."""
+    grid, call = (len(audit.points), audit.runs), audit.caller()
+    answers = Answers(np.full((*grid, *audit.answer_shape), np.nan), {}, [])
+    total = grid[0] * grid[1]
+    with show_progress(f"Auditing {audit.name} on {total:,} cases", total, progress) as advance:
+        for asked, case in enumerate(audit.cases(), 1):
+            for name, fact in case.facts.items():
+                if name not in answers.facts:
+                    answers.facts[name] = np.empty((*grid, *fact.shape), fact.dtype)
+                answers.facts[name][case.point, case.run] = fact
+            answer = kept[case.digest] if case.digest in kept else _ask(audit, call, case)
+            if isinstance(answer, BaseException):
+                answers.failures.append(Failure(case.point, case.run, _message(answer)))
+                if reason := audit.reason_to_stop(answers.failures, asked):
+                    kept.clear()  # The method will be mended, and may then answer otherwise.
+                    raise InputError(reason) from answer
+            else:
+                answers.values[case.point, case.run] = kept.setdefault(case.digest, answer)
+            advance(1)
+    return answers
+
+
+def _ask(audit: Audit, call: Callable[[Case], Any], case: Case) -> np.ndarray | BaseException:
+    try:
+        return audit.read(call(case))
+    except BaseException as error:
+        # A library written in Rust fails with a PanicException, which is not an Exception.
+        if isinstance(error, Exception | SystemExit) or type(error).__name__ == "PanicException":
+            return error
+        raise
+
+
+def _message(error: BaseException) -> str:
+    return f"returned {error}" if isinstance(error, NotAnAnswer) else f"raised {describe(error)}"
+
+
+def load(method: Any) -> tuple[str | None, Any]:
     """NAME and what it names, if the method is "FILE.py:NAME"; or else None and the method."""
     if not (isinstance(method, str) and ":" in method):
         return None, method
     file, _, name = method.rpartition(":")
-    return name, _load(checks.path("method", file), name)
+    return name, _from_file(checks.path("method", file), name)
+
+
+def _from_file(file: Path, name: str) -> Any:
+    spec = importlib.util.spec_from_file_location(f"_bcd_audited_{file.stem}", file)
+    if not (file.is_file() and spec and spec.loader):
+        raise InputError(f"`method` names {file}, which is not a Python file that exists")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # As when the file is run as a script, it can import its neighbours, now or in a later call.
+    if (folder := str(file.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"importing {file} raised {describe(error)}") from error
+    if not hasattr(module, name):
+        own = [
+            key
+            for key, value in vars(module).items()
+            if isinstance(value, Learner) or getattr(value, "__module__", None) == spec.name
+        ]
+        raise InputError(f"{file} has no {name!r}; it defines {', '.join(own) or 'no function'}")
+    return getattr(module, name)
 
 
 def is_function(method: Any) -> bool:
@@ -110,25 +171,19 @@ def takes(function: Any, arguments: int) -> bool:
     return True
 
 
-def ask(function: Function, data: np.ndarray, targets: np.ndarray, where: str) -> float:
-    """Call a user's function. `where` completes the message if that goes wrong."""
-    try:
-        result = function(data, targets)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"the method raised {describe(error)} {where}") from error
-    try:
-        # An array of one number is as good as the number. Text that spells one is not.
-        answer = np.nan if isinstance(result, str | bytes) else float(np.asarray(result).item())
-    except (TypeError, ValueError, RuntimeError):
-        answer = np.nan
-    if not 0 <= answer <= 1:
-        raise not_a_probability(result, where)
-    return answer
-
-
-def not_a_probability(result: object, where: str) -> InputError:
-    shown = " ".join(repr(result.item() if isinstance(result, np.generic) else result).split())
-    return InputError(f"the method returned {shown[:80]}, not a probability in [0, 1], {where}")
+def fingerprint(function: Any) -> str:
+    """Changes with the function's source, the file around it, and the arguments bound to it."""
+    parts = []
+    while isinstance(function, functools.partial):
+        bound = [*enumerate(function.args), *function.keywords.items()]
+        # Other objects show an address, which differs in the next process.
+        parts += [f"{key}={value}" for key, value in bound if isinstance(value, int | float | str)]
+        function = function.func
+    owner = function if inspect.isroutine(function) else type(function)
+    for code in (owner, inspect.getmodule(owner)):
+        with contextlib.suppress(OSError, TypeError):  # compiled, or typed at a prompt
+            parts.append(inspect.getsource(code))  # type: ignore[arg-type]
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
 
 
 def describe(error: BaseException) -> str:
@@ -145,23 +200,6 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}{': ' * bool(message)}{message}{place}"
 
 
-def _load(file: Path, name: str) -> Any:
-    spec = importlib.util.spec_from_file_location(f"_bcd_audited_{file.stem}", file)
-    if not (file.is_file() and spec and spec.loader):
-        raise InputError(f"`method` names {file}, which is not a Python file that exists")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # As when the file is run as a script, it can import its neighbours, now or in a later call.
-    if (folder := str(file.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
-    try:
-        spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"importing {file} raised {describe(error)}") from error
-    if not hasattr(module, name):
-        own = [
-            key
-            for key, value in vars(module).items()
-            if isinstance(value, Learner) or getattr(value, "__module__", None) == spec.name
-        ]
-        raise InputError(f"{file} has no {name!r}; it defines {', '.join(own) or 'no function'}")
-    return getattr(module, name)
+def call_text(function: str, arguments: dict[str, Any]) -> str:
+    """The Python that gives a case's data again."""
+    return f"bcd_jax.{function}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})"

@@ -1,38 +1,104 @@
-"""From a method's answers along one axis to a verdict on that bias. grid.py adds the rest."""
+"""The result of an audit, and the statistics that the rules for pairs and for graphs share."""
 
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-# In standard errors. A reversal is sought at every point of an axis, so it needs more.
-_REVERSED_AT = 3
-CLEAR_AT = 2
+from bcd_jax._base.versions import FORMAT_VERSION, versions
 
 
-class Assessment(NamedTuple):
-    """How a method fares along one axis."""
+@dataclasses.dataclass(frozen=True)
+class Assessment:
+    """How a method fares as one bias turns."""
 
     verdict: str  # robust, susceptible or inconclusive
+    effect: float | None  # the accuracy at one end of the turn, less that at the other
+    interval: tuple[float, float] | None  # 95%, of the effect
     reason: str
-    effect: float  # accuracy at the axis's high end, less that at its low end
-    interval: tuple[float, float]  # 95%, of the effect
-    flips_at: float | None  # the ε or λ at which accuracy crosses 50%, if it is reversed
-    off_axis: float | None = None  # the other bias's ε or λ, if it is reversed only on the map
 
 
-def correctness(belief_in_truth: np.ndarray) -> np.ndarray:
-    """1 for a right answer, 0 for a wrong one, and a half for exactly 0.5."""
-    return (1 + np.sign(belief_in_truth - 0.5)) / 2
+class Wording(NamedTuple):
+    """Of one bias, in the terminal and on the page."""
+
+    title: str
+    ends: str  # between which its effect is taken
+    symbol: str | None = None  # of the number that turns it, if one does
+
+    def sentence(self, reason: str) -> str:
+        return sentence(f"along {self.symbol}, {reason}" if self.symbol else reason)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Verdicts:
+    """Of a method and its references. Printing them gives the verdicts in words."""
+
+    verdict: dict[str, Any]  # the contents of `verdict.json`
+    summary: pd.DataFrame  # the rows of `summary.csv`
+    headline: str  # how well the method does
+    biases: Mapping[str, Wording]
+    references: Mapping[str, str]  # their labels
+
+    def __repr__(self) -> str:
+        verdict = self.verdict
+        lines = [f"{verdict['method']}: {self.headline}"]
+        for bias, words in self.biases.items():
+            found = verdict[bias]
+            reason = words.sentence(found["reason"])
+            lines.append(f"{words.title} bias: {verdict[f'{bias}_bias']}. {reason}")
+            if found["effect"] is not None:
+                effect = "{:+.2f} (95%: {:+.2f} to {:+.2f})".format(
+                    found["effect"], *found["interval"]
+                )
+                if found.get("flips_at") is not None and found["off_axis"] is None:
+                    effect += f"; flips at {words.symbol} = {found['flips_at']:.2g}"
+                lines.append(f"  Change in accuracy {words.ends}: {effect}")
+        if found := verdict.get("calibration"):
+            lines.append(f"Probabilities: {found['verdict']}. {sentence(found['reason'])}")
+        if failures := verdict.get("failures"):
+            lines += [
+                f"Failed on {len(failures):,} of {verdict['tables']:,} tables, which are left out. "
+                f"On the first it {failures[0]['message']}",
+                f"  {failures[0]['table']} gives that table",
+            ]
+        return "\n".join(lines)
+
+
+def entry(accuracy: float | None, assessments: Mapping[str, Assessment]) -> dict[str, Any]:
+    """The keys of `verdict.json` that a method and each reference have."""
+    found: dict[str, Any] = {f"{bias}_bias": one.verdict for bias, one in assessments.items()}
+    found["accuracy"] = accuracy
+    for bias, one in assessments.items():
+        found[bias] = vars(one) | {"interval": one.interval and list(one.interval)}
+        del found[bias]["verdict"]
+    return found
+
+
+def document(
+    entries: Mapping[str, dict[str, Any]], config: dict[str, Any], **more: Any
+) -> dict[str, Any]:
+    """`verdict.json`, from the entries of the method and then of the references, by name."""
+    (name, own), *references = entries.items()
+    return {
+        **own,
+        **more,
+        "method": name,
+        "references": dict(references),
+        "config": config,
+        "versions": versions(),
+        "format_version": FORMAT_VERSION,
+    }
+
+
+def sentence(reason: str) -> str:
+    return f"{reason[0].upper()}{reason[1:]}."
 
 
 def standard_errors(changes: np.ndarray) -> float:
     """How far their sum is from 0, if each one's sign were a fair coin."""
     return float(changes.sum() / np.sqrt(np.sum(changes**2))) if changes.any() else 0.0
-
-
-def lead_over_guessing(correct: np.ndarray) -> np.ndarray:
-    """At each point of [points, runs], in standard errors."""
-    return np.array([standard_errors(runs - 0.5) for runs in correct])
 
 
 def paired_effect(changes: np.ndarray) -> tuple[float, tuple[float, float]]:
@@ -41,44 +107,3 @@ def paired_effect(changes: np.ndarray) -> tuple[float, tuple[float, float]]:
     margin = 1.96 * np.append(changes, [-1, 1]).std() / np.sqrt(len(changes) + 2)
     effect = float(changes.mean())
     return effect, (float(max(effect - margin, -1)), float(min(effect + margin, 1)))
-
-
-def assess(
-    correct: np.ndarray,
-    axis: np.ndarray,
-    logarithmic: bool = False,
-    reversed_at: float = _REVERSED_AT,
-) -> Assessment:
-    """`correct` is [points, runs]. A run has the same key at every point, so changes are paired."""
-    accuracy, lead = correct.mean(axis=1), lead_over_guessing(correct)
-    effect, interval = paired_effect(correct[-1] - correct[0])
-
-    worst, best = int(lead.argmin()), int(lead.argmax())
-    moves = standard_errors(correct[best] - correct[worst]) > reversed_at
-    at_worst = f"{accuracy[worst]:.0%} right at {axis[worst]:g}"
-    flip = None
-    if lead[worst] < -reversed_at and moves:
-        verdict = "susceptible"
-        reason = (
-            f"the answer is reversed: {at_worst}, against {accuracy[best]:.0%} at {axis[best]:g}"
-        )
-        flip = _flip(np.log(axis) if logarithmic else axis, accuracy, worst, best)
-        flip = float(np.exp(flip)) if logarithmic and flip is not None else flip
-    elif lead[worst] < -CLEAR_AT:
-        verdict = "inconclusive"
-        reason = f"worse than guessing ({at_worst}), but not clearly because of this bias"
-    elif np.mean(lead > CLEAR_AT) > 0.5:
-        verdict, reason = "robust", f"never reversed; at worst {accuracy.min():.0%} right"
-    else:
-        verdict, reason = "inconclusive", "at most points it is not clearly better than guessing"
-    return Assessment(verdict, reason, effect, interval, flip)
-
-
-def _flip(axis: np.ndarray, accuracy: np.ndarray, worst: int, best: int) -> float | None:
-    """Where accuracy first reaches a half, on the way from the worst point to the best."""
-    step = 1 if best > worst else -1
-    for here in range(worst, best, step):
-        pair = [here, here + step]
-        if accuracy[pair[1]] >= 0.5:
-            return float(np.interp(0.5, accuracy[pair], axis[pair]))
-    return None

@@ -1,4 +1,4 @@
-"""The answers of an unfinished graph audit, from which the same command resumes."""
+"""The answers of an unfinished audit, from which the same command resumes."""
 
 import collections
 import contextlib
@@ -21,13 +21,15 @@ _WAY_OUT = "choose another folder, or start afresh with `overwrite`"
 
 
 class Journal(collections.UserDict[str, np.ndarray]):
-    """Matrices by the digest of their table. Each is on disk as soon as it is set.
+    """Answers by the digest of their data. Each is on disk as soon as it is set.
 
     The file's first line has the settings, and each later one an answer. With `overwrite`, a file
     that has other settings gives way at the first answer.
     """
 
-    def __init__(self, file: Path, settings: Mapping[str, Any], overwrite: bool) -> None:
+    def __init__(
+        self, file: Path, settings: Mapping[str, Any], shape: tuple[int, ...], overwrite: bool
+    ) -> None:
         super().__init__()
         self.file, self._settings = file, settings
         if file.exists():
@@ -38,7 +40,7 @@ class Journal(collections.UserDict[str, np.ndarray]):
                 if not overwrite:
                     raise
             else:
-                self._take(lines)
+                self._take(lines, shape)
 
     def __setitem__(self, table: str, answer: np.ndarray) -> None:
         if not self.data:
@@ -48,9 +50,13 @@ class Journal(collections.UserDict[str, np.ndarray]):
             stream.write("\n" + json.dumps({"table": table, "answer": answer.tolist()}))
         self.data[table] = answer
 
-    def _take(self, lines: list[bytes]) -> None:
-        """A damaged line is passed over, so its table is asked about again."""
-        shape = (self._settings["variables"],) * 2
+    def clear(self) -> None:
+        if self.data:
+            self.file.unlink()
+        self.data.clear()
+
+    def _take(self, lines: list[bytes], shape: tuple[int, ...]) -> None:
+        """A damaged line is passed over, so its case is asked about again."""
         for line in lines:
             with contextlib.suppress(ValueError, TypeError, KeyError):
                 entry = json.loads(line)
@@ -75,10 +81,12 @@ class Journal(collections.UserDict[str, np.ndarray]):
 
 
 @contextlib.contextmanager
-def journal(folder: Path, settings: Mapping[str, Any], overwrite: bool) -> Iterator[Journal]:
+def journal(
+    folder: Path, settings: Mapping[str, Any], shape: tuple[int, ...], overwrite: bool
+) -> Iterator[Journal]:
     """The folder's journal. An error in the block gets a note on how to resume."""
     with writing_to(folder):
-        kept = Journal(folder / JOURNAL_FILE, settings, overwrite)
+        kept = Journal(folder / JOURNAL_FILE, settings, shape, overwrite)
     try:
         yield kept
     except BaseException as error:

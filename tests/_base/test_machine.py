@@ -19,8 +19,8 @@ import bcd_jax
 from bcd_jax import InputError
 from bcd_jax._base import machine, thread_limit
 from bcd_jax.api import interventions
-from bcd_jax.audits import methods
-from bcd_jax.audits.data import DataShape
+from bcd_jax.audits.pair_audit import resolve
+from bcd_jax.audits.pair_data import DataShape
 from bcd_jax.cli.threads import limit_threads
 from bcd_jax.discovery import design, enco, variational
 from bcd_jax.files.tables.read import read_table
@@ -210,7 +210,7 @@ def test_an_audit_counts_the_memory_of_the_users_own_learner(large_machine):
         lambda params, data, records: jax.nn.sigmoid(params["x"].std()),
     )
     plan = make_plan("cm", lam=0.5)
-    subject = methods.resolve(learner, DataShape(2, 2, 2))[1]
+    subject = resolve(learner, DataShape(2, 2, 2))[1]
     plan = type(plan)(**vars(plan) | {"learner": subject, "categories": 2})
     large_machine(2 * 10**9)
     chosen = layout.choose_layout(plan)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import stats
 
-from bcd_jax.audits.graphs.design import Design
+from bcd_jax.audits.graph_data import Simulation
 
 CUES = {
     "scale": lambda table: table.to_numpy().var(axis=0),
@@ -59,9 +59,9 @@ def by_independent_residuals(table):
 @functools.cache
 def knowing_the_truth(variables, data="continuous", runs=20, seed=0):
     """Looks up the true graph of each table of that audit."""
-    design, truths = Design.checked(variables, data, None, None, seed), {}
+    simulation, truths = Simulation.checked(variables, data, None, None, seed), {}
     for run in range(runs):
-        graph, cases = design.run(run)
-        for values, places in cases.values():
+        graph, tables = simulation.run(run)
+        for values, places in tables.values():
             truths[values[:20].tobytes()] = graph[np.ix_(places.argsort(), places.argsort())]
     return lambda table: truths[table.to_numpy()[:20].tobytes()].copy()

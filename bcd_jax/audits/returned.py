@@ -14,19 +14,16 @@ import pandas as pd
 from scipy import sparse
 
 from bcd_jax._base.wording import listed, quoted
+from bcd_jax.audits.methods import NotAnAnswer
 
 _TAIL, _HEAD, _CIRCLE = -1, 1, 2  # causal-learn's marks for the ends of an edge
-
-
-class NotAGraph(Exception):
-    """The message completes "the method returned …"."""
 
 
 def as_matrix(answer: Any, names: Sequence[str]) -> np.ndarray:
     """Finite [d, d] over the columns with these `names`, and 0 on the diagonal."""
     matrix = np.where(np.eye(len(names), dtype=bool), 0, _read(answer, names))
     if not np.isfinite(matrix).all():
-        raise NotAGraph("a matrix with NaN or infinity in it")
+        raise NotAnAnswer("a matrix with NaN or infinity in it")
     return _from_marks(matrix) if _is_of_marks(matrix) else matrix
 
 
@@ -52,7 +49,7 @@ def _read(answer: Any, names: Sequence[str]) -> np.ndarray:
         return _from_frame(answer, names)
     matrix = _numbers(answer.toarray() if sparse.issparse(answer) else answer)
     if matrix.shape != (len(names),) * 2:
-        raise NotAGraph(f"an array of shape {matrix.shape} for {len(names)} columns")
+        raise NotAnAnswer(f"an array of shape {matrix.shape} for {len(names)} columns")
     return matrix
 
 
@@ -66,7 +63,7 @@ def _is_edge_list(answer: Any) -> bool:
 def _from_frame(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     """Columns that it leaves out have no edges, and rows without labels follow its columns."""
     if frame.shape[0] != frame.shape[1]:
-        raise NotAGraph(f"a DataFrame of shape {frame.shape}, which is not a square matrix")
+        raise NotAnAnswer(f"a DataFrame of shape {frame.shape}, which is not a square matrix")
     effects = _places(frame.columns, names)
     unlabelled = isinstance(frame.index, pd.RangeIndex) and set(frame.columns) <= set(names)
     causes = effects if unlabelled else _places(frame.index, names)
@@ -80,12 +77,12 @@ def _places(labels: Collection[Any], names: Sequence[str]) -> np.ndarray:
     by_position = all(isinstance(label, numbers.Integral) for label in labels)
     known: Sequence[Any] = range(len(names)) if by_position else names
     if strangers := [label for label in labels if label not in known]:
-        raise NotAGraph(
+        raise NotAnAnswer(
             f"a graph over {_shown(strangers)}, and the columns are {names[0]} to {names[-1]}, "
             f"or 0 to {len(names) - 1} by position"
         )
     if len(set(labels)) < len(labels):
-        raise NotAGraph("a DataFrame that has a label twice")
+        raise NotAnAnswer("a DataFrame that has a label twice")
     return np.array([known.index(label) for label in labels], int)
 
 
@@ -101,7 +98,7 @@ def _numbers(answer: Any) -> np.ndarray:
     except (TypeError, ValueError, RuntimeError):
         pass
     what = "None" if answer is None else f"a {type(answer).__name__} that is no matrix of numbers"
-    raise NotAGraph(f"{what}, in place of a graph")
+    raise NotAnAnswer(f"{what}, in place of a graph")
 
 
 def _is_of_marks(matrix: np.ndarray) -> bool:

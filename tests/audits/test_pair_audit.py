@@ -13,9 +13,8 @@ from stored_keys import keys_lost
 
 import bcd_jax
 from bcd_jax import InputError
-from bcd_jax.audits import references
-from bcd_jax.audits.design import is_swapped
-from bcd_jax.audits.verdicts import assess
+from bcd_jax.audits.pair_data import bayes, count, is_swapped
+from bcd_jax.audits.pair_rule import assess
 from bcd_jax.cli import main
 from bcd_jax.training import Learner, Phase
 
@@ -69,7 +68,8 @@ def test_a_constant_scores_half_and_each_control_is_caught(tmp_path, capsys):
     summary = pd.read_csv(out / "summary.csv")
     assert list(summary)[:6] == ["learner", "epsilon", "lambda", "runs", "mean", "sem"]
     assert summary["learner"].value_counts().tolist() == [42] * 4
-    assert "data:image/png" in (out / "report.html").read_text("utf-8")
+    page = (out / "report.html").read_text("utf-8")
+    assert all(text in page for text in ("data:image/png", "audit mine.py:always", "flips at λ"))
 
 
 def reading_targets(params, seen, key):
@@ -96,7 +96,7 @@ def test_a_jax_learner_and_a_function_see_the_same_data():
 @pytest.mark.parametrize(
     ("failure", "message"),
     [
-        (lambda: 1 / 0, r"ZeroDivisionError: division by zero \(test_audit.py, line \d+\)"),
+        (lambda: 1 / 0, r"ZeroDivisionError: division by zero \(test_pair_audit.py, line \d+\)"),
         (lambda: np.nan, "returned nan"),
         (lambda: np.float32(1.5), "returned 1.5"),
         (lambda: -0.1, "returned -0.1"),
@@ -165,7 +165,7 @@ def test_the_bayesian_answer_equals_an_average_over_the_prior():
             likelihood *= (marginal[:, x] * given).prod(axis=1)
         return likelihood.mean()
 
-    exact = references.bayes(references.count(data, 2), targets, epsilon)
+    exact = bayes(count(data, 2), targets, epsilon)
     assert special.logit(exact) == pytest.approx(np.log(evidence(0, 1) / evidence(1, 0)), abs=0.05)
 
 
@@ -173,7 +173,7 @@ def test_the_bayesian_answer_is_calibrated_on_the_audits_data():
     errors = []
     for run in range(1500):
         data, targets = bcd_jax.audit_data(epsilon=3, run=run, interventions=2, rows=3)
-        answer = references.bayes(references.count(data, 5), targets, 3)
+        answer = bayes(count(data, 5), targets, 3)
         errors.append((answer - 0.5) * (answer - (not is_swapped(0, run))))
     assert_mean(errors, 0)
 

@@ -12,8 +12,8 @@ from graph_methods import (
 from scipy import stats
 
 import bcd_jax
-from bcd_jax.audits.graphs.biases import BIASES, TURNED
-from bcd_jax.audits.graphs.verdicts import Course, assess
+from bcd_jax.audits.graph_data import BIASES, TURNED
+from bcd_jax.audits.graph_rule import Course, assess
 
 KINDS = list(TURNED)
 OWN = [(data, bias) for data in KINDS for bias in TURNED[data]]

@@ -16,6 +16,7 @@ from bcd_jax.cli import main
 from bcd_jax.files.audit_journal import JOURNAL_FILE, Journal
 
 SMALL = {"variables": 4, "runs": 20, "progress": False}
+PAIRS = {"runs": 20, "interventions": 10, "rows": 50, "progress": False}
 
 
 class Interrupted:
@@ -106,6 +107,53 @@ def test_failing_whenever_a_bias_opposes_is_not_robust(tmp_path):
     assert "&lt;b&gt;unsorted" in (tmp_path / "report.html").read_text("utf-8")
 
 
+def test_no_file_names_an_absolute_path(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def f(table):\n"
+        "    if table.iat[0, 0] > 0:\n"
+        "        open(__file__ + '.weights')\n"
+        "    assert table.iat[1, 0] > 0, r'1/2/3 of C:\\Users\\ann\\w.pt, https://a.org/b/c'\n"
+        "    return []\n"
+    )
+    out = tmp_path / "out"
+    failures = bcd_jax.audit(f"{tmp_path}/mine.py:f", out=out, **SMALL).verdict["failures"]
+    assert {failure["message"].split(": ", 1)[1] for failure in failures} == {
+        "[Errno 2] No such file or directory: '…/mine.py.weights' (mine.py, line 3)",
+        "1/2/3 of …/w.pt, https://a.org/b/c (mine.py, line 4)",
+    }
+    assert not [file for file in out.iterdir() if tmp_path.name.encode() in file.read_bytes()]
+
+
+class Judge:
+    """Judges pairs by their targets, and raises `error` once it has answered `limit` of them."""
+
+    def __init__(self, limit=None, error=KeyboardInterrupt):
+        self.calls, self.limit, self.error = 0, limit, error
+
+    def __call__(self, data, targets):
+        if self.calls == self.limit:
+            raise self.error
+        self.calls += 1
+        return (targets[1:] == 0).mean()
+
+
+def test_a_stopped_audit_of_pairs_resumes_to_the_same_result(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        bcd_jax.audit(Judge(500), out=tmp_path, **PAIRS)
+    found = bcd_jax.audit(resumed := Judge(), out=tmp_path, **PAIRS)
+    pd.testing.assert_frame_equal(found.summary, bcd_jax.audit(Judge(), **PAIRS).summary)
+    assert resumed.calls == 42 * 20 - 500
+    assert not (tmp_path / JOURNAL_FILE).exists()
+
+
+def test_the_answers_of_a_method_that_stops_its_audit_are_not_kept(tmp_path):
+    with pytest.raises(InputError, match="raised KeyError") as stop:
+        bcd_jax.audit(Judge(5, KeyError), out=tmp_path, **PAIRS)
+    assert isinstance(stop.value.__cause__, KeyError)
+    assert not hasattr(stop.value, "__notes__")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_method_that_always_fails_is_stopped_early():
     with pytest.raises(InputError, match=r"first 35 tables. It raised KeyError.*audit_table\("):
         bcd_jax.audit(lambda table: table["age"], variables=4, progress=False)
@@ -135,8 +183,8 @@ def test_the_command_writes_all_that_format_1_had(tmp_path, capsys):
 
 def test_answers_in_format_1_still_open_and_a_later_format_is_refused(tmp_path):
     file = Path(shutil.copy(FIXTURES / "audit_answers_format_1.jsonl", tmp_path))
-    kept = Journal(file, {"method": "by_place", "variables": 3}, overwrite=False)
+    kept = Journal(file, {"method": "by_place", "variables": 3}, (3, 3), overwrite=False)
     assert [answer[0].tolist() for answer in kept.values()] == [[0, 0.9, 0.9]] * 2
     file.write_text(file.read_text().replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(InputError, match="upgrade"):
-        Journal(file, {"variables": 3}, overwrite=False)
+        Journal(file, {"variables": 3}, (3, 3), overwrite=False)

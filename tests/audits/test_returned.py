@@ -7,8 +7,9 @@ import pytest
 from scipy import sparse
 
 import bcd_jax
-from bcd_jax.audits.graphs.returned import NotAGraph, as_matrix
-from bcd_jax.audits.graphs.scores import are_probabilities, directions
+from bcd_jax.audits.graph_audit import are_probabilities, directions
+from bcd_jax.audits.methods import NotAnAnswer
+from bcd_jax.audits.returned import as_matrix
 
 NAMES = ["X1", "X2", "X3", "X4"]
 # X2 → X1, X2 – X3, and X4 alone.
@@ -89,5 +90,5 @@ def test_a_posterior_is_read_by_its_probabilities():
     ],
 )
 def test_what_is_not_a_graph_is_named(answer, message):
-    with pytest.raises(NotAGraph, match=message):
+    with pytest.raises(NotAnAnswer, match=message):
         as_matrix(answer, NAMES)

@@ -3,11 +3,18 @@
 import numpy as np
 import pytest
 
-from bcd_jax.audits.design import ENTROPY_AXIS, MAP_EPSILON, MAP_LAM, SHIFT_AXIS, Design, Point
-from bcd_jax.audits.grid import assess_grid
+from bcd_jax.audits.pair_rule import (
+    ENTROPY_AXIS,
+    MAP_EPSILON,
+    MAP_LAM,
+    SHIFT_AXIS,
+    Grid,
+    Point,
+    assess_grid,
+)
 
 BALANCED_LAM = (0.472, 0.448, 0.388, 0.319, 0.236, 0.136, 0.08)
-DESIGN = Design(
+GRID = Grid(
     list(map(Point, ENTROPY_AXIS, BALANCED_LAM)),
     [Point(1.0, lam) for lam in SHIFT_AXIS],
     [Point(epsilon, lam) for epsilon in MAP_EPSILON for lam in MAP_LAM],
@@ -15,9 +22,9 @@ DESIGN = Design(
 
 
 def assessments(accuracy):
-    accuracies = np.array([accuracy(*point) for point in DESIGN.points])
+    accuracies = np.array([accuracy(*point) for point in GRID.points])
     correct = (np.arange(100) < 100 * accuracies[:, None]).astype(float)
-    return [assess_grid(correct, DESIGN, bias) for bias in ("entropy", "shift")]
+    return [assess_grid(correct, GRID, bias) for bias in ("entropy", "shift")]
 
 
 def test_a_reversal_off_both_axes_is_caught_and_located():
@@ -47,12 +54,12 @@ def test_a_robust_verdict_names_the_worst_point_of_the_grid():
 
 @pytest.mark.parametrize("worst", [0, 0.19, 0.38])
 def test_no_verdict_is_robust_beside_a_point_that_is_worse_than_guessing(worst):
-    for bad in DESIGN.points:
+    for bad in GRID.points:
         found = assessments(lambda *point, bad=bad: worst if point == bad else 1)
         assert "robust" not in [one.verdict for one in found]
 
 
 def test_guessing_is_rarely_accused():
-    coins = np.random.default_rng(0).integers(2, size=(300, len(DESIGN.points), 100)).astype(float)
-    found = [assess_grid(correct, DESIGN, "entropy").verdict for correct in coins]
+    coins = np.random.default_rng(0).integers(2, size=(300, len(GRID.points), 100)).astype(float)
+    found = [assess_grid(correct, GRID, "entropy").verdict for correct in coins]
     assert found.count("inconclusive") >= 292
