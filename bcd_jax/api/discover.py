@@ -14,7 +14,8 @@ from bcd_jax.api.posterior import Posterior
 from bcd_jax.api.score import score
 from bcd_jax.discovery.design import constraints
 from bcd_jax.discovery.example import example_table
-from bcd_jax.discovery.run import METHODS, run
+from bcd_jax.discovery.options import METHODS
+from bcd_jax.discovery.run import run
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
 from bcd_jax.files.knowledge import read_knowledge
 from bcd_jax.files.output import output_folder

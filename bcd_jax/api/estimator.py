@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_array
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import require_known
 from bcd_jax.api.discover import discover
-from bcd_jax.discovery.run import METHODS
+from bcd_jax.discovery.options import METHODS
 from bcd_jax.graphs.knowledge import Knowledge
 
 

@@ -14,7 +14,7 @@ from scipy import special
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.machine import require_memory
-from bcd_jax.discovery.bias_check import entropy_of, explained_shares
+from bcd_jax.diagnostics.bias_check import entropy_of, explained_shares
 
 _MOST_VARIABLES = 100
 _USUAL_ROWS = {"continuous": 1000, "categorical": 2000}

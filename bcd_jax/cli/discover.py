@@ -10,7 +10,7 @@ import bcd_jax
 from bcd_jax.cli.findings import print_findings
 from bcd_jax.cli.learner_flags import add_option_flags
 from bcd_jax.cli.parser import Parser
-from bcd_jax.discovery.run import METHODS
+from bcd_jax.discovery.options import METHODS
 from bcd_jax.tables.choices import KINDS
 
 

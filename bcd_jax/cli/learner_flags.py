@@ -1,23 +1,23 @@
-"""A flag for each option of the built-in learners."""
+"""A flag for each option of the built-in learners, or of the methods of discovery."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, get_args
 
+from bcd_jax import learners
 from bcd_jax.cli.parser import Parser, flag
-from bcd_jax.learners import REGISTRY
 
 
 def add_learner_flags(parser: Parser) -> None:
-    add_option_flags(parser, "options of the built-in learners", REGISTRY)
+    add_option_flags(parser, "options of the built-in learners", learners.REGISTRY)
 
 
-def add_option_flags(parser: Parser, title: str, learners: Mapping[str, Any]) -> None:
+def add_option_flags(parser: Parser, title: str, owners: Mapping[str, Any]) -> None:
     # Learners that share an option may each give it their own meaning and default.
     users: dict[str, dict[tuple[str, Any], list[str]]] = {}
     kinds: dict[str, Any] = {}
-    for name, learner in learners.items():
-        for field in dataclasses.fields(learner):
+    for name, owner in owners.items():
+        for field in dataclasses.fields(owner):
             default = "from the table" if field.default is None else field.default
             meaning = field.metadata["about"], default
             kinds[field.name] = (get_args(field.type) or [field.type])[0]  # `float | None` too

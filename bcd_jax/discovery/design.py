@@ -5,7 +5,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.machine import require_memory
 from bcd_jax._base.wording import listed, quoted
-from bcd_jax.discovery.dependence import Dependence, row_dependence
+from bcd_jax.diagnostics.dependence import Dependence, row_dependence
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints, Knowledge, mentioned, with_context
 from bcd_jax.mechanisms.counts import CountEvidence
@@ -26,6 +26,8 @@ from bcd_jax.tables.factorial import design_factors
 from bcd_jax.tables.limits import MAX_ROWS
 from bcd_jax.tables.table import NOMINAL, Table
 from bcd_jax.tables.variables import IDENTIFIER
+
+Say = Callable[[str], None]  # shows how far the work is
 
 COUNTS, REGRESSIONS = "counts", "regressions"
 PRIOR_ROWS = 1.0  # the usual equivalent sample size of BDeu

@@ -1,30 +1,21 @@
-"""`--method enco`."""
+"""`--method enco`: ENCO, run from several seeds whose graphs are pooled."""
 
-import itertools
-import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
 import numpy as np
 
-from bcd_jax._base import checks
 from bcd_jax._base.compilation import MATRIX_KERNELS
 from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.machine import cores_that_fit, require_memory
+from bcd_jax._base.machine import require_memory
 from bcd_jax._base.wording import counted, listed, quoted
-from bcd_jax.discovery.design import COUNTS, MOST_SAMPLES, Design, make_design, make_evidence
-from bcd_jax.discovery.influences import with_fitted_influences
-from bcd_jax.discovery.method import (
-    Found,
-    Say,
-    disagreement,
-    require_complete,
-    restarts_option,
-)
-from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.discovery.design import COUNTS, Design, Say, make_design, make_evidence
+from bcd_jax.discovery.influences import selected_families, with_influences
+from bcd_jax.discovery.options import ENCOOptions
+from bcd_jax.discovery.restarts import pool_restarts, require_complete, train_restarts
+from bcd_jax.discovery.result import Result
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.refined import Outcome, Refined
@@ -38,83 +29,69 @@ _MOST_ROWS_FOR_A_PRICE = 2**15  # beyond them, the networks' own error outweighs
 _NOTABLE_MISFIT = 0.02  # nats a row; the networks' own errors reach about half of that
 
 
-class PooledENCO(Options, kw_only=True):
-    """ENCO, run from several seeds whose graphs are pooled."""
-
-    restarts: int = restarts_option()
-    epochs: int = option(30, "epochs of steps on the networks and then the graph", checks.whole)
-    sparsity: float | None = option(
-        None,
-        "an edge's price, in nats a row",
-        lambda name, price: None if price is None else checks.not_negative(name, price),
+def find(
+    options: ENCOOptions, table: Table, known: Constraints, seed: int, pool: Executor, say: Say
+) -> Result:
+    design = make_design(table, known, method="enco", seed=seed, model=COUNTS)
+    table, random = design.table, np.random.default_rng(seed)
+    _require_experiments(table)
+    runs = _train(
+        options, design, random.integers(2**32, size=options.restarts, dtype="uint32"), say
+    )
+    samples, draws = [], range(max(design.samples // options.restarts, 1))
+    for logits, _ in runs:
+        gamma, theta = (np.asarray(part[0], float) for part in logits)
+        samples.append([draw_dag(random, gamma, theta, known.before) for _ in draws])
+    advice = "more epochs, more rows or prior knowledge may settle them"
+    graphs, spread, findings = pool_restarts(design, {"any": np.array(samples)}, advice)
+    notes = _about_the_rows(table)
+    if options.restarts > 1:
+        notes.append(
+            f"The {options.restarts} restarts differ by at most {spread:.2f} on the probability "
+            "of an edge."
+        )
+    findings += _few_experiments(table)
+    findings += _poor_fit(table, np.mean([run.misfits for run in runs], axis=0))
+    return Result(
+        graphs=with_influences(
+            graphs, [(table, make_evidence(design, pool))], selected_families(graphs)
+        ),
+        method="enco",
+        config={},
+        findings=tuple(findings),
+        notes=tuple(notes),
+        diagnostics={"spread": spread},
     )
 
-    def find(self, table: Table, known: Constraints, seed: int, pool: Executor, say: Say) -> Found:
-        design = make_design(table, known, method="enco", seed=seed, model=COUNTS)
-        table = design.table
-        _require_experiments(table)
-        random = np.random.default_rng(design.seed)
-        graphs = []
-        runs = self._train(
-            design, pool, say, random.integers(2**32, size=self.restarts, dtype="uint32")
-        )
-        for logits, _ in runs:
-            gamma, theta = (np.asarray(part[0], float) for part in logits)
-            draws = range(MOST_SAMPLES // self.restarts)
-            graphs.append([draw_dag(random, gamma, theta, design.known.before) for _ in draws])
-        each = np.mean(graphs, axis=1)
-        advice = "more epochs, more rows or prior knowledge may settle them"
-        spread, findings = disagreement(table.names, each, "restarts", advice)
-        notes = _about_the_rows(table)
-        if self.restarts > 1:
-            notes.append(
-                f"The {self.restarts} restarts differ by at most {spread:.2f} on the probability "
-                "of an edge."
-            )
-        findings += _doubts_about_the_rows(table)
-        findings += _doubts_about_the_fit(table, np.mean([run.misfits for run in runs], axis=0))
-        found = GraphDistribution.from_samples(
-            table.names, {"any": np.concatenate(graphs)}, before=known.before
-        )
-        found = with_fitted_influences(found, table, make_evidence(design, pool))
-        return Found(found, findings, notes, {"spread": spread})
 
-    def _train(self, design: Design, pool: Executor, say: Say, seeds: np.ndarray) -> list[Outcome]:
-        first = _problem(design, seeds[0])
-        settings = self._settings(first)
-        widest = quoted(design.table.names[first.has_level.sum(axis=1).argmax()])
-        a_restart = working_bytes(settings, first)
-        advice = f"merge levels of {widest}, `ignore` columns, or use `method` order"
-        require_memory(a_restart, "ENCO needs", advice)
-        room = threading.Semaphore(cores_that_fit(lambda restarts: restarts * a_restart))
-        done, abandoned = itertools.count(1), threading.Event()
+def _train(options: ENCOOptions, design: Design, seeds: np.ndarray, say: Say) -> list[Outcome]:
+    first = _problem(design, seeds[0])
+    settings = _settings(options, first)
+    widest = quoted(design.table.names[first.has_level.sum(axis=1).argmax()])
+    a_restart = working_bytes(settings, first)
+    advice = f"merge levels of {widest}, `ignore` columns, or use `method` order"
+    require_memory(a_restart, "ENCO needs", advice)
 
-        def run(seed: int) -> Outcome:
-            problem = _problem(design, seed)
-            for _, outcome in train_rounds(settings, seed, problem, MATRIX_KERNELS):
-                if not np.isfinite(outcome.logits).all():
-                    raise NumericalError(
-                        f"ENCO gave NaN or infinity at `seed` {design.seed}: lower `sparsity`, or "
-                        "use `method` order"
-                    )
-                say(f"{next(done)} of {self.restarts * self.epochs} epochs")
-                if abandoned.is_set():
-                    break
-            return outcome
+    def run(seed: int) -> Iterator[Outcome | None]:
+        for _, outcome in train_rounds(settings, seed, _problem(design, seed), MATRIX_KERNELS):
+            if not np.isfinite(outcome.logits).all():
+                raise NumericalError(
+                    f"ENCO gave NaN or infinity at `seed` {design.seed}: lower `sparsity`, or "
+                    "use `method` order"
+                )
+            yield None
+        yield outcome
 
-        def in_turn(seed: int) -> Outcome | None:
-            with room:
-                return None if abandoned.is_set() else run(seed)
+    return train_restarts(
+        list(map(run, seeds)),
+        lambda threads: threads * a_restart,
+        lambda done: say(f"{done} of {options.restarts * options.epochs} epochs"),
+    )
 
-        try:
-            return [found for found in pool.map(in_turn, seeds) if found]
-        finally:
-            # Ctrl-C reaches only this thread.
-            abandoned.set()
 
-    def _settings(self, problem: Problem) -> Refined:
-        price = _price(*problem.trials.shape) if self.sparsity is None else self.sparsity
-        return Refined(epochs=self.epochs, sparsity=price, prices_misfit=self.sparsity is None)
+def _settings(options: ENCOOptions, problem: Problem) -> Refined:
+    price = _price(*problem.trials.shape) if options.sparsity is None else options.sparsity
+    return Refined(epochs=options.epochs, sparsity=price, prices_misfit=options.sparsity is None)
 
 
 def _price(rows: int, variables: int) -> float:
@@ -194,7 +171,7 @@ def _about_the_rows(table: Table) -> list[str]:
     return [f"With {observed}, the networks also learned from {share:.0%} of each experiment."]
 
 
-def _doubts_about_the_rows(table: Table) -> Iterator[Finding]:
+def _few_experiments(table: Table) -> Iterator[Finding]:
     counts = dict(zip(table.names, table.intervened.sum(axis=0), strict=True))
     if few := tuple(name for name, count in counts.items() if 0 < count < _ROWS_OF_A_TARGET):
         yield Finding(
@@ -214,7 +191,7 @@ def _doubts_about_the_rows(table: Table) -> Iterator[Finding]:
         )
 
 
-def _doubts_about_the_fit(table: Table, misfits: np.ndarray) -> Iterator[Finding]:
+def _poor_fit(table: Table, misfits: np.ndarray) -> Iterator[Finding]:
     if changed := tuple(table.names[index] for index in np.flatnonzero(misfits > _NOTABLE_MISFIT)):
         yield Finding(
             "poor_fit",

@@ -4,13 +4,13 @@ import jax
 import numpy as np
 import pandas as pd
 
-from bcd_jax import simulate
-
 _NAMES = tuple("ABCDEFGH")
 _ROWS = 1000
 
 
 def example_table(seed: int) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    from bcd_jax import simulate  # and with it flax, which other runs do without
+
     with jax.enable_x64(False):
         model_key, rows_key = jax.random.split(jax.random.key(np.uint32(seed)))
         model = simulate.sample_mean_variance_model(

@@ -1,30 +1,40 @@
 """The sign and the strength of a posterior's edges."""
 
-from collections.abc import Iterable
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.influence import Influence
 from bcd_jax.graphs.kinds import MOMENTS
-from bcd_jax.mechanisms.families import families_of, members
-from bcd_jax.mechanisms.mechanism import Evidence, Mechanism
+from bcd_jax.mechanisms.families import Family, distinct_families, families_of, members
+from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.response import influence
 from bcd_jax.tables.table import Table
+
+Edge = tuple[str, int, int]  # its kind, cause and effect
 
 _LEAST_PROBABILITY = 0.05  # of an edge. Below it, the sign would be that of noise
 
 
 def with_influences(
-    graphs: GraphDistribution, table: Table, mechanisms: Iterable[Mechanism]
+    graphs: GraphDistribution, imputed: Iterable[tuple[Table, Evidence]], families: Sequence[Family]
 ) -> GraphDistribution:
-    """Each edge is described by the first of these mechanisms that has it."""
-    chances, found = graphs.probabilities, dict[tuple[str, int, int], Influence]()
-    for mechanism in mechanisms:
-        child, *masks = mechanism.family
-        for moment, mask in zip(MOMENTS, masks, strict=True):
-            for cause in members(mask):
-                likely = chances.get(moment, chances["any"])[cause, child] >= _LEAST_PROBABILITY
-                if likely and (moment, cause, child) not in found:
-                    found[moment, cause, child] = influence(table, mechanism, cause, moment)
+    """Each edge is described by the first of these families that has it, if that can be fitted.
+
+    `imputed` is the complete table, or a few imputations of one with gaps.
+    """
+    described = _edges_of_each(graphs, families)
+    each = defaultdict[Edge, list[Influence]](list)
+    for table, evidence in imputed:
+        finite = np.isfinite(evidence.log_evidence(list(described))) if described else ()
+        fitted = [family for family, fits in zip(described, finite, strict=True) if fits]
+        for mechanism in evidence.mechanisms(fitted):
+            for moment, cause, child in described[mechanism.family]:
+                each[moment, cause, child].append(influence(table, mechanism, cause, moment))
+    found = {edge: _pooled(influences) for edge, influences in each.items()}
     for (moment, cause, child), one in list(found.items()):
         mostly_mean = graphs.mostly_moves_the_mean(cause, child)
         if ("any", cause, child) not in found or (moment == "mean") == mostly_mean:
@@ -32,12 +42,38 @@ def with_influences(
     return graphs._replace(influences=found)
 
 
-def with_fitted_influences(
-    graphs: GraphDistribution, table: Table, evidence: Evidence
-) -> GraphDistribution:
-    """For a method that keeps no mechanisms. Only its selected edges are described."""
+def commonest_families(graphs: GraphDistribution) -> list[Family]:
+    """Those of the sampled mean and variance graphs, each column's commonest first."""
+    samples, found = [graphs.samples[moment] for moment in MOMENTS], []
+    for child in range(len(graphs.names)):
+        families, which = distinct_families(samples, child)
+        found += [families[place] for place in np.argsort(-np.bincount(which), kind="stable")]
+    return found
+
+
+def selected_families(graphs: GraphDistribution) -> list[Family]:
     selected = graphs.selected
     mean = selected.get("mean", selected["any"])
-    families = families_of(mean, selected.get("variance", mean & False))
-    mechanisms = evidence.mechanisms([one for one in families if one.parents])
-    return with_influences(graphs, table, mechanisms)
+    return families_of(mean, selected.get("variance", mean & False))
+
+
+def _edges_of_each(
+    graphs: GraphDistribution, families: Sequence[Family]
+) -> dict[Family, list[Edge]]:
+    """The likely edges that a family is the first to have. One without any needs no fit."""
+    chances, first = graphs.probabilities, dict[Edge, Family]()
+    for family in families:
+        for moment, mask in zip(MOMENTS, family[1:], strict=True):
+            for cause in members(mask):
+                if chances.get(moment, chances["any"])[cause, family.child] >= _LEAST_PROBABILITY:
+                    first.setdefault((moment, cause, family.child), family)
+    edges = defaultdict(list)
+    for edge, family in first.items():
+        edges[family].append(edge)
+    return edges
+
+
+def _pooled(each: list[Influence]) -> Influence:
+    """The commonest description among the imputations, with their mean strength."""
+    commonest = statistics.mode(one._replace(strength=0) for one in each)
+    return commonest._replace(strength=statistics.fmean(one.strength for one in each))

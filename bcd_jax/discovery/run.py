@@ -1,40 +1,46 @@
-"""From a table and a method to a result."""
+"""From a table and a method to a result.
 
+A method is a line in `options.METHODS`, and a module of that name with the function
+
+    find(options, table, known, seed, pool, say) -> Result
+
+`pool` has a thread for each core, or fewer where memory is short, and `say` shows how far the work
+is. What all results share, the configuration among it, is added here.
+"""
+
+import dataclasses
 import functools
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bcd_jax._base.machine import cores
+from bcd_jax._base.options import Checked
 from bcd_jax._base.progress import show_status
 from bcd_jax.discovery.design import evidence_bytes
-from bcd_jax.discovery.enco import PooledENCO
-from bcd_jax.discovery.method import Method
-from bcd_jax.discovery.order import Order
 from bcd_jax.discovery.result import Result
-from bcd_jax.discovery.variational import Restarts
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import final_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.tables.table import Table
 
-METHODS: dict[str, Any] = {"order": Order, "variational": Restarts, "enco": PooledENCO}
-
 
 def run(
-    method: Method,
+    options: Checked,
     table: Table,
     known: Constraints,
     truth: Mapping[str, np.ndarray] | None,
     config: dict[str, Any],
     progress: bool,
 ) -> Result:
+    method = importlib.import_module(f"bcd_jax.discovery.{config['method']}")
     rows, columns = table.observations, len(table.columns)
     title = f"{columns} {table.kind} columns, {rows:,} rows, method {config['method']}"
     needed = functools.partial(evidence_bytes, table)
     with show_status(title, progress) as say, cores(needed) as pool:
-        found = method.find(table, known, config["seed"], pool, say)
+        found: Result = method.find(options, table, known, config["seed"], pool, say)
     diagnostics = {
         **found.diagnostics,
         "column_kinds": {column.name: column.kind for column in table.columns},
@@ -51,14 +57,13 @@ def run(
             for kind, graph in truth.items()
             for cause, effect in np.argwhere(graph)
         ]
-    return Result(
+    return dataclasses.replace(
+        found,
         graphs=_with_grounds(found.graphs, table, known),
-        method=config["method"],
         config=config,
         findings=(*table.findings, *found.findings),
         notes=(*table.notes, *found.notes),
         diagnostics=diagnostics,
-        model=found.model,
     )
 
 

@@ -1,46 +1,40 @@
-"""`--method variational`."""
+"""`--method variational`: Chikahara's learner, from several starts whose graphs are pooled."""
 
-import itertools
-import threading
+import dataclasses
+from collections.abc import Iterator
 from concurrent.futures import Executor
 
+import flax.struct
 import jax
 import numpy as np
 from jax import Array
 from scipy import special
 
-from bcd_jax._base import checks
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, on_cpu
 from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.machine import cores
 from bcd_jax._base.wording import listed, quoted
-from bcd_jax.discovery.dependence import dependent_rows
+from bcd_jax.diagnostics.dependence import dependent_rows
+from bcd_jax.diagnostics.residuals import check_model
+from bcd_jax.discovery import order
 from bcd_jax.discovery.design import (
-    MOST_SAMPLES,
     REGRESSIONS,
     Design,
+    Say,
     evidence_bytes,
     make_design,
     regression_evidence,
 )
-from bcd_jax.discovery.influences import with_fitted_influences
-from bcd_jax.discovery.method import (
-    Found,
-    Say,
-    disagreement,
-    require_complete,
-    restarts_option,
-)
-from bcd_jax.discovery.model_check import check_model
-from bcd_jax.discovery.order import Order
-from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.discovery.influences import selected_families, with_influences
+from bcd_jax.discovery.options import OrderOptions, VariationalOptions
+from bcd_jax.discovery.restarts import pool_restarts, require_complete, train_restarts
+from bcd_jax.discovery.result import Result
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import causal_order
-from bcd_jax.learners.base import option
 from bcd_jax.learners.variational.graphs import MARGIN
 from bcd_jax.learners.variational.learner import Variational
+from bcd_jax.learners.variational.options import Hyperparameters
 from bcd_jax.learners.variational.problem import Problem, draw_noise
 from bcd_jax.learners.variational.rounds import Restart, train_rounds
 from bcd_jax.mechanisms.marginal import standardise
@@ -51,108 +45,99 @@ _FARTHEST = 4  # standard deviations. A few outliers would otherwise win edges o
 
 
 class Restarts(Variational, kw_only=True):
-    """Chikahara's learner, run from several starts whose graphs are pooled."""
+    """The learner, and how many graphs each of its restarts gives."""
 
-    restarts: int = restarts_option()
-    start: str = option(
-        "cold",
-        "cold, or order to start from that method's result",
-        lambda name, value: checks.one_of(name, value, ("cold", "order")),
+    samples: int = flax.struct.field(pytree_node=False)
+
+
+def find(
+    options: VariationalOptions,
+    table: Table,
+    known: Constraints,
+    seed: int,
+    pool: Executor,
+    say: Say,
+) -> Result:
+    _require_numbers(table)
+    design = make_design(
+        table, known, method="variational", seed=seed, model=REGRESSIONS, raw_scales=True
+    )
+    # Made now, so that a table too large for it is refused before training.
+    fitted = [(design.table, regression_evidence(design, pool))]
+    samples, losses, rounds = _train(options, design, _problem(options, design, pool, say), say)
+    if not np.isfinite(losses).all():
+        raise NumericalError(
+            f"the variational learner gave NaN or infinity at `seed` {seed}: lower `learning_rate`"
+        )
+    by_kind = dict(zip(MOMENTS, np.moveaxis(samples, 2, 0), strict=True))
+    advice = "the method order usually finds a better graph"
+    graphs, spread, findings = pool_restarts(design, by_kind, advice)
+    if rounds.max() == options.rounds:
+        message = f"Training had not settled after {options.rounds} rounds: allow more."
+        findings.append(Finding("not_converged", (), message))
+    findings += dependent_rows(design.table, design.dependence, discounted=False)
+    findings += check_model(fitted, known, graphs, findings, recalibrated=False)
+    return Result(
+        graphs=with_influences(graphs, fitted, selected_families(graphs)),
+        method="variational",
+        config={},
+        findings=tuple(findings),
+        diagnostics={"spread": spread, "losses": losses, "rounds": rounds},
     )
 
-    def find(self, table: Table, known: Constraints, seed: int, pool: Executor, say: Say) -> Found:
-        _require_numbers(table)
-        design = make_design(
-            table, known, method="variational", seed=seed, model=REGRESSIONS, raw_scales=True
+
+def _train(
+    options: VariationalOptions, design: Design, problem: Problem, say: Say
+) -> list[np.ndarray]:
+    """What `outcome` gives, for all restarts."""
+    restarts, (rows, columns) = options.restarts, design.table.values.shape
+    learner = _learner(options, samples=max(design.samples // restarts, 1))
+    a_restart = learner.working_bytes(columns, rows, learner.samples)
+    width = _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else restarts
+    # A last batch that is not full is padded, since another shape would compile again.
+    batches = np.arange(restarts + -restarts % width, dtype=np.uint32).reshape(-1, width)
+
+    def run(batch: np.ndarray) -> Iterator[tuple[np.ndarray, ...] | None]:
+        for state in train_rounds(learner, design.seed, batch, problem):  # noqa: B007
+            yield None
+        arguments = jax.tree.map(np.float32, learner), state, problem.known
+        yield jax.device_get(cached_program(outcome, SMALL_KERNELS, *arguments)(*arguments))
+
+    def needed(threads: int) -> int:
+        at_once = min(threads * _SIDE_BY_SIDE_ON_A_CPU, restarts)
+        return evidence_bytes(design.table, 1) + at_once * a_restart
+
+    say(f"training {restarts} restarts")
+    most = len(batches) * options.rounds
+    each = train_restarts(
+        list(map(run, batches)), needed, lambda done: say(f"{done} of at most {most} rounds")
+    )
+    return [np.concatenate(parts)[:restarts] for parts in zip(*each, strict=True)]
+
+
+def _learner(options: VariationalOptions, samples: int) -> Restarts:
+    names = [field.name for field in dataclasses.fields(Hyperparameters)]
+    return Restarts(samples=samples, **{name: getattr(options, name) for name in names})
+
+
+def _problem(options: VariationalOptions, design: Design, pool: Executor, say: Say) -> Problem:
+    table, known, variables = design.table, design.known, len(design.table.columns)
+    if options.start == "cold":
+        first_logit = _learner(options, samples=0).objective.first_logit
+        positions, logits = np.zeros(variables), np.full((2, variables, variables), first_logit)
+    else:
+        plain = OrderOptions(plain=True, raw_scales=True)
+        graphs = order.find(plain, table, known, design.seed, pool, say).graphs
+        places = np.argsort(causal_order(graphs.selected["any"] | known.before))
+        positions = 2 * MARGIN * (places - variables / 2)
+        logits = special.logit(
+            np.clip([graphs.probabilities[kind] for kind in MOMENTS], 0.05, 0.95)
         )
-        rows, columns = design.table.values.shape
-        a_restart = self.working_bytes(columns, rows, MOST_SAMPLES // self.restarts)
-
-        def needed(threads: int) -> int:
-            at_once = min(threads * _SIDE_BY_SIDE_ON_A_CPU, self.restarts)
-            return evidence_bytes(design.table, threads) + at_once * a_restart
-
-        with cores(needed) as pool:
-            return self._find(design, pool, say)
-
-    def _find(self, design: Design, pool: Executor, say: Say) -> Found:
-        # Made now, so that a table too large for it is refused before training.
-        evidence = regression_evidence(design, pool)
-        graphs, losses, rounds = self._train(design, pool, say)
-        if not np.isfinite(losses).all():
-            raise NumericalError(
-                f"the variational learner gave NaN or infinity at `seed` {design.seed}: "
-                "lower `learning_rate`"
-            )
-        each = graphs.any(axis=2).mean(axis=1)
-        advice = "the method order usually finds a better graph"
-        spread, findings = disagreement(design.table.names, each, "restarts", advice)
-        if rounds.max() == self.rounds:
-            message = f"Training had not settled after {self.rounds} rounds: allow more."
-            findings.append(Finding("not_converged", (), message))
-        samples = dict(zip(MOMENTS, np.concatenate(graphs).swapaxes(0, 1), strict=True))
-        found = GraphDistribution.from_samples(
-            design.table.names, samples, before=design.known.before
-        )
-        findings += dependent_rows(design.table, design.dependence, discounted=False)
-        findings += check_model(
-            design.table, design.known, evidence, found, findings, doubting=False
-        )
-        diagnostics = {"spread": spread, "losses": losses.tolist(), "rounds": rounds.tolist()}
-        return Found(
-            with_fitted_influences(found, design.table, evidence), findings, [], diagnostics
-        )
-
-    def _train(self, design: Design, pool: Executor, say: Say) -> list[np.ndarray]:
-        """What `outcome` gives, for all restarts."""
-        settings, problem = jax.tree.map(np.float32, self), self._problem(design, pool, say)
-        width = _SIDE_BY_SIDE_ON_A_CPU if on_cpu() else self.restarts
-        # A last batch that is not full is padded, since another shape would compile again.
-        indices = np.arange(self.restarts + -self.restarts % width, dtype=np.uint32)
-        batches = indices.reshape(-1, width)
-        done, abandoned = itertools.count(1), threading.Event()
-
-        def run(batch: np.ndarray) -> tuple[np.ndarray, ...]:
-            for restarts in train_rounds(self, design.seed, batch, problem):  # noqa: B007
-                if abandoned.is_set():
-                    return ()
-                say(f"{next(done)} of at most {len(batches) * self.rounds} rounds")
-            arguments = settings, restarts, problem.known
-            return jax.device_get(cached_program(outcome, SMALL_KERNELS, *arguments)(*arguments))
-
-        say(f"training {self.restarts} restarts")
-        try:
-            each = zip(*pool.map(run, batches), strict=True)
-        finally:
-            # Ctrl-C reaches only this thread.
-            abandoned.set()
-        return [np.concatenate(parts)[: self.restarts] for parts in each]
-
-    def _problem(self, design: Design, pool: Executor, say: Say) -> Problem:
-        columns = np.stack([standardise(column) for column in design.table.numbers().T])
-        columns, positions, logits = (
-            part.astype(np.float32)
-            for part in (columns.clip(-_FARTHEST, _FARTHEST), *self._first(design, pool, say))
-        )
-        return Problem(columns, ~design.table.intervened.T, design.known, positions, logits)
-
-    def _first(self, design: Design, pool: Executor, say: Say) -> tuple[np.ndarray, np.ndarray]:
-        """The order's positions and the edges' logits."""
-        names = design.table.names
-        if self.start == "cold":
-            logits = np.full((2, len(names), len(names)), self.objective.first_logit)
-            return np.zeros(len(names)), logits
-        graphs = (
-            Order(plain=True, raw_scales=True)
-            .find(design.table, design.known, design.seed, pool, say)
-            .graphs
-        )
-        chances, order = (
-            graphs.probabilities,
-            causal_order(graphs.selected["any"] | design.known.before),
-        )
-        logits = special.logit(np.clip([chances[kind] for kind in MOMENTS], 0.05, 0.95))
-        return 2 * MARGIN * (np.argsort(order) - len(names) / 2), logits
+    columns = np.stack([standardise(column) for column in table.numbers().T])
+    columns, positions, logits = (
+        part.astype(np.float32) for part in (columns.clip(-_FARTHEST, _FARTHEST), positions, logits)
+    )
+    return Problem(columns, ~table.intervened.T, known, positions, logits)
 
 
 def _require_numbers(table: Table) -> None:
@@ -176,9 +161,7 @@ def outcome(settings: Restarts, restarts: Restart, known: Constraints) -> tuple[
     """For each: its graphs [samples, 2, N, N], its last loss, and the rounds that it took."""
 
     def of_one(restart: Restart) -> tuple[Array, ...]:
-        noise = draw_noise(
-            restart.graphs_key, (MOST_SAMPLES // settings.restarts,), len(known.before)
-        )
+        noise = draw_noise(restart.graphs_key, (settings.samples,), len(known.before))
         draw = jax.vmap(settings.sample_graphs, (None, None, 0))
         graphs, rounds = draw(restart.state.params, known, noise) > 0.5, restart.state.rounds
         return graphs, restart.losses[rounds - 1], rounds

@@ -42,3 +42,29 @@ def shortest_cycle(graph: np.ndarray) -> list[int]:
     while backwards[-1] != first:
         backwards.append(int(previous[first, backwards[-1]]))
     return backwards[::-1]
+
+
+def widest_detours(strengths: np.ndarray) -> np.ndarray:
+    """For each link of a symmetric matrix, the weakest link on the strongest other path, or 0.
+
+    Strongest paths lie in the maximum spanning forest, which Kruskal's method builds. A link that
+    it leaves out closes a cycle, and is the weakest on the way around each other link of that.
+    """
+    detours, parent = np.zeros(strengths.shape), dict[int, int]()
+
+    def way_to_root(node: int) -> list[int]:
+        way = [node]
+        while way[-1] in parent:
+            way.append(parent[way[-1]])
+        return way
+
+    for a, b in sorted(np.argwhere(np.triu(strengths)).tolist(), key=lambda ab: -strengths[*ab]):
+        from_a, from_b = way_to_root(a), way_to_root(b)
+        if from_a[-1] != from_b[-1]:
+            parent.update(zip(from_a, [b, *from_a], strict=False))  # hangs a's tree from b
+        else:
+            lower = list(set(from_a) ^ set(from_b))
+            cycle = lower, [parent[node] for node in lower]
+            detours[a, b] = strengths[cycle].min()
+            detours[cycle] = np.maximum(detours[cycle], strengths[a, b])
+    return np.maximum(detours, detours.T)

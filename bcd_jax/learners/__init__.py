@@ -1,16 +1,16 @@
-"""The learners. A new one for sweeps and audits is a module and a line in `REGISTRY`."""
+"""The learners. They are imported on first use, since flax and optax are slow to load."""
 
-from bcd_jax.learners.base import PairLearner
-from bcd_jax.learners.enco.pair import ENCO
-from bcd_jax.learners.enco.table import GraphENCO
-from bcd_jax.learners.gated.models import CM, MM
-from bcd_jax.learners.meta_transfer import MetaTransfer
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bcd_jax.learners.registry import CM, ENCO, MM, GraphENCO, MetaTransfer
+    from bcd_jax.learners.registry import REGISTRY as REGISTRY
 
 __all__ = ["CM", "ENCO", "MM", "GraphENCO", "MetaTransfer"]
 
-REGISTRY: dict[str, type[PairLearner]] = {
-    MM.name: MM,
-    CM.name: CM,
-    MetaTransfer.name: MetaTransfer,
-    ENCO.name: ENCO,
-}
+
+def __getattr__(name: str) -> Any:
+    if name in (*__all__, "REGISTRY"):
+        return getattr(importlib.import_module(f"{__name__}.registry"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,23 +1,14 @@
 """Hyper-parameters as pytrees, and what a sweep needs from a learner on two variables."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import flax.struct
 from jax import Array
 
-from bcd_jax._base.errors import InputError
+from bcd_jax._base.options import Checked
+from bcd_jax._base.options import option as option  # which a learner needs with its base class
 from bcd_jax.simulate import Pair, Scenario
-
-
-def option(default: Any, about: str, check: Callable[[str, Any], Any], traced: bool = False) -> Any:
-    """A hyper-parameter: a field of the learner, an argument of `sweep` and a flag.
-
-    A `traced` one can change without a new compilation.
-    """
-    metadata = {"about": about, "check": check}
-    return flax.struct.field(pytree_node=traced, default=default, metadata=metadata)
 
 
 def with_default(options: Any, name: str, default: Any) -> Any:
@@ -26,26 +17,8 @@ def with_default(options: Any, name: str, default: Any) -> Any:
     return dataclasses.field(default=default, metadata=field.metadata)
 
 
-class Options(flax.struct.PyTreeNode, kw_only=True):
-    """Fields made with `option`."""
-
-    def checked(self) -> Self:
-        """The same options as plain Python values, or an InputError that names the bad one."""
-        return self.replace(
-            **{
-                field.name: field.metadata["check"](field.name, getattr(self, field.name))
-                for field in dataclasses.fields(self)
-                if "check" in field.metadata
-            }
-        )
-
-    def with_options(self, options: Mapping[str, Any], owner: str) -> Self:
-        """These options set, and all of them checked. Errors speak of the `owner`."""
-        for name in options:
-            if name not in vars(self):
-                listed = ", ".join(f"`{option}`" for option in vars(self))
-                raise InputError(f"`{name}` is not an option of {owner}, which has {listed}")
-        return self.replace(**options).checked()
+class Options(Checked, flax.struct.PyTreeNode, kw_only=True):
+    """Fields made with `option`, as a pytree whose leaves are the traced ones."""
 
 
 class Run(NamedTuple):

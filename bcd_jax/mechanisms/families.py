@@ -1,6 +1,6 @@
 """A variable with its parents: the unit that has an evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -57,9 +57,11 @@ def families_of(mean: np.ndarray, variance: np.ndarray) -> list[Family]:
     return list(map(Family, range(len(mean)), map(as_mask, mean.T), map(as_mask, variance.T)))
 
 
-def distinct_families(samples: np.ndarray, child: int) -> tuple[list[Family], np.ndarray]:
+def distinct_families(
+    samples: np.ndarray | Sequence[np.ndarray], child: int
+) -> tuple[list[Family], np.ndarray]:
     """One column's families in graphs [2, samples, N, N], and which of them each sample has."""
-    parents = samples[..., child]
+    parents = np.stack([graphs[..., child] for graphs in samples])
     packed = np.packbits(np.hstack(list(parents)), axis=1)
     _, examples, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
     return [Family(child, *map(as_mask, parents[:, one])) for one in examples], which

@@ -8,7 +8,7 @@ import numpy as np
 import threadpoolctl
 
 from bcd_jax._base.wording import counted
-from bcd_jax.discovery import bias_check
+from bcd_jax.diagnostics import bias_check
 from bcd_jax.discovery.result import Result
 from bcd_jax.graphs import scorecard
 from bcd_jax.graphs.distribution import GraphDistribution

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bcd_jax.discovery.bias_check import entropy_of
+from bcd_jax.diagnostics.bias_check import entropy_of
 from bcd_jax.graphs.edges import Edge
 from bcd_jax.report.rows import edge_rows, sample
 from bcd_jax.tables.table import CONTINUOUS, Column, Table

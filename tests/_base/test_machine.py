@@ -154,7 +154,8 @@ def test_counts_are_not_held_to_the_memory_of_regressions():
 def test_the_variational_restarts_count_too(large_machine, monkeypatch):
     large_machine(10**10)
     monkeypatch.setattr(variational.Restarts, "working_bytes", lambda *_: 10**9)
-    monkeypatch.setattr(variational.Restarts, "_find", lambda _, design, pool, say: accept(pool))
+    monkeypatch.setattr(machine.ThreadPoolExecutor, "map", lambda pool, *_: accept(pool))
+    monkeypatch.setattr(variational, "regression_evidence", lambda *_: None)
     with pytest.raises(Accepted, match=r"^3$"):
         bcd_jax.discover(NUMBERS, method="variational", restarts=64, progress=False)
 
@@ -173,7 +174,7 @@ def test_encos_restarts_take_turns_where_memory_is_short(large_machine, monkeypa
     large_machine(3 * 10**9)
     monkeypatch.setattr(enco, "working_bytes", lambda *_: 10**9)
     monkeypatch.setattr(enco, "train_rounds", train_rounds)
-    monkeypatch.setattr(enco, "MOST_SAMPLES", 16)
+    monkeypatch.setattr(design, "MOST_SAMPLES", 16)
     table = (NUMBERS > 0).assign(target=["a", ""] * 500)
     bcd_jax.discover(table, method="enco", target_column="target", restarts=8, progress=False)
     assert len(most) == 8

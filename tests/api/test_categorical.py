@@ -1,4 +1,5 @@
 import collections
+import contextlib
 import itertools
 import math
 import tracemalloc
@@ -15,7 +16,8 @@ from hypothesis import given, strategies
 import bcd_jax
 from bcd_jax import InputError, Knowledge
 from bcd_jax._base import machine, progress
-from bcd_jax.discovery import enco
+from bcd_jax.discovery import enco, restarts
+from bcd_jax.discovery.options import ENCOOptions
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
@@ -206,7 +208,7 @@ def test_every_sample_of_enco_obeys_knowledge_that_the_data_contradict(monkeypat
     assert "3 of 3 epochs" in capsys.readouterr().err
 
 
-def test_ctrl_c_ends_every_restart_of_enco():
+def test_ctrl_c_ends_every_restart_of_enco(monkeypatch):
     epochs = itertools.count(1)
 
     class Interrupted(ThreadPoolExecutor):
@@ -216,9 +218,10 @@ def test_ctrl_c_ends_every_restart_of_enco():
 
     frame = experiment(CHAIN, {"b": 8000, "c": 2000})
     table, pool = read_table(frame, target_column="target"), Interrupted(2)
-    task = (table, Constraints.none(4), 0, pool, lambda words: next(epochs))
+    monkeypatch.setattr(restarts, "cores", lambda needed: contextlib.nullcontext(pool))
+    task = table, Constraints.none(4), 0, pool, lambda words: next(epochs)
     with pool, pytest.raises(KeyboardInterrupt):
-        enco.PooledENCO(restarts=2, epochs=100).find(*task)
+        enco.find(ENCOOptions(restarts=2, epochs=100), *task)
     assert all(run.exception() is None for run in pool.runs)
     assert next(epochs) < 10
 
@@ -318,6 +321,6 @@ def test_enco_refuses_what_would_not_fit_in_memory(monkeypatch):
 
 def test_a_sparsity_of_zero_asks_no_price_and_none_sets_it_from_the_table():
     problem = types.SimpleNamespace(trials=np.zeros((1000, 5)))
-    free, usual = (enco.PooledENCO(sparsity=price)._settings(problem) for price in (0.0, None))
+    free, usual = (enco._settings(ENCOOptions(sparsity=price), problem) for price in (0.0, None))
     assert (free.sparsity, free.prices_misfit) == (0, False)
     assert usual.sparsity == pytest.approx(math.log(20 / 0.05) / 1000)

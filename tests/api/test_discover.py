@@ -14,7 +14,7 @@ from bcd_jax import InputError, Knowledge, simulate
 from bcd_jax._base import machine
 from bcd_jax.api import discover as api
 from bcd_jax.cli import main
-from bcd_jax.discovery import method
+from bcd_jax.discovery import restarts
 
 ROWS, NAMES = 1000, list("ABCDEFGH")
 BRIEF = {"method": "variational", "restarts": 2, "rounds": 10}
@@ -116,9 +116,9 @@ def test_mixed_groups_get_a_warning_about_the_fit():
 
 def test_runs_that_disagree_get_a_warning_that_names_the_pair():
     each = np.zeros((4, 3, 3))
-    assert method.disagreement("abc", each, "chains", "wait") == (0, [])
+    assert restarts.disagreement("abc", each, "chains", "wait") == (0, [])
     each[0, 2, 0] = 0.9
-    spread, (warning,) = method.disagreement("abc", each, "chains", "wait")
+    spread, (warning,) = restarts.disagreement("abc", each, "chains", "wait")
     assert spread == 0.9
     assert "'a' – 'c'" in warning.message
     assert (warning.code, warning.columns) == ("not_converged", ("a", "c"))

@@ -1,6 +1,7 @@
 """Ctrl-C. Work that never ends stands in for a compilation, so that no test needs a clock."""
 
 import concurrent.futures
+import contextlib
 import os
 import signal
 import subprocess
@@ -13,8 +14,9 @@ import pytest
 
 import bcd_jax
 from bcd_jax._base.machine import threads
-from bcd_jax.discovery import variational
+from bcd_jax.discovery import restarts, variational
 from bcd_jax.discovery.design import make_design
+from bcd_jax.discovery.options import VariationalOptions
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.sweeps import workers
 
@@ -77,8 +79,9 @@ def test_the_variational_restarts_end_with_their_round(stuck, monkeypatch):
     monkeypatch.setattr(variational, "train_rounds", train_rounds)
     table = read_table(pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3))))
     with Interrupted(1) as pool:
+        monkeypatch.setattr(restarts, "cores", lambda needed: contextlib.nullcontext(pool))
         with pytest.raises(KeyboardInterrupt):
-            variational.Restarts()._train(make_design(table), pool, print)
+            variational._train(VariationalOptions(), make_design(table), None, print)
         stuck.released.set()
     assert len(rounds) == 1
 

@@ -76,8 +76,9 @@ def test_the_variational_learner():
     problem = learner.Problem(COLUMNS, USED, KNOWN, np.zeros(3), np.zeros((2, 3, 3)))
 
     def one_round(seed, indices, problem):
-        restarts, data = rounds.start(Restarts(), seed, indices, problem)
-        return outcome(Restarts(), rounds.advance(Restarts(), restarts, data), problem.known)
+        settings = Restarts(samples=500)
+        restarts, data = rounds.start(settings, seed, indices, problem)
+        return outcome(settings, rounds.advance(settings, restarts, data), problem.known)
 
     assert_portable(one_round, SEED, np.arange(4), problem)
 

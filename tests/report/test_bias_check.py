@@ -8,8 +8,8 @@ from posteriors import random_dag, randoms
 from report_tables import columns_of, mixed_table, table_of
 from scipy import stats
 
-from bcd_jax.discovery import bias_check
-from bcd_jax.discovery.bias_check import Agreement, Cue, agreement, cues
+from bcd_jax.diagnostics import bias_check
+from bcd_jax.diagnostics.bias_check import Agreement, Cue, agreement, cues
 
 CHAIN = np.eye(8, k=1, dtype=bool)
 

@@ -1,10 +1,12 @@
 """The two marks that a cause which the table lacks can leave."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
-from bcd_jax.discovery.doubt.signs import Readings
+from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.mechanisms.marginal import standardise
@@ -17,11 +19,15 @@ _LEAST_SURPLUS = 2  # links. One alone is too often a faint, real edge
 
 
 def allow_for(
-    table: Table, known: Constraints, readings: Readings, wanted: np.ndarray
+    tables: Sequence[Table], known: Constraints, plain: GraphDistribution, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, list[Finding]]:
-    """The edge probabilities [N, N] with no confounded pair sure, those pairs, and findings."""
-    findings, unknown = [], ~known.required[-1]
-    if (pairs := _confounded_pairs(table, readings.graph) & unknown).any():
+    """The edge probabilities [N, N] with no confounded pair sure, those pairs, and findings.
+
+    `tables` are imputations of one table, of which at least half must show a pair's skew.
+    """
+    findings, unknown, table = [], ~known.required[-1], tables[0]
+    votes = [_confounded_pairs(one, plain.selected["any"]) for one in tables]
+    if (pairs := (np.mean(votes, axis=0) >= 0.5) & unknown).any():
         excess = ((wanted + wanted.T) / _MOST_CONFOUNDED).clip(min=1)
         wanted = np.where(pairs | pairs.T, wanted / excess, wanted)
         message = (
@@ -30,7 +36,7 @@ def allow_for(
             "Add a column that measures it, or intervene on one of them."
         )
         findings.append(_finding(table, pairs, message, None))
-    if (surplus := _surplus_links(readings, wanted) & unknown).sum() >= _LEAST_SURPLUS:
+    if (surplus := _surplus_links(plain, wanted) & unknown).sum() >= _LEAST_SURPLUS:
         message = (
             "The pairs {} go together, but weakly beside the links around them, so those "
             "edges are left in doubt. That is how columns look that share a cause which is "
@@ -48,11 +54,16 @@ def _finding(table: Table, edges: np.ndarray, message: str, figure: float | None
     return Finding("hidden_cause", columns, message.format(which), figure)
 
 
-def _surplus_links(readings: Readings, wanted: np.ndarray) -> np.ndarray:
+def _surplus_links(plain: GraphDistribution, wanted: np.ndarray) -> np.ndarray:
     """Edges [N, N] of triangles, whose links were sure and are now less likely than not."""
-    graph, plain = readings.graph, readings.plain
+    graph = plain.selected["any"]
     linked = 1.0 * (graph | graph.T)
-    return graph & (linked @ linked > 0) & (plain + plain.T > SURE) & (wanted + wanted.T < 0.5)
+    return (
+        graph
+        & (linked @ linked > 0)
+        & (plain.link_probabilities > SURE)
+        & (wanted + wanted.T < 0.5)
+    )
 
 
 def _confounded_pairs(table: Table, graph: np.ndarray) -> np.ndarray:

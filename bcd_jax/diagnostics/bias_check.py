@@ -116,6 +116,8 @@ def sortability(votes: np.ndarray, graph: np.ndarray) -> float:
     """The mean vote over a DAG's paths, counting a pair once for each length that joins it."""
     lengths, reached = np.zeros(graph.shape), graph
     for _ in graph:
+        if not reached.any():
+            break
         lengths += reached
         reached = reached @ graph.astype(float) > 0
     return float(np.average(votes, weights=lengths))

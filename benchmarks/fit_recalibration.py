@@ -1,7 +1,7 @@
-"""Fits the weights with which `order` doubts its plain posterior, on simulated tables alone.
+"""Fits the weights with which `order` recalibrates its plain posterior, on simulated tables alone.
 
-Run it after any change to the mechanisms, the search or the signs. The readings of each table are
-kept in the folder, so it resumes: delete them first after such a change.
+Run it after any change to the mechanisms, the search or the features. Those of each table are kept
+in the folder, so it resumes: delete them first after such a change.
 """
 
 import argparse
@@ -17,20 +17,22 @@ from scipy import optimize, special
 
 from bcd_jax import InputError
 from bcd_jax._base.machine import cores_available
+from bcd_jax.diagnostics import recalibration
+from bcd_jax.diagnostics.features import EdgeFeatures, Features, edge_features
 from bcd_jax.discovery.design import make_design, make_evidence
-from bcd_jax.discovery.doubt import odds
-from bcd_jax.discovery.doubt.posterior import examine
-from bcd_jax.discovery.doubt.signs import Readings, Signs
 from bcd_jax.discovery.gaps import posteriors
-from bcd_jax.discovery.order import Order
+from bcd_jax.discovery.options import OrderOptions
 from bcd_jax.files.tables.read import read_table
+from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.metrics import SURE, skill
+from bcd_jax.mechanisms.regression import RegressionEvidence
 from benchmarks.wrong_models import TARGET, simulate
 
 # The seeds of each size. Tables of two or three columns cost next to nothing, and wide ones most.
 _USUAL, _WIDE, _SMALL = range(800), range(50_000, 50_030), range(100_000, 102_400)
 _SOUND_WEIGHT = 2.5  # with which tables that have no fault make up half of all
-_PRIOR_SPREAD = 0.15  # of the log-odds that one standard deviation of a sign adds
+_PRIOR_SPREAD = 0.15  # of the log-odds that one standard deviation of a feature adds
 _FOLDS = 5
 
 # The log-odds of each case, and their derivatives by the weights [cases, weights].
@@ -39,7 +41,7 @@ Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 class Example(NamedTuple):
     seed: int
-    readings: Readings
+    edges: EdgeFeatures
     truth: np.ndarray
     sound: bool
 
@@ -74,31 +76,40 @@ def example(seed: int) -> Example | None:
         design = make_design(table)
         if not design.recalibrate:
             return None
-        evidence, random = make_evidence(design, pool), np.random.default_rng(0)
-        plain = next(posteriors(design, evidence, random, Order().sweeps))
-        readings = examine(plain, design.known, design.dependence)
+        random = np.random.default_rng(0)
+        completed, evidence, found = next(
+            posteriors(design, make_evidence(design, pool), random, OrderOptions().sweeps)
+        )
+        assert isinstance(evidence, RegressionEvidence)
+        samples = dict(zip(MOMENTS, found.samples, strict=True))
+        chances = dict(zip(KINDS, found.probabilities, strict=True))
+        plain = GraphDistribution.from_samples(table.names, samples, chances)
+        edges = edge_features(completed, evidence, plain, design.dependence)
     truth = simulated.graph.loc[list(table.names), list(table.names)].to_numpy()
-    return Example(seed, readings, truth, not simulated.faults)
+    return Example(seed, edges, truth, not simulated.faults)
 
 
-def fit(examples: Sequence[Example]) -> odds.Regressions:
-    examples = [one for one in examples if one.readings.graph.any()]
-    right, wrong, weights = _labels(examples, [one.readings.graph for one in examples])
-    signs = _joined([one.readings.signs for one in examples])
-    leads = _joined([one.readings.leads for one in examples])
+def fit(examples: Sequence[Example]) -> recalibration.Regressions:
+    examples = [one for one in examples if one.edges.graph.any()]
+    right, wrong, weights = _labels(examples, [one.edges.graph for one in examples])
+    features = _joined([one.edges.of_link for one in examples])
+    directions = _joined([one.edges.of_direction for one in examples])
     plain = np.concatenate([(r.plain + r.plain.T)[r.graph] for _, r, *_ in examples])
-    of_edges = odds.Regressions(
-        _logistic(signs, right | wrong, weights, ceiling=plain),
-        *_trusted_lead(leads, signs, right, weights * (right | wrong)),
+    of_edges = recalibration.Regressions(
+        _logistic(features, right | wrong, weights, ceiling=plain),
+        *_trusted_direction(directions, features, right, weights * (right | wrong)),
         {},
         {},
     )
-    missed = [odds.missed_signs(r, *odds.chances(r, of_edges)) for _, r, *_ in examples]
+    missed = [
+        recalibration.missed_features(r, *recalibration.chances(r, of_edges))
+        for _, r, *_ in examples
+    ]
     apart, of_links, of_directions = zip(*missed, strict=True)
     forward, backward, weights = _labels(examples, apart)
     return of_edges._replace(
         missed_link=_logistic(_joined(of_links), forward | backward, weights),
-        missed_lead=_logistic(_joined(of_directions), forward, weights * (forward | backward)),
+        missed_direction=_logistic(_joined(of_directions), forward, weights * (forward | backward)),
     )
 
 
@@ -111,37 +122,46 @@ def _labels(examples: Sequence[Example], chosen: Sequence[np.ndarray]) -> list[n
     return [np.concatenate(part) for part in zip(*each, strict=True)]
 
 
-def _joined(each: Sequence[Signs]) -> Signs:
-    return {name: np.concatenate([signs[name] for signs in each]) for name in each[0]}
+def _joined(each: Sequence[Features]) -> Features:
+    return {name: np.concatenate([features[name] for features in each]) for name in each[0]}
 
 
-def _design(signs: Signs) -> tuple[np.ndarray, np.ndarray]:
-    """The signs [cases, signs], and the prior spread of each one's weight."""
-    design = np.transpose(list(signs.values()))
+def _design(features: Features) -> tuple[np.ndarray, np.ndarray]:
+    """The features [cases, features], and the prior spread of each one's weight."""
+    design = np.transpose(list(features.values()))
     spreads = design.std(axis=0)
     return design, np.where(spreads > 0, _PRIOR_SPREAD / spreads.clip(1e-9), 10)
 
 
 def _logistic(
-    signs: Signs, outcome: np.ndarray, weights: np.ndarray, ceiling: np.ndarray | float = 1
-) -> odds.Weights:
-    design, spreads = _design(signs)
+    features: Features, outcome: np.ndarray, weights: np.ndarray, ceiling: np.ndarray | float = 1
+) -> recalibration.Weights:
+    design, spreads = _design(features)
     found = _peak(lambda w: (design @ w, design), spreads, outcome, weights, ceiling)
-    return dict(zip(signs, found, strict=True))
+    return dict(zip(features, found, strict=True))
 
 
-def _trusted_lead(
-    leads: Signs, signs: Signs, outcome: np.ndarray, weights: np.ndarray
-) -> tuple[odds.Weights, odds.Weights]:
-    (of_leads, _), (of_signs, spreads), count = _design(leads), _design(signs), len(leads)
+def _trusted_direction(
+    directions: Features, features: Features, outcome: np.ndarray, weights: np.ndarray
+) -> tuple[recalibration.Weights, recalibration.Weights]:
+    (of_directions, _), (of_links, spreads), count = (
+        _design(directions),
+        _design(features),
+        len(directions),
+    )
 
     def model(w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lead, trust = of_leads @ w[:count], 2 * special.expit(of_signs @ w[count:])
-        slopes = of_leads * trust[:, None], of_signs * (lead * trust * (1 - trust / 2))[:, None]
-        return lead * trust, np.hstack(slopes)
+        direction, trust = of_directions @ w[:count], 2 * special.expit(of_links @ w[count:])
+        slopes = (
+            of_directions * trust[:, None],
+            of_links * (direction * trust * (1 - trust / 2))[:, None],
+        )
+        return direction * trust, np.hstack(slopes)
 
     found = _peak(model, np.append(np.ones(count), spreads), outcome, weights, 1)
-    return dict(zip(leads, found, strict=False)), dict(zip(signs, found[count:], strict=True))
+    return dict(zip(directions, found, strict=False)), dict(
+        zip(features, found[count:], strict=True)
+    )
 
 
 def _peak(
@@ -172,9 +192,11 @@ def report(examples: Sequence[Example]) -> None:
         chosen = [one for one in examples if one.sound == sound and one.seed not in _SMALL]
         chosen = [one for one in chosen if one.truth.any()]
         truths = [one.truth[~np.eye(len(one.truth), dtype=bool)] for one in chosen]
-        plain = [one.readings.plain for one in chosen]
-        doubted = [odds.edge_probabilities(r, folds[seed % _FOLDS]) for seed, r, *_ in chosen]
-        for name, found in ("plain", plain), ("default", doubted):
+        plain = [one.edges.plain for one in chosen]
+        default = [
+            recalibration.edge_probabilities(r, folds[seed % _FOLDS]) for seed, r, *_ in chosen
+        ]
+        for name, found in ("plain", plain), ("default", default):
             chances = [one[~np.eye(len(one), dtype=bool)] for one in found]
             sure, true = np.concatenate(chances) > SURE, np.concatenate(truths)
             print(
@@ -186,7 +208,7 @@ def report(examples: Sequence[Example]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("results/doubt"), metavar="DIR")
+    parser.add_argument("--out", type=Path, default=Path("results/recalibration"), metavar="DIR")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     examples = []
@@ -197,7 +219,7 @@ def main() -> None:
         if stored := pickle.loads(file.read_bytes()):
             examples.append(Example(*stored))
     report(examples)
-    file = Path(odds.__file__).with_name(odds.WEIGHTS_FILE)
+    file = Path(recalibration.__file__).with_name(recalibration.WEIGHTS_FILE)
     file.write_text(json.dumps(fit(examples)._asdict(), indent=1) + "\n")
     print(f"The weights from {len(examples)} tables are in {file}")
 

@@ -7,10 +7,10 @@ import pytest
 from scipy import signal
 
 import bcd_jax
-from bcd_jax.discovery.doubt import odds
+from bcd_jax.diagnostics import recalibration
 from bcd_jax.graphs.metrics import SURE, skill
 from bcd_jax.graphs.paths import closure
-from benchmarks import fit_doubt
+from benchmarks import fit_recalibration
 from benchmarks.wrong_models import simulate
 
 ROWS, COLUMNS = 1000, 6
@@ -79,20 +79,20 @@ def test_samples_edges_and_paths_are_one_distribution(hub):
 
 
 @pytest.mark.parametrize(("plain", "words"), [(False, "are lowered"), (True, "hold if the model")])
-def test_the_page_says_whether_the_model_was_doubted(plain, words, tmp_path):
+def test_the_page_says_whether_the_posterior_was_recalibrated(plain, words, tmp_path):
     posterior = discover(noisy_hub()[["x", "y1"]], plain=plain, out=tmp_path)
     assert posterior.diagnostics["doubted"] != plain
     assert f"The probabilities {words}" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_line_between_logarithms_has_no_favoured_direction():
-    """The signs are read on the mechanisms' scale. On the raw one they would turn the edge."""
+    """The features are read on the mechanisms' scale. On the raw one they would turn the edge."""
     tables = np.random.default_rng(0).normal(size=(9, 2, ROWS))
     found = [discover(pd.DataFrame({"a": a, "b": np.exp(0.8 * a + 0.6 * e)})) for a, e in tables]
     assert 0.4 < np.median([one.edge_probability("a", "b") for one in found]) < 0.7
 
 
-def test_knowledge_settles_a_direction_and_a_required_edge_is_not_doubted():
+def test_knowledge_settles_a_direction_and_a_required_edge_stays_certain():
     known = bcd_jax.Knowledge(before=[("x", "y1")], required=[("y4", "y5"), ("y1", "y5")])
     posterior = discover(noisy_hub(), knowledge=known)
     assert posterior.edge_probability("y4", "y5") == posterior.edge_probability("y1", "y5") == 1
@@ -115,14 +115,14 @@ def test_rows_that_are_not_independent_make_no_sure_edge(fault):
 
 def test_the_fit_recovers_known_weights():
     random = np.random.default_rng(0)
-    signs = {"constant": np.ones(50_000), "sign": random.normal(size=50_000)}
+    features = {"constant": np.ones(50_000), "feature": random.normal(size=50_000)}
     ceiling = random.uniform(0.6, 1, 50_000)
-    outcome = random.random(50_000) < ceiling / (1 + np.exp(-1 + 0.5 * signs["sign"]))
-    found = fit_doubt._logistic(signs, outcome, np.ones(50_000), ceiling)
-    assert found == pytest.approx({"constant": 1, "sign": -0.5}, abs=0.07)
+    outcome = random.random(50_000) < ceiling / (1 + np.exp(-1 + 0.5 * features["feature"]))
+    found = fit_recalibration._logistic(features, outcome, np.ones(50_000), ceiling)
+    assert found == pytest.approx({"constant": 1, "feature": -0.5}, abs=0.07)
 
 
-def test_the_stored_weights_are_those_of_the_signs_that_are_read(monkeypatch):
-    monkeypatch.setattr(fit_doubt, "size", lambda seed: (4, ROWS))
-    refitted = fit_doubt.fit([fit_doubt.example(seed) for seed in SEEDS[:2]])
-    assert list(map(set, refitted)) == list(map(set, odds.fitted_regressions()))
+def test_the_stored_weights_are_those_of_the_features_that_are_read(monkeypatch):
+    monkeypatch.setattr(fit_recalibration, "size", lambda seed: (4, ROWS))
+    refitted = fit_recalibration.fit([fit_recalibration.example(seed) for seed in SEEDS[:2]])
+    assert list(map(set, refitted)) == list(map(set, recalibration.fitted_regressions()))

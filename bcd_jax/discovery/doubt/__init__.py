@@ -1,1 +1,0 @@
-"""The default posterior of `order`, which allows for its own model being wrong."""
