@@ -16,7 +16,7 @@ from bcd_jax.graphs.edges import Edge, edges_of, selected_edges, unselected_link
 from bcd_jax.graphs.grounds import SETTLED
 from bcd_jax.report.axes import Axis
 from bcd_jax.report.columns import summaries
-from bcd_jax.report.drawing import draw, draw_result
+from bcd_jax.report.drawing import Drawing, draw, draw_result, highlighted
 from bcd_jax.report.evidence import evidence, what_moves
 from bcd_jax.report.findings import titled
 from bcd_jax.report.labels import shortened
@@ -60,7 +60,7 @@ def write_report(
         notes=result.notes,
         edges=edges,
         unselected=unselected,
-        **_graphs(result, edges, truth),
+        **_graphs(graphs.names, edges, draw_result(result), truth),
         cards=[evidence(table, edge, edges) for edge in strongest(edges, table)],
         runners_up=_runners_up(graphs, [*edges, *unselected]),
         maps=probability_maps(graphs),
@@ -74,19 +74,18 @@ def write_report(
     )
 
 
-def _graphs(result: Result, edges: Sequence[Edge], truth: Truth | None) -> dict[str, Any]:
+def _graphs(
+    names: Sequence[str], edges: Sequence[Edge], drawing: Drawing, truth: Truth | None
+) -> dict[str, Any]:
     """The selected graph and any true one, each with a mark on the edges that the other lacks."""
     if truth is None:
-        return {"drawing": draw_result(result), "truth": None}
-    names = result.graphs.names
+        return {"drawing": drawing, "truth": None}
     true_edges = edges_of(names, truth.graphs, truth.graphs)
-    common = {edge[:2] for edge in edges} & {edge[:2] for edge in true_edges}
-    extra, missed = ([e for e in side if e[:2] not in common] for side in (edges, true_edges))
     scores = truth.scorecard
     return {
-        "drawing": draw_result(result, extra),
+        "drawing": highlighted(drawing, true_edges),
         "truth": {
-            "drawing": draw(names, true_edges, missed),
+            "drawing": highlighted(draw(names, true_edges), edges),
             "kinds": list(scores),
             "scores": scorecard.table(scores),
             "reasons": list(scorecard.reasons(scores)),

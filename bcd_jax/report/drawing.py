@@ -1,25 +1,86 @@
-"""A graph as boxes and arrows, for templates/graph.html and for graph_figure.py."""
+"""A graph as boxes and arrows, on a page (templates/graph.html) and on paper (graph_figure.py).
 
-import itertools
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+A line shows its edge's kind, probability, sign and strength.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bcd_jax.discovery.result import Result
 from bcd_jax.graphs.edges import Edge, selected_edges
-from bcd_jax.report.edge_marks import Marks, marks
+from bcd_jax.graphs.influence import NEGATIVE, NON_MONOTONE, POSITIVE
+from bcd_jax.graphs.metrics import SURE
 from bcd_jax.report.labels import text_width, wrapped
-from bcd_jax.report.layers import Layout, arrange
+from bcd_jax.report.layout import BOX_HEIGHT, Ends, Route, lay_out
 
+if TYPE_CHECKING:
+    from bcd_jax.discovery.result import Result
+
+COLOURS = {"mean": "#0072B2", "variance": "#C85200", "both": "#5B3794", "any": "#33475B"}
+MEANINGS = {
+    "mean": "moves the mean",
+    "variance": "moves the variance",
+    "both": "moves both",
+    "any": "direct cause",
+}
+_SIGNS = {POSITIVE: "+", NEGATIVE: "−", NON_MONOTONE: "~"}
+SIGN_MEANINGS = {"+": "raises it", "−": "lowers it", "~": "not monotone"}
+
+# All lengths are in pixels.
 FONT_SIZE, LABEL_FONT_SIZE = 13, 11
-_BOX_HEIGHT = 32
-_PORT_WIDTH = 11
-_HEAD_LENGTH = 9
-_LABEL_SIZE = (30, 13)  # of a usual one
+SIGN_RADIUS = 6
+_CHANCE_WIDTH = 22
+_THINNEST, _WIDEST, _USUAL = 0.8, 3.4, 1.8  # at the strengths 0 and 1, and without one
+_PORT_WIDTH = 11  # of a box, for each line that ends on it
 _TIER_MARGIN, _TIER_LABEL_WIDTH = 6, 36
 
-Point = tuple[float, float]
+
+class Sign(NamedTuple):
+    """In a disc, so that it is not read as the sign of the probability beside it."""
+
+    symbol: str
+    colour: str  # of what it is about: the mean or the variance
+    offset: float  # to the right of the line
+
+    @property
+    def is_hollow(self) -> bool:
+        """In a small disc, a tilde alone would pass for a minus."""
+        return self.symbol == _SIGNS[NON_MONOTONE]
+
+
+class Marks(NamedTuple):
+    width: float
+    opacity: float
+    signs: list[Sign]
+    chance: str  # empty for a sure edge
+
+    @property
+    def chance_offset(self) -> float:
+        return self.reach - _CHANCE_WIDTH / 2
+
+    @property
+    def reach(self) -> float:
+        """How far the signs and then the chance go to the right. The first is on the line."""
+        widths = [2 * SIGN_RADIUS] * len(self.signs) + [_CHANCE_WIDTH] * bool(self.chance)
+        return sum(widths) - sum(widths[:1]) / 2
+
+
+class Arrow(NamedTuple):
+    edge: Edge
+    ends: Ends
+    curve: np.ndarray  # as in `Route`
+    head: np.ndarray  # [3, 2], its corners
+    rings: list[np.ndarray]  # their centres, in place of the head if the direction is open
+    label_at: np.ndarray
+    marks: Marks
+    marked: bool
+
+    @property
+    def path(self) -> str:
+        """As SVG writes it."""
+        start, *rest = (f"{x:.1f} {y:.1f}" for x, y in self.curve)
+        return f"M{start}C{' '.join(rest)}"
 
 
 class Box(NamedTuple):
@@ -29,28 +90,6 @@ class Box(NamedTuple):
     y: float
     width: float
     linked: bool
-
-
-class Arrow(NamedTuple):
-    edge: Edge
-    ends: tuple[int, int]
-    points: list[Point]  # the start, and then a corner and a cubic curve's three for each layer
-    tip: Point
-    marks: Marks
-    label_at: Point | None
-    marked: bool
-
-    @property
-    def tail(self) -> Point:
-        return self.points[0]
-
-    @property
-    def path(self) -> str:
-        """As SVG writes it."""
-        commands = itertools.chain("M", itertools.cycle("LC  "))
-        return "".join(
-            f"{c}{x:.1f} {y:.1f}" for c, (x, y) in zip(commands, self.points, strict=False)
-        )
 
 
 class Band(NamedTuple):
@@ -70,107 +109,75 @@ class Drawing(NamedTuple):
     bands: list[Band]
 
 
-def draw_result(result: Result, marked: Collection[Edge] = ()) -> Drawing:
+def draw_result(result: "Result") -> Drawing:
     """The selected graph, in the tiers of its knowledge."""
     tiers = (result.config.get("knowledge") or {}).get("tiers", ())
-    return draw(result.graphs.names, selected_edges(result.graphs), marked, tiers)
+    return draw(result.graphs.names, selected_edges(result.graphs), tiers)
 
 
 def draw(
-    names: Sequence[str],
-    edges: Sequence[Edge],
-    marked: Collection[Edge] = (),
-    tiers: Sequence[Sequence[str]] = (),
+    names: Sequence[str], edges: Sequence[Edge], tiers: Sequence[Sequence[str]] = ()
 ) -> Drawing:
-    """The DAG of these edges, with a highlight on the `marked` ones."""
-    by_ends = {(names.index(edge.cause), names.index(edge.effect)): edge for edge in edges}
-    lanes = np.zeros((len(names), len(names)))
-    for ends, edge in by_ends.items():
-        lanes[ends] = max(marks(edge).label_width + 3, _PORT_WIDTH)
-    labels = [wrapped(name) for name in names]
-    ports = np.maximum(np.count_nonzero(lanes, axis=0), np.count_nonzero(lanes, axis=1))
-    texts = np.array([max(text_width(line, FONT_SIZE) for line in label) for label in labels])
+    """The DAG of these edges."""
+    place = {name: index for index, name in enumerate(names)}
+    by_ends = {(place[edge.cause], place[edge.effect]): edge for edge in edges}
+    members = [[place[name] for name in tier] for tier in tiers if tier]
+    lines = [wrapped(name) for name in names]
+    texts = np.array([max(text_width(line, FONT_SIZE) for line in label) for label in lines])
+    causes, effects = np.array(list(by_ends), int).reshape(-1, 2).T
+    ports = np.maximum(*(np.bincount(ends, minlength=len(names)) for ends in (causes, effects)))
     widths = np.maximum(texts + 16, _PORT_WIDTH * ports + 8)
-    tier_of = {name: index for index, tier in enumerate(filter(None, tiers)) for name in tier}
-    numbers = np.array([tier_of.get(name, np.nan) for name in names])
-    layout = arrange(lanes, widths, numbers)
+
     # A band would seem to hold the boxes of no tier that lie in it.
-    banded = bool(tier_of) and not np.isnan(numbers[ports > 0]).any()
-    layout = layout.indented(_TIER_LABEL_WIDTH * banded)
-    y = _heights(layout) + _TIER_MARGIN * banded
+    banded = bool(members) and set(np.flatnonzero(ports)) <= set().union(*members)
+    labels = {ends: _marks(edge).reach for ends, edge in by_ends.items()}
+    layout = lay_out(widths, labels, members, indent=_TIER_LABEL_WIDTH * banded)
     boxes = [
-        Box(name, label, layout.x[node], y[layout.layer[node]], widths[node], ports[node] > 0)
-        for node, (name, label) in enumerate(zip(names, labels, strict=True))
+        Box(name, lines[box], *layout.centres[box], widths[box], linked=ports[box] > 0)
+        for name, box in place.items()
     ]
-    routes = _with_ports(layout, widths)
-    arrows: list[Arrow] = []
-    for ends, edge in by_ends.items():
-        xs, ys = routes[ends], y[layout.layer[ends[0]] : layout.layer[ends[1]] + 1].tolist()
-        label_at = None
-        if marks(edge).label_width:
-            label_at = _label_place(xs, ys, [other.label_at for other in arrows if other.label_at])
-        tip = xs[-1], ys[-1] - _BOX_HEIGHT / 2
-        arrows.append(
-            Arrow(edge, ends, _points(xs, ys), tip, marks(edge), label_at, edge in marked)
+    arrows = [_arrow(edge, ends, layout.routes[ends]) for ends, edge in by_ends.items()]
+    bands = _bands([layout.centres[tier, 1] for tier in members]) if banded else []
+    return Drawing(layout.width, layout.height, BOX_HEIGHT, boxes, arrows, bands)
+
+
+def highlighted(drawing: Drawing, edges: Collection[Edge]) -> Drawing:
+    """With a mark on each arrow that is not among these edges, or is the reverse of one."""
+    common = {edge[:2] for edge in edges}
+    arrows = [arrow._replace(marked=arrow.edge[:2] not in common) for arrow in drawing.arrows]
+    return drawing._replace(arrows=arrows)
+
+
+def _bands(heights: Sequence[np.ndarray]) -> list[Band]:
+    reach = BOX_HEIGHT / 2 + _TIER_MARGIN
+    return [Band(f"tier {n}", y.min() - reach, y.max() + reach) for n, y in enumerate(heights, 1)]
+
+
+def _arrow(edge: Edge, ends: Ends, route: Route) -> Arrow:
+    start, end = route.curve[0], route.curve[-1]
+    onward = _direction(end, route.tip)
+    across = 4 * onward[::-1] * [1, -1]
+    head = np.array([end + 8 * onward, end + across, end - across])
+    towards = route.curve[(route.curve != start).any(axis=1)][0]
+    rings = [start + 5 * _direction(start, towards), end + 4 * onward] if edge.is_open else []
+    return Arrow(edge, ends, route.curve, head, rings, route.label_at, _marks(edge), marked=False)
+
+
+def _direction(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    return (end - start) / np.hypot(*(end - start))
+
+
+def _marks(edge: Edge) -> Marks:
+    strength = max((one.strength for one in edge.shown_influences), default=None)
+    width = _USUAL if strength is None else _THINNEST + (_WIDEST - _THINNEST) * min(strength, 1)
+    probability, is_sure = edge.shown_probability, edge.shown_probability >= SURE
+    opacity, chance = (1, "") if is_sure else (0.2 + 0.5 * probability, f"{probability:.2f}"[1:])
+    signs = [
+        Sign(
+            _SIGNS[one.sign],
+            COLOURS["any" if edge.kind == "any" else one.moment],
+            offset=2 * SIGN_RADIUS * place,
         )
-    bands = _bands(numbers, y[layout.layer]) if banded else []
-    height = y[-1] + _BOX_HEIGHT / 2 + 2 + _TIER_MARGIN * banded
-    return Drawing(layout.width, height, _BOX_HEIGHT, boxes, arrows, bands)
-
-
-def _bands(tiers: np.ndarray, heights: np.ndarray) -> list[Band]:
-    reach = _BOX_HEIGHT / 2 + _TIER_MARGIN
-    each = [heights[tiers == tier] for tier in range(int(np.nanmax(tiers)) + 1)]
-    return [Band(f"tier {n}", ys.min() - reach, ys.max() + reach) for n, ys in enumerate(each, 1)]
-
-
-def _heights(layout: Layout) -> np.ndarray:
-    """The y of each layer, with more room where lines run far sideways and less where none runs."""
-    gaps = np.full(layout.layer.max(), 14.0)
-    for (cause, _), route in layout.routes.items():
-        crossed = slice(layout.layer[cause], layout.layer[cause] + len(route) - 1)
-        gaps[crossed] = np.maximum(gaps[crossed], (abs(np.diff(route)) / 4).clip(50, 100))
-    return np.cumsum([_BOX_HEIGHT / 2 + 2, *(gaps + _BOX_HEIGHT)])
-
-
-def _with_ports(layout: Layout, widths: np.ndarray) -> dict[tuple[int, int], list[float]]:
-    """The routes with their ends side by side on each box, so that no arrowhead hides another."""
-    routes = {edge: list(route) for edge, route in layout.routes.items()}
-    for node, (end, beside) in itertools.product(range(len(widths)), [(0, 1), (-1, -2)]):
-        meeting = sorted(
-            (route[beside], edge) for edge, route in layout.routes.items() if edge[end] == node
-        )
-        step = min(2 * _PORT_WIDTH, (widths[node] - 8) / max(len(meeting), 1))
-        for index, (_, edge) in enumerate(meeting):
-            routes[edge][end] += step * (index - (len(meeting) - 1) / 2)
-    return routes
-
-
-def _curves(xs: Sequence[float], ys: Sequence[float]) -> Iterator[tuple[float, ...]]:
-    """Where a line leaves each layer and where it enters the next: x, y, x, y."""
-    for step in range(1, len(xs)):
-        short = _BOX_HEIGHT / 2 + _HEAD_LENGTH * (step == len(xs) - 1)
-        yield xs[step - 1], ys[step - 1] + _BOX_HEIGHT / 2, xs[step], ys[step] - short
-
-
-def _points(xs: Sequence[float], ys: Sequence[float]) -> list[Point]:
-    """A line that runs straight down through each layer and curves between them."""
-    points = [(xs[0], ys[0] + _BOX_HEIGHT / 2)]
-    for start, top, end, bottom in _curves(xs, ys):
-        bend = (top + bottom) / 2
-        points += [(start, top), (start, bend), (end, bend), (end, bottom)]
-    return points
-
-
-def _label_place(xs: Sequence[float], ys: Sequence[float], taken: Sequence[Point]) -> Point:
-    """A waypoint, whose lane has room for a label, or else a point of the curve clear of others."""
-    if len(xs) > 2:
-        return xs[len(xs) // 2], ys[len(xs) // 2]
-    ((start, top, end, bottom),) = _curves(xs, ys)
-    bend = (top + bottom) / 2
-    controls = np.array([(start, top), (start, bend), (end, bend), (end, bottom)])
-    t = np.array([0.5, 0.3, 0.7, 0.15, 0.85])
-    points = np.transpose([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]) @ controls
-    overlaps = (_LABEL_SIZE - abs(points[:, None] - np.reshape(taken, (-1, 2)))).clip(0)
-    x, y = points[overlaps.prod(axis=2).sum(axis=1).argmin()]
-    return x, y
+        for place, one in enumerate(one for one in edge.shown_influences if one.sign in _SIGNS)
+    ]
+    return Marks(round(width, 2), round(opacity, 2), signs, chance)

@@ -1,5 +1,6 @@
 """The selected graph on matplotlib axes. It has the layout and the marks of the page's drawing."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path as FilePath
 from typing import Any
@@ -14,14 +15,31 @@ from matplotlib.patheffects import Normal, Stroke
 
 from bcd_jax.discovery.result import Result
 from bcd_jax.graphs.kinds import MOMENTS
-from bcd_jax.report.drawing import FONT_SIZE, LABEL_FONT_SIZE, Arrow, Drawing, draw_result
-from bcd_jax.report.edge_marks import COLOURS, MEANINGS, SIGN_MEANINGS, SIGN_RADIUS
+from bcd_jax.report.drawing import (
+    COLOURS,
+    FONT_SIZE,
+    LABEL_FONT_SIZE,
+    MEANINGS,
+    SIGN_MEANINGS,
+    SIGN_RADIUS,
+    Arrow,
+    Drawing,
+    Sign,
+    draw_result,
+)
 from bcd_jax.report.style import Style, new_figure, save_figure
 
 _STEM = "selected_graph"  # not "graph", which is what people call their own drawing of graph.dot
 GRAPH_FIGURES = tuple(f"{_STEM}.{form}" for form in ("png", "pdf", "svg"))
 _POINTS = 0.7  # for each pixel of the drawing, which sets names in 9 points
 _LEAST_WIDTH, _LEGEND_ROW = 4.0, 0.17  # inches
+# Signs are strokes, since a PDF takes longer to embed one more font than to draw all else.
+_WAVE = np.linspace(-1, 1, 13)
+_STROKES: Style = {
+    "+": "+",
+    "−": "_",
+    "~": Path(np.column_stack([_WAVE, -0.35 * np.sin(np.pi * _WAVE)])),
+}
 
 
 def write_graph_figures(result: Result, folder: FilePath) -> None:
@@ -51,6 +69,7 @@ def plot_graph(result: Result, axes: Axes | None, legend: bool, pyplot: bool = T
     _draw_tiers(axes, drawing, scale)
     for arrow in reversed(drawing.arrows):
         _draw_arrow(axes, arrow, scale)
+    _draw_signs(axes, drawing, scale)
     _draw_boxes(axes, drawing, scale)
     if keys:
         place: Style = {
@@ -72,7 +91,7 @@ def _write(axes: Axes, x: float, y: float, text: str, size: float, **style: Any)
 def _draw_tiers(axes: Axes, drawing: Drawing, scale: float) -> None:
     for band in drawing.bands:
         size = drawing.width, band.bottom - band.top
-        axes.add_patch(Rectangle((0, band.top), *size, color="#f4f1e8", linewidth=0, zorder=0))
+        axes.add_artist(Rectangle((0, band.top), *size, color="#f4f1e8", linewidth=0, zorder=0))
         _write(axes, 4, band.top + 9, band.label, 10 * scale, ha="left", color="#6b6446")
 
 
@@ -84,7 +103,7 @@ def _draw_boxes(axes: Axes, drawing: Drawing, scale: float) -> None:
         corner = box.x - box.width / 2, box.y - drawing.box_height / 2
         look: Style = {"facecolor": fill, "edgecolor": outline, "linewidth": scale, "zorder": 3}
         shape = "round,pad=0,rounding_size=6"
-        axes.add_patch(FancyBboxPatch(corner, box.width, drawing.box_height, shape, **look))
+        axes.add_artist(FancyBboxPatch(corner, box.width, drawing.box_height, shape, **look))
         for index, line in enumerate(box.lines):
             y = box.y + FONT_SIZE * (index - (len(box.lines) - 1) / 2)
             _write(axes, box.x, y, line, 0.92 * FONT_SIZE * scale, color=ink, zorder=4)
@@ -92,34 +111,40 @@ def _draw_boxes(axes: Axes, drawing: Drawing, scale: float) -> None:
 
 def _draw_arrow(axes: Axes, arrow: Arrow, scale: float) -> None:
     kind, colour = arrow.edge.kind, COLOURS[arrow.edge.kind]
-    codes = [Path.MOVETO] + [Path.LINETO, *[Path.CURVE4] * 3] * (len(arrow.points) // 4)
+    codes = [Path.MOVETO] + [Path.CURVE4] * (len(arrow.curve) - 1)
     look: Style = {"edgecolor": colour, "alpha": arrow.marks.opacity}
     line = _line_style(kind, arrow.marks.width * scale, scale)
-    axes.add_patch(PathPatch(Path(arrow.points, codes), fill=False, **look, **line))
+    axes.add_artist(PathPatch(Path(arrow.curve, codes), fill=False, **look, **line))
 
-    x, y = arrow.tip
     ends: Style = {"linewidth": 1.3 * scale, "zorder": 2, **look}
-    if arrow.edge.is_open:
-        for centre in (arrow.tail[0], arrow.tail[1] + 5), (x, y - 5):
-            axes.add_patch(Circle(centre, 3.8, facecolor="white", **ends))
-    else:
-        head = [(x, y - 1), (x - 4, y - 9), (x + 4, y - 9)]
-        axes.add_patch(Polygon(head, facecolor="white" if kind == "variance" else colour, **ends))
-    if arrow.label_at:
-        _draw_label(axes, *arrow.label_at, arrow, scale)
-
-
-def _draw_label(axes: Axes, x: float, y: float, arrow: Arrow, scale: float) -> None:
-    marks, size = arrow.marks, LABEL_FONT_SIZE * scale
-    for sign in marks.signs:
-        ground, ink = ("white", sign.colour) if sign.is_hollow else (sign.colour, "white")
-        look: Style = {"facecolor": ground, "edgecolor": ink, "linewidth": 0.8 * scale}
-        axes.add_patch(Circle((x + sign.offset, y), SIGN_RADIUS, zorder=2.5, **look))
-        _write(axes, x + sign.offset, y, sign.symbol, size, color=ink, weight="bold")
-    if marks.chance:
+    for x, y in arrow.rings:
+        axes.add_artist(Circle((x, y), 3.8, facecolor="white", **ends))
+    if not arrow.rings:
+        fill = "white" if kind == "variance" else colour
+        axes.add_artist(Polygon(arrow.head, facecolor=fill, **ends))
+    if arrow.marks.chance:
+        x, y = arrow.label_at + np.array([arrow.marks.chance_offset, 0])
         backing = {"facecolor": "white", "linewidth": 0, "boxstyle": "round,pad=0.1"}
-        colour = COLOURS[arrow.edge.kind]
-        _write(axes, x + marks.chance_offset, y, marks.chance, size, color=colour, bbox=backing)
+        _write(axes, x, y, arrow.marks.chance, LABEL_FONT_SIZE * scale, color=colour, bbox=backing)
+
+
+def _draw_signs(axes: Axes, drawing: Drawing, scale: float) -> None:
+    centres = defaultdict[Sign, list[np.ndarray]](list)
+    for arrow in drawing.arrows:
+        for sign in arrow.marks.signs:
+            centres[sign._replace(offset=0)].append(arrow.label_at + np.array([sign.offset, 0]))
+    for sign, points in centres.items():
+        ground, ink = ("white", sign.colour) if sign.is_hollow else (sign.colour, "white")
+        x, y = np.transpose(points)
+        look: Style = {"linestyle": "", "mec": ink, "zorder": 3.5}
+        disc = Line2D(
+            x, y, marker="o", ms=2 * SIGN_RADIUS * scale, mfc=ground, mew=0.8 * scale, **look
+        )
+        stroke = Line2D(
+            x, y, marker=_STROKES[sign.symbol], ms=7 * scale, mfc="none", mew=1.3 * scale, **look
+        )
+        axes.add_artist(disc)
+        axes.add_artist(stroke)
 
 
 def _line_style(kind: str, width: float, scale: float) -> Style:
@@ -151,5 +176,5 @@ def _keys(drawing: Drawing) -> Iterator[Line2D]:
     symbols = {sign.symbol for arrow in drawing.arrows for sign in arrow.marks.signs}
     for symbol, meaning in SIGN_MEANINGS.items():
         if symbol in symbols:
-            marker = {"+": "+", "−": "_"}.get(symbol, r"$\sim$")
-            yield Line2D([], [], linestyle="", marker=marker, ms=6, label=meaning, **grey)
+            marker: Style = {"marker": _STROKES[symbol], "ms": 6, "mfc": "none"}
+            yield Line2D([], [], linestyle="", label=meaning, **marker, **grey)

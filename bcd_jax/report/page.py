@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from bcd_jax.report.edge_marks import COLOURS, MEANINGS, SIGN_MEANINGS
+from bcd_jax.report.drawing import COLOURS, MEANINGS, SIGN_MEANINGS
 
 
 def embedded(png: Path) -> str:

@@ -1,43 +1,82 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given, strategies
-from posteriors import graph_of, random_dag, randoms
+from posteriors import ODD_NAMES, graph_of, names_for, random_dag, randoms
 
 from bcd_jax.graphs.edges import edges_of
 from bcd_jax.graphs.paths import closure
 from bcd_jax.report.axes import Axis
 from bcd_jax.report.drawing import draw
 from bcd_jax.report.labels import wrapped
-from bcd_jax.report.layers import arrange
+
+
+def drawn(graph, tiers=(), names=None):
+    """Every edge is unsure, and so has a label."""
+    names = names or names_for(len(graph))
+    return draw(names, edges_of(names, {"any": graph}, {"any": 0.6 * graph}), tiers)
+
+
+def points_of(curve):
+    t = np.linspace(0, 1, 50)[:, None]
+    weights = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    return np.vstack([weights @ curve[at : at + 4] for at in range(0, len(curve) - 1, 3)])
+
+
+def assert_sound(drawing, graph):
+    boxes = np.array([(box.x, box.y, box.width) for box in drawing.boxes])
+    x, y, width = boxes.T
+    assert (y[:, None] < y)[graph].all()
+    assert {arrow.ends for arrow in drawing.arrows} == set(map(tuple, np.argwhere(graph)))
+    assert (width / 2 < x).all()
+    assert (x + width / 2 < drawing.width).all()
+    assert (abs(y - drawing.height / 2) < (drawing.height - drawing.box_height) / 2).all()
+    beside = abs(x[:, None] - x) > (width[:, None] + width) / 2
+    assert (beside | (abs(y[:, None] - y) > drawing.box_height) | np.eye(len(x), dtype=bool)).all()
+    for arrow in drawing.arrows:
+        for point, end in zip([arrow.curve[0], arrow.head[0]], arrow.ends, strict=True):
+            assert (abs(point - boxes[end, :2]) < [width[end] / 2 + 5, 21]).all()
 
 
 @given(randoms, strategies.integers(1, 30), strategies.floats(0, 0.4))
-def test_causes_and_earlier_tiers_lie_above_and_nothing_overlaps(random, size, density):
-    graph, widths = random_dag(random, size, density), random.uniform(30, 200, size)
+def test_causes_and_earlier_tiers_lie_above_and_no_boxes_overlap(random, size, density):
+    graph, names = random_dag(random, size, density), np.array(names_for(size))
     tiers = np.where(random.random(size) < 0.5, closure(graph).sum(axis=0) // 2, np.nan)
-    layer, x, routes, width = arrange(10 * graph, widths, tiers)
-    assert (layer[:, None] < layer)[tiers[:, None] < tiers].all()
-    slots = [(level, at - w / 2, at + w / 2) for level, at, w in zip(layer, x, widths, strict=True)]
-    assert set(routes) == set(map(tuple, np.argwhere(graph)))
-    for (cause, effect), route in routes.items():
-        assert layer[effect] - layer[cause] == len(route) - 1 > 0
-        slots += [(layer[cause] + n, at - 4, at + 4) for n, at in enumerate(route[1:-1], 1)]
-    assert all(0 <= left < right <= width for _, left, right in slots)
-    assert all(a[0] < b[0] or a[2] < b[1] for a, b in itertools.pairwise(sorted(slots)))
+    drawing = drawn(graph, [names[tiers == tier].tolist() for tier in range(size)])
+    assert_sound(drawing, graph)
+    y = np.array([box.y for box in drawing.boxes])
+    assert (y[:, None] < y)[tiers[:, None] < tiers].all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_label_lies_on_its_own_line_and_on_no_other(seed):
+    arrows = drawn(random_dag(np.random.default_rng(seed), 9, 0.4)).arrows
+    for arrow, other in itertools.product(arrows, repeat=2):
+        covered = (abs(points_of(other.curve) - arrow.label_at) < [arrow.marks.reach, 6]).all(1)
+        assert covered.any() == (other is arrow)
 
 
 def test_parallel_chains_do_not_cross():
-    x = arrange(10 * graph_of("abcdef", "af", "be", "cd"), np.full(6, 40.0), np.full(6, np.nan)).x
+    x = np.array([box.x for box in drawn(graph_of("abcdef", "af", "be", "cd")).boxes])
     assert x[:3].argsort().tolist() == x[:2:-1].argsort().tolist()
 
 
-def test_arrowheads_and_labels_keep_apart():
-    graph = graph_of("abcd", "ac", "ad", "bc", "bd")
-    arrows = draw("abcd", edges_of("abcd", {"any": graph}, {"any": 0.6 * graph})).arrows
-    for first, second in itertools.combinations(arrows, 2):
-        assert abs(first.tip[0] - second.tip[0]) >= 9
-        assert (abs(np.subtract(first.label_at, second.label_at)) >= (18, 11)).any()
+def test_a_graph_too_deep_to_route_still_has_every_edge():
+    graph = np.eye(200, k=1, dtype=bool) | np.eye(200, k=60, dtype=bool)
+    drawing = drawn(graph)
+    assert_sound(drawing, graph)
+    assert any(len(arrow.curve) == 4 for arrow in drawing.arrows)
+
+
+def test_boxes_without_edges_fill_rows_of_a_pages_width():
+    assert drawn(np.zeros((100, 100), bool)).width < 800
+
+
+def test_graphviz_has_nothing_to_say_about_any_name(capfd):
+    graph = random_dag(np.random.default_rng(0), len(ODD_NAMES), 0.4)
+    assert [box.name for box in drawn(graph, names=ODD_NAMES).boxes] == list(ODD_NAMES)
+    assert capfd.readouterr() == ("", "")
 
 
 @given(strategies.text(min_size=1, max_size=28))
