@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from bcd_jax.api.sweep import sweep
     from bcd_jax.audits.graph_data import audit_table
     from bcd_jax.audits.pair_data import audit_data
-    from bcd_jax.files.sweeps.storage import load_sweep
+    from bcd_jax.files.sweeps import load_sweep
     from bcd_jax.graphs.knowledge import Knowledge
     from bcd_jax.report.curves import plot_sweep
     from bcd_jax.sweeps.results import summarize
@@ -70,7 +70,7 @@ _MODULE_OF = {
     "discover": "api.discover",
     "effect": "api.effect",
     "load_posterior": "api.posterior",
-    "load_sweep": "files.sweeps.storage",
+    "load_sweep": "files.sweeps",
     "plot_sweep": "report.curves",
     "reproduce": "api.reproduce",
     "score": "api.score",

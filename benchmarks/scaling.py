@@ -41,7 +41,7 @@ def measure(flags: list[str], runs: int) -> Cost:
 def child(flags: list[str]) -> None:
     """Run the command, and print the seconds of training and the peak memory."""
     from bcd_jax.cli import main
-    from bcd_jax.files.sweeps.checkpoint import Checkpoint
+    from bcd_jax.files.checkpoints import Checkpoint
     from bcd_jax.sweeps import workers
 
     returned: dict[str, float] = {}

@@ -22,8 +22,7 @@ from bcd_jax.audits.pair_data import DataShape
 from bcd_jax.audits.verdicts import Verdicts, sentence
 from bcd_jax.files import formats
 from bcd_jax.files.audit_journal import journal
-from bcd_jax.files.lease import sole_writer
-from bcd_jax.files.output import as_folder, output_folder
+from bcd_jax.files.output import as_folder, output_folder, sole_writer
 from bcd_jax.report.audit_figure import plot_audit
 from bcd_jax.report.command import python_line, shell_line
 from bcd_jax.report.page import embedded, write_page

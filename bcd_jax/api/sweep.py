@@ -12,8 +12,8 @@ from bcd_jax._base import checks
 from bcd_jax._base.machine import obey_thread_limit
 from bcd_jax._base.progress import Advance, announce, show_progress
 from bcd_jax.files import formats
-from bcd_jax.files.sweeps.folder import resumable_folder
-from bcd_jax.files.sweeps.storage import save_sweep
+from bcd_jax.files.checkpoints import resumable_folder
+from bcd_jax.files.sweeps import save_sweep
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.report.curves import plot_sweep
 from bcd_jax.report.style import save_figure
@@ -22,7 +22,7 @@ from bcd_jax.sweeps.hosts import all_hosts
 from bcd_jax.sweeps.layout import choose_layout
 from bcd_jax.sweeps.plan import make_plan
 from bcd_jax.sweeps.results import label, summarize
-from bcd_jax.sweeps.runs import Tally
+from bcd_jax.sweeps.runs import FinishedRuns
 
 _FILES = ("summary.csv", "sweep.nc", "sweep.png", "sweep.pdf")
 
@@ -112,17 +112,17 @@ def sweep(
             return xr.Dataset()
         devices = greet(plan, layout, hosts)
 
-        def showing(tally: Tally) -> contextlib.AbstractContextManager[Advance]:
+        def showing(finished: FinishedRuns) -> contextlib.AbstractContextManager[Advance]:
             announce(f"Devices: {devices}", progress)
-            title = f"{plan.learner.label}: {to_do([tally])}"
-            return show_progress(title, tally.work_left, progress)
+            title = f"{plan.learner.label}: {to_do([finished])}"
+            return show_progress(title, finished.work_left, progress)
 
         if out is None:
-            with showing(tally := Tally(plan)) as advance:
-                execute(tally, layout, advance, hosts=hosts)
-            return label(plan, layout, tally.outcome())
+            with showing(finished := FinishedRuns(plan)) as advance:
+                execute(finished, layout, advance, hosts=hosts)
+            return label(plan, layout, finished.outcome())
         with resumable_folder(out, _FILES, {"sweep": plan}, overwrite) as (folder, checkpoints):
-            with showing(checkpoints["sweep"].tally) as advance:
+            with showing(checkpoints["sweep"].finished) as advance:
                 dataset = checkpoints["sweep"].complete(layout, advance, hosts)
             _write(dataset, folder)
         return dataset

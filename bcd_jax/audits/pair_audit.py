@@ -22,7 +22,7 @@ from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.layout import choose_layout
 from bcd_jax.sweeps.plan import with_options
 from bcd_jax.sweeps.program import within_memory
-from bcd_jax.sweeps.runs import Tally
+from bcd_jax.sweeps.runs import FinishedRuns
 from bcd_jax.training import Learner
 
 PairMethod = Callable[[np.ndarray, np.ndarray], float] | PairLearner | Learner
@@ -158,20 +158,20 @@ class PairAudit(Audit):
             seed=self.seed,
             swapped=self._swapped,
         )
-        layout, tally = choose_layout(plan), Tally(plan)
+        layout, finished = choose_layout(plan), FinishedRuns(plan)
         is_users = isinstance(self.method, OnAuditData)
         try:
             layout = within_memory(plan, layout) if is_users else layout
             title = f"Training {self.name}: {plan.total_runs:,} runs on {layout}"
-            with show_progress(title, tally.work_left, self._progress) as advance:
-                execute(tally, layout, advance, require_finite=not is_users)
+            with show_progress(title, finished.work_left, self._progress) as advance:
+                execute(finished, layout, advance, require_finite=not is_users)
         except Exception as error:
             if not is_users:
                 raise
             # Tracing fails alike for every run, so the first one repeats it.
             failure = Failure(0, 0, f"raised {methods.describe(error)}")
             raise InputError(self.reason_to_stop([failure], 1)) from error
-        return tally.outcome()["answer"][:, 0]
+        return finished.outcome()["answer"][:, 0]
 
 
 def resolve(method: Any, shape: DataShape) -> tuple[str, Any]:

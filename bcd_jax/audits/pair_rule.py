@@ -66,7 +66,7 @@ class AxisAssessment(Assessment):
 class _Reversal(NamedTuple):
     """On one line of the map."""
 
-    assessment: AxisAssessment
+    line: AxisAssessment
     size: float  # the best accuracy less the worst
     is_own: bool  # whether only the bias of this line can be behind it
 

@@ -1,26 +1,47 @@
-"""The folder that a command writes to: checked before the work, and filled only after it."""
+"""The folder that a command writes to: checked before the work, and filled only after it.
+
+A result is written in a hidden scratch folder, and moves into place when it is whole. It never
+replaces the command's own input, or the result of another command.
+"""
 
 import contextlib
+import errno
+import itertools
 import os
 import shutil
+import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+
+import filelock
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed
-from bcd_jax.files import neighbours
-from bcd_jax.files.scratch import (
-    PARTIAL,
-    keep,
-    naming_failed_writes,
-    remove_abandoned,
-    scratch_folder,
-)
 
 # Room for figures, tables and the page, beside the trajectories.
 _SMALL_FILES_BYTES = 20 * 10**6
+
+# For each command that shares file names with another: a file that it alone writes, and those.
+_SHARING = {
+    "audit": ("verdict.json", ("summary.csv", "report.html")),
+    "discover": ("edges.csv", ("report.html",)),
+    "reproduce": ("claims.csv", ("summary.csv", "report.html")),
+    "sweep": ("sweep.nc", ("summary.csv",)),
+}
+_MADE_FROM_A_GRAPH = (
+    "score.json",
+    *(f"effect.{form}" for form in ("json", "html", "png", "pdf")),
+    *(f"suggestions.{form}" for form in ("csv", "html")),
+)
+
+PARTIAL = ".partial-"  # begins the name of whatever is still being written
+_LOCK = ".lock"
+_FAILED_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS)
+
+# All releases must agree on this, or filelock will not let one take over from another.
+_LEASE_SECONDS = 10.0
 
 
 @contextlib.contextmanager
@@ -42,13 +63,13 @@ def output_folder(
     folder = as_folder(out)
     with contextlib.ExitStack() as stack:
         with writing_to(folder):
-            neighbours.spare_inputs(folder, names, inputs)
+            _spare_inputs(folder, names, inputs)
             _in_the_way(folder, names, overwrite)
             folder.mkdir(parents=True, exist_ok=True)
-            remove_abandoned(folder)
+            _remove_abandoned(folder)
             _require_room(folder, needed_bytes + _SMALL_FILES_BYTES)
-            scratch = stack.enter_context(scratch_folder(folder, prefix))
-        with naming_failed_writes(scratch):
+            scratch = stack.enter_context(_scratch_folder(folder, prefix))
+        with _naming_failed_writes(scratch):
             yield scratch
             for file in scratch.iterdir():
                 _flush(file)
@@ -57,13 +78,13 @@ def output_folder(
         except InputError as error:
             raise InputError(
                 f"another result appeared in `out` {folder} meanwhile; this one is kept in "
-                f"{keep(scratch)}"
+                f"{_keep(scratch)}"
             ) from error
         try:
-            aside = neighbours.set_aside(folder, outdated) if outdated else None
+            aside = _set_aside(folder, outdated) if outdated else None
             _move_in(scratch, folder, earlier)
         except BaseException as error:
-            error.add_note(f"The files that are not yet in place are kept in {keep(scratch)}")
+            error.add_note(f"The files that are not yet in place are kept in {_keep(scratch)}")
             raise
     if aside:
         moved = listed(file.name for file in outdated)
@@ -74,10 +95,10 @@ def _in_the_way(
     folder: Path, names: Sequence[str], overwrite: bool
 ) -> tuple[list[Path], list[Path]]:
     """The files of the earlier result, and those that were made from it."""
-    neighbours.spare_other_results(folder, names)
+    spare_other_results(folder, names)
     return (
         earlier_result(folder, names, overwrite),
-        earlier_result(folder, neighbours.outdated_by(names), overwrite),
+        earlier_result(folder, _outdated_by(names), overwrite),
     )
 
 
@@ -154,3 +175,124 @@ def _flush(file: Path) -> None:
     except OSError as error:  # a network's disk may say only now that it is full
         error.filename = str(file)
         raise
+
+
+def _spare_inputs(folder: Path, names: Collection[str], inputs: Iterable[object]) -> None:
+    """Refuse to write `names` if one of them is among the inputs, under whatever path."""
+    paths = [checks.path("path", one) for one in inputs if isinstance(one, str | os.PathLike)]
+    for path, name in itertools.product(paths, names):
+        if path.exists() and (folder / name).exists() and path.samefile(folder / name):
+            raise InputError(
+                f"the result would replace its own input, {folder / name}: choose another folder "
+                "for `out`"
+            )
+
+
+def spare_other_results(folder: Path, names: Collection[str]) -> None:
+    """Refuse to write `names` if one of them belongs to the result of another command."""
+    for command, (own, shared) in _SHARING.items():
+        taken = [name for name in shared if name in names and (folder / name).exists()]
+        if taken and own not in names and (folder / own).exists():
+            raise InputError(
+                f"`out` {folder} holds a result of bcd {command}, which would lose its "
+                f"{listed(taken)}: choose another folder"
+            )
+
+
+def _outdated_by(names: Collection[str]) -> tuple[str, ...]:
+    """The files of other commands that would seem to be about a new result with these names."""
+    return _MADE_FROM_A_GRAPH if _SHARING["discover"][0] in names else ()
+
+
+def _set_aside(folder: Path, files: Collection[Path]) -> Path:
+    """Move outdated files to a folder of their own, and return it."""
+    places = (folder / f"outdated-{number}" for number in itertools.count(1))
+    aside = next(place for place in places if not os.path.lexists(place))
+    aside.mkdir()
+    for file in files:
+        file.rename(aside / file.name)
+    return aside
+
+
+@contextlib.contextmanager
+def _scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """A new folder, which is gone after the block. A lock beside it says that it is in use."""
+    scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(_lock_of(scratch))
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """Delete the scratch folders of processes that were killed."""
+    for lock in parent.glob(f"{PARTIAL}*{_LOCK}"):
+        scratch = lock.with_suffix("")
+        with contextlib.suppress(OSError), _lock_of(scratch):  # a Timeout is an OSError
+            shutil.rmtree(scratch)
+
+
+def _keep(scratch: Path) -> Path:
+    """Give the folder a visible name, under which nothing deletes it."""
+    return scratch.rename(scratch.with_name(scratch.name.replace(PARTIAL, "kept-", 1)))
+
+
+@contextlib.contextmanager
+def _naming_failed_writes(scratch: Path) -> Iterator[None]:
+    """Make a failed write name its file, by the place that it would have had beside `scratch`."""
+    try:
+        yield
+    except Exception as raised:
+        if (error := _failed_write(raised)) is None:
+            raise
+        if error.filename is None:
+            # The system names no file once it is open, so it is the one that changed last.
+            changed = {file: file.stat().st_mtime_ns for file in scratch.iterdir()}
+            files = sorted(file for file in changed if changed[file] == max(changed.values()))
+        else:
+            files = [Path(error.filename)]
+        places = [scratch.parent / file.name if file.parent == scratch else file for file in files]
+        error.filename = " or ".join(map(str, places or [scratch.parent]))
+        raise error from None
+
+
+def _failed_write(error: BaseException | None) -> OSError | None:
+    """It may lie behind another error, as when matplotlib goes on to close a half-written PDF."""
+    if isinstance(error, InputError):  # which has its own words, as for a method of the user's
+        return None
+    while error is not None and not (isinstance(error, OSError) and error.errno in _FAILED_WRITE):
+        error = error.__context__
+    return error
+
+
+def _lock_of(scratch: Path) -> filelock.BaseFileLock:
+    # A soft lock needs no help from the file system, and yields only if its process is surely dead.
+    return filelock.SoftFileLock(f"{scratch}{_LOCK}", blocking=False)
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Hold the folder by a lease, which the holder keeps renewing and any file system can store.
+
+    That of a killed process is taken over: at once on its own host, and elsewhere as it runs out.
+    """
+    lease = filelock.SoftFileLease(
+        folder / ".lease", lease_duration=_LEASE_SECONDS, heartbeat_interval=_LEASE_SECONDS / 10
+    )
+    with contextlib.ExitStack() as stack:
+        with writing_to(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(lease.acquire(timeout=1.2 * _LEASE_SECONDS))
+            except filelock.Timeout:
+                raise InputError(f"`out` {folder} {_refusal(lease)}") from None
+        yield
+
+
+def _refusal(lease: filelock.SoftFileLease) -> str:
+    if (owner := lease.owner) is None:
+        return f"is locked: if no command is writing to it, delete {lease.lock_file}"
+    host = owner.hostname.partition("?pidns-")[0]  # without filelock's mark of a container
+    return f"is being written by process {owner.pid} on {host}: wait, or choose another folder"

@@ -17,7 +17,7 @@ from bcd_jax._base.compilation import keep
 from bcd_jax.learners.base import Extra, PairLearner, Run, option
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block
-from bcd_jax.simulate.rows import sample_counts
+from bcd_jax.simulate.pairs import sample_counts
 from bcd_jax.training import Gradient, Learner, Params, Phase, Source, run_phase, train
 
 _EPISODES_A_ROUND = 128

@@ -12,7 +12,7 @@ from bcd_jax.paper.bias_samples import shares_by_case
 from bcd_jax.paper.design import MODELS, Results, shift_sweep
 from bcd_jax.paper.evidence import (
     Estimate,
-    Finding,
+    Ruling,
     correlation,
     crossing,
     estimate,
@@ -29,7 +29,7 @@ class Claim(NamedTuple):
     section: str
     text: str
     quantity: str
-    finding: Finding
+    ruling: Ruling
 
 
 def check_claims(results: Results, figures: Iterable[int]) -> pd.DataFrame:
@@ -38,16 +38,16 @@ def check_claims(results: Results, figures: Iterable[int]) -> pd.DataFrame:
         {
             "figure": figure,
             "claim": text,
-            "measured": f"{quantity}: {finding.estimate}",
-            "reproduced": finding.verdict == "supported",
-            "verdict": finding.verdict,
-            "criterion": finding.criterion,
-            "estimate": finding.estimate.value,
-            "sem": finding.estimate.sem,
+            "measured": f"{quantity}: {ruling.estimate}",
+            "reproduced": ruling.verdict == "supported",
+            "verdict": ruling.verdict,
+            "criterion": ruling.criterion,
+            "estimate": ruling.estimate.value,
+            "sem": ruling.estimate.sem,
             "section": section,
         }
         for figure in figures
-        for section, text, quantity, finding in _CLAIMS[figure](results)
+        for section, text, quantity, ruling in _CLAIMS[figure](results)
     )
 
 

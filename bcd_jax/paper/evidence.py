@@ -17,7 +17,7 @@ _SHOWN_AT = 2
 _UNEQUAL_AT = 3
 
 
-class Finding(NamedTuple):
+class Ruling(NamedTuple):
     estimate: "Estimate"
     criterion: str
     verdict: str  # supported, inconclusive or contradicted
@@ -30,32 +30,32 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         return f"{self.value:z.3f} ± {self.sem:.3f}"
 
-    def above(self, bound: float) -> Finding:
+    def above(self, bound: float) -> Ruling:
         return self._beyond(self.value - bound, f"> {bound:g}")
 
-    def below(self, bound: float) -> Finding:
+    def below(self, bound: float) -> Ruling:
         return self._beyond(bound - self.value, f"< {bound:g}")
 
-    def equals(self, value: float) -> Finding:
+    def equals(self, value: float) -> Ruling:
         holds = abs(self.value - value) <= _UNEQUAL_AT * self.sem
-        return Finding(self, f"= {value:g}", "supported" if holds else "contradicted")
+        return Ruling(self, f"= {value:g}", "supported" if holds else "contradicted")
 
-    def near(self, value: float, tolerance: float) -> Finding:
+    def near(self, value: float, tolerance: float) -> Ruling:
         criterion, room = (
             f"within {tolerance:g} of {value:.3g}",
             tolerance - abs(self.value - value),
         )
-        return Finding(self, criterion, "supported") if room >= 0 else self._beyond(room, criterion)
+        return Ruling(self, criterion, "supported") if room >= 0 else self._beyond(room, criterion)
 
-    def never(self) -> Finding:
+    def never(self) -> Ruling:
         """For the share of exceptions to a rule: one is enough to refute it."""
-        return Finding(self, "exactly 0", "contradicted" if self.value else "supported")
+        return Ruling(self, "exactly 0", "contradicted" if self.value else "supported")
 
-    def _beyond(self, lead: float, criterion: str) -> Finding:
+    def _beyond(self, lead: float, criterion: str) -> Ruling:
         if lead > _SHOWN_AT * self.sem:
-            return Finding(self, criterion, "supported")
+            return Ruling(self, criterion, "supported")
         refuted = lead <= -_SHOWN_AT * self.sem
-        return Finding(self, criterion, "contradicted" if refuted else "inconclusive")
+        return Ruling(self, criterion, "contradicted" if refuted else "inconclusive")
 
 
 def _overall(means: np.ndarray) -> np.ndarray:

@@ -21,8 +21,7 @@ from bcd_jax.simulate.networks import (
     sample_graph,
     sample_network,
 )
-from bcd_jax.simulate.pairs import Pair, sample_pair
-from bcd_jax.simulate.rows import sample_rows
+from bcd_jax.simulate.pairs import Pair, sample_pair, sample_rows
 
 __all__ = [
     "Environment",

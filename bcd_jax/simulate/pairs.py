@@ -1,6 +1,7 @@
-"""Pairs of categorical variables with Dirichlet priors.
+"""Pairs of categorical variables with Dirichlet priors, and rows from them.
 
 Everything is kept as log-probabilities: at ε = 10 most float32 Dirichlet rows hold an exact zero.
+A row takes one uniform number, which is turned into a cell of the joint table.
 """
 
 import math
@@ -19,6 +20,9 @@ from bcd_jax.simulate.randomness import SMALLEST, open_uniform
 DIRECTIONS = {"forward": 1, "reverse": -1, "none": 0}
 # Each is accepted with a chance above 0.95. That all fail is rarer than a float32 uniform can say.
 _PROPOSALS = 6
+
+# Up to this many cells, comparing with every threshold in vector registers beats a binary search.
+_MOST_CELLS_TO_UNROLL = 256
 
 
 class Pair(flax.struct.PyTreeNode):
@@ -102,3 +106,43 @@ def sample_pair(
     if sign == 0:
         mechanism = jnp.broadcast_to(jax.nn.logsumexp(cause[:, None] + mechanism, axis=0), shape)
     return Pair(cause, mechanism, mechanism, jnp.bool_(sign != 0), jnp.int32(sign))
+
+
+def sample_cells(key: Array, log_joint: Array, shape: tuple[int, ...]) -> Array:
+    """Independent rows, each coded as `x1 * K + x2`."""
+    cumulative = jnp.cumsum(jnp.exp(log_joint).ravel())
+    thresholds = keep(cumulative[:-1] / cumulative[-1])
+    uniform = open_uniform(key, shape)
+    if cumulative.size > _MOST_CELLS_TO_UNROLL:
+        return jnp.searchsorted(thresholds, uniform, side="right").astype(jnp.int32)
+    cells = jnp.zeros(shape, jnp.int32)
+    for cell, threshold in enumerate(thresholds, start=1):
+        cells = jax.lax.select(uniform >= threshold, jnp.full_like(cells, cell), cells)
+    return cells
+
+
+def sample_rows(key: Array, pair: Pair, rows: int) -> Array:
+    """Independent rows from the pair's current distribution: int32, `rows` × (X1, X2)."""
+    return jnp.stack(
+        jnp.divmod(sample_cells(key, pair.log_joint(), (rows,)), pair.cause.size), axis=-1
+    )
+
+
+def sample_counts(key: Array, log_joints: Array, rows: int) -> Array:
+    """How often each cell occurs in `rows` rows of each table. Both are [K, K, tables]."""
+    categories, _, tables = log_joints.shape
+    joints = jnp.exp(log_joints)
+    up_to = jnp.tri(categories, dtype=joints.dtype)
+    within = jnp.einsum("jk,ikt->ijt", up_to, joints, precision="highest")
+    before = jnp.matmul(
+        jnp.tri(categories, k=-1, dtype=joints.dtype), within[:, -1], precision="highest"
+    )
+    cumulative = keep(before[:, None] + within).reshape(-1, tables)
+    uniform = open_uniform(key, (rows, tables)) * cumulative[-1]
+
+    def add_row(below: Array, row: Array) -> tuple[Array, None]:
+        return below + (row <= cumulative), None
+
+    below, _ = jax.lax.scan(add_row, jnp.zeros_like(cumulative), uniform, unroll=16)
+    below = keep(below)
+    return jnp.diff(below, axis=0, prepend=0).reshape(log_joints.shape)

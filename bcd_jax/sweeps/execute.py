@@ -13,7 +13,7 @@ from bcd_jax._base.wording import counted
 from bcd_jax.sweeps.hosts import Hosts
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan, first_difference
-from bcd_jax.sweeps.runs import Runs, Tally
+from bcd_jax.sweeps.runs import FinishedRuns, Runs
 from bcd_jax.sweeps.workers import Workers
 
 _TICK_SECONDS = 0.5
@@ -22,31 +22,31 @@ ALONE = Hosts()
 
 
 def execute(
-    tally: Tally,
+    finished: FinishedRuns,
     layout: Layout,
     advance: Advance,
     save: Callable[[list[Runs]], None] = lambda batches: None,
     hosts: Hosts = ALONE,
     require_finite: bool = True,
 ) -> None:
-    """Complete the tally. `save` gets each new run once, and is called at every tick."""
-    plan = tally.plan
-    hosts.send({"done": np.packbits(tally.done)})
-    workers = Workers(plan, layout, _share(tally.done, hosts), require_finite)
+    """Train the runs that are left. `save` gets each new run once, and is called at every tick."""
+    plan = finished.plan
+    hosts.send({"done": np.packbits(finished.done)})
+    workers = Workers(plan, layout, _share(finished.done, hosts), require_finite)
 
     def take(batches: list[Runs]) -> None:
         save(batches)
         for runs in batches:
-            tally.add(runs)
+            finished.add(runs)
         if batches:
             advance(sum(len(runs.places) for runs in batches) * plan.learner.cost())
 
     with workers:
         try:
-            while tally.left:
+            while finished.left:
                 due = time.monotonic() + _TICK_SECONDS
                 take(workers.collect(_TICK_SECONDS))
-                if hosts.peers and tally.left:
+                if hosts.peers and finished.left:
                     time.sleep(max(due - time.monotonic(), 0))
                     hosts.send({})
                     for peer in hosts.peers:
@@ -56,8 +56,8 @@ def execute(
             save(workers.drain())
 
 
-def to_do(tallies: Collection[Tally]) -> str:
-    total, left = sum(len(tally.done) for tally in tallies), sum(tally.left for tally in tallies)
+def to_do(sweeps: Collection[FinishedRuns]) -> str:
+    total, left = sum(len(runs.done) for runs in sweeps), sum(runs.left for runs in sweeps)
     if left == total:
         return counted(total, "run")
     return f"{total - left:,} of {total:,} runs are stored" + (f", {left:,} to go" if left else "")

@@ -11,10 +11,10 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.versions import stamp, versions
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
-from bcd_jax.sweeps.runs import Outcome
+from bcd_jax.sweeps.runs import Arrays
 
 
-def label(plan: Plan, layout: Layout, outcome: Outcome) -> xr.Dataset:
+def label(plan: Plan, layout: Layout, outcome: Arrays) -> xr.Dataset:
     """The layout of this dataset is stored on disk: see docs/formats.md before changing it."""
     grid = ("epsilon", "lam", "run")
     learner = plan.learner

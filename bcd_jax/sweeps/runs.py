@@ -9,12 +9,12 @@ import numpy as np
 from bcd_jax.sweeps.plan import Plan
 
 # What is kept of runs, by name. The first axes are those of the runs.
-Outcome = dict[str, np.ndarray]
+Arrays = dict[str, np.ndarray]
 
 
 class Runs(NamedTuple):
     places: np.ndarray  # [runs]  in the plan's flattened grid
-    outcome: Outcome
+    outcome: Arrays
 
     @classmethod
     def joined(cls, batches: Sequence["Runs"]) -> "Runs":
@@ -37,14 +37,14 @@ class Runs(NamedTuple):
             yield self.select(slice(start, start + step))
 
 
-class Tally:
+class FinishedRuns:
     """Takes a plan's runs in any order."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.done = np.zeros(plan.total_runs, bool)
         self.left = plan.total_runs
-        self._flat: Outcome = {}
+        self._flat: Arrays = {}
 
     def add(self, runs: Runs) -> None:
         for name, values in runs.outcome.items():
@@ -58,7 +58,7 @@ class Tally:
     def work_left(self) -> int:
         return self.left * self.plan.learner.cost()
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Arrays:
         """As ε × λ × runs."""
         if not self.done.all():
             raise RuntimeError(f"{np.sum(~self.done)} runs have not been trained")

@@ -16,7 +16,7 @@ from bcd_jax.learners import CM
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.layout import _RESULT_COPIES, choose_layout
 from bcd_jax.sweeps.plan import make_plan
-from bcd_jax.sweeps.runs import Tally
+from bcd_jax.sweeps.runs import FinishedRuns
 
 GRID = {"epsilon": [3, 0.5], "lam": [0, 0.4, 1], "runs": 7, **SMALL}
 
@@ -108,13 +108,16 @@ def test_a_nan_is_an_error_that_says_how_to_repeat_it(tmp_path):
 
 
 def test_a_failure_stops_the_other_workers():
-    tally, saved = Tally(make_plan("cm", lam=0.5, runs=10**6, epochs=6, batches_per_epoch=4)), []
+    finished, saved = (
+        FinishedRuns(make_plan("cm", lam=0.5, runs=10**6, epochs=6, batches_per_epoch=4)),
+        [],
+    )
 
     def interrupt(work):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        execute(tally, choose_layout(tally.plan, chunk_size=32), interrupt, saved.extend)
+        execute(finished, choose_layout(finished.plan, chunk_size=32), interrupt, saved.extend)
     assert 0 < sum(len(runs.places) for runs in saved) < 10**6
 
 

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 import bcd_jax
 from bcd_jax import InputError
 from bcd_jax.cli import main
-from bcd_jax.files import formats, lease
+from bcd_jax.files import formats, output
 from bcd_jax.files.output import output_folder
 
 POSTERIOR = Path(__file__).parents[1] / "fixtures" / "posterior_format_3.nc"
@@ -154,13 +154,13 @@ def test_a_result_that_cannot_move_in_is_kept_for_good(tmp_path, monkeypatch):
 # Takes the folder as a sweep does, on a file system without flock, and waits to be killed.
 HOLDER = """
 import errno, fcntl, pathlib, socket, sys
-from bcd_jax.files import lease, output
+from bcd_jax.files import output
 def no_flock(*_):
     raise OSError(errno.ENOSYS, "not implemented")
-fcntl.flock, lease._LEASE_SECONDS = no_flock, 0.5
+fcntl.flock, output._LEASE_SECONDS = no_flock, 0.5
 if sys.argv[2] == "elsewhere":
     socket.gethostname = lambda: "elsewhere"
-with lease.sole_writer(pathlib.Path(sys.argv[1])):
+with output.sole_writer(pathlib.Path(sys.argv[1])):
     with output.output_folder(sys.argv[1], ["a"], False) as scratch:
         (scratch / "a").write_text("half")
         print(flush=True)
@@ -171,7 +171,7 @@ with lease.sole_writer(pathlib.Path(sys.argv[1])):
 @pytest.fixture
 def holder(tmp_path, request, monkeypatch):
     pytest.importorskip("fcntl")
-    monkeypatch.setattr(lease, "_LEASE_SECONDS", 0.5)
+    monkeypatch.setattr(output, "_LEASE_SECONDS", 0.5)
     command = [sys.executable, "-c", HOLDER, tmp_path, getattr(request, "param", "here")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline()
@@ -193,6 +193,6 @@ def test_a_killed_writer_does_not_block_the_next(tmp_path, holder):
     holder.kill()
     holder.wait()
     (tmp_path / ".lock").touch()  # as earlier releases left it
-    with lease.sole_writer(tmp_path):
+    with output.sole_writer(tmp_path):
         assert f"pid={os.getpid()}" in (tmp_path / ".lease").read_text()
     assert not (tmp_path / ".lease").exists()

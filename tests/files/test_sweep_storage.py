@@ -10,7 +10,7 @@ from helpers import SMALL
 import bcd_jax
 from bcd_jax import InputError
 from bcd_jax.files.output import output_folder
-from bcd_jax.files.sweeps.storage import require_storable
+from bcd_jax.files.sweeps import require_storable
 from bcd_jax.sweeps.plan import make_plan
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "sweep_format_1.nc"

@@ -10,7 +10,7 @@ from scipy import stats
 
 from bcd_jax import simulate
 from bcd_jax.simulate import Scenario, blocks, interventions
-from bcd_jax.simulate.rows import sample_counts
+from bcd_jax.simulate.pairs import sample_counts
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "none"])

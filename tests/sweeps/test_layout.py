@@ -10,7 +10,7 @@ from helpers import key
 import bcd_jax
 from bcd_jax import InputError
 from bcd_jax._base import compilation, machine
-from bcd_jax.files.sweeps.checkpoint import Checkpoint
+from bcd_jax.files.checkpoints import Checkpoint
 from bcd_jax.learners import CM
 from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.sweeps import layout, workers
@@ -67,7 +67,7 @@ def test_a_stopped_sweep_on_an_accelerator_keeps_its_finished_chunks(gpus, monke
         bcd_jax.sweep("cm", **grid, out=tmp_path, progress=False)
     chunks = tmp_path / "chunks" / "sweep"
     stored = Checkpoint(make_plan("cm", **grid), tmp_path / "sweep.nc", chunks, overwrite=False)
-    assert stored.tally.left == 5000 - 2048
+    assert stored.finished.left == 5000 - 2048
 
 
 def test_a_chunk_beyond_an_accelerators_memory_is_refused(gpus):

@@ -20,7 +20,7 @@ from bcd_jax._base import versions
 from bcd_jax.api import sweep as api
 from bcd_jax.cli import main
 from bcd_jax.files import formats
-from bcd_jax.files.sweeps.chunks import read_chunk
+from bcd_jax.files.sweeps import read_chunk
 from bcd_jax.sweeps import program, workers
 from bcd_jax.sweeps.plan import make_plan
 

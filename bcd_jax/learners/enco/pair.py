@@ -19,8 +19,8 @@ from bcd_jax.learners.enco.networks import Conditional, Examples, einsum
 from bcd_jax.learners.enco.structure import beliefs, edge_probabilities
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block
+from bcd_jax.simulate.pairs import sample_cells, sample_counts
 from bcd_jax.simulate.randomness import open_uniform
-from bcd_jax.simulate.rows import sample_cells, sample_counts
 from bcd_jax.training import Params, Source, train
 
 

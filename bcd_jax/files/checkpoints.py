@@ -1,8 +1,12 @@
-"""One sweep's finished runs on disk: taken up at the start, and added to while it trains."""
+"""A folder that sweeps can be resumed in: it has one writer, and keeps their finished runs."""
 
+import contextlib
 import json
+import os
+import shutil
 import time
 import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +16,33 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.progress import Advance
 from bcd_jax._base.versions import versions
 from bcd_jax._base.wording import listed
-from bcd_jax.files.sweeps.chunks import Stored, chunk_files, read_chunk, write_chunk
-from bcd_jax.files.sweeps.storage import load_sweep
+from bcd_jax.files.output import (
+    PARTIAL,
+    as_folder,
+    earlier_result,
+    output_folder,
+    sole_writer,
+    spare_other_results,
+    writing_to,
+)
+from bcd_jax.files.sweeps import (
+    Stored,
+    chunk_files,
+    load_sweep,
+    read_chunk,
+    require_storable,
+    write_chunk,
+)
 from bcd_jax.sweeps.execute import ALONE, execute
 from bcd_jax.sweeps.hosts import Hosts
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan, first_difference
 from bcd_jax.sweeps.results import label
-from bcd_jax.sweeps.runs import Runs, Tally
+from bcd_jax.sweeps.runs import FinishedRuns, Runs
+
+_CHUNKS = "chunks"
+_SCRATCH = f"{PARTIAL}sweep-"
+_COORDINATE_BYTES = 20  # of a run in a chunk
 
 # A kill loses about this share of the time so far, and a day's work makes some 1500 files.
 _SHARE_AT_RISK = 0.02
@@ -36,7 +59,7 @@ class Checkpoint:
     """
 
     def __init__(self, plan: Plan, result: Path, chunks: Path, overwrite: bool) -> None:
-        self.tally = Tally(plan)
+        self.finished = FinishedRuns(plan)
         self._plan, self._chunks = plan, chunks
         self._versions: list[dict[str, str]] = []
         self._machine: dict[str, str] = {}
@@ -48,19 +71,19 @@ class Checkpoint:
 
     def complete(self, layout: Layout, advance: Advance, hosts: Hosts = ALONE) -> xr.Dataset:
         """Train the missing runs, saving them on the way."""
-        if self.tally.left:
+        if self.finished.left:
             self._note_versions()
         self._unsaved: list[Runs] = []
         self._start = self._saved_at = time.monotonic()
         try:
-            execute(self.tally, layout, advance, self._save_when_due, hosts)
+            execute(self.finished, layout, advance, self._save_when_due, hosts)
         finally:
             self._save()
         *earlier, latest = self._versions
         attributes = {"versions": json.dumps(latest), **self._machine}
         if earlier:
             attributes["earlier_versions"] = json.dumps(earlier)
-        return label(self._plan, layout, self.tally.outcome()).assign_attrs(attributes)
+        return label(self._plan, layout, self.finished.outcome()).assign_attrs(attributes)
 
     def drop_chunks(self) -> None:
         """Call once the result is in place."""
@@ -111,7 +134,7 @@ class Checkpoint:
         runs = Runs(self._plan.places(stored.coordinates), stored.outcome)
         wanted = runs.places >= 0
         if wanted.any():
-            self.tally.add(runs if wanted.all() else runs.select(wanted))
+            self.finished.add(runs if wanted.all() else runs.select(wanted))
             self._versions += [one for one in stored.versions if one not in self._versions]
         return bool(wanted.all())
 
@@ -153,3 +176,68 @@ def _as_stored(dataset: xr.Dataset) -> Stored:
         {name: values.ravel() for name, values in zip(grid, points, strict=True)},
         {name: x.reshape(-1, *x.shape[3:]) for name, x in arrays.items()},
     )
+
+
+@contextlib.contextmanager
+def resumable_folder(
+    out: str | os.PathLike[str],
+    names: Sequence[str],
+    plans: Mapping[str, Plan],
+    overwrite: bool,
+    left_out: Sequence[str] = (),
+) -> Iterator[tuple[Path, dict[str, Checkpoint]]]:
+    """Yield a scratch folder, as `output_folder` does, and a checkpoint for each named plan.
+
+    A plan's result is `NAME.nc`. An earlier result that has one of those is extended, unless it
+    has any of the files that this one has `left_out`.
+    """
+    for plan in plans.values():
+        require_storable(plan)
+    folder = as_folder(out)
+    results = {name: folder / f"{name}.nc" for name in plans}
+    every = [*names, *left_out]
+
+    def may_replace() -> bool:
+        return overwrite or any(map(os.path.exists, results.values()))
+
+    with writing_to(folder):
+        spare_other_results(folder, every)
+        earlier_result(folder, left_out, overwrite)
+        earlier_result(folder, names, may_replace())
+    with sole_writer(folder), _tidied(folder):
+        checkpoints = {
+            name: Checkpoint(plan, results[name], folder / _CHUNKS / name, overwrite)
+            for name, plan in plans.items()
+        }
+        needed = sum(map(_bytes_to_write, checkpoints.values()))
+        try:
+            with output_folder(folder, every, may_replace(), needed, _SCRATCH) as scratch:
+                yield scratch, checkpoints
+        except BaseException as error:
+            if any(chunk_files(folder / _CHUNKS / name) for name in plans):
+                error.add_note(f"Finished runs are kept in {folder}: the same command resumes.")
+            raise
+        for checkpoint in checkpoints.values():
+            checkpoint.drop_chunks()
+
+
+def _bytes_to_write(checkpoint: Checkpoint) -> int:
+    plan, left = checkpoint.finished.plan, checkpoint.finished.left
+    return plan.result_bytes + left * (plan.result_bytes // plan.total_runs + _COORDINATE_BYTES)
+
+
+@contextlib.contextmanager
+def _tidied(folder: Path) -> Iterator[None]:
+    """For the sole writer, who knows that whatever is half written was left by a killed one."""
+    with writing_to(folder):
+        for leftover in (*folder.glob(f"{_SCRATCH}*"), *folder.glob(f"{_CHUNKS}/*/{PARTIAL}*")):
+            if leftover.is_dir():
+                shutil.rmtree(leftover, ignore_errors=True)
+            else:
+                leftover.unlink()
+    try:
+        yield
+    finally:
+        for empty in (*folder.glob(f"{_CHUNKS}/*"), folder / _CHUNKS):
+            with contextlib.suppress(OSError):
+                empty.rmdir()

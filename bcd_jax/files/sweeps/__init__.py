@@ -1,1 +1,0 @@
-"""Sweeps on disk, finished or not."""
