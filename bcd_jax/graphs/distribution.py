@@ -44,9 +44,12 @@ class GraphDistribution(NamedTuple):
                 than the samples do.
             before: A known order, boolean [d, d], that the selected graphs must keep.
         """
-        graphs = with_union({kind: np.array(graph, bool) for kind, graph in samples.items()})
+        graphs = with_union({kind: np.asarray(graph, bool) for kind, graph in samples.items()})
         if probabilities is None:
-            probabilities = {kind: graph.mean(axis=0) for kind, graph in graphs.items()}
+            probabilities = {
+                kind: graph.sum(axis=0, dtype=np.int32) / len(graph)
+                for kind, graph in graphs.items()
+            }
         chances = {kind: _without_rounding(probabilities[kind]) for kind in graphs}
         return cls(tuple(names), graphs, chances, select(names, chances, before))
 

@@ -5,10 +5,12 @@ import numpy as np
 
 def closure(graph: np.ndarray) -> np.ndarray:
     """Whether a path of at least one edge leads from each variable to each other: [..., d, d]."""
-    reach = np.array(graph, bool, order="C")
-    for via in range(reach.shape[-1]):
-        reach |= reach[..., via, None] & reach[..., None, via, :]
-    return reach
+    variables = graph.shape[-1]
+    bits = np.packbits(np.asarray(graph, bool), axis=-1).reshape(-1, variables, -(-variables // 8))
+    for via in range(variables):  # Warshall's method, on the rows that reach `via`
+        which, source = np.nonzero(bits[:, :, via // 8] & 128 >> via % 8)
+        bits[which, source] |= bits[which, via]
+    return np.unpackbits(bits, axis=-1, count=variables).view(bool).reshape(graph.shape)
 
 
 def causal_order(graph: np.ndarray) -> list[int]:
@@ -20,7 +22,10 @@ def descendants(graphs: np.ndarray, source: int) -> np.ndarray:
     """The variables that `source` leads to, in each of many graphs: [S, d, d] → [S, d]."""
     reached = newest = graphs[:, source]
     while newest.any():
-        newest = (newest[:, :, None] & graphs).any(axis=1) & ~reached
+        which, parent = np.nonzero(newest)
+        edge, child = np.nonzero(graphs[which, parent])
+        newest = np.zeros_like(reached)
+        newest[which[edge], child] = ~reached[which[edge], child]
         reached = reached | newest
     return reached
 

@@ -5,6 +5,8 @@ well a link suits them, and then a direction, and the wanted share of them gets 
 stays a DAG that keeps the knowledge, and paths and effects agree with the edge probabilities.
 """
 
+import heapq
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,8 +14,8 @@ import numpy as np
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
 
-# How much each thing counts for a direction. Each outweighs all those after it, and luck, which is
-# below 1. A new collider would claim an independence that the table has not shown.
+# How much each thing counts for a direction. Each outweighs all those after it, and luck decides
+# ties. A new collider would claim an independence that the table has not shown.
 _IMPOSSIBLE, _NEW_COLLIDER, _AS_BEFORE = 8, 4, 1
 # Samples share their luck in this many groups. That is enough for pairs to look independent, and
 # it bounds the number of different families, each of which needs a fit.
@@ -27,48 +29,57 @@ def redraw(
 
     They are met to 1 / S, except where no distribution over DAGs that is this near has them.
     """
-    old = samples[0] | samples[1]
-    count, link = len(old), wanted + wanted.T
-    linked = np.zeros_like(old)
-    pairs = list(_connected_order(wanted, least=0.5 / count))
+    count, variables = samples.shape[1:3]
+    link, allowed = wanted + wanted.T, known.allowed[0] | known.allowed[1]
+    old, linked, new = (_Sets(count, variables) for _ in range(3))  # parents, neighbours, parents
+    old.add_all(*np.unravel_index(np.flatnonzero(samples), samples.shape)[1:])
+    pairs, rows_of_pairs = list(_connected_order(wanted, least=0.5 / count)), []
     for a, b in pairs:
-        merit = (old[:, a, b] | old[:, b, a]) + _luck(random, count)
-        kept = _top(merit, round(count * link[a, b]))
-        linked[:, a, b] = linked[:, b, a] = kept
+        had_it = old.has(slice(None), a, b) | old.has(slice(None), b, a)
+        rows = np.flatnonzero(_top(had_it, _luck(random, count), round(count * link[a, b])))
+        linked.add(rows, a, b)
+        linked.add(rows, b, a)
+        rows_of_pairs.append(rows)
 
-    new, paths = np.zeros_like(old), _Paths(known.before, count)
-    allowed = known.allowed[0] | known.allowed[1]
+    redrawn, paths = np.zeros(samples.shape, bool), _Paths(known.before, count)
 
     def objection(rows: np.ndarray, cause: int, effect: int) -> np.ndarray:
-        apart = new[rows, :, effect] & ~linked[rows, :, cause]
-        as_before = old[rows, :, effect] & old[rows, cause, effect, None]
+        apart = new.bits[effect, rows] & ~linked.bits[cause, rows]
+        as_before = old.bits[effect, rows] * old.has(rows, cause, effect)[:, None]
         return (
-            _IMPOSSIBLE * (paths.leads(rows, effect, cause) | ~allowed[cause, effect])
+            _IMPOSSIBLE * (paths.has(rows, cause, effect) | ~allowed[cause, effect])
             + _NEW_COLLIDER * (apart & ~as_before).any(axis=1)
-            + _AS_BEFORE * old[rows, effect, cause]
+            + _AS_BEFORE * old.has(rows, effect, cause)
         )
 
-    for a, b in pairs:
-        rows = np.flatnonzero(linked[:, a, b])
+    for (a, b), rows in zip(pairs, rows_of_pairs, strict=True):
         against = objection(rows, a, b), objection(rows, b, a)
-        merit = against[1] - against[0] + _luck(random, count)[rows]
-        forward = _top(merit, round(len(rows) * wanted[a, b] / link[a, b]))
+        share = round(len(rows) * wanted[a, b] / link[a, b])
+        forward = _top(against[1] - against[0], _luck(random, count)[rows], share)
         can_forward, can_back = (one < _IMPOSSIBLE for one in against)
         forward = can_forward & (forward | ~can_back)
-        for cause, effect, chosen in ((a, b, forward), (b, a, can_back & ~forward)):
-            new[rows[chosen], cause, effect] = True
-            paths.add(rows[chosen], cause, effect)
-    return _with_kinds(new, samples, known)
+        for cause, effect, chosen in ((a, b, rows[forward]), (b, a, rows[can_back & ~forward])):
+            if len(chosen):
+                new.add(chosen, cause, effect)
+                paths.add_edge(chosen, cause, effect)
+                kinds = samples[:, chosen, a, b] | samples[:, chosen, b, a]
+                redrawn[:, chosen, cause, effect] = _allowed_kinds(
+                    kinds, known.allowed[:, cause, effect]
+                )
+    return redrawn
 
 
 def _luck(random: np.random.Generator, count: int) -> np.ndarray:
-    return np.resize(random.random(_LUCK_GROUPS), count)
+    """The rank of each sample's group."""
+    ranks = random.random(_LUCK_GROUPS).argsort().argsort()
+    return ranks[np.arange(count) % _LUCK_GROUPS]
 
 
-def _top(merit: np.ndarray, count: int) -> np.ndarray:
-    """Flags for the `count` with the most merit."""
+def _top(merit: np.ndarray, luck: np.ndarray, count: int) -> np.ndarray:
+    """Flags for the `count` with the most merit, and among equals the most luck."""
+    keys = (merit * _LUCK_GROUPS + luck).astype(np.int16)  # which NumPy sorts in linear time
     chosen = np.zeros(len(merit), bool)
-    chosen[np.argsort(-merit, kind="stable")[:count]] = True
+    chosen[np.argsort(-keys, kind="stable")[:count]] = True
     return chosen
 
 
@@ -82,32 +93,57 @@ def _connected_order(wanted: np.ndarray, least: float) -> Iterator[tuple[int, in
     link, lead = wanted + wanted.T, np.maximum(wanted, wanted.T)
     pairs = sorted(np.argwhere(np.triu(link > least)).tolist(), key=lambda pair: -lead[*pair])
     likely = [(a, b) for a, b in pairs if link[a, b] > 0.5]
-    touched: set[int] = set()
-    while likely:
-        ready = (pair for pair in likely if lead[pair] > SURE or touched.intersection(pair))
-        likely.remove(pair := next(ready, likely[0]))
-        touched.update(pair)
-        yield pair
+    touching = defaultdict(list)
+    for place, pair in enumerate(likely):
+        for end in pair:
+            touching[end].append(place)
+    # A link waits behind all others until it is sure, or touches one that has gone.
+    queue = [(bool(lead[pair] <= SURE), place) for place, pair in enumerate(likely)]
+    gone = set()
+    while queue:
+        if (place := heapq.heappop(queue)[1]) not in gone:
+            gone.add(place)
+            yield likely[place]
+            for end in likely[place]:
+                for other in touching.pop(end, ()):
+                    heapq.heappush(queue, (False, other))
     yield from ((a, b) for a, b in pairs if link[a, b] <= 0.5)
 
 
-class _Paths:
-    """Each variable's descendants in each of many growing graphs, as bits. It is one of them."""
+class _Sets:
+    """A set of variables for each variable in each of many graphs, as bits [N, graphs, words]."""
+
+    def __init__(self, count: int, variables: int) -> None:
+        self.bits = np.zeros((variables, count, -(-variables // 64)), np.uint64)
+
+    def has(self, graphs: np.ndarray | slice, member: int, owner: int | slice) -> np.ndarray:
+        return self.bits[owner, graphs, member // 64] & np.uint64(1 << member % 64) > 0
+
+    def add(self, graphs: np.ndarray, member: int, owner: int) -> None:
+        self.bits[owner, graphs, member // 64] |= np.uint64(1 << member % 64)
+
+    def add_all(self, graphs: np.ndarray, members: np.ndarray, owners: np.ndarray) -> None:
+        bits = np.uint64(1) << (members % 64).astype(np.uint64)
+        np.bitwise_or.at(self.bits, (owners, graphs, members // 64), bits)
+
+
+class _Paths(_Sets):
+    """Each variable's descendants in each of many growing graphs. It is one of them."""
 
     def __init__(self, before: np.ndarray, count: int) -> None:
-        start = np.packbits(before | np.eye(len(before), dtype=bool), axis=1, bitorder="little")
-        self._bits = np.tile(start, (count, 1, 1))
+        super().__init__(1, len(before))
+        owners, members = np.nonzero(before | np.eye(len(before), dtype=bool))
+        self.add_all(np.zeros_like(owners), members, owners)
+        self.bits = self.bits.repeat(count, axis=1)
 
-    def leads(self, graphs: np.ndarray, source: int | slice, target: int) -> np.ndarray:
-        return self._bits[graphs, source, target // 8] >> target % 8 & 1 > 0
-
-    def add(self, graphs: np.ndarray, cause: int, effect: int) -> None:
-        place, ancestor = np.nonzero(self.leads(graphs, slice(None), cause))
-        self._bits[graphs[place], ancestor] |= self._bits[graphs[place], effect]
+    def add_edge(self, graphs: np.ndarray, cause: int, effect: int) -> None:
+        graphs = graphs[~self.has(graphs, effect, cause)]
+        ancestor, place = np.nonzero(self.has(graphs, cause, slice(None)))
+        self.bits[ancestor, graphs[place]] |= self.bits[effect, graphs[place]]
 
 
-def _with_kinds(union: np.ndarray, old: np.ndarray, known: Constraints) -> np.ndarray:
-    """A turned edge keeps its kinds, as far as they are allowed. Any other moves the mean."""
-    mean, variance = (old | old.swapaxes(2, 3)) & known.allowed[:, None] & union
-    kindless = union & ~mean & ~variance
-    return np.stack([mean | kindless & known.allowed[0], variance | kindless & ~known.allowed[0]])
+def _allowed_kinds(kinds: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """An edge keeps those of its old kinds [2, graphs] that are allowed, or else moves the mean."""
+    kinds = kinds & allowed[:, None]
+    kinds[0 if allowed[0] else 1] |= ~kinds.any(axis=0)
+    return kinds

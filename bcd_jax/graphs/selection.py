@@ -49,5 +49,5 @@ def _select_union(
     for cause, effect in wanted:
         if not reach[effect, cause]:
             graph[cause, effect] = True
-            reach |= np.outer(reach[:, cause], reach[effect])
+            reach[reach[:, cause]] |= reach[effect]
     return graph

@@ -62,3 +62,10 @@ def test_a_turned_edge_keeps_its_kind_unless_that_is_forbidden():
     known = Constraints.of(Knowledge(forbidden=[("c", "b", "variance")]), "abc")
     mean, variance = redraw(np.random.default_rng(0), old, 1.0 * chain(3).T, known).mean(axis=1)
     assert (np.argwhere(mean).tolist(), np.argwhere(variance).tolist()) == ([[2, 1]], [[1, 0]])
+
+
+def test_a_long_cycle_is_broken_however_many_words_its_variables_take():
+    ring = np.roll(np.eye(150, dtype=bool), 1, axis=1)
+    drawn = redraw(np.random.default_rng(0), copies(chain(150)), 1.0 * ring, Constraints.none(150))
+    assert ((drawn[0] & ring).sum(axis=(1, 2)) == 149).all()
+    assert not closure(drawn[0, 0]).diagonal().any()
