@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, special
+from scipy import special
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
@@ -43,13 +43,13 @@ class Dependence(NamedTuple):
 
 def row_dependence(table: Table) -> Dependence:
     """Gaps count as a column's typical value, which can only hide a dependence."""
+    has_counts = table.observations > len(table.values)
     table = table.take(np.arange(min(len(table.values), _MOST_ROWS)))
     inflations = []
-    for residuals in zip(*_residuals(table), strict=True):
+    for residuals in _residuals(table, has_counts):
         correlations = np.array(list(map(_autocorrelations, residuals)))
-        inflations.append(
-            1 + 2 * (correlations @ correlations.T) * ~np.eye(len(residuals), dtype=bool)
-        )
+        others = ~np.eye(len(residuals), dtype=bool)
+        inflations.append(1 + 2 * (correlations @ correlations.T) * others)
     return Dependence(*inflations)
 
 
@@ -73,15 +73,20 @@ def dependent_rows(table: Table, dependence: Dependence, discounted: bool) -> It
     )
 
 
-def _residuals(table: Table) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """What is left of each column's normal quantiles: by all others, and by the settings alone.
+def _residuals(table: Table, has_counts: bool) -> tuple[np.ndarray, np.ndarray]:
+    """What is left of the columns' normal quantiles [N, rows]: by all others, and by the settings.
 
-    The settings are the experiments, the labels, the context and what the rows are sorted by.
+    The settings are the experiments, the labels, the context and what the rows are sorted by. A
+    table of counts is laid out by all columns whose values recur, one within the other.
     """
     rows = len(table.values)
     values = np.where(table.observed, table.values, _typical_values(table))
     nominal = np.array([column.kind == NOMINAL for column in table.columns])
     setting = nominal | np.isin(table.names, table.context) | list(map(_orders_the_rows, values.T))
+    if has_counts:
+        setting |= [2 * len(np.unique(column)) <= rows for column in values.T]
+    if setting.all():
+        return np.zeros(values.T.shape), np.zeros(values.T.shape)
     features = [smooth_features(table, values, column) for column in range(values.shape[1])]
     if sum(map(len, features)) > _LINEAR_RANK_SHARE * rows:
         features = [own if whole else own[:1] for own, whole in zip(features, setting, strict=True)]
@@ -89,15 +94,22 @@ def _residuals(table: Table) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     owner = np.repeat(np.arange(len(features)), list(map(len, features)))
     design, of_settings = np.vstack(features), np.append(setting, True)[owner]
     gram = design @ design.T + 1e-3 * np.eye(len(design))
+    scores = special.ndtri([quantile_ranks(column) for column in values.T])
+    products = design @ scores.T
 
-    def left(scores: np.ndarray, used: np.ndarray) -> np.ndarray:
-        slopes = np.linalg.solve(gram[np.ix_(used, used)], (design @ scores)[used])
-        return scores - slopes @ design[used]
+    # With P the inverse of the Gram matrix, leaving the regressors o out of a regression takes its
+    # slopes β to β − P[:, o] P[o, o]⁻¹ β[o]. So one inverse serves every column.
+    precision = np.linalg.inv(gram)
+    slopes = precision @ products
+    for column in np.flatnonzero(~setting):
+        own = owner == column
+        excess = np.linalg.solve(precision[np.ix_(own, own)], slopes[own, column])
+        slopes[:, column] -= precision[:, own] @ excess
+    by_settings = np.linalg.solve(gram[np.ix_(of_settings, of_settings)], products[of_settings])
 
-    for column, own in enumerate(values.T):
-        scores = special.ndtri(quantile_ranks(own))
-        counted = table.observed[:, column] & ~table.intervened[:, column] & ~setting[column]
-        yield left(scores, owner != column) * counted, left(scores, of_settings) * counted
+    counted = (table.observed & ~table.intervened & ~setting).T
+    fits = slopes.T @ design, by_settings.T @ design[of_settings]
+    return (scores - fits[0]) * counted, (scores - fits[1]) * counted
 
 
 def _typical_values(table: Table) -> np.ndarray:
@@ -114,8 +126,8 @@ def _orders_the_rows(values: np.ndarray) -> bool:
 def _autocorrelations(residuals: np.ndarray) -> np.ndarray:
     """At lags from 1, averaged in blocks of doubling width, and 0 from where they fade to noise."""
     rows = len(residuals)
-    power = np.abs(fft.rfft(residuals, 2 * rows)) ** 2
-    covariances = fft.irfft(power)[: max(rows // 3, 2)]
+    power = np.abs(np.fft.rfft(residuals, 2 * rows)) ** 2
+    covariances = np.fft.irfft(power)[: max(rows // 3, 2)]
     found = covariances[1:] / max(covariances[0], 1e-6 * rows)
     smoothed = np.zeros(len(found))
     ends = np.minimum(2 ** np.arange(1, len(found).bit_length() + 1) - 1, len(found))

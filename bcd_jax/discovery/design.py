@@ -82,19 +82,21 @@ def make_design(
     known = known or Constraints.none(columns)
     model = model or _usual_model(table, equivalent_sample_size)
     recalibrate = is_order and model == REGRESSIONS and not plain
-    has_counts = table.observations > len(table.values)
-    if not is_order or table.gappy.any():
-        table = table.written_out()
-    factors: tuple[str, ...] = ()
+    # Judged on the rows as given, since those that are written out look like a series of copies.
+    dependence, shares = row_dependence(table), np.ones(len(table.values))
+    if recalibrate:
+        shares = 1 / copies(table) / dependence.typical
+    factors = _factors(table) if is_order and model == REGRESSIONS else ()
+    # Each observation with a gap is imputed by itself.
+    one_by_one = ~table.observed.all(axis=1) | (not is_order)
+    repeats, table = np.where(one_by_one, table.weights, 1), table.written_out(one_by_one)
     if is_order:
         table = _with_levels_as_they_appear(table)
-        factors = _factors(table) if model == REGRESSIONS else ()
         known = _allowed_edges(table, known, model, factors)
 
-    dependence, weights = row_dependence(table), table.weights.astype(float)
-    if recalibrate:
-        weights *= (1 if has_counts else 1 / copies(table)) / dependence.typical
+    weights = table.weights * shares.repeat(repeats)
     samples = int(np.clip(_MOST_SAMPLED_CELLS // columns**2, FEWEST_SAMPLES, MOST_SAMPLES))
+    imputations = (imputations or _usual_imputations(table)) if table.gappy.any() else 0
     return Design(
         table=table,
         effective_weights=weights,
@@ -107,9 +109,7 @@ def make_design(
         raw_scales=raw_scales,
         recalibrate=recalibrate,
         surplus_rows=max(float(weights.sum()) - TRUSTED_ROWS, 0) if recalibrate else 0,
-        imputations=min(imputations or _usual_imputations(table), samples)
-        if table.gappy.any()
-        else 0,
+        imputations=min(imputations, samples),
         samples=samples,
         seed=seed,
     )

@@ -124,7 +124,9 @@ def _supported(family: Family, table: Table, catalogue: Catalogue) -> Family:
         smaller = list(filter(catalogue.allows, smaller))
         if not smaller:
             break
-        if rows.sum() < MIN_ROWS:  # too few to judge, so the parent that costs most rows goes
+        if (
+            table.weights @ rows < MIN_ROWS
+        ):  # too few to judge, so the parent that costs most rows goes
             family = max(smaller, key=lambda one: rows_of(one).sum())
             continue
         rivals = [family, *smaller]

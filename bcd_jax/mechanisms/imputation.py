@@ -17,6 +17,7 @@ _CANDIDATES = 8  # for each cell in a step, its present value among them
 _CELLS_AT_ONCE = 2**22  # of the candidate rows, which bounds the memory
 _CHAINED_SWEEPS = 5  # van Buuren (2018) finds 5 to 20 enough, and this is only a start
 _DONORS = 5  # the usual number in predictive mean matching
+_COUNTED_DONORS = 10_000  # observations drawn from a table of counts, which fix a share to 1%
 _GUESSING_CURVES = 4
 _RIDGE = 1.0  # rows' worth, which keeps a regression on many columns and few rows defined
 
@@ -106,9 +107,9 @@ def _redraw_cells(
         # No mechanism made these cells. They are taken to be like the others that were set.
         seen = table.observed[:, column]
         alike = seen & table.intervened[:, column]
-        fresh[was_set] = random.choice(
-            values[alike if alike.any() else seen, column], was_set.sum()
-        )
+        fresh[was_set] = values[
+            _observations(random, table, alike if alike.any() else seen, was_set.sum()), column
+        ]
     trial[len(rows) :, column] = fresh[len(rows) :]
 
     log_weights = np.zeros(len(trial))
@@ -125,16 +126,16 @@ def first_guess(random: np.random.Generator, table: Table) -> np.ndarray:
     """Completed values that assume no graph: chained equations with predictive mean matching.
 
     Each column in turn is regressed on all the others, and each of its gaps takes the value of an
-    observed row with nearly the same prediction.
+    observed row with nearly the same prediction. A row with a gap has a count of 1.
     """
     values, gappy = table.values.copy(), np.flatnonzero(table.gappy)
     for column in gappy:
         seen = table.observed[:, column]
-        values[~seen, column] = random.choice(values[seen, column], np.sum(~seen))
+        values[~seen, column] = values[_observations(random, table, seen, np.sum(~seen)), column]
     each = [smooth_features(table, values, column) for column in range(values.shape[1])]
     features = np.vstack([*each, np.ones(len(values))])
     owner = np.repeat(np.arange(len(each) + 1), [*map(len, each), 1])
-    products = features @ features.T
+    products = features @ (features * table.weights).T
     targets = {
         column: features[owner == column][:, table.observed[:, column]]
         if table.columns[column].kind == NOMINAL
@@ -146,7 +147,9 @@ def first_guess(random: np.random.Generator, table: Table) -> np.ndarray:
         known, gaps = np.flatnonzero(seen), np.flatnonzero(~seen)
         gram = (products - features[:, gaps] @ features[:, gaps].T)[np.ix_(~own, ~own)]
         target = np.zeros((len(values), len(targets[column])))
-        target[known] = targets[column].T
+        target[known] = (targets[column] * table.weights[known]).T
+        if table.observations > len(values):  # then a row is a donor as often as it was seen
+            known = _observations(random, table, seen, max(len(known), _COUNTED_DONORS))
         coefficients = np.zeros((len(features), target.shape[1]))
         coefficients[~own] = np.linalg.solve(
             gram + _RIDGE * np.eye(len(gram)), (features @ target)[~own]
@@ -155,9 +158,17 @@ def first_guess(random: np.random.Generator, table: Table) -> np.ndarray:
         donors = known[_donors(random, predicted[known], predicted[gaps])]
         values[gaps, column] = values[donors, column]
         features[np.ix_(own, gaps)] = features[np.ix_(own, donors)]
-        products[own] = features[own] @ features.T
+        products[own] = features[own] * table.weights @ features.T
         products[:, own] = products[own].T
     return values
+
+
+def _observations(
+    random: np.random.Generator, table: Table, rows: np.ndarray, count: int
+) -> np.ndarray:
+    """Indices among the rows of this mask, each drawn in proportion to how often it was seen."""
+    ends = (table.weights * rows).cumsum()
+    return ends.searchsorted(random.integers(ends[-1], size=count), side="right")
 
 
 def _donors(random: np.random.Generator, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:

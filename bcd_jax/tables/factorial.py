@@ -59,7 +59,7 @@ def _even_levels(values: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
     """[rows] Codes, with -1 for a gap, if the column has a few values of similar frequency."""
     gaps = np.isnan(values)
     levels = np.unique(values[~gaps])
-    if len(levels) > _MOST_LEVELS or gaps.mean() > _MOST_GAPS:
+    if len(levels) > _MOST_LEVELS or np.average(gaps, weights=weights) > _MOST_GAPS:
         return None
     codes = np.where(gaps, -1, np.searchsorted(levels, values)).astype(np.int8)
     counts = _level_counts(codes, weights)

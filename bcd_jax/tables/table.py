@@ -102,17 +102,18 @@ class Table:
         picked = {name: getattr(self, name)[rows] for name in ("values", "intervened", "weights")}
         return dataclasses.replace(self, **picked)
 
-    def written_out(self) -> Self:
-        """With each row repeated as often as it was seen."""
-        if self.observations == len(self.weights):
+    def written_out(self, rows: np.ndarray | bool = True) -> Self:
+        """With each row, or each of this mask, repeated as often as it was seen."""
+        repeats = np.where(rows, self.weights, 1)
+        if repeats.sum() == len(repeats):
             return self
-        if self.observations > min(MAX_ROWS, MAX_CELLS // len(self.columns)):
+        if repeats.sum() > min(MAX_ROWS, MAX_CELLS // len(self.columns)):
             raise InputError(
-                f"the counts add up to {self.observations:,} rows, which are too many to write "
+                f"the counts add up to {repeats.sum():,} rows, which are too many to write "
                 "out as this table and method need: use the counts of a sample"
             )
-        repeated = self.take(np.arange(len(self.weights)).repeat(self.weights))
-        return dataclasses.replace(repeated, weights=np.ones(self.observations, int))
+        repeated = self.take(np.arange(len(repeats)).repeat(repeats))
+        return dataclasses.replace(repeated, weights=(self.weights // repeats).repeat(repeats))
 
 
 def sample_of(table: Table, size: int) -> np.ndarray:
