@@ -59,17 +59,22 @@ def _sign(curves: np.ndarray, shares: np.ndarray) -> str:
     if (always_rises := (steps >= 0).all()) or (steps <= 0).all():
         return POSITIVE if always_rises else NEGATIVE
 
-    from scipy.optimize import isotonic_regression
-
     def left_by(fit: np.ndarray) -> float:
         return float(np.sum((curves - fit) ** 2 @ shares))
 
-    rising, falling = (
-        left_by(
-            np.array([isotonic_regression(one, weights=shares, increasing=up).x for one in curves])
-        )
-        for up in (True, False)
-    )
+    rising, falling = left_by(_rising(curves, shares)), left_by(-_rising(-curves, shares))
     if min(rising, falling) > _MOST_AGAINST * left_by((curves @ shares)[:, None]):
         return NON_MONOTONE
     return POSITIVE if rising <= falling else NEGATIVE
+
+
+def _rising(curves: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The isotonic regressions of all curves at once: at i, max[j ≤ i] min[k ≥ i] mean(j..k)."""
+    totals, masses = (curves * shares).cumsum(axis=1), shares.cumsum()
+    fit = np.full(curves.shape, -np.inf)
+    for start in range(len(shares)):
+        sums = totals[:, start:] - totals[:, [start]] + curves[:, [start]] * shares[start]
+        means = sums / (masses[start:] - masses[start] + shares[start])
+        lowest = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+        fit[:, start:] = np.maximum(fit[:, start:], lowest)
+    return fit
