@@ -16,9 +16,9 @@ from jax import Array
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
+from bcd_jax._base.randomness import fast_key
 from bcd_jax.biases.measures import MEASURES, marginal_shifts
 from bcd_jax.simulate import intervene_on_cause, intervene_on_effect, sample_pair
-from bcd_jax.simulate.randomness import fast_key
 
 # Dirichlet entries drawn for the two shifts that have no closed form: 100,000 pairs at K = 5.
 _DRAWS = 2_500_000

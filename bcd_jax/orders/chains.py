@@ -19,9 +19,9 @@ import numpy as np
 from jax import Array
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, keep
+from bcd_jax._base.randomness import fast_key
 from bcd_jax.orders.catalogue import LocalScores
 from bcd_jax.orders.parent_sets import ParentSets, as_words, log_sums, plain_log_sums, shortlist
-from bcd_jax.simulate.randomness import fast_key
 
 CHAINS = 8  # independent ones, whose disagreement shows whether they have mixed
 # Inverse temperatures. Each is about half the last, so that neighbours swap often enough, down to

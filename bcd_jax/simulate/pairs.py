@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 
 from bcd_jax._base import checks
 from bcd_jax._base.compilation import keep
-from bcd_jax.simulate.randomness import SMALLEST, open_uniform
+from bcd_jax._base.randomness import SMALLEST, open_uniform
 
 DIRECTIONS = {"forward": 1, "reverse": -1, "none": 0}
 # Each is accepted with a chance above 0.95. That all fail is rarer than a float32 uniform can say.

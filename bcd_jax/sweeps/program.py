@@ -13,10 +13,10 @@ from jax.typing import ArrayLike
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
 from bcd_jax._base.machine import cores_that_fit
+from bcd_jax._base.randomness import fast_key
 from bcd_jax.biases.measures import entropy_asymmetry
 from bcd_jax.learners.base import PairLearner
 from bcd_jax.simulate import Scenario
-from bcd_jax.simulate.randomness import fast_key
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.runs import Runs

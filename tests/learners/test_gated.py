@@ -15,10 +15,10 @@ from hypothesis import given, strategies
 
 import bcd_jax
 from bcd_jax import simulate
+from bcd_jax._base.randomness import SMALLEST
 from bcd_jax.learners import CM, MM
 from bcd_jax.learners.gated import arithmetic, kernel, one_pass
 from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
-from bcd_jax.simulate.randomness import SMALLEST
 from bcd_jax.training import Gradient, run_phase
 from benchmarks.baselines import gated_jax
 

@@ -10,9 +10,9 @@ from hypothesis import example, given
 from scipy import stats
 
 from bcd_jax import InputError, biases, simulate
+from bcd_jax._base.randomness import fast_key
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.pairs import log_gamma
-from bcd_jax.simulate.randomness import fast_key
 
 
 @functools.partial(jax.jit, static_argnums=2)

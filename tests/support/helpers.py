@@ -2,7 +2,7 @@ import jax
 import numpy as np
 from hypothesis import strategies
 
-from bcd_jax.simulate.randomness import fast_key
+from bcd_jax._base.randomness import fast_key
 
 seeds = strategies.integers(0, 2**31 - 1)
 epsilons = strategies.floats(-3, 3).map(lambda exponent: 10.0**exponent)

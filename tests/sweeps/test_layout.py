@@ -10,9 +10,9 @@ from helpers import key
 import bcd_jax
 from bcd_jax import InputError
 from bcd_jax._base import compilation, machine
+from bcd_jax._base.randomness import open_uniform
 from bcd_jax.files.checkpoints import Checkpoint
 from bcd_jax.learners import CM
-from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.sweeps import layout, workers
 from bcd_jax.sweeps.plan import make_plan
 from bcd_jax.sweeps.runs import Runs

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from bcd_jax._base.compilation import keep
+from bcd_jax._base.randomness import open_uniform
 from bcd_jax.learners.enco.networks import Examples
 from bcd_jax.learners.enco.problem import Problem
-from bcd_jax.simulate.randomness import open_uniform
 
 
 def passes(key: Array, items: int, size: int, steps: int) -> Array:

@@ -13,11 +13,11 @@ import optax
 from jax import Array
 
 from bcd_jax._base import checks
+from bcd_jax._base.randomness import open_uniform
 from bcd_jax.learners.base import Options, option
 from bcd_jax.learners.enco.adam import entrywise_adam
 from bcd_jax.learners.enco.networks import Conditional, Examples, mean_loss
 from bcd_jax.learners.enco.structure import Structure, edge_probabilities, estimate
-from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.training import Gradient, Learner, Params, Phase, ReadoutFn
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from bcd_jax._base import checks
+from bcd_jax._base.randomness import open_uniform
 from bcd_jax.learners.base import Extra, PairLearner, Run, option, with_default
 from bcd_jax.learners.enco.core import Core, Trial
 from bcd_jax.learners.enco.networks import Conditional, Examples, einsum
@@ -20,7 +21,6 @@ from bcd_jax.learners.enco.structure import beliefs, edge_probabilities
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block
 from bcd_jax.simulate.pairs import sample_cells, sample_counts
-from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.training import Params, Source, train
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from bcd_jax._base.compilation import cached_program
+from bcd_jax._base.randomness import fast_key
 from bcd_jax.learners.enco.networks import with_levels
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.refined import Refined
 from bcd_jax.learners.enco.rows import OnRows
 from bcd_jax.learners.enco.structure import Structure
-from bcd_jax.simulate.randomness import fast_key
 from bcd_jax.training import Source, State, first_state, run_round
 
 Settings = OnRows | Refined

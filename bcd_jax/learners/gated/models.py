@@ -10,12 +10,12 @@ import optax
 from jax import Array
 
 from bcd_jax._base import checks
+from bcd_jax._base.randomness import open_uniform
 from bcd_jax.learners.base import PairLearner, Run, option
 from bcd_jax.learners.gated import arithmetic, kernel, one_pass
 from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
 from bcd_jax.simulate import Environment, Scenario, first_environment, next_environment
 from bcd_jax.simulate.pairs import sample_cells
-from bcd_jax.simulate.randomness import open_uniform
 from bcd_jax.training import Gradient, Learner, Params, Phase, Source, train
 
 

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bcd_jax._base.randomness import open_uniform
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.variational.networks import expand
-from bcd_jax.simulate.randomness import open_uniform
 
 
 class Problem(NamedTuple):

@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
+from bcd_jax._base.randomness import fast_key
 from bcd_jax.learners.variational.learner import Variational, counting
 from bcd_jax.learners.variational.problem import Data, Problem
-from bcd_jax.simulate.randomness import fast_key
 from bcd_jax.training import State, first_state, run_round
 
 
