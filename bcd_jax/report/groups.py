@@ -1,4 +1,7 @@
-"""A column's values in a few named groups, which become the rows or the colours of a plot."""
+"""A column's values in a few named groups, which become the rows or the colours of a plot.
+
+Every group has `FEWEST_ROWS` or more, and no label names a level that has fewer.
+"""
 
 import itertools
 from typing import NamedTuple
@@ -6,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.report.labels import numerals, shortened
+from bcd_jax.report.summaries import FEWEST_ROWS
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, Column
 
 _MOST_GROUPS = 6  # as many colours as can be told apart
 _FEWEST_BINS = 3
 _ROWS_IN_BIN = 40
-_FEWEST_ROWS = 20  # for a group to be quoted, where there is a choice
+_ROWS_TO_QUOTE = 20  # of a group, where there is a choice
 _LONGEST_NAME = 40
 
 
@@ -24,7 +28,7 @@ class Group(NamedTuple):
 def grouped(
     column: Column, values: np.ndarray, weights: np.ndarray, most: int = _MOST_GROUPS
 ) -> tuple[np.ndarray, list[Group]]:
-    """The index of each row's group, and the groups, none of which is empty."""
+    """The index of each row's group, and the groups. Rows too few for any group get −1."""
     distinct, places = np.unique(values, return_inverse=True)
     counts = np.bincount(places, weights)
     if column.kind == CONTINUOUS:
@@ -39,7 +43,7 @@ def grouped(
 
 def quotable(rows: np.ndarray) -> np.ndarray:
     """The groups that are large enough for a caption, and at least the two largest."""
-    return np.flatnonzero(rows >= min(_FEWEST_ROWS, np.sort(rows)[-2:][0]))
+    return np.flatnonzero(rows >= min(_ROWS_TO_QUOTE, np.sort(rows)[-2:][0]))
 
 
 def extremes(measure: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
@@ -50,48 +54,62 @@ def extremes(measure: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
 
 
 def _commonest(names: list[str], counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
-    """Nominal levels, with the rarest pooled if there are many."""
-    kept = np.arange(len(names))
-    if len(names) > most:
-        kept = np.sort(np.argsort(-counts, kind="stable")[: most - 1])
-    indices = np.full(len(names), len(kept))
-    indices[kept] = np.arange(len(kept))
+    """Nominal levels, with the rarest pooled if they are many or have too few rows."""
+    room = min(np.count_nonzero(counts >= FEWEST_ROWS), most - (len(names) > most))
+    kept = np.sort(np.argsort(-counts, kind="stable")[:room])
     groups = [Group(names[level], f"“{names[level]}”") for level in kept]
-    if rare := len(names) - len(kept):
+    indices = np.full(len(names), -1)
+    if counts.sum() - counts[kept].sum() >= FEWEST_ROWS:
+        indices[:], rare = room, len(names) - room
         groups.append(Group(f"({rare} others)", f"one of the {rare} other levels"))
+    indices[kept] = np.arange(room)
     return indices, groups
 
 
 def _neighbours(names: list[str], counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
-    """Ordinal levels in their order, with neighbours pooled if there are many."""
-    starts = _even_runs(counts, most)
+    """Ordinal levels in their order, with neighbours pooled if they are many or have few rows."""
+    common = np.flatnonzero(counts >= FEWEST_ROWS)
+    # A run starts at a level that can be named. The first also takes all that is below.
+    with_rare = np.add.reduceat(counts, [0, *common[1:]])
+    starts = [0, *common[even_runs(with_rare, most)[1:]].tolist()]
+
+    def wording(start: int, stop: int) -> str:
+        if start in common and stop - 1 in common:
+            return "{first}" if start == stop - 1 else "{first} to {last}"
+        if stop == len(names):
+            return "{first} or higher" if start else "any level"
+        return "{first} to below {beyond}" if start else "below {beyond}"
+
     groups = []
     for start, stop in itertools.pairwise([*starts, len(names)]):
-        ends = [names[level] for level in sorted({start, stop - 1})]
-        phrase = " to ".join(f"“{name}”" for name in ends)
-        onward = f"“{names[start]}”{' or higher' if start < len(names) - 1 else ''}"
-        groups.append(Group(" to ".join(ends), phrase, onward))
+        plain = {"first": names[start], "last": names[stop - 1], "beyond": names[stop % len(names)]}
+        quoted = {key: f"“{name}”" for key, name in plain.items()}
+        onward = quoted["first"] + " or higher" * (start < len(names) - 1) if start else ""
+        words = wording(start, stop)
+        groups.append(Group(words.format(**plain), words.format(**quoted), onward))
     return np.searchsorted(starts[1:], np.arange(len(names)), side="right"), groups
 
 
 def _bins(distinct: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Each number if there are few, and otherwise ranges that hold about equally many rows."""
-    if len(distinct) <= most:
+    if len(distinct) <= most and counts.min() >= FEWEST_ROWS:
         return np.arange(len(distinct)), [Group(text, text) for text in numerals(distinct)]
     bins = int(np.clip(counts.sum() // _ROWS_IN_BIN, _FEWEST_BINS, most))
-    limits = numerals(distinct[_even_runs(counts, bins)], digits=1)[1:]
-    between = [f"{low} to {high}" for low, high in itertools.pairwise(limits)]
-    labels = [f"below {limits[0]}", *between, f"{limits[-1]} or more"]
+    texts = numerals(distinct[even_runs(counts, bins)], digits=1)[1:]
     # The rows are split at the rounded limits, so that the labels are exact.
-    places = np.searchsorted([float(limit) for limit in limits], distinct, side="right")
-    filled, indices = np.unique(places, return_inverse=True)
-    return indices, [Group(labels[place], labels[place]) for place in filled]
+    limit_at = {int(distinct.searchsorted(float(text))): text for text in texts}
+    starts = _with_enough_rows([0, *limit_at], counts)[1:]
+    limits = [limit_at[start] for start in starts]
+    between = [f"{low} to {high}" for low, high in itertools.pairwise(limits)]
+    labels = [f"below {limits[0]}", *between, f"{limits[-1]} or more"] if limits else ["any value"]
+    places = np.searchsorted(starts, np.arange(len(distinct)), side="right")
+    return places, [Group(label, label) for label in labels]
 
 
-def _even_runs(counts: np.ndarray, most: int) -> list[int]:
+def even_runs(counts: np.ndarray, most: int) -> list[int]:
     """Where runs of neighbours start, if each takes an even part of the rows that are left.
 
-    >>> _even_runs(np.array([90, 3, 3, 3, 3]), most=3)
+    >>> even_runs(np.array([90, 3, 3, 3, 3]), most=3)
     [0, 1, 3]
     """
     before = np.concatenate([[0], counts.cumsum()])
@@ -101,4 +119,13 @@ def _even_runs(counts: np.ndarray, most: int) -> list[int]:
         # Each run keeps at least one value.
         first, last = starts[-1] + 1, len(counts) - runs_left + 1
         starts.append(first + int(abs(before[first : last + 1] - aim).argmin()))
-    return starts
+    return _with_enough_rows(starts, counts)
+
+
+def _with_enough_rows(starts: list[int], counts: np.ndarray) -> list[int]:
+    """Without the starts that would leave a run too few rows."""
+    before, kept = np.concatenate([[0], counts.cumsum()]), [0]
+    for start in starts[1:]:
+        if min(before[start] - before[kept[-1]], before[-1] - before[start]) >= FEWEST_ROWS:
+            kept.append(start)
+    return kept

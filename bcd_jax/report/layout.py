@@ -108,11 +108,11 @@ def _statements(
 ) -> Iterator[str]:
     """A label is a node that its line runs through, since lines would cross an edge's own label."""
     nodes = [(str(box), rank, widths[box], BOX_HEIGHT) for box, rank in ranks.items()]
-    for ends, reach in labels.items():
+    for ends in filter(labels.get, labels):
         middle = (ranks[ends[0]] + ranks[ends[1]] - 1) // 4 * 2 + 1
-        nodes.append((_label(ends), middle, max(2 * reach, 1), _LABEL_HEIGHT))
+        nodes.append((_label(ends), middle, 2 * labels[ends], _LABEL_HEIGHT))
 
-    yield "node [shape=box fixedsize=true]"
+    yield f"node [shape=box fixedsize=true] edge [arrowsize={_HEAD_LENGTH / 10}]"
     filled = Counter[int]()
     for name, rank, width, height in nodes:
         size = f"width={width / _INCH:.3f} height={height / _INCH:.3f}"
@@ -121,9 +121,12 @@ def _statements(
     # The lines of a wide graph run far sideways, and merge unless the ranks are further apart.
     gap = np.clip(max(filled.values(), default=0) / 20, _LEAST_RANK_GAP, _MOST_RANK_GAP)
     yield f"nodesep={_BOX_GAP / _INCH:.3f} ranksep={gap / _INCH:.3f}"
-    for ends in labels:
-        yield f"{ends[0]} -> {_label(ends)} [headclip=false dir=none]"
-        yield f"{_label(ends)} -> {ends[1]} [tailclip=false arrowsize={_HEAD_LENGTH / 10}]"
+    for ends, reach in labels.items():
+        if reach:
+            yield f"{ends[0]} -> {_label(ends)} [headclip=false dir=none]"
+            yield f"{_label(ends)} -> {ends[1]} [tailclip=false]"
+        else:
+            yield f"{ends[0]} -> {ends[1]} [minlen=2]"
     # An unseen chain holds the ranks in their order.
     for rank in range(max(filled, default=0) + 1):
         yield f"subgraph rank{rank} {{ rank=same link{rank} [width=0.01 height=0.01] }}"
@@ -135,9 +138,10 @@ def _label(ends: Ends) -> str:
 
 
 def _route(graph: "AGraph", ends: Ends) -> Route:
-    upper = _points(graph.get_edge(ends[0], _label(ends)).attr["pos"])
-    tip, *lower = _points(graph.get_edge(_label(ends), ends[1]).attr["pos"].removeprefix("e,"))
-    return Route(np.vstack([upper, lower[1:]]), tip, label_at=upper[-1])
+    stops = [ends[0], _label(ends), ends[1]] if graph.has_node(_label(ends)) else ends
+    *upper, lower = (graph.get_edge(*leg).attr["pos"] for leg in itertools.pairwise(stops))
+    tip, joint, *rest = _points(lower.removeprefix("e,"))
+    return Route(np.vstack([_points(" ".join(upper))[:-1], joint, *rest]), tip, label_at=joint)
 
 
 def _points(text: str) -> np.ndarray:

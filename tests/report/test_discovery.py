@@ -18,9 +18,10 @@ from report_tables import KINDS, columns_of, mixed_table, table_of
 
 from bcd_jax import Finding, score
 from bcd_jax.graphs.edges import selected_edges
+from bcd_jax.graphs.influence import Influence
 from bcd_jax.graphs.kinds import with_union
+from bcd_jax.report.cards import strongest
 from bcd_jax.report.discovery import Truth, write_report
-from bcd_jax.report.strongest import strongest
 from bcd_jax.tables.table import NOMINAL, ORDINAL, Column
 
 ABC = ["a", "b", "c"]
@@ -200,12 +201,12 @@ def test_fifty_variables_get_every_edge_drawn_and_the_rarer_kind_plotted(report)
     [
         noise(3) * [1e-300, 1, 1e300],
         noise(3) + 1e12,
-        noise(3, rows=4),
+        noise(3, rows=20),
         (noise(3) > 2.8).astype(float) + np.eye(ROWS, 3),
         np.exp(5 * noise(3)),
         noise(3) @ [[1, 0, 1], [0, 1, 1], [0, 0, 0]],
     ],
-    ids=["scale", "offset", "four rows", "nearly constant", "skew", "collinear"],
+    ids=["scale", "offset", "few rows", "nearly constant", "skew", "collinear"],
 )
 @pytest.mark.filterwarnings("error")
 def test_awkward_columns_give_finite_drawings(report, values):
@@ -248,7 +249,7 @@ def test_frequencies_leave_out_interventions_on_the_effect(report):
         weights=np.array([30, 10, 40, 500]),
     )
     text = report(certain(table, ["ab"]), table).text
-    assert "b is “low” in 75% of the rows where a is “off”, and in 0% where it is “on”." in text
+    assert "“low” in 75% of the rows where a is “off”, and in few or none where it is “on”" in text
     assert (
         "580 observations in 4 patterns of 2 nominal columns, with an intervention in 510" in text
     )
@@ -348,3 +349,60 @@ def test_weights_give_the_plots_of_the_rows_written_out(report):
         for one in (table, table.written_out())
     )
     assert weighted == written
+
+
+def without_the_bias_check(page):
+    """Whose variances and R² are those of whole columns, as other methods see them."""
+    return re.sub(r'<h2 id="bias">.*<h2 id="run">', "", page.source, flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("rows", [20, 70, 600])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_moving_the_outermost_rows_further_out_changes_nothing(report, rows, side):
+    table = mixed_table(["continuous", "nominal", "continuous", "ordinal"], rows, levels=2)
+    posterior = certain(table, ["ab", "ac", "bc", "cd"], ["ac"])
+    values = table.values.copy()
+    for column in 0, 2:
+        values[np.argsort(side * values[:, column])[-4:], column] += side * 1000
+    near, far = (
+        report(posterior, dataclasses.replace(table, values=v)) for v in (table.values, values)
+    )
+    assert near.count("density") == 3
+    assert without_the_bias_check(near) == without_the_bias_check(far)
+
+
+@pytest.mark.parametrize("kind", [NOMINAL, ORDINAL])
+def test_the_page_names_no_rare_level_and_no_outermost_value(report, kind):
+    codes = np.arange(ROWS) % 2 * 2 + 1
+    codes[:7] = 0, 2, 2, 4, 4, 4, 4
+    values = np.column_stack([50_000 + 1000 * noise(1), codes, codes + noise(2)[:, 1]])
+    values[:2, 0] = 12_345, 98_765
+    levels = Column("b", kind, ("Ada", "nurse", "Bob", "clerk", "Cyd"))
+    table = table_of([Column("a"), levels, Column("c")], values)
+    posterior = certain(table, ["ab", "bc"])
+    influences = {
+        ("mean", 0, 1): Influence("positive", 0.5, "mean", level="Bob"),
+        ("mean", 1, 2): Influence("unordered", 0.5, "mean", lowest="nurse", highest="Cyd"),
+    }
+    posterior._result.graphs = posterior._graphs._replace(influences=influences)
+    page = report(posterior, table)
+    assert not re.search(
+        "Ada|Bob|Cyd|12,?3|98,?[78]", re.sub(r'[\w-]+="[^A-Z"]*"', "", page.source)
+    )
+    assert "highest where b is a rare level and lowest where it is “nurse”" in page.text
+    assert "(5 levels)" in page.text
+
+
+def test_a_handful_of_rows_gets_no_plot_and_no_range(report):
+    table = numbers("ab", 1234.5 + noise(2, rows=12))
+    page = report(certain(table, ["ab"]), table)
+    assert "too few rows to plot" in page.text
+    assert "123" not in Page(without_the_bias_check(page)).text
+
+
+def test_the_maps_of_a_wide_table_keep_only_the_likeliest_edges(report):
+    graphs = np.triu(np.random.default_rng(0).random((50, 120, 120)) < 0.1, 1)
+    graphs[:, 0, 1] = True
+    page = report(posterior_of({"any": graphs}), numbers(names_for(120), noise(120, rows=150)))
+    assert 1000 < page.source.count("<rect x=") - page.count("box") <= 3001
+    assert "x0 → x1: 1.00" in page.source

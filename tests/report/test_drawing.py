@@ -7,9 +7,9 @@ from posteriors import ODD_NAMES, graph_of, names_for, random_dag, randoms
 
 from bcd_jax.graphs.edges import edges_of
 from bcd_jax.graphs.paths import closure
-from bcd_jax.report.axes import Axis
 from bcd_jax.report.drawing import draw
 from bcd_jax.report.labels import wrapped
+from bcd_jax.report.plots import Axis
 
 
 def drawn(graph, tiers=(), names=None):
