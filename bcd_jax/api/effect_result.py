@@ -7,7 +7,7 @@ import pandas as pd
 from bcd_jax._base.findings import Finding
 from bcd_jax.effects.answer import Answer, Hump
 from bcd_jax.effects.measures import Estimate, interval
-from bcd_jax.effects.values import Value, shown
+from bcd_jax.effects.treatment import Value, shown
 from bcd_jax.report import effect_words
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Effect:
         share_changes: By how much the share of each of its levels changes. Empty for a number, or
             for more than 12 ordered levels.
         path_probability: That the cause acts on the outcome at all, directly or through others.
-        humps: Empty, or two answers if the graphs fall into two camps. Each has its `condition`,
+        humps: Empty, or two answers if the graphs fall into two modes. Each has its `condition`,
             its `probability`, and the three figures above.
         findings: Reasons for doubt: those of this effect, and then those of the posterior.
     """
@@ -82,10 +82,10 @@ class Effect:
         """
         answer, rows = self._answer, []
         values = [shown(answer.cause, point) for point in answer.points]
-        for camp in answer.camps:
-            for measure, level, draws in camp.curve.each(answer.outcome):
+        for mode in answer.modes:
+            for measure, level, draws in mode.curve.each(answer.outcome):
                 figures = zip(values, interval(draws).T, strict=True)
-                rows += [(camp.condition, value, measure, level, *one) for value, one in figures]
+                rows += [(mode.condition, value, measure, level, *one) for value, one in figures]
         return pd.DataFrame(
             rows, columns=["condition", "value", "measure", "level", *Estimate._fields]
         )

@@ -17,13 +17,13 @@ from bcd_jax.effects.answer import answer
 from bcd_jax.effects.drivers import drivers
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.support import warn_outside_data
-from bcd_jax.effects.values import Dial, spoken
+from bcd_jax.effects.treatment import Treatment, spoken
 from bcd_jax.effects.weak_edges import MOST_TERMS
 from bcd_jax.effects.what_if import what_if
 from bcd_jax.mechanisms.mechanism import FittedModel
 
 _MOST_ROWS = 1_000_000
-_BATCH_BYTES = 32 * 10**6  # of the worlds that a thread simulates at once
+_BATCH_BYTES = 32 * 10**6  # of the draws that a thread simulates at once
 
 
 def estimate_effect(result: Result, cause: str, outcome: str, values: Any, seed: int) -> Effect:
@@ -32,11 +32,13 @@ def estimate_effect(result: Result, cause: str, outcome: str, values: Any, seed:
         raise InputError(
             f"the cause and the outcome are both {quoted(str(cause))}: name two columns"
         )
-    dial, random = Dial(_model(result), source), np.random.default_rng(checks.seed(seed))
-    pair = dial.usual_pair() if values is None else _read_pair(dial, values)
+    treatment, random = Treatment(_model(result), source), np.random.default_rng(checks.seed(seed))
+    pair = treatment.usual_pair() if values is None else _read_pair(treatment, values)
     probability = result.graphs.path_probability(source, target)
     with _simulator(result) as simulator:
-        return Effect(answer(simulator, random, dial, pair, target, probability, result.findings))
+        return Effect(
+            answer(simulator, random, treatment, pair, target, probability, result.findings)
+        )
 
 
 def sample_rows(result: Result, settings: Mapping[str, Any], n: int, seed: int) -> pd.DataFrame:
@@ -44,12 +46,15 @@ def sample_rows(result: Result, settings: Mapping[str, Any], n: int, seed: int) 
         raise InputError(f"`settings` must be a dict from columns to values, got {settings!r}")
     model, count = _model(result), checks.whole("n", n, most=_MOST_ROWS)
     require_memory(64 * count * len(model.columns), f"{count:,} rows need", "lower `n`")
-    dials = [Dial(model, place) for place in result.graphs.places(*settings)]
-    values = {dial: dial.read(given) for dial, given in zip(dials, settings.values(), strict=True)}
+    treatments = [Treatment(model, place) for place in result.graphs.places(*settings)]
+    values = {
+        treatment: treatment.read(given)
+        for treatment, given in zip(treatments, settings.values(), strict=True)
+    }
     random = np.random.default_rng(checks.seed(seed))
     warn_outside_data(values)
     with _simulator(result) as simulator:
-        return what_if(simulator, random, {one.index: values[one] for one in dials}, count)
+        return what_if(simulator, random, {one.index: values[one] for one in treatments}, count)
 
 
 def rank_causes(result: Result, outcome: str, by: str, seed: int) -> pd.DataFrame:
@@ -63,13 +68,15 @@ def rank_causes(result: Result, outcome: str, by: str, seed: int) -> pd.DataFram
         return drivers(simulator, random, target, probabilities, by_spread)
 
 
-def _read_pair(dial: Dial, values: Any) -> np.ndarray:
+def _read_pair(treatment: Treatment, values: Any) -> np.ndarray:
     is_list = isinstance(values, Iterable) and not isinstance(values, str | set | Mapping)
     if not is_list or len(values := list(values)) != 2:
         raise InputError(f"`values` must be two values of the cause, A and B, got {values!r}")
-    first, second = pair = np.array(list(map(dial.read, values)))
+    first, second = pair = np.array(list(map(treatment.read, values)))
     if first == second:
-        raise InputError(f"both `values` are {spoken(dial.column, first)}: give two different ones")
+        raise InputError(
+            f"both `values` are {spoken(treatment.column, first)}: give two different ones"
+        )
     return pair
 
 

@@ -6,22 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.wording import quoted
-from bcd_jax.effects.humps import split
-from bcd_jax.effects.measures import Change, Estimate, Measures
-from bcd_jax.effects.outcome import Outcome
+from bcd_jax._base.wording import arrows, quoted
+from bcd_jax.effects.measures import Change, Estimate, Measures, Outcome
+from bcd_jax.effects.reach import Paths
 from bcd_jax.effects.reality_check import Correction, reality_check
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.support import support_findings
-from bcd_jax.effects.values import Dial
+from bcd_jax.effects.treatment import Treatment
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.tables.table import Column
 
 _CURVE_POINTS = 10
 _CURVE_DRAWS, _CURVE_DRAWS_OF_A_HUMP = 96, 64  # enough for a band in a figure
+_LEAST_SHARE = 0.025  # of the graphs. A smaller mode lies outside a 95% interval
+_LEAST_OPEN = 0.05  # for the edges, which are many, and for both directions of the path
+_CORE = (0.05, 0.95)  # two modes are humps if these parts of them do not meet
 
 
-class Camp(NamedTuple):
+class Mode(NamedTuple):
     """The graphs in which a condition holds, or all of them."""
 
     condition: str
@@ -46,20 +48,20 @@ class Answer(NamedTuple):
     points: np.ndarray  # of the curves, with those two among them
     seen: np.ndarray  # [2]  the cause's least and largest value
     change: Change
-    camps: list[Camp]  # two if the answer has two humps, and otherwise one
+    modes: list[Mode]  # two if the answer has two humps, and otherwise one
     path_probability: float
     findings: tuple[Finding, ...]
 
     @property
     def humps(self) -> tuple[Hump, ...]:
-        camps = (camp for camp in self.camps if camp.condition)
-        return tuple(Hump(camp.condition, camp.probability, *camp.change) for camp in camps)
+        modes = (mode for mode in self.modes if mode.condition)
+        return tuple(Hump(mode.condition, mode.probability, *mode.change) for mode in modes)
 
 
 def answer(
     simulator: Simulator,
     random: np.random.Generator,
-    dial: Dial,
+    treatment: Treatment,
     values: np.ndarray,
     outcome: int,
     path_probability: float,
@@ -67,43 +69,43 @@ def answer(
 ) -> Answer:
     """`path_probability` and `findings` are the posterior's."""
     watched, graphs = Outcome(simulator, outcome), np.arange(simulator.graphs)
-    points = dial.sweep(values, _CURVE_POINTS)
-    correction = reality_check(simulator, random, dial.index, outcome, points, values)
+    points = treatment.sweep(values, _CURVE_POINTS)
+    correction = reality_check(simulator, random, treatment.index, outcome, points, values)
 
     def measure(graphs: np.ndarray, settings: np.ndarray) -> Measures:
-        found = watched.measure(random, graphs, dial.index, settings)
+        found = watched.measure(random, graphs, treatment.index, settings)
         return correction.applied(found, graphs, settings) if correction else found
 
     measures = measure(graphs, values)
     changes = measures.change(0, 1)
 
-    def camp(condition: str, members: np.ndarray, draws: int) -> Camp:
+    def mode(condition: str, members: np.ndarray, draws: int) -> Mode:
         if len(points) > len(values):
             curve = measure(np.resize(random.permutation(members), draws), points)
         else:
             curve = measures.among(np.ix_(members, [values.tolist().index(x) for x in points]))
         own, share = changes.among(members), len(members) / len(graphs)
-        return Camp(condition, share, Change.of(watched.column, own), own, curve)
+        return Mode(condition, share, Change.of(watched.column, own), own, curve)
 
     names = [column.name for column in simulator.model.columns]
-    if humps := split(names, simulator.paths, dial.index, outcome, changes.matrix()):
+    if humps := split(names, simulator.paths, treatment.index, outcome, changes.matrix()):
         sides = zip(humps.conditions, (humps.first, ~humps.first), strict=True)
-        camps = [camp(words, graphs[side], _CURVE_DRAWS_OF_A_HUMP) for words, side in sides]
-        camps.sort(key=lambda one: -one.probability)
+        modes = [mode(words, graphs[side], _CURVE_DRAWS_OF_A_HUMP) for words, side in sides]
+        modes.sort(key=lambda one: -one.probability)
     else:
-        camps = [camp("", graphs, _CURVE_DRAWS)]
+        modes = [mode("", graphs, _CURVE_DRAWS)]
     found = Answer(
-        cause=dial.column,
+        cause=treatment.column,
         outcome=watched.column,
         values=values,
         points=points,
-        seen=dial.marginal.values[[0, -1]],
+        seen=treatment.marginal.values[[0, -1]],
         change=Change.of(watched.column, changes),
-        camps=camps,
+        modes=modes,
         path_probability=path_probability,
         findings=(),
     )
-    own = *support_findings(simulator, dial, values, outcome), *_doubts(found, correction)
+    own = *support_findings(simulator, treatment, values, outcome), *_doubts(found, correction)
     return found._replace(findings=(*own, *findings))
 
 
@@ -137,3 +139,44 @@ def _doubts(found: Answer, correction: Correction | None) -> Iterator[Finding]:
             "and that the effect is nothing."
         )
         yield Finding("unsure_path", pair, message, found.path_probability)
+
+
+class Split(NamedTuple):
+    first: np.ndarray  # [graphs] bool, the graphs in the first mode
+    conditions: tuple[str, str]  # what holds in each
+
+
+def split(
+    names: Sequence[str], paths: Paths, cause: int, outcome: int, changes: np.ndarray
+) -> Split | None:
+    """`changes` [graphs, measures] has one draw for each graph."""
+    forward, backward = paths.leads[:, cause, outcome], paths.leads[:, outcome, cause]
+    source, target = quoted(names[cause]), quoted(names[outcome])
+    reverse = f"{target} leads to {source}"
+    if backward.sum() < 0.9 * np.sum(~forward):
+        reverse = f"{source} does not lead to {target}"
+    by_path = Split(forward, (f"{source} leads to {target}", reverse))
+    is_open = min(forward.mean(), backward.mean()) >= _LEAST_OPEN
+    if is_open or (_minority(forward) >= _LEAST_SHARE and _distance(changes, forward) > 1):
+        return by_path
+
+    edges = np.argwhere(_minority(paths.edges) >= _LEAST_OPEN)
+    distances = [_distance(changes, paths.edges[:, a, b]) for a, b in edges]
+    if max(distances, default=0) <= 1:
+        return None
+    a, b = edges[np.argmax(distances)]
+    has, edge = paths.edges[:, a, b], arrows(names[a], names[b])
+    turned = paths.edges[:, b, a].sum() >= 0.9 * np.sum(~has)
+    return Split(has, (edge, arrows(names[b], names[a]) if turned else f"there is no edge {edge}"))
+
+
+def _minority(flags: np.ndarray) -> np.ndarray:
+    share = flags.mean(axis=0)
+    return np.minimum(share, 1 - share)
+
+
+def _distance(changes: np.ndarray, first: np.ndarray) -> float:
+    """Between two modes, in the measure that parts them best. Above 1, their cores do not meet."""
+    one, other = (np.quantile(changes[mode], _CORE, axis=0) for mode in (first, ~first))
+    apart, widths = np.abs((one - other).sum(axis=0)), np.ptp(one, axis=0) + np.ptp(other, axis=0)
+    return float(np.max(apart / widths.clip(np.finfo(float).tiny * 1e9 + apart * 1e-9)))

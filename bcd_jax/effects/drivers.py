@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bcd_jax.effects.measures import Estimate
-from bcd_jax.effects.outcome import Outcome
+from bcd_jax.effects.measures import Estimate, Outcome
 from bcd_jax.effects.reality_check import reality_check
 from bcd_jax.effects.simulator import Simulator
-from bcd_jax.effects.values import Dial
+from bcd_jax.effects.treatment import Treatment
 
 _DRAWS = 128
 _SHARES = np.linspace(0.1, 0.9, 6)  # of the rows, below each value that is tried
@@ -26,7 +25,8 @@ def drivers(
 ) -> pd.DataFrame:
     """For the causes that have these probabilities of a path, which also break ties."""
     rows = [
-        _row(simulator, random, Dial(simulator.model, cause), outcome) | {"path_probability": path}
+        _row(simulator, random, Treatment(simulator.model, cause), outcome)
+        | {"path_probability": path}
         for cause, path in sorted(path_probabilities.items(), key=lambda pair: -pair[1])
     ]
     table = pd.DataFrame(rows).set_index("cause")
@@ -35,15 +35,15 @@ def drivers(
 
 
 def _row(
-    simulator: Simulator, random: np.random.Generator, dial: Dial, outcome: int
+    simulator: Simulator, random: np.random.Generator, treatment: Treatment, outcome: int
 ) -> dict[str, Any]:
     """The cause is moved between the two of its values that differ most, so no bend is missed."""
-    watched, points = Outcome(simulator, outcome), _usual_values(dial)
+    watched, points = Outcome(simulator, outcome), _usual_values(treatment)
     graphs = np.resize(random.permutation(simulator.graphs), _DRAWS)
-    column, found = watched.column, watched.measure(random, graphs, dial.index, points)
-    row: dict[str, Any] = {"cause": dial.column.name}
+    column, found = watched.column, watched.measure(random, graphs, treatment.index, points)
+    row: dict[str, Any] = {"cause": treatment.column.name}
     ends = points[[0, -1]]
-    if correction := reality_check(simulator, random, dial.index, outcome, points, ends):
+    if correction := reality_check(simulator, random, treatment.index, outcome, points, ends):
         found = correction.applied(found, graphs, points)
     if column.has_only_shares and not column.amounts:
         shares = [one for one in found.each(column) if one.level][::-1]  # of two, the later
@@ -55,12 +55,12 @@ def _row(
             ends = np.sort(draws.mean(axis=0).argsort(kind="stable")[[0, -1]])
             change = Estimate.of(np.asarray(found.change(*ends)[index]))
             row[name], row[f"{stem}_low"], row[f"{stem}_high"] = change
-            row[f"{stem}_from"], row[f"{stem}_to"] = map(dial.shown, points[ends])
+            row[f"{stem}_from"], row[f"{stem}_to"] = map(treatment.shown, points[ends])
     return row | {"corrected": correction is not None}
 
 
-def _usual_values(dial: Dial) -> np.ndarray:
-    if not dial.column.has_order:
-        return dial.commonest(_MOST_LABELS)
-    points = dial.at_shares(_SHARES)
-    return points if len(points) > 1 else dial.usual_pair()
+def _usual_values(treatment: Treatment) -> np.ndarray:
+    if not treatment.column.has_order:
+        return treatment.commonest(_MOST_LABELS)
+    points = treatment.at_shares(_SHARES)
+    return points if len(points) > 1 else treatment.usual_pair()

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from bcd_jax.effects.simulator import Simulator
+from bcd_jax.mechanisms.mechanism import FittedModel
 from bcd_jax.tables.limits import FEW_VALUES
 from bcd_jax.tables.table import Column
 
@@ -107,3 +109,32 @@ class Change(NamedTuple):
         nulls = [(self.mean_change, 0), (self.sd_ratio, 1)]
         nulls += [(share, 0) for share in self.share_changes.values()]
         return any(one and not one.low <= null <= one.high for one, null in nulls)
+
+
+class Outcome:
+    """Levels that the mechanisms model together count as one, since their shares move as one."""
+
+    def __init__(self, simulator: Simulator, index: int) -> None:
+        self._simulator, self.index = simulator, index
+        self.column = column = simulator.model.columns[index]
+        self._codes = None
+        if pooled := pooled_codes(simulator.model, index):
+            own = [code for code in column.listed_codes if code not in pooled]
+            levels = (*(column.levels[code] for code in own), f"({len(pooled)} rare levels)")
+            self.column = column._replace(levels=levels, places=())
+            self._codes = np.full(len(column.levels), len(own))
+            self._codes[own] = np.arange(len(own))
+
+    def measure(
+        self, random: np.random.Generator, graphs: np.ndarray, cause: int, values: np.ndarray
+    ) -> Measures:
+        """[graphs, values], with the cause set to each value."""
+        rows = self._simulator.run(random, graphs, [cause], values[:, None], [self.index])[:, :, 0]
+        return Measures.of(
+            self.column, rows if self._codes is None else self._codes[rows.astype(int)]
+        )
+
+
+def pooled_codes(model: FittedModel, index: int) -> list[int]:
+    """The levels of a nominal column that share a class."""
+    return model.mechanisms[model.of_samples[0, index]].effect.pooled

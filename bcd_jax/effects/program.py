@@ -8,7 +8,8 @@ the difference between two of them has little error of its own.
 import functools
 import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +17,14 @@ import numpy as np
 from jax import Array
 
 from bcd_jax._base.compilation import keep, on_cpu
+from bcd_jax.mechanisms import basis
 from bcd_jax.mechanisms.columns import DISTRIBUTIONS
-from bcd_jax.mechanisms.grid import Field, Grid, interpolated
+from bcd_jax.mechanisms.grid import KNOTS, Field, Grid, interpolated
+from bcd_jax.mechanisms.likelihood import Distribution
+from bcd_jax.mechanisms.nominal import MOST_CLASSES
 
 _RAREST = 1e-4  # the share of the noise at each end that is not drawn. It would only add error
+_BASIS_BLOCK = 128  # so that similar tables share a compilation
 
 
 class Grids(NamedTuple):
@@ -33,7 +38,7 @@ class Grids(NamedTuple):
     width: Field  # [N]  how many of the W are real
 
 
-class Rows(NamedTuple):
+class State(NamedTuple):
     basis: Field  # [functions + W, rows]  as from `basis.stacked`
     places: Field  # [N, rows]
 
@@ -47,7 +52,7 @@ class Setting(NamedTuple):
     sets_column: Field  # [N] bool
 
 
-class Cells(NamedTuple):
+class Combinations(NamedTuple):
     """Predictors that depend on the combination of the parents' levels. A regression has none."""
 
     parents: Field  # [parents]
@@ -65,10 +70,10 @@ class Step(NamedTuple):
     predictor: Field  # [T]
     coefficients: Field  # [T]
     noise: Field  # the quantiles of the standard residuals
-    cells: Cells
+    combinations: Combinations
 
 
-class World(NamedTuple):
+class Draw(NamedTuple):
     """One draw of the graph, its coefficients and the population."""
 
     shifts: Field  # [steps] uint32, of each one's noise
@@ -77,35 +82,33 @@ class World(NamedTuple):
     steps: Step  # [steps, …]
 
 
-def simulate(
-    grids: Grids, observed: Rows, settings: Setting, wanted: Array, worlds: World
-) -> Array:
-    """The places [worlds, settings, wanted, R] of some columns.
+def simulate(grids: Grids, observed: State, settings: Setting, wanted: Array, draws: Draw) -> Array:
+    """The places [draws, settings, wanted, R] of some columns.
 
     `observed` is transposed, with the rows as its first axis.
     """
-    one = functools.partial(simulate_world, grids, observed, settings, wanted)
-    # On a CPU, one world stays in the cache, and takes only the steps that it needs.
-    return jax.lax.map(one, worlds) if on_cpu() else jax.vmap(one)(worlds)
+    one = functools.partial(simulate_draw, grids, observed, settings, wanted)
+    # On a CPU, one draw stays in the cache, and takes only the steps that it needs.
+    return jax.lax.map(one, draws) if on_cpu() else jax.vmap(one)(draws)
 
 
-def simulate_world(
-    grids: Grids, observed: Rows, settings: Setting, wanted: Array, world: World
+def simulate_draw(
+    grids: Grids, observed: State, settings: Setting, wanted: Array, draw: Draw
 ) -> Array:
     """The noise is Richtmyer's sequence, shifted at random, which is more even than chance."""
     # Whole rows are gathered and then turned, which is twice as fast as gathering columns.
-    start = keep(Rows(*(keep(part[world.rows]).T for part in observed)))
-    turns = jnp.asarray(_roots_of_primes(len(world.shifts)))
+    start = keep(State(*(keep(part[draw.rows]).T for part in observed)))
+    turns = jnp.asarray(_roots_of_primes(len(draw.shifts)))
 
-    def advance(index: Array, rows: Rows) -> Rows:
-        step = jax.tree.map(lambda part: part[index], world.steps)
+    def advance(index: Array, rows: State) -> State:
+        step = jax.tree.map(lambda part: part[index], draw.steps)
         # Whole numbers wrap round by themselves, and lose no digits.
-        places = world.shifts[index] + turns[index] * jnp.arange(len(world.rows), dtype=jnp.uint32)
+        places = draw.shifts[index] + turns[index] * jnp.arange(len(draw.rows), dtype=jnp.uint32)
         uniform = (places / 2.0**32).clip(_RAREST, 1 - _RAREST)
         return jax.vmap(functools.partial(_redraw, grids, step, uniform))(rows)
 
     first = jax.vmap(functools.partial(_intervene, start))(settings)
-    return jax.lax.fori_loop(0, world.length, advance, first).places[:, wanted]
+    return jax.lax.fori_loop(0, draw.length, advance, first).places[:, wanted]
 
 
 def _roots_of_primes(count: int) -> np.ndarray:
@@ -114,14 +117,14 @@ def _roots_of_primes(count: int) -> np.ndarray:
     return (np.sqrt(list(itertools.islice(primes, count))) % 1 * 2**32).astype(np.uint32)
 
 
-def _intervene(rows: Rows, setting: Setting) -> Rows:
-    return Rows(
+def _intervene(rows: State, setting: Setting) -> State:
+    return State(
         jnp.where(setting.sets_function[:, None], setting.basis[:, None], rows.basis),
         jnp.where(setting.sets_column[:, None], setting.places[:, None], rows.places),
     )
 
 
-def _redraw(grids: Grids, step: Step, uniform: Array, rows: Rows) -> Rows:
+def _redraw(grids: Grids, step: Step, uniform: Array, rows: State) -> State:
     own = jax.tree.map(lambda part: part[step.child], grids)
     draws = [kind.draw for kind in DISTRIBUTIONS]
     places = jax.lax.switch(own.kind, draws, own.grid, _predictors(step, rows), step.noise, uniform)
@@ -130,10 +133,10 @@ def _redraw(grids: Grids, step: Step, uniform: Array, rows: Rows) -> Rows:
     old = jax.lax.dynamic_slice_in_dim(rows.basis, own.first_row, len(functions))
     new = jnp.where(jnp.arange(len(functions))[:, None] < own.width, functions, old)
     basis = jax.lax.dynamic_update_slice_in_dim(rows.basis, new, own.first_row, axis=0)
-    return Rows(basis, rows.places.at[step.child].set(places))
+    return State(basis, rows.places.at[step.child].set(places))
 
 
-def _predictors(step: Step, rows: Rows) -> Array:
+def _predictors(step: Step, rows: State) -> Array:
     """[P, rows]."""
 
     def add_term(index: Array, total: Array) -> Array:
@@ -142,12 +145,93 @@ def _predictors(step: Step, rows: Rows) -> Array:
         new = total[predictor] + step.coefficients[index] * first * second * third
         return jax.lax.dynamic_update_index_in_dim(total, new, predictor, 0)
 
-    return jax.lax.fori_loop(0, step.terms, add_term, _of_cells(step.cells, rows.places))
+    return jax.lax.fori_loop(
+        0, step.terms, add_term, _of_combinations(step.combinations, rows.places)
+    )
 
 
-def _of_cells(cells: Cells, places: Array) -> Array:
-    if not len(cells.keys):
-        return jnp.zeros((cells.predictors.shape[1], places.shape[1]))
-    keys = jnp.sum(places[cells.parents].astype(jnp.uint32) * cells.strides[:, None], axis=0)
-    found = jnp.searchsorted(cells.keys, keys)
-    return cells.predictors[jnp.where(cells.keys[found] == keys, 1 + found, 0)].T
+def _of_combinations(combinations: Combinations, places: Array) -> Array:
+    if not len(combinations.keys):
+        return jnp.zeros((combinations.predictors.shape[1], places.shape[1]))
+    keys = jnp.sum(
+        places[combinations.parents].astype(jnp.uint32) * combinations.strides[:, None], axis=0
+    )
+    found = jnp.searchsorted(combinations.keys, keys)
+    return combinations.predictors[jnp.where(combinations.keys[found] == keys, 1 + found, 0)].T
+
+
+class Tabulation:
+    """From each column as a cause and as an effect."""
+
+    def __init__(self, causes: Sequence[basis.Cause], effects: Sequence[Distribution]) -> None:
+        pairs = [effect.with_knots(cause) for cause, effect in zip(causes, effects, strict=True)]
+        self._causes, self.effects = causes, [effect for effect, _ in pairs]
+        self.first_rows = basis.first_rows(causes)
+        widths = np.array([cause.shape.rows for cause in causes])
+        self._column_of = np.arange(len(causes)).repeat(widths)
+
+        width = max(int(widths.max()), basis.FIRST_CURVE + basis.MOST_CURVES)
+        self._height = rounded_up(self.first_rows[-1] + width, _BASIS_BLOCK)
+        self.predictors = max(MOST_CLASSES, *(effect.classes for effect in effects))
+        functions = [
+            padded(cause.at(effect.values(knots)), width, KNOTS)
+            for cause, (effect, knots) in zip(causes, pairs, strict=True)
+        ]
+        self.grids = as_32_bits(
+            Grids(
+                kind=np.array([DISTRIBUTIONS.index(type(effect)) for effect in effects]),
+                grid=_stacked([effect.grid for effect in self.effects]),
+                knots=np.array([padded(knots, KNOTS, fill=np.inf) for _, knots in pairs]),
+                functions=np.array(functions),
+                first_row=np.array(self.first_rows),
+                width=widths,
+            )
+        )
+
+    def rows(self, values: np.ndarray) -> State:
+        """From complete rows [rows, N]. Only the codes of labels are ever read from the places."""
+        functions = (cause.at(column) for cause, column in zip(self._causes, values.T, strict=True))
+        stacked = padded(basis.stacked(functions, len(values)), self._height, len(values))
+        return as_32_bits(State(stacked, values.T.clip(-1e9, 1e9)))
+
+    def settings(self, causes: Sequence[int], values: np.ndarray, any_row: np.ndarray) -> Setting:
+        """For values [settings, causes]. `any_row` of the table stands in for the other columns."""
+        whole = np.tile(any_row, (len(values), 1))
+        whole[:, causes] = values
+        functions = np.append([False] * len(basis.CONSTANT_ROWS), np.isin(self._column_of, causes))
+        masks = padded(functions, self._height), np.isin(np.arange(len(any_row)), causes)
+        return Setting(
+            *(part.T for part in self.rows(whole)),
+            *(np.tile(mask, (len(values), 1)) for mask in masks),
+        )
+
+
+def _stacked(grids: Sequence[Grid]) -> Grid:
+    levels = max(MOST_CLASSES, *(len(grid.class_of) for grid in grids))
+    return Grid(
+        least_scale=np.array([grid.least_scale for grid in grids]),
+        bounds=np.array([grid.bounds for grid in grids]),
+        cuts=np.array([padded(grid.cuts, KNOTS, fill=np.inf) for grid in grids]),
+        class_of=np.array([padded(grid.class_of, levels) for grid in grids]),
+        log_share=np.array([padded(grid.log_share, levels, fill=-np.inf) for grid in grids]),
+    )
+
+
+def padded(array: np.ndarray, *shape: int, fill: float = 0) -> np.ndarray:
+    """With its first axes brought to these lengths."""
+    whole = np.full((*shape, *array.shape[len(shape) :]), fill, array.dtype)
+    whole[tuple(map(slice, array.shape))] = array
+    return whole
+
+
+def rounded_up(count: int, block: int) -> int:
+    return -(-count // block) * block
+
+
+def power_of_two(count: int, least: int) -> int:
+    return max(1 << (count - 1).bit_length(), least)
+
+
+def as_32_bits(arrays: Any) -> Any:
+    kinds = {"f": np.float32, "i": np.int32}
+    return jax.tree.map(lambda part: part.astype(kinds.get(part.dtype.kind, part.dtype)), arrays)

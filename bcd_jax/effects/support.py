@@ -7,9 +7,9 @@ import numpy as np
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted, listed, quoted
-from bcd_jax.effects.outcome import pooled_codes
+from bcd_jax.effects.measures import pooled_codes
 from bcd_jax.effects.simulator import Simulator
-from bcd_jax.effects.values import Dial, spoken
+from bcd_jax.effects.treatment import Treatment, spoken
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import descendants
 from bcd_jax.mechanisms.families import members
@@ -25,27 +25,27 @@ _MOST_APART, _MOST_APART_UNCONFOUNDED = 0.2, 0.6
 
 
 def support_findings(
-    simulator: Simulator, dial: Dial, values: np.ndarray, outcome: int
+    simulator: Simulator, treatment: Treatment, values: np.ndarray, outcome: int
 ) -> Iterator[Finding]:
-    outside = [_outside(dial, value) for value in values]
+    outside = [_outside(treatment, value) for value in values]
     yield from filter(None, outside)
     inside = [value for value, finding in zip(values, outside, strict=True) if not finding]
     paths = simulator.paths
-    if (dial.index, outcome) in simulator.left_out and paths.leads[
-        :, dial.index, outcome
+    if (treatment.index, outcome) in simulator.left_out and paths.leads[
+        :, treatment.index, outcome
     ].mean() < SURE:
-        pair = dial.column.name, simulator.model.columns[outcome].name
+        pair = treatment.column.name, simulator.model.columns[outcome].name
         message = (
             f"{listed(map(quoted, pair))} have too many levels between them to look for a weak "
             "edge. So an interval at zero does not rule out a small effect. Group their levels."
         )
         yield Finding("many_levels", pair, message)
-    between = (paths.leads[:, dial.index] & paths.leads[:, :, outcome]).mean(axis=0)
+    between = (paths.leads[:, treatment.index] & paths.leads[:, :, outcome]).mean(axis=0)
     yield from _pooled_levels(simulator.model, np.flatnonzero(between > 1 - SURE).tolist())
-    if paths.precedes[:, outcome, dial.index].mean() < SURE:  # or the effect is nothing anyway
-        confounded = _confounded(paths.edges, dial.index, outcome).mean() > 1 - SURE
+    if paths.precedes[:, outcome, treatment.index].mean() < SURE:  # or the effect is nothing anyway
+        confounded = _confounded(paths.edges, treatment.index, outcome).mean() > 1 - SURE
         yield from _poor_overlap(
-            simulator, dial, inside, _MOST_APART if confounded else _MOST_APART_UNCONFOUNDED
+            simulator, treatment, inside, _MOST_APART if confounded else _MOST_APART_UNCONFOUNDED
         )
 
 
@@ -67,22 +67,22 @@ def _confounded(edges: np.ndarray, cause: int, outcome: int) -> np.ndarray:
     return (descendants(backwards, cause) & descendants(backwards, outcome)).any(axis=1)
 
 
-def warn_outside_data(values: Mapping[Dial, float]) -> None:
+def warn_outside_data(values: Mapping[Treatment, float]) -> None:
     """For a result that has no place for findings."""
     for finding in filter(None, map(_outside, values, values.values())):
         warnings.warn(finding.message, stacklevel=4)
 
 
-def _outside(dial: Dial, value: float) -> Finding | None:
-    name, seen, counts = quoted(dial.column.name), *dial.marginal
-    if dial.column.levels:
-        rows, where = counts[seen == value].sum(), f"is {spoken(dial.column, value)}"
+def _outside(treatment: Treatment, value: float) -> Finding | None:
+    name, seen, counts = quoted(treatment.column.name), *treatment.marginal
+    if treatment.column.levels:
+        rows, where = counts[seen == value].sum(), f"is {spoken(treatment.column, value)}"
     else:
         below, above = counts[seen <= value].sum(), counts[seen >= value].sum()
         rows, where = min(below, above), f"is {value:g} or {'less' if below < above else 'more'}"
     if rows >= min(_FEWEST_ROWS, counts.sum() / 10):
         return None
-    if rows or dial.column.levels:
+    if rows or treatment.column.levels:
         fact = f"{name} {where} in only {counted(int(rows), 'row')}."
     else:
         fact = f"{value:g} lies outside the data: {name} runs from {seen[0]:g} to {seen[-1]:g}."
@@ -90,40 +90,40 @@ def _outside(dial: Dial, value: float) -> Finding | None:
         f"{fact} The answer there rests on the model's shape and not on rows, and is less sure "
         "than it looks. Use a value that the data cover."
     )
-    return Finding("outside_data", (dial.column.name,), message, float(rows))
+    return Finding("outside_data", (treatment.column.name,), message, float(rows))
 
 
 def _poor_overlap(
-    simulator: Simulator, dial: Dial, values: list[float], most: float
+    simulator: Simulator, treatment: Treatment, values: list[float], most: float
 ) -> Iterator[Finding]:
     """By the cause's commonest mechanism, which gives each row's propensity for a value."""
     model, kept = simulator.model, simulator.background.rows
-    mechanism = model.mechanisms[np.bincount(model.of_samples[:, dial.index]).argmax()]
+    mechanism = model.mechanisms[np.bincount(model.of_samples[:, treatment.index]).argmax()]
     # An experiment on the cause gives its values to rows of every sort.
     if (
         not mechanism.family.parents
-        or kept.weights @ kept.intervened[:, dial.index] >= _FEWEST_ROWS
+        or kept.weights @ kept.intervened[:, treatment.index] >= _FEWEST_ROWS
     ):
         return
     rows, weights = kept.completed(0), simulator.population / simulator.population.sum()
     apart = np.zeros(len(rows), bool)
     for value in values:
-        rows[:, dial.index] = _nearest(dial, value)
+        rows[:, treatment.index] = _nearest(treatment, value)
         logs = mechanism.log_density(rows).astype(float)
         density = np.exp(logs - logs.max())
         apart |= density < _HARDLY * (density @ weights)
     if (share := float(apart @ weights)) >= most:
-        name = quoted(dial.column.name)
+        name = quoted(treatment.column.name)
         parents = [model.columns[parent].name for parent in members(mechanism.family.parents)]
-        where = " or at ".join(spoken(dial.column, value) for value in values)
+        where = " or at ".join(spoken(treatment.column, value) for value in values)
         message = (
             f"{name} follows {listed(map(quoted, parents))} so closely that {share:.0%} of the "
             f"rows would hardly ever have it at {where}. For them the effect is extrapolated "
             f"from unlike rows. Compare nearer values, or intervene on {name}."
         )
-        yield Finding("poor_overlap", (dial.column.name, *parents), message, share)
+        yield Finding("poor_overlap", (treatment.column.name, *parents), message, share)
 
 
-def _nearest(dial: Dial, value: float) -> float:
+def _nearest(treatment: Treatment, value: float) -> float:
     """A mechanism may give a density only to the values that occur."""
-    return dial.marginal.values[np.abs(dial.marginal.values - value).argmin()]
+    return treatment.marginal.values[np.abs(treatment.marginal.values - value).argmin()]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from bcd_jax.effects.grids import power_of_two
+from bcd_jax.effects.program import power_of_two
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.tables.table import ORDINAL, Column
 
@@ -13,7 +13,7 @@ from bcd_jax.tables.table import ORDINAL, Column
 def what_if(
     simulator: Simulator, random: np.random.Generator, settings: Mapping[int, float], count: int
 ) -> pd.DataFrame:
-    """The rows come from many worlds, so they hold the doubt about the graph too."""
+    """The rows come from many draws, so they hold the doubt about the graph too."""
     columns, causes, values = simulator.model.columns, list(settings), [*settings.values()]
     graphs = random.permutation(simulator.graphs)[:count]
     each = power_of_two(-(-count // len(graphs)), 16)

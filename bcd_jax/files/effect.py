@@ -6,7 +6,7 @@ from typing import Any
 
 from bcd_jax._base.versions import FORMAT_VERSION, versions
 from bcd_jax.effects.answer import Answer
-from bcd_jax.effects.values import shown
+from bcd_jax.effects.treatment import shown
 from bcd_jax.files.findings import as_entries
 
 EFFECT_FILE = "effect.json"

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bcd_jax.effects.answer import Answer, Camp
+from bcd_jax.effects.answer import Answer, Mode
 from bcd_jax.effects.measures import interval
-from bcd_jax.effects.values import shown
+from bcd_jax.effects.treatment import shown
 from bcd_jax.report.labels import shortened
 from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, Style, new_figure
 
@@ -45,10 +45,10 @@ def _panels(answer: Answer) -> list[_Panel]:
     outcome, name = answer.outcome, shortened(answer.outcome.name, _LONGEST_NAME)
     if not outcome.has_order:
         return [
-            _Panel(f"share of each level\nof {name}", _named(camp), _level_series(answer, camp))
-            for camp in answer.camps
+            _Panel(f"share of each level\nof {name}", _named(mode), _level_series(answer, mode))
+            for mode in answer.modes
         ]
-    curves = [(_named(camp), camp.curve.each(outcome)) for camp in answer.camps]
+    curves = [(_named(mode), mode.curve.each(outcome)) for mode in answer.modes]
     if outcome.has_only_shares:
         label = f"share of {_level(answer, 1)}\nin {name}"
         return [_Panel(label, "", [(words, each[-1].draws) for words, each in curves])]
@@ -58,15 +58,15 @@ def _panels(answer: Answer) -> list[_Panel]:
     ]
 
 
-def _level_series(answer: Answer, camp: Camp) -> list[tuple[str, np.ndarray]]:
-    each = camp.curve.each(answer.outcome)
+def _level_series(answer: Answer, mode: Mode) -> list[tuple[str, np.ndarray]]:
+    each = mode.curve.each(answer.outcome)
     places = sorted(_most_moved(answer)[: len(COLOURS)])
     return [(_level(answer, place), each[place].draws) for place in places]
 
 
 def _most_moved(answer: Answer) -> list[int]:
-    """The places of the outcome's levels, by how far their shares change in any camp."""
-    sizes = [[abs(one.estimate) for one in c.change.share_changes.values()] for c in answer.camps]
+    """The places of the outcome's levels, by how far their shares change in any mode."""
+    sizes = [[abs(one.estimate) for one in c.change.share_changes.values()] for c in answer.modes]
     return np.argsort(-np.max(sizes, axis=0), kind="stable").tolist()
 
 
@@ -74,8 +74,8 @@ def _level(answer: Answer, place: int) -> str:
     return shortened(list(answer.change.share_changes)[place], _LONGEST_LEVEL)
 
 
-def _named(camp: Camp) -> str:
-    return f"if {shortened(camp.condition, 48)} ({camp.probability:.0%})" if camp.condition else ""
+def _named(mode: Mode) -> str:
+    return f"if {shortened(mode.condition, 48)} ({mode.probability:.0%})" if mode.condition else ""
 
 
 def _draw_curves(axes: Axes, panel: _Panel, answer: Answer) -> None:
@@ -125,15 +125,15 @@ def _draw_change(axes: Axes, answer: Answer) -> None:
     if answer.outcome.has_only_shares:
         place = 1 if answer.outcome.has_order else _most_moved(answer)[0]
         index, what = place - len(answer.outcome.levels), f"share of {_level(answer, place)}"
-    camps = [camp.changes.each(answer.outcome)[index].draws for camp in answer.camps]
-    everything = np.concatenate(camps)
+    modes = [mode.changes.each(answer.outcome)[index].draws for mode in answer.modes]
+    everything = np.concatenate(modes)
     low, high = np.quantile(everything, [0.004, 0.996])
     step = (max(high, 0) - min(low, 0)) / _BINS or 0.01
     # Zero is the middle of a bin, since a graph without a path gives exactly that.
     edges = step * (np.arange(np.floor(min(low, 0) / step) - 1, max(high, 0) / step + 2) + 0.5)
-    colours = COLOURS[: len(camps)] if answer.outcome.has_order else ("0.35", "0.7")[: len(camps)]
-    weights = [np.full(len(draws), 1 / len(everything)) for draws in camps]
-    axes.hist(camps, edges.tolist(), weights=weights, stacked=True, color=colours, alpha=0.75)
+    colours = COLOURS[: len(modes)] if answer.outcome.has_order else ("0.35", "0.7")[: len(modes)]
+    weights = [np.full(len(draws), 1 / len(everything)) for draws in modes]
+    axes.hist(modes, edges.tolist(), weights=weights, stacked=True, color=colours, alpha=0.75)
 
     middle, *ends = interval(everything)
     axes.set_ylim(top=1.12 * axes.get_ylim()[1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bcd_jax._base.wording import quoted
 from bcd_jax.effects.answer import Answer
 from bcd_jax.effects.measures import Change, Estimate
-from bcd_jax.effects.values import spoken
+from bcd_jax.effects.treatment import spoken
 from bcd_jax.tables.table import Column
 
 
@@ -27,9 +27,9 @@ def question(answer: Answer) -> str:
 def sections(answer: Answer) -> list[tuple[str, list[Line]]]:
     """Each hump under its condition, and then the answer over all graphs."""
     humps = [
-        (f"If {camp.condition} ({camp.probability:.0%})", _lines(answer.outcome, camp.change))
-        for camp in answer.camps
-        if camp.condition
+        (f"If {mode.condition} ({mode.probability:.0%})", _lines(answer.outcome, mode.change))
+        for mode in answer.modes
+        if mode.condition
     ]
     return [*humps, ("Over all graphs" if humps else "", _lines(answer.outcome, answer.change))]
 

@@ -16,7 +16,7 @@ from bcd_jax.tables.table import Column
 Value = str | float  # a level's name, or a number
 
 
-class Dial:
+class Treatment:
     """One column as something to set. Its methods take and give what a table holds."""
 
     def __init__(self, model: FittedModel, index: int) -> None:
