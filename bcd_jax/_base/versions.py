@@ -8,7 +8,7 @@ from typing import Any
 from bcd_jax._version import __version__
 
 FORMAT_VERSION = 1  # of every stored result but those below
-_LATER_VERSIONS = {"posterior": 3}
+_LATER_VERSIONS = {"posterior": 4}
 
 
 def versions() -> dict[str, str]:

@@ -12,10 +12,13 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.machine import obey_thread_limit
 from bcd_jax.api.posterior import Posterior
 from bcd_jax.api.score import score
+from bcd_jax.api.source import source_of
 from bcd_jax.discovery.design import constraints
 from bcd_jax.discovery.example import example_table
 from bcd_jax.discovery.options import METHODS
+from bcd_jax.discovery.result import Result
 from bcd_jax.discovery.run import run
+from bcd_jax.files.formats import shareable
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
 from bcd_jax.files.knowledge import read_knowledge
 from bcd_jax.files.output import output_folder
@@ -125,7 +128,7 @@ def discover(
         kept = [source.columns.get_loc(name) for name in data.names]
         truth = {key: graph[np.ix_(kept, kept)] for key, graph in truth.items()}
     config = {
-        "table": os.fspath(table) if isinstance(table, str | os.PathLike) else None,
+        "table": shareable(table) if isinstance(table, str | os.PathLike) else None,
         "example": example,
         "method": method,
         **vars(choices),
@@ -134,12 +137,18 @@ def discover(
         "seed": seed,
         **vars(settings),
     }
+    origin = source_of(table, choices, data)
+
+    def find() -> Result:
+        found = run(settings, data, known, truth, config, progress)
+        return dataclasses.replace(found, source=origin)
+
     if out is None:
-        return Posterior(run(settings, data, known, truth, config, progress))
+        return Posterior(find())
     overwrite = checks.switch("overwrite", overwrite)
     with output_folder(out, _FILES, overwrite, inputs=[table, knowledge]) as folder:
-        result = run(settings, data, known, truth, config, progress)
-        write_result(result, folder)
+        result = find()
+        write_result(result, folder, home=checks.path("out", out))
         write_graph_figures(result, folder)
         command = _command_line(config, choices, knowledge, options)
         shown = None if truth is None else Truth(with_union(truth), score(result, truth))
@@ -163,7 +172,7 @@ def _command_line(
     given = {"method": config["method"], **vars(choices)}
     given |= {key: config[key] for key in ("example", *options)}
     if knowledge is not None:
-        given["knowledge"] = knowledge if isinstance(knowledge, Knowledge) else os.fspath(knowledge)
+        given["knowledge"] = knowledge if isinstance(knowledge, Knowledge) else shareable(knowledge)
     given["seed"] = config["seed"]
     table = config["table"]
     if isinstance(knowledge, Knowledge) or not (table or config["example"]):

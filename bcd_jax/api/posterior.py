@@ -1,6 +1,6 @@
 """What every method returns: how likely each graph is, given the table."""
 
-import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted
 from bcd_jax.discovery.result import Result
+from bcd_jax.files.formats import shareable
 from bcd_jax.files.posterior import load_result, save_result
 from bcd_jax.graphs.edges import as_networkx, edge_table, unselected_links
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from bcd_jax.api.effect_result import Effect
+    from bcd_jax.api.interventions import Interventions
 
 USUAL_ROWS = 200  # of a suggested experiment
 
@@ -31,7 +33,8 @@ USUAL_ROWS = 200  # of a suggested experiment
 class Posterior:
     """A distribution over causal graphs. Printing it lists the strongest edges.
 
-    `discover` and `load_posterior` make one; the constructor is not public.
+    `discover` and `load_posterior` make one; the constructor is not public. `effect`, `what_if` and
+    `drivers` fit what they need from the table, which one from `discover` keeps in memory.
 
     A "mean" edge moves its effect's mean and a "variance" edge its variance; "any" is either.
     An edge that moves the shares of a nominal or two-valued column counts as a mean edge. A table
@@ -158,9 +161,7 @@ class Posterior:
         `values` are A and B: numbers, or the names of levels. By default they are the cause's
         quartiles, or its two commonest labels. The posterior has to be from the method "order".
         """
-        from bcd_jax.api.interventions import estimate_effect
-
-        return estimate_effect(self._result, cause, outcome, values, seed)
+        return self._interventions.effect(cause, outcome, values, seed)
 
     def what_if(
         self, settings: Mapping[str, Any], n: int = 1000, *, seed: int = 0
@@ -169,9 +170,7 @@ class Posterior:
 
         They are rows of the table in which all that those columns act on is drawn again.
         """
-        from bcd_jax.api.interventions import sample_rows
-
-        return sample_rows(self._result, settings, n, seed)
+        return self._interventions.what_if(settings, n, seed)
 
     def drivers(self, outcome: str, by: str = "mean", *, seed: int = 0) -> "pd.DataFrame":
         """Every other column, ranked by how far it moves the "mean" or the "spread" of `outcome`.
@@ -181,9 +180,7 @@ class Posterior:
         has the same for the `sd_ratio`. For an outcome of labels, the mean is the share of the
         `level` that moves most. `corrected` marks the causes on which the rows dispute the model.
         """
-        from bcd_jax.api.interventions import rank_causes
-
-        return rank_causes(self._result, outcome, by, seed)
+        return self._interventions.drivers(outcome, by, seed)
 
     def suggest(
         self, cannot_set: str | Iterable[str] = (), *, rows: int = USUAL_ROWS, seed: int = 0
@@ -214,19 +211,27 @@ class Posterior:
         return as_networkx(self._graphs)
 
     def save(
-        self, path: str | os.PathLike[str], *, overwrite: bool = False, data: bool = True
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, data: bool = False
     ) -> None:
         """Write a file for `bcd_jax.load_posterior`. In a folder, its name is `posterior.nc`.
 
-        The file holds rows of the table, which effects need. With `data=False` it has neither
-        those nor the mechanisms, as suits the result of a confidential table.
+        The file holds no rows. It notes where the table lies, relative to itself, and effects read
+        that again. With `data=True` it holds the whole table, and needs no other file.
         """
         result = self._result
-        result = result if checks.switch("data", data) else dataclasses.replace(result, model=None)
-        save_result(result, path, checks.switch("overwrite", overwrite))
+        data, overwrite = checks.switch("data", data), checks.switch("overwrite", overwrite)
+        if data and result.source.checksum:
+            from bcd_jax.api.source import with_table
+
+            result = with_table(result)
+        save_result(result, path, overwrite, data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was fitted for effects can be fitted again."""
+        return {name: value for name, value in vars(self).items() if name != "_interventions"}
 
     def __str__(self) -> str:
-        return summary(self._graphs, self.method, self._with_only_shares())
+        return summary(self._graphs, self.method, self._result.only_shares)
 
     def __repr__(self) -> str:
         return (
@@ -241,7 +246,7 @@ class Posterior:
         from bcd_jax.report.findings import titled
         from bcd_jax.report.page import render
 
-        reworded = {"mean": "moves the mean or the shares"} if self._with_only_shares() else {}
+        reworded = {"mean": "moves the mean or the shares"} if self._result.only_shares else {}
         return render(
             "posterior.html",
             kinds=self.kinds,
@@ -252,9 +257,11 @@ class Posterior:
             reworded=reworded,
         )
 
-    def _with_only_shares(self) -> list[str]:
-        columns = self._result.model.columns if self._result.model else ()
-        return [column.name for column in columns if column.has_only_shares]
+    @functools.cached_property
+    def _interventions(self) -> "Interventions":
+        from bcd_jax.api.interventions import Interventions
+
+        return Interventions(self._result)
 
     def _kind(self, kind: str) -> str:
         if checks.one_of("kind", kind, KINDS) not in self.kinds:
@@ -268,12 +275,29 @@ class Posterior:
         return pd.DataFrame(matrix, causes, causes.rename("effect"), copy=True)
 
 
-def load_posterior(path: str | os.PathLike[str]) -> Posterior:
-    """Open a stored posterior, from a result's folder or from its `.nc` file."""
-    return Posterior(load_result(path))
+def load_posterior(path: str | os.PathLike[str], table: Any = None) -> Posterior:
+    """Open a stored posterior, from a result's folder or from its `.nc` file.
+
+    Args:
+        table: A file or a DataFrame with the data of the discovery, which effects need. By default
+            it is read from where `discover` found it, once a question asks for it.
+
+    Raises:
+        InputError: If the file is damaged, or `table` has other data.
+    """
+    return as_posterior(Posterior(load_result(path)), table)
 
 
-def as_posterior(result: Any, with_model: bool = True) -> Posterior:
-    if isinstance(result, Posterior):
+def as_posterior(result: Any, table: Any = None) -> Posterior:
+    if not isinstance(result, Posterior):
+        result = Posterior(load_result(checks.path("result", result)))
+    if table is None:
         return result
-    return Posterior(load_result(checks.path("result", result), with_model))
+    from bcd_jax.api.source import with_table
+
+    return Posterior(with_table(result._result, table))
+
+
+def shown(given: Any) -> Any:
+    """An argument as a page may show it, in the line that repeats a command."""
+    return shareable(given) if isinstance(given, str | os.PathLike) else given

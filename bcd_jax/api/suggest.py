@@ -9,7 +9,7 @@ import pandas as pd
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.versions import versions
-from bcd_jax.api.posterior import USUAL_ROWS, Posterior, as_posterior
+from bcd_jax.api.posterior import USUAL_ROWS, Posterior, as_posterior, shown
 from bcd_jax.effects.experiments import suggestions
 from bcd_jax.files.output import output_folder
 from bcd_jax.files.suggestions import SUGGESTIONS_FILE, write_suggestions
@@ -44,7 +44,7 @@ def suggest(
         The columns `target`, `expected_gain` (bits of information about the graph) and `questions`
         (the open ones that the experiment would do most to settle).
     """
-    posterior, rows = as_posterior(result, with_model=False), checks.whole("rows", rows)
+    posterior, rows = as_posterior(result), checks.whole("rows", rows)
     graphs, random = posterior._result.graphs, np.random.default_rng(checks.seed(seed))
     several = isinstance(cannot_set, Iterable) and not isinstance(cannot_set, str)
     fixed = list(map(str, cannot_set if several else [cannot_set]))
@@ -67,7 +67,7 @@ def suggest(
                 verdict=verdict(table),
                 findings=titled(posterior.findings),
                 **arguments,
-                command=repeating_line("suggest", result, [], arguments),
+                command=repeating_line("suggest", shown(result), [], arguments),
                 versions=versions(),
             )
     return table

@@ -24,17 +24,16 @@ from bcd_jax.discovery.design import (
     make_evidence,
     regression_evidence,
 )
-from bcd_jax.discovery.fitted_model import ModelBuilder, thinned
 from bcd_jax.discovery.influences import commonest_families, with_influences
 from bcd_jax.discovery.options import OrderOptions
 from bcd_jax.discovery.restarts import disagreement
-from bcd_jax.discovery.result import Result
+from bcd_jax.discovery.result import PlainLinks, Result
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.redraw import redraw
-from bcd_jax.mechanisms.families import distinct_families, families_of
-from bcd_jax.mechanisms.mechanism import Evidence, FittedModel
+from bcd_jax.mechanisms.families import families_of
+from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.infer import Inferred
@@ -63,14 +62,12 @@ def find(
     regressions = [(t, e) for t, e, _ in checked if isinstance(e, RegressionEvidence)]
 
     graphs, findings = _distribution(design, inferred.samples, inferred.probabilities), []
-    for_effects = thinned(inferred.samples)
+    plain_links = graphs.link_probabilities
+    confounded = np.zeros_like(plain_links, bool)
     if design.recalibrate:
         say("weighing how far the model can be trusted")
         wanted, confounded, findings = recalibrate(
             regressions, graphs, design.known, design.dependence
-        )
-        for_effects = _without_hidden_causes(
-            design, regressions[0][1], inferred, wanted, confounded
         )
         graphs = _distribution(design, redraw(random, inferred.samples, wanted, design.known))
     findings += _findings(design, last.evidence, inferred, graphs)
@@ -102,7 +99,7 @@ def find(
         findings=tuple(findings),
         notes=tuple(_notes(design, last.evidence, inferred)),
         diagnostics=diagnostics,
-        model=_fitted_model(design, last, fills, for_effects, inferred.probabilities[-1]),
+        plain=PlainLinks(plain_links, confounded),
     )
 
 
@@ -172,47 +169,6 @@ def _distribution(
         None if probabilities is None else dict(zip(KINDS, probabilities, strict=True)),
         design.known.before,
     )
-
-
-def _without_hidden_causes(
-    design: Design,
-    evidence: RegressionEvidence,
-    plain: Inferred,
-    wanted: np.ndarray,
-    confounded: np.ndarray,
-) -> np.ndarray:
-    """Fewer graphs, in which a link that is likelier real than not is as sure as it plainly is.
-
-    Any table could have a hidden cause, and so every interval that allowed for one would reach
-    zero. An effect therefore assumes that there is none, unless the pair is `confounded`.
-    The uncertainty about directions stays.
-    """
-    link, chances = wanted + wanted.T, plain.probabilities[-1]
-    believed = (link > 0.5) & ~confounded
-    wanted = wanted * np.where(believed, (chances + chances.T) / link.clip(0.5), 1).clip(min=1)
-    old = thinned(plain.samples)
-    # With random numbers of its own, so that no probability depends on this.
-    new = redraw(np.random.default_rng(design.seed), old, wanted, design.known)
-    # Only causes with dozens of levels can give a family too many terms.
-    fits = np.ones(new.shape[1], bool)
-    for child in range(new.shape[-1]):
-        families, which = distinct_families(new, child)
-        fits &= np.array(list(map(evidence.can_fit, families)))[which]
-    return np.where(fits[:, None, None], new, old)
-
-
-def _fitted_model(
-    design: Design,
-    last: gaps.Completed,
-    fills: list[np.ndarray],
-    samples: np.ndarray,
-    plain: np.ndarray,
-) -> FittedModel:
-    builder = ModelBuilder(design, last.evidence, len(fills))
-    parts = np.array_split(samples, len(fills), axis=1)
-    for one, part in zip(_imputed(design, last, fills[-2::-1]), parts[::-1], strict=True):
-        builder.add(one.table.values, one.evidence, part)
-    return builder.model(plain)
 
 
 def _notes(design: Design, evidence: Evidence, found: Inferred) -> Iterator[str]:

@@ -3,15 +3,33 @@
 import dataclasses
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from bcd_jax._base import versions as libraries
 from bcd_jax._base.errors import NumericalError
 from bcd_jax._base.findings import Finding
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.tables.table import Table
 
-if TYPE_CHECKING:  # `bcd score` reads results, and is quicker without JAX
-    from bcd_jax.mechanisms.mechanism import FittedModel
+
+class Source(NamedTuple):
+    """The table of a result, or how to find it again. Formats 1 to 3 have no checksum."""
+
+    checksum: str | None = None
+    reading: Mapping[str, Any] = {}  # the arguments of `read_table`
+    file: Path | None = None  # absolute here, and relative to the result once that is stored
+    table: Table | None = None  # which is stored only on request
+    effective_weights: np.ndarray | None = None  # of the rows of format 3, which may be a sample
+
+
+class PlainLinks(NamedTuple):
+    """What the recalibration started from, as symmetric matrices. Effects condition on it."""
+
+    probabilities: np.ndarray  # of each link, were the model right
+    confounded: np.ndarray  # the pairs with the marks of a hidden cause
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
@@ -23,7 +41,9 @@ class Result:
     notes: tuple[str, ...] = ()
     diagnostics: dict[str, Any] = dataclasses.field(default_factory=dict)
     versions: dict[str, str] = dataclasses.field(default_factory=libraries.versions)
-    model: "FittedModel | None" = None  # only the method `order` keeps one
+    only_shares: tuple[str, ...] = ()  # the columns that have no mean or spread apart from those
+    plain: PlainLinks | None = None  # only the method `order` has them
+    source: Source = dataclasses.field(default_factory=Source)
 
     def __post_init__(self) -> None:
         self.config = _as_json("config", self.config)

@@ -24,6 +24,7 @@ from bcd_jax.discovery.result import Result
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import final_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.tables.disclosure import without_rare_names
 from bcd_jax.tables.table import Table
 
 
@@ -59,11 +60,12 @@ def run(
         ]
     return dataclasses.replace(
         found,
-        graphs=_with_grounds(found.graphs, table, known),
+        graphs=_without_rare_names(_with_grounds(found.graphs, table, known), table),
         config=config,
         findings=(*table.findings, *found.findings),
         notes=(*table.notes, *found.notes),
         diagnostics=diagnostics,
+        only_shares=tuple(column.name for column in table.columns if column.has_only_shares),
     )
 
 
@@ -71,3 +73,16 @@ def _with_grounds(graphs: GraphDistribution, table: Table, known: Constraints) -
     selected, probability = graphs.selected["any"], graphs.probabilities["any"]
     grounds = final_grounds(selected, probability, known, target_sets(table.intervened))
     return graphs._replace(grounds=grounds)
+
+
+def _without_rare_names(graphs: GraphDistribution, table: Table) -> GraphDistribution:
+    names: list[dict[str | None, str]] = [
+        dict(zip(column.levels, without_rare_names(table, index).levels, strict=True))
+        for index, column in enumerate(table.columns)
+    ]
+    influences = {}
+    for (kind, cause, effect), one in graphs.influences.items():
+        lowest, highest = (names[cause].get(level) for level in (one.lowest, one.highest))
+        level = names[effect].get(one.level)
+        influences[kind, cause, effect] = one._replace(level=level, lowest=lowest, highest=highest)
+    return graphs._replace(influences=influences)

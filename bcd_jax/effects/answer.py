@@ -46,7 +46,7 @@ class Answer(NamedTuple):
     outcome: Column
     values: np.ndarray  # [2]  as a table holds them
     points: np.ndarray  # of the curves, with those two among them
-    seen: np.ndarray  # [2]  the cause's least and largest value
+    seen: np.ndarray  # [2]  the cause's range, rounded outwards
     change: Change
     modes: list[Mode]  # two if the answer has two humps, and otherwise one
     path_probability: float
@@ -99,7 +99,7 @@ def answer(
         outcome=watched.column,
         values=values,
         points=points,
-        seen=treatment.marginal.values[[0, -1]],
+        seen=treatment.range,
         change=Change.of(watched.column, changes),
         modes=modes,
         path_probability=path_probability,

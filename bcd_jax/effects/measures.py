@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bcd_jax.effects.simulator import Simulator
-from bcd_jax.mechanisms.mechanism import FittedModel
+from bcd_jax.tables.disclosure import without_rare_names
 from bcd_jax.tables.limits import FEW_VALUES
 from bcd_jax.tables.table import Column
 
@@ -116,9 +116,9 @@ class Outcome:
 
     def __init__(self, simulator: Simulator, index: int) -> None:
         self._simulator, self.index = simulator, index
-        self.column = column = simulator.model.columns[index]
+        self.column = column = without_rare_names(simulator.model.table, index)
         self._codes = None
-        if pooled := pooled_codes(simulator.model, index):
+        if pooled := simulator.model.effects[index].pooled:
             own = [code for code in column.listed_codes if code not in pooled]
             levels = (*(column.levels[code] for code in own), f"({len(pooled)} rare levels)")
             self.column = column._replace(levels=levels, places=())
@@ -133,8 +133,3 @@ class Outcome:
         return Measures.of(
             self.column, rows if self._codes is None else self._codes[rows.astype(int)]
         )
-
-
-def pooled_codes(model: FittedModel, index: int) -> list[int]:
-    """The levels of a nominal column that share a class."""
-    return model.mechanisms[model.of_samples[0, index]].effect.pooled

@@ -145,9 +145,8 @@ def _predictors(step: Step, rows: State) -> Array:
         new = total[predictor] + step.coefficients[index] * first * second * third
         return jax.lax.dynamic_update_index_in_dim(total, new, predictor, 0)
 
-    return jax.lax.fori_loop(
-        0, step.terms, add_term, _of_combinations(step.combinations, rows.places)
-    )
+    start = _of_combinations(step.combinations, rows.places)
+    return jax.lax.fori_loop(0, step.terms, add_term, start)
 
 
 def _of_combinations(combinations: Combinations, places: Array) -> Array:

@@ -5,9 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
-from bcd_jax.mechanisms.families import as_flags
-from bcd_jax.mechanisms.mechanism import Background, FittedModel
 
 
 class Paths(NamedTuple):
@@ -19,10 +18,8 @@ class Paths(NamedTuple):
     earliness: np.ndarray  # [N]  1 for a column that can have no causes, -1 for no effects, or 0
 
     @classmethod
-    def of(cls, model: FittedModel, background: Background) -> Self:
-        before, allowed = background.before, background.allowed[0] | background.allowed[1]
-        parents = as_flags((one.family.parents for one in model.mechanisms), len(before))
-        edges = parents[model.of_samples].swapaxes(1, 2)
+    def of(cls, edges: np.ndarray, known: Constraints) -> Self:
+        before, allowed = known.before, known.allowed[0] | known.allowed[1]
         leads = closure(edges)
         precedes = closure(edges | before) if before.any() else leads
         return cls(edges, leads, precedes, 1 * allowed.any(axis=1) - allowed.any(axis=0))
@@ -69,5 +66,6 @@ def _random_ranks(
 ) -> np.ndarray:
     """Each column comes at a random time, or with the last of those that precede it."""
     luck = random.random(precedes.shape[:2], np.float32) + (1 - earliness).astype(np.float32)
-    times = np.maximum(luck, (precedes * luck[:, :, None]).max(axis=1))
+    earlier = np.broadcast_to(luck[:, :, None], precedes.shape)
+    times = np.maximum(luck, earlier.max(axis=1, where=precedes, initial=0))
     return np.lexsort((precedes.sum(axis=1), times)).argsort(axis=1)

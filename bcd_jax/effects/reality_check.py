@@ -90,10 +90,9 @@ def _acting(
     paths = simulator.paths
     if (has_path := paths.leads[:, cause, outcome]).mean() >= _FEW:
         return has_path
-    # The rows would dispute a missing path whose links they show, but that is the doubt's work.
-    if closure(simulator.background.evident & (paths.precedes.mean(axis=0).T < 0.5))[
-        cause, outcome
-    ]:
+    # The rows would dispute a missing path whose links they show, which was left out in doubt.
+    evident = simulator.model.evident & (paths.precedes.mean(axis=0).T < 0.5)
+    if closure(evident)[cause, outcome]:
         return np.zeros_like(has_path)
     return Reach.of(random, paths, np.arange(len(has_path)), [cause], [outcome]).between[:, outcome]
 
@@ -116,7 +115,7 @@ class _Regression(NamedTuple):
         others: list[int],
         points: np.ndarray,
     ) -> Self:
-        causes, x = simulator.background.causes, values[:, cause]
+        causes, x = simulator.model.causes, values[:, cause]
         own, at_points = (_smooth(causes[cause], at, _CAUSE_CURVES) for at in (x, points))
         rest = [_smooth(causes[one], values[:, one], _OTHER_CURVES) for one in others]
         rest.sort(key=lambda one: -np.abs((one - one.mean(axis=0)).T @ own).max())

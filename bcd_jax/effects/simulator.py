@@ -20,6 +20,7 @@ import numpy as np
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
 from bcd_jax._base.errors import NumericalError
+from bcd_jax.effects.model import LazyEvidence, Model
 from bcd_jax.effects.program import (
     Combinations,
     Draw,
@@ -31,7 +32,7 @@ from bcd_jax.effects.program import (
     rounded_up,
     simulate,
 )
-from bcd_jax.effects.reach import Paths, Reach
+from bcd_jax.effects.reach import Reach
 from bcd_jax.effects.weak_edges import (
     ImputedRows,
     WeakTerms,
@@ -45,7 +46,7 @@ from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.grid import NOISE_SHARES
-from bcd_jax.mechanisms.mechanism import Background, FittedModel
+from bcd_jax.mechanisms.mechanism import Mechanism
 from bcd_jax.tables.limits import MIN_ROWS
 
 _FEWEST_ROWS, _MOST_ROWS = 1024, 2048  # of a draw. A longer table has narrower intervals to keep
@@ -58,16 +59,17 @@ _Wide = WideRegression | WideFrequencies
 
 
 class Simulator:
-    def __init__(self, model: FittedModel, pool: Executor) -> None:
-        assert model.background is not None
-        self.model, self.background, self._pool = model, model.background, pool
-        self._sampler = Sampler(model, model.background, pool)
-        self.paths, self.graphs = self._sampler.paths, len(model.of_samples)
-        self.left_out = self._sampler.left_out
-        rows = self.background.rows
+    """For one question. `population` has the weight of each of the model's rows in an average."""
+
+    def __init__(self, model: Model, evidence: LazyEvidence, pool: Executor) -> None:
+        self.model, self._evidence, self._pool = model, evidence, pool
+        self._sampler = _StepSampler(model, evidence, pool)
+        self.paths, self.graphs = model.paths, len(model.of_graphs)
+        self.left_out, self.reduced = self._sampler.left_out, self._sampler.reduced
+        rows = model.population
         # Effects are about the system left to itself, if enough rows show it.
-        untouched = rows.weights * ~rows.intervened.any(axis=1)
-        self.population = untouched if untouched.sum() >= MIN_ROWS else rows.weights
+        untouched = rows.counts * ~rows.intervened.any(axis=1)
+        self.population = untouched if untouched.sum() >= MIN_ROWS else rows.counts
         self._usual_rows = min(power_of_two(int(self.population.sum()), _FEWEST_ROWS), _MOST_ROWS)
 
     def run(
@@ -97,9 +99,9 @@ class Simulator:
 
         Nothing is set. All that lies between the cause and the outcome is drawn again.
         """
-        fillings = self.background.filling_of_samples[graphs]
-        filling = int(np.bincount(fillings).argmax())
-        graphs = np.resize(random.permutation(graphs[fillings == filling]), count)
+        imputations = self.model.imputation_of[graphs]
+        imputation = int(np.bincount(imputations).argmax())
+        graphs = np.resize(random.permutation(graphs[imputations == imputation]), count)
         total = int(self.population.sum())
         chosen = random.choice(total, min(total, self._usual_rows), replace=False)
         rows = self.population.cumsum().searchsorted(chosen, side="right")
@@ -107,7 +109,12 @@ class Simulator:
         steps = self._sampler.steps(random, graphs, [cause], [outcome], only_moved=False)
         found = self._simulate(random, graphs, steps, picked, [], np.zeros((1, 0)), [outcome])
         drawn = [any(step.child == outcome for step in some) for some in steps]
-        return self._sampler.sample(filling).values[rows], found[drawn, 0, 0, : len(rows)]
+        return self._sampler.rows(imputation).values[rows], found[drawn, 0, 0, : len(rows)]
+
+    def mechanism_and_rows(self, place: int) -> tuple[Mechanism, np.ndarray]:
+        """Of the family at this place, and a copy of the population's rows, on one imputation."""
+        (mechanism,) = self.model.mechanisms(self._evidence, [place], [0])
+        return mechanism, self._sampler.rows(0).values[: len(self.population)].copy()
 
     def _simulate(
         self,
@@ -120,18 +127,18 @@ class Simulator:
         wanted: Sequence[int],
     ) -> np.ndarray:
         """Each graph has its `steps`, and the rows that are `picked` [graphs, rows] for it."""
-        tabulation, fillings = self._sampler.tabulation, self.background.filling_of_samples[graphs]
+        tabulation, imputations = self._sampler.tabulation, self.model.imputation_of[graphs]
         usual = min(rounded_up(len(self.model.columns), 8), _USUAL_STEPS)
         most_steps, blank = max(usual, rounded_up(max(map(len, steps)), 8)), self._blank_step(steps)
         shifts = random.integers(2**32, size=(len(graphs), most_steps), dtype=np.uint32)
         count, columns = len(values), np.array(wanted, np.int32)
         batches = np.arange(rounded_up(count, _SETTINGS_AT_ONCE)).reshape(-1, _SETTINGS_AT_ONCE)
-        any_row = self._sampler.sample(0).values[0]
+        any_row = self._sampler.rows(0).values[0]
         settings = [tabulation.settings(causes, values[some % count], any_row) for some in batches]
         found = np.empty((len(graphs), count, len(wanted), picked.shape[1]))
 
         def run_some(some: np.ndarray) -> None:
-            sample = self._sampler.sample(int(fillings[some[0]]))
+            sample = self._sampler.rows(int(imputations[some[0]]))
             found[some] = sample.values[:, wanted][picked[some]].swapaxes(1, 2)[:, None]
             if not any(steps[one] for one in some):
                 return
@@ -148,7 +155,7 @@ class Simulator:
 
         # Draws of like length go together, so that those without steps need no program.
         by_length = np.argsort(list(map(len, steps)), kind="stable")[::-1]
-        alike = (by_length[fillings[by_length] == one] for one in np.unique(fillings))
+        alike = (by_length[imputations[by_length] == one] for one in np.unique(imputations))
         cuts = range(_DRAWS_AT_ONCE, len(graphs), _DRAWS_AT_ONCE)
         list(self._pool.map(run_some, [s for a in alike for s in np.split(a, cuts) if len(s)]))
         if not np.isfinite(found).all():
@@ -166,8 +173,8 @@ class Simulator:
         terms = power_of_two(
             max((int(one.terms) for some in steps for one in some), default=1), 256
         )
-        tables = [one for one in self.model.mechanisms if isinstance(one, Frequencies)]
-        keys = power_of_two(max(len(one.combinations) for one in tables), 64) if tables else 0
+        most_keys = max((len(one.combinations.keys) for some in steps for one in some), default=0)
+        keys = power_of_two(most_keys, 64) if most_keys else 0
         parents = CountEvidence.most_parents[0]
         combinations = Combinations(
             np.zeros(parents, np.int32),
@@ -176,15 +183,8 @@ class Simulator:
             np.zeros((keys + 1, self._sampler.tabulation.predictors), np.float32),
         )
         zero, factors = np.int32(0), np.zeros((terms, 3), np.int32)
-        return Step(
-            zero,
-            zero,
-            factors,
-            factors[:, 0],
-            np.float32(factors[:, 0]),
-            NOISE_SHARES,
-            combinations,
-        )
+        predictor, coefficients = factors[:, 0], np.zeros(terms, np.float32)
+        return Step(zero, zero, factors, predictor, coefficients, NOISE_SHARES, combinations)
 
     def _as_draws(
         self, shifts: np.ndarray, rows: np.ndarray, steps: Sequence[Sequence[Step]], blank: Step
@@ -209,26 +209,28 @@ class _Weak(NamedTuple):
     from_a_cause: bool
 
 
-class Sampler:
-    def __init__(self, model: FittedModel, background: Background, pool: Executor) -> None:
-        self._model, self._background, self._pool = model, background, pool
-        self.tabulation = Tabulation(background.causes, [one.effect for one in model.of_sample(0)])
-        self.paths = Paths.of(model, background)
-        self._samples: dict[int, ImputedRows] = {}
+class _StepSampler:
+    """Chooses the columns to simulate in each posterior draw, and their coefficients."""
+
+    def __init__(self, model: Model, evidence: LazyEvidence, pool: Executor) -> None:
+        self._model, self._evidence, self._pool = model, evidence, pool
+        self.tabulation = Tabulation(model.causes, model.effects)
+        self._rows: dict[int, ImputedRows] = {}
         self._wide: dict[tuple[int, int, bytes], _Wide] = {}
         self.left_out: set[tuple[int, int]] = set()  # weak edges that had too many terms
+        self.reduced: set[int] = set()  # the places of families that had to lose parents
 
-    def sample(self, filling: int) -> ImputedRows:
-        if filling not in self._samples:
-            rows = self._background.rows
-            size = rounded_up(len(rows.values), _ROW_BLOCK)
-            values = rows.completed(filling)[np.arange(size) % len(rows.values)]
-            worth = padded(rows.worth[:, None] * ~rows.intervened, size).T
+    def rows(self, imputation: int) -> ImputedRows:
+        if imputation not in self._rows:
+            rows, _, effective_weights, intervened, share = self._model.population
+            size = rounded_up(len(rows), _ROW_BLOCK)
+            values = self._model.completed(self._evidence, imputation)[np.resize(rows, size)]
+            weights = padded(effective_weights[:, None] * ~intervened, size).T
             whole = self.tabulation.rows(values)
             observed = State(*(jax.device_put(part.T) for part in whole))
             functions = np.asarray(whole.basis)
-            self._samples[filling] = ImputedRows(values, functions, observed, worth, rows.share)
-        return self._samples[filling]
+            self._rows[imputation] = ImputedRows(values, functions, observed, weights, share)
+        return self._rows[imputation]
 
     def steps(
         self,
@@ -242,17 +244,18 @@ class Sampler:
 
         Unless `only_moved`, that is all of them, whether or not the causes act on them.
         """
-        reach = Reach.of(random, self.paths, graphs, causes, wanted)
-        fillings = self._background.filling_of_samples[graphs]
-        for filling in np.unique(fillings).tolist():
-            self.sample(filling)  # before the threads would each make it
+        reach = Reach.of(random, self._model.paths, graphs, causes, wanted)
+        imputations = self._model.imputation_of[graphs]
+        for imputation in np.unique(imputations).tolist():
+            self.rows(imputation)  # before the threads would each make it
         if len(self._wide) > _MOST_KEPT:
             self._wide.clear()
         draws, children = np.nonzero(reach.between)
-        places = self._model.of_samples[graphs[draws], children]
-        needed = np.unique([places, fillings[draws]], axis=1)
+        places = self._model.of_graphs[graphs[draws], children]
+        needed = np.unique([places, imputations[draws]], axis=1).tolist()
+        mechanisms = self._model.mechanisms(self._evidence, *needed)
         draw = functools.partial(self._draw_weak, graphs, reach, self._by_relevance(reach))
-        parts = self._pool.map(draw, *needed.tolist(), random.spawn(needed.shape[1]))
+        parts = self._pool.map(draw, mechanisms, *needed, random.spawn(len(mechanisms)))
         weak = {key: one for part in parts for key, one in part.items()}
 
         each: list[list[Step]] = [[] for _ in graphs]
@@ -270,20 +273,23 @@ class Sampler:
         graphs: np.ndarray,
         reach: Reach,
         columns: Sequence[int],
+        fitted: Mechanism,
         place: int,
-        filling: int,
+        imputation: int,
         random: np.random.Generator,
     ) -> dict[tuple[int, int], _Weak]:
         """For all draws that need this mechanism on this completed table, by draw and child."""
-        child = self._model.mechanisms[place].family.child
-        has_it = self._model.of_samples[graphs, child] == place
-        has_it &= self._background.filling_of_samples[graphs] == filling
+        child = fitted.family.child
+        if fitted.family != self._model.families[place]:
+            self.reduced.add(place)
+        has_it = self._model.of_graphs[graphs, child] == place
+        has_it &= self._model.imputation_of[graphs] == imputation
         draws = np.flatnonzero(has_it & reach.between[:, child])
-        terms, mechanism = self._widened(place, filling, columns)
+        terms, mechanism = self._widened(fitted, place, imputation, columns)
 
         earlier = reach.ranks[draws] < reach.ranks[draws, child, None]
-        # A link that the table shows is not weak. Where a graph lacks it, that is the doubt's work.
-        may_act = ~self._background.evident[:, child] | reach.edges[draws, :, child]
+        # A link that the table shows is not weak. A graph lacks it only by the recalibration.
+        may_act = ~self._model.evident[:, child] | reach.edges[draws, :, child]
         offered = earlier & np.where(reach.is_cause, may_act, ~reach.led_to[draws])
         of_causes = (
             np.flatnonzero((terms.column == cause) & (terms.moment == moment))
@@ -301,7 +307,7 @@ class Sampler:
     def _by_relevance(self, reach: Reach) -> list[int]:
         """The causes, and then the likeliest confounders: what goes with them, and is no effect."""
         causes = np.flatnonzero(reach.is_cause).tolist()
-        sample, columns = self.sample(0), self._background.causes
+        sample, columns = self.rows(0), self._model.causes
         rows = [
             first + np.array(range(one.shape.contrasts) or [BOUNDED_LINE])
             for first, one in zip(self.tabulation.first_rows, columns, strict=True)
@@ -314,27 +320,28 @@ class Sampler:
         )
         return list(dict.fromkeys([*causes, *np.argsort(likeness)[::-1].tolist()]))
 
-    def _widened(self, place: int, filling: int, columns: Sequence[int]) -> tuple[WeakTerms, _Wide]:
+    def _widened(
+        self, mechanism: Mechanism, place: int, imputation: int, columns: Sequence[int]
+    ) -> tuple[WeakTerms, _Wide]:
         """A mechanism with weak edges from as many of the columns as fit."""
-        mechanism, background = self._model.mechanisms[place], self._background
         child, *masks = mechanism.family
         edges = [
             (column, moment)
             for column in columns
             for moment, mask in enumerate(masks)
-            if background.allowed[moment, column, child] and not mask >> column & 1
+            if self._model.allowed[moment, column, child] and not mask >> column & 1
         ]
         levels = [len(column.levels) for column in self._model.columns]
         classes = mechanism.effect.classes
-        shapes, first_rows = [one.shape for one in background.causes], self.tabulation.first_rows
+        shapes, first_rows = [one.shape for one in self._model.causes], self.tabulation.first_rows
         terms = weak_terms(edges, shapes, first_rows, classes)
         lacking = {column for column, moment in edges if not moment} - set(terms.column.tolist())
         self.left_out.update([(column, child) for column in lacking])
         order = np.lexsort(terms)  # so that another cause finds the same widening
         terms = WeakTerms(*(part[order] for part in terms))
 
-        if (key := (place, filling, np.array(terms).tobytes())) not in self._wide:
-            sample = self.sample(filling)
+        if (key := (place, imputation, np.array(terms).tobytes())) not in self._wide:
+            sample = self.rows(imputation)
             if isinstance(mechanism, Frequencies):
                 self._wide[key] = WideFrequencies(mechanism, terms, sample, levels)
             else:

@@ -7,13 +7,12 @@ import numpy as np
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted, listed, quoted
-from bcd_jax.effects.measures import pooled_codes
+from bcd_jax.effects.model import Model
 from bcd_jax.effects.simulator import Simulator
 from bcd_jax.effects.treatment import Treatment, spoken
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import descendants
 from bcd_jax.mechanisms.families import members
-from bcd_jax.mechanisms.mechanism import FittedModel
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 
 _FEWEST_ROWS = 10  # at a level, or at and beyond a number
@@ -22,6 +21,7 @@ _FEWEST_ROWS = 10  # at a level, or at and beyond a number
 _HARDLY = 0.1
 # The share of such rows that gets a warning. It matters most where the graph shows confounding.
 _MOST_APART, _MOST_APART_UNCONFOUNDED = 0.2, 0.6
+_MOST_REDUCED = 0.025  # of the graphs. Fewer cannot move the end of a 95% interval far
 
 
 def support_findings(
@@ -30,28 +30,40 @@ def support_findings(
     outside = [_outside(treatment, value) for value in values]
     yield from filter(None, outside)
     inside = [value for value, finding in zip(values, outside, strict=True) if not finding]
-    paths = simulator.paths
-    if (treatment.index, outcome) in simulator.left_out and paths.leads[
-        :, treatment.index, outcome
-    ].mean() < SURE:
+    paths, cause = simulator.paths, treatment.index
+    yield from _reduced_families(simulator)
+    if (cause, outcome) in simulator.left_out and paths.leads[:, cause, outcome].mean() < SURE:
         pair = treatment.column.name, simulator.model.columns[outcome].name
         message = (
             f"{listed(map(quoted, pair))} have too many levels between them to look for a weak "
             "edge. So an interval at zero does not rule out a small effect. Group their levels."
         )
         yield Finding("many_levels", pair, message)
-    between = (paths.leads[:, treatment.index] & paths.leads[:, :, outcome]).mean(axis=0)
+    between = (paths.leads[:, cause] & paths.leads[:, :, outcome]).mean(axis=0)
     yield from _pooled_levels(simulator.model, np.flatnonzero(between > 1 - SURE).tolist())
-    if paths.precedes[:, outcome, treatment.index].mean() < SURE:  # or the effect is nothing anyway
-        confounded = _confounded(paths.edges, treatment.index, outcome).mean() > 1 - SURE
+    if paths.precedes[:, outcome, cause].mean() < SURE:  # or the effect is nothing anyway
+        confounded = _confounded(paths.edges, cause, outcome).mean() > 1 - SURE
         yield from _poor_overlap(
             simulator, treatment, inside, _MOST_APART if confounded else _MOST_APART_UNCONFOUNDED
         )
 
 
-def _pooled_levels(model: FittedModel, mediators: list[int]) -> Iterator[Finding]:
+def _reduced_families(simulator: Simulator) -> Iterator[Finding]:
+    model = simulator.model
+    has_one = np.isin(model.of_graphs, list(simulator.reduced))
+    if (share := float(has_one.any(axis=1).mean())) >= _MOST_REDUCED:
+        names = tuple(model.columns[child].name for child in np.flatnonzero(has_one.any(axis=0)))
+        message = (
+            f"In {share:.0%} of the graphs, {listed(map(quoted, names))} could not be fitted on "
+            "all causes at once, and some were left out. What they carry or confound may be "
+            "missing from the effect. Group the levels of causes that have many."
+        )
+        yield Finding("poor_fit", names, message, share)
+
+
+def _pooled_levels(model: Model, mediators: list[int]) -> Iterator[Finding]:
     for index in mediators:
-        if pooled := pooled_codes(model, index):
+        if pooled := model.effects[index].pooled:
             name = model.columns[index].name
             message = (
                 f"The effect passes through {quoted(name)}, whose {len(pooled)} rarest levels are "
@@ -85,7 +97,8 @@ def _outside(treatment: Treatment, value: float) -> Finding | None:
     if rows or treatment.column.levels:
         fact = f"{name} {where} in only {counted(int(rows), 'row')}."
     else:
-        fact = f"{value:g} lies outside the data: {name} runs from {seen[0]:g} to {seen[-1]:g}."
+        low, high = treatment.range
+        fact = f"{value:g} lies outside the data: {name} runs from about {low:g} to {high:g}."
     message = (
         f"{fact} The answer there rests on the model's shape and not on rows, and is less sure "
         "than it looks. Use a value that the data cover."
@@ -97,15 +110,14 @@ def _poor_overlap(
     simulator: Simulator, treatment: Treatment, values: list[float], most: float
 ) -> Iterator[Finding]:
     """By the cause's commonest mechanism, which gives each row's propensity for a value."""
-    model, kept = simulator.model, simulator.background.rows
-    mechanism = model.mechanisms[np.bincount(model.of_samples[:, treatment.index]).argmax()]
+    model, population = simulator.model, simulator.model.population
+    place = int(np.bincount(model.of_graphs[:, treatment.index]).argmax())
     # An experiment on the cause gives its values to rows of every sort.
-    if (
-        not mechanism.family.parents
-        or kept.weights @ kept.intervened[:, treatment.index] >= _FEWEST_ROWS
-    ):
+    was_set = population.counts @ population.intervened[:, treatment.index] >= _FEWEST_ROWS
+    if was_set or not model.families[place].parents:
         return
-    rows, weights = kept.completed(0), simulator.population / simulator.population.sum()
+    mechanism, rows = simulator.mechanism_and_rows(place)
+    weights = simulator.population / simulator.population.sum()
     apart = np.zeros(len(rows), bool)
     for value in values:
         rows[:, treatment.index] = _nearest(treatment, value)

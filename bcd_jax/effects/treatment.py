@@ -1,47 +1,126 @@
-"""The values that a column can be set to: as people name them, and as a table holds them."""
+"""The values that a column can be set to: as people name them, and as a table holds them.
+
+Values that are chosen here reach files that people share. So each is a round number, or a level
+that many rows hold, and never the table's own least or largest cell.
+"""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, unknown
-from bcd_jax.mechanisms.basis import Cause, Curves
+from bcd_jax.effects.model import Model
+from bcd_jax.mechanisms.basis import Curves
 from bcd_jax.mechanisms.marginal import Marginal
-from bcd_jax.mechanisms.mechanism import FittedModel
 from bcd_jax.tables.cells import as_number
+from bcd_jax.tables.disclosure import without_rare_names
+from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import Column
 
 Value = str | float  # a level's name, or a number
+
+_WIDE = np.array([0.02, 0.98])  # the shares of the rows below the two ends of a curve
 
 
 class Treatment:
     """One column as something to set. Its methods take and give what a table holds."""
 
-    def __init__(self, model: FittedModel, index: int) -> None:
-        assert model.background is not None
-        rows = model.background.rows
-        self.index, self.column = index, model.columns[index]
-        self.marginal = Marginal.of(rows.values[:, index], rows.weights)
-        self._cause: Cause = model.background.causes[index]
+    def __init__(self, model: Model, index: int, decimal_commas: bool = False) -> None:
+        """`decimal_commas` says whether the table's own numbers were written with them."""
+        self.index, self.column = index, without_rare_names(model.table, index)
+        self.marginal = Marginal.of(model.table.values[:, index], model.table.weights)
+        self._table, self._cause = model.table, model.causes[index]
+        self._decimal_commas = decimal_commas
+        self._named: list[float] = []
+        self._usable = self.marginal
+        if self.column.levels and (shared := self.marginal.counts >= MANY_ROWS).sum() >= 2:
+            self._usable = self.marginal.pick(shared)
+
+    @property
+    def range(self) -> np.ndarray:
+        """[2], just beyond the least and the largest value."""
+        low, high = self.marginal.values[[0, -1]]
+        if self.column.levels:
+            return np.array([low, high])
+        step = 10.0 ** math.floor(math.log10(high / 10 - low / 10))
+        return step * np.array([math.floor(low / step), math.ceil(high / step)])
 
     def read(self, given: Any) -> float:
         """A level may be named in any case, or by any spelling of its number."""
-        name, text = quoted(self.column.name), str(given).strip()
-        if levels := self.column.levels:
-            number = float(given) if isinstance(given, bool | np.bool_) else as_number(text)
-            for same in (
-                lambda level: level == text,
-                lambda level: level.casefold() == text.casefold(),
-                lambda level: {"false": 0, "true": 1}.get(level, as_number(level)) == number,
-            ):
-                if len(found := [code for code, level in enumerate(levels) if same(level)]) == 1:
-                    return float(found[0])
-            listed = [levels[code] for code in self.column.listed_codes]
-            raise InputError(f"{name} has no level {unknown(text, listed)}")
-        if not math.isfinite(number := as_number(text)):
+        if not self.column.levels:
+            return self._read_number(given)
+        self._named.append(code := self._read_level(given))
+        self.column = without_rare_names(self._table, self.index, self._named)
+        return code
+
+    def shown(self, value: float) -> Value:
+        return shown(self.column, value)
+
+    def usual_pair(self) -> np.ndarray:
+        """The quartiles, or wider ones if those are equal. Of labels, the two commonest."""
+        if not self.column.has_order:
+            return self.commonest(2)
+        for shares in np.array([0.25, 0.75]), _WIDE:
+            if len(pair := self.at_shares(shares)) == 2:
+                return pair
+        if self.column.levels:
+            return self.commonest(2)
+        # Nearly all rows hold one number, which is compared with the mean of the others.
+        others = self.marginal.pick(self.marginal.values != pair[0])
+        middle = others.pick(others.values > pair[0]) if others.mean() > pair[0] else others
+        return self._rounded(np.sort([pair[0], middle.mean()]))
+
+    def at_shares(self, shares: np.ndarray) -> np.ndarray:
+        """The distinct values below which these shares of the rows lie."""
+        return self._rounded(np.array([self._usable.quantile(share) for share in shares]))
+
+    def commonest(self, count: int) -> np.ndarray:
+        ranked = np.argsort(-self._usable.counts, kind="stable")
+        return self._in_order(self._usable.values[ranked[:count]])
+
+    def sweep(self, pair: np.ndarray, count: int) -> np.ndarray:
+        """At most `count` values over the column's range, these two among them."""
+        values, counts = self._usable
+        is_few = len(values) <= count and (bool(self.column.levels) or counts.min() >= MANY_ROWS)
+        if not self.column.has_order or is_few:
+            others = [value for value in self.commonest(count) if value not in pair]
+            return self._in_order(np.array([*pair, *others][:count]))
+        ends = [*self.at_shares(_WIDE), *pair]
+        evenly = np.linspace(min(ends), max(ends), count)
+        if self.column.levels:
+            evenly = values[np.abs(evenly[:, None] - values).argmin(axis=1)]
+        for value in pair:  # Each takes the place of its nearest neighbour.
+            evenly = np.delete(evenly, np.abs(evenly - value).argmin())
+        return self._in_order(np.append(evenly, pair))
+
+    def _read_level(self, given: Any) -> float:
+        column, text = self._table.columns[self.index], str(given).strip()
+        numbers = _readings(given)
+        for same in (
+            lambda level: level == text,
+            lambda level: level.casefold() == text.casefold(),
+            lambda level: {"false": 0, "true": 1}.get(level, as_number(level)) in numbers,
+        ):
+            if len(found := [code for code, level in enumerate(column.levels) if same(level)]) == 1:
+                return float(found[0])
+        if len(found) > 1 and len(numbers) > 1:
+            raise _ambiguous(text, numbers)
+        listed = [column.levels[code] for code in column.listed_codes]
+        raise InputError(f"{quoted(column.name)} has no level {unknown(text, listed)}")
+
+    def _read_number(self, given: Any) -> float:
+        name, text, numbers = quoted(self.column.name), str(given).strip(), _readings(given)
+        if not numbers:
             raise InputError(f"{name} holds numbers, and {quoted(text)} is not one")
+        if len(numbers) > 1:
+            # A point marks decimals, unless the table itself could have it between thousands.
+            low, high = self.range
+            if "," in text or (self._decimal_commas and low <= numbers[1] <= high):
+                raise _ambiguous(text, numbers)
+        number = numbers[0]
         if number <= 0 and isinstance(self._cause, Curves) and self._cause.units.logarithmic:
             raise InputError(
                 f"{name} is modelled by its logarithm, so it cannot be set to {number:g}: use a "
@@ -49,44 +128,53 @@ class Treatment:
             )
         return number
 
-    def shown(self, value: float) -> Value:
-        return shown(self.column, value)
-
-    def usual_pair(self) -> np.ndarray:
-        """The quartiles, or the ends if those are equal. Of labels, the two commonest."""
-        if not self.column.has_order:
-            return self.commonest(2)
-        quartiles = self.at_shares(np.array([0.25, 0.75]))
-        return quartiles if len(quartiles) == 2 else self._in_order(self.marginal.values)[[0, -1]]
-
-    def at_shares(self, shares: np.ndarray) -> np.ndarray:
-        """The distinct values below which these shares of the rows lie, without idle digits."""
-        values = np.array([self.marginal.quantile(share) for share in shares])
-        if not self.column.levels and (gaps := np.diff(np.unique(values))).size:
-            rounded = values.round(1 - math.floor(math.log10(gaps.min())))
-            inside = (rounded >= self.marginal.values[0]) & (rounded <= self.marginal.values[-1])
-            values = np.where(inside, rounded, values)
-        return self._in_order(values)
-
-    def commonest(self, count: int) -> np.ndarray:
-        ranked = np.argsort(-self.marginal.counts, kind="stable")
-        return self._in_order(self.marginal.values[ranked[:count]])
-
-    def sweep(self, pair: np.ndarray, count: int) -> np.ndarray:
-        """At most `count` values over the column's range, these two among them."""
-        if not self.column.has_order or len(self.marginal.values) <= count:
-            others = [value for value in self.commonest(count) if value not in pair]
-            return self._in_order(np.array([*pair, *others][:count]))
-        low, high = self.marginal.quantiles(np.array([0.02, 0.98]))
-        evenly = np.linspace(min(low, *pair), max(high, *pair), count)
-        evenly = evenly.round() if self.column.levels else evenly
-        for value in pair:  # Each takes the place of its nearest neighbour.
-            evenly = np.delete(evenly, np.abs(evenly - value).argmin())
-        return self._in_order(np.append(evenly, pair))
+    def _rounded(self, values: np.ndarray) -> np.ndarray:
+        """Numbers keep two digits of the gaps between them, and stay inside the data."""
+        values = self._in_order(values)
+        if self.column.levels or len(values) < 2:
+            return values
+        digits = 1 - math.floor(math.log10(np.diff(values).min()))
+        low, high = self.marginal.values[[0, -1]]
+        rounded = []
+        for value in values.tolist():
+            if self.marginal.counts[self.marginal.values == value].sum() >= MANY_ROWS and (
+                not low <= round(value, digits) <= high
+            ):
+                rounded.append(value)  # a floor or a ceiling
+                continue
+            inwards = (round(value + side * 10.0**-digits, digits) for side in (0, 1, -1))
+            rounded.append(next((one for one in inwards if low <= one <= high), value))
+        return np.unique(rounded)
 
     def _in_order(self, values: np.ndarray) -> np.ndarray:
         distinct = np.unique(values)
         return distinct[np.argsort(self.column.places_of(distinct))]
+
+
+def _readings(given: Any) -> list[float]:
+    """The finite numbers that a value can mean, with a lone mark as a decimal one first.
+
+    >>> [_readings(text) for text in ("0,5", "1,000", "1,000.5", "1.000.000", "1 000,5", "1,0,0")]
+    [[0.5], [1.0, 1000.0], [1000.5], [1000000.0], [1000.5], []]
+    """
+    if isinstance(given, int | float | np.number | np.bool_):
+        text = repr(1 * np.asarray(given).tolist())
+        return [number] if math.isfinite(number := as_number(text)) else []
+    text = str(given).strip()
+    numbers = [as_number(text)]
+    grouped = r"[+−-]?[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*((?!\1)[,.]\d+)?"
+    if found := re.fullmatch(grouped, text):
+        numbers.append(as_number(text.replace(found[1], "")))
+    return list(filter(math.isfinite, numbers))
+
+
+def _ambiguous(text: str, numbers: list[float]) -> InputError:
+    mark = "comma" if "," in text else "point"
+    small, large = numbers
+    return InputError(
+        f"the {mark} in {quoted(text)} could mark thousands or decimals: write {large:.0f}, or "
+        f"{small:.4f}"
+    )
 
 
 def shown(column: Column, value: float) -> Value:

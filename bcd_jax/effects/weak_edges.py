@@ -160,7 +160,7 @@ class ImputedRows(NamedTuple):
     values: np.ndarray  # [rows, N]
     basis: np.ndarray  # [functions, rows]
     observed: State  # the same for the program
-    worth: np.ndarray  # [N, rows]  to each column's mechanism
+    weights: np.ndarray  # [N, rows]  the effective ones, in each column's mechanism
     share: float  # of the rows that the mechanisms were fitted on
 
 
@@ -184,7 +184,7 @@ class WideRegression:
         predictors = (adds * mechanism.coefficients) @ design[: len(own)]
         covariance = self._root.T @ self._root / sample.share
         self.widening: Widening = widen(
-            likelihood, predictors, sample.worth[child], design, self._predictor, covariance
+            likelihood, predictors, sample.weights[child], design, self._predictor, covariance
         )
         if held := mechanism.effect.held:
             self._root = _holding(self._root, held)
@@ -213,17 +213,17 @@ class WideFrequencies:
         self._keys, self._concentrations = np.sort(keys), mechanism.concentrations[keys.argsort()]
 
         cell = self._keys.searchsorted(self._key(sample.values[:, parents]))
-        worth, functions = sample.worth[child], sample.basis[weak.row]
+        weights, functions = sample.weights[child], sample.basis[weak.row]
         totals = np.zeros((len(keys), len(functions)))
-        np.add.at(totals, cell, (functions * worth).T)
-        self._centres = totals / np.bincount(cell, worth, len(keys)).clip(_TINY)[:, None]
+        np.add.at(totals, cell, (functions * weights).T)
+        self._centres = totals / np.bincount(cell, weights, len(keys)).clip(_TINY)[:, None]
         shares = self._concentrations / self._concentrations.sum(axis=1, keepdims=True)
         exists = np.arange(max(levels)) < levels[child]
         likelihood = Softmax(np.int32(sample.values[:, child]), exists)  # type: ignore[arg-type]
         predictors = padded(np.log(shares)[cell].T, len(exists))
         design = functions - self._centres[cell].T
         self.widening: Widening = widen(
-            likelihood, predictors, worth, design, weak.predictor, np.zeros((0, 0))
+            likelihood, predictors, weights, design, weak.predictor, np.zeros((0, 0))
         )
 
     def step(self, random: np.random.Generator, weak: np.ndarray) -> Step:

@@ -1,8 +1,11 @@
 """What all stored results share. docs/formats.md describes the files."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
@@ -15,6 +18,24 @@ if TYPE_CHECKING:
 
 # We write NetCDF 3. xarray saves a result again as NetCDF 4 wherever it has a library for that.
 _ENGINES = {b"CDF\x01": "scipy", b"CDF\x02": "scipy", b"\x89HDF\r\n\x1a\n": "h5netcdf"}
+
+
+class Variable(NamedTuple):
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+    attributes: Mapping[str, Any] = {}
+
+
+def shareable(path: str | os.PathLike[str]) -> str:
+    """A path to show in a result. An absolute one would give away whose machine made that.
+
+    It leads from the current folder, or is the name alone if it would spell out the whole path.
+    """
+    given = Path(path)
+    if not given.is_absolute():
+        return os.fspath(path)
+    here = Path.cwd()
+    return os.path.relpath(given) if given.parts[:2] == here.parts[:2] else given.name
 
 
 def file_at(path: str | os.PathLike[str], name: str) -> Path:
@@ -37,6 +58,35 @@ def _guarded(cell: object) -> object:
 
 def save_dataset(dataset: "xr.Dataset", path: Path) -> None:
     dataset.to_netcdf(path, engine="scipy")
+
+
+def save_arrays(
+    variables: Mapping[str, Variable],
+    labels: Mapping[str, Sequence[str]],
+    attributes: Mapping[str, Any],
+    path: Path,
+) -> None:
+    """As `save_dataset` would with these coordinates, without the time it takes to load xarray."""
+    from scipy.io import netcdf_file
+
+    coordinates = {}
+    for name, texts in labels.items():
+        encoded = np.array([text.encode() for text in texts])
+        letters, dimensions = encoded[:, None].view("S1"), (name, f"string{encoded.itemsize}")
+        coordinates[name] = Variable(dimensions, letters, {"_Encoding": "utf-8"})
+    with netcdf_file(path, "w", version=2) as file:
+        for name, value in attributes.items():
+            setattr(file, name, value)
+        for name, (dimensions, values, about) in {**variables, **coordinates}.items():
+            if values.dtype == bool:
+                values, about = values.view(np.int8), {**about, "dtype": "bool"}
+            for dimension, length in zip(dimensions, values.shape, strict=True):
+                if dimension not in file.dimensions:
+                    file.createDimension(dimension, length)
+            stored = file.createVariable(name, values.dtype, dimensions)
+            stored[:] = values
+            for key, value in about.items():
+                setattr(stored, key, value)
 
 
 def require_readable(file: Path, what: str, version: object) -> int:

@@ -21,9 +21,7 @@ class Frequencies(NamedTuple):
 
     @property
     def effect(self) -> Nominal:
-        """Each level is a class of its own."""
-        codes = np.arange(self.concentrations.shape[1])
-        return Nominal(codes.astype(float), codes, np.ones(len(codes)))
+        return Nominal.unpooled(self.concentrations.shape[1])
 
     @property
     def noise(self) -> np.ndarray:

@@ -1,16 +1,14 @@
-"""What a fitted model is made of, and what a search asks of a table."""
+"""A column given its parents, and what a search asks of a table."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from bcd_jax._base.errors import NumericalError
 from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.families import Family, members
-from bcd_jax.mechanisms.kept_rows import KeptRows
 from bcd_jax.mechanisms.likelihood import Distribution
-from bcd_jax.tables.table import Column
 
 _TINY = 1e-16  # a uniform number of 0 would be infinitely far out
 
@@ -94,30 +92,3 @@ def fit_or_reduce(evidence: Evidence, families: Sequence[Family]) -> list[Mechan
 
     fitted = zip(families, evidence.mechanisms(families), strict=True)
     return [mechanism or reduced(family) for family, mechanism in fitted]
-
-
-class Background(NamedTuple):
-    """What effects need besides the mechanisms. Matrices have a row for each cause."""
-
-    rows: KeptRows
-    filling_of_samples: np.ndarray  # [samples]  the completed table that each was fitted on
-    causes: tuple[Cause, ...]
-    before: np.ndarray  # [N, N]  the known order
-    allowed: np.ndarray  # [2, N, N]  the mean and variance edges that the knowledge leaves
-    evident: np.ndarray  # [N, N]  the links that the table shows, whether or not they are believed
-
-
-class FittedModel(NamedTuple):
-    """The graphs over which effects are averaged, as the mechanisms of their families."""
-
-    columns: tuple[Column, ...]
-    mechanisms: tuple[Mechanism, ...]
-    of_samples: np.ndarray  # [samples, N]  the place in `mechanisms` of each column's
-    background: Background | None = None  # which format 2 did not store
-
-    def of_sample(self, index: int) -> list[Mechanism]:
-        return [self.mechanisms[place] for place in self.of_samples[index]]
-
-    def commonest_first(self) -> list[Mechanism]:
-        counts = np.bincount(self.of_samples.ravel())
-        return [self.mechanisms[place] for place in np.argsort(-counts, kind="stable")]

@@ -74,6 +74,11 @@ class Nominal(NamedTuple):
         class_counts = np.bincount(class_of, marginal.counts)
         return cls(marginal.values, class_of, marginal.counts / class_counts[class_of])
 
+    @classmethod
+    def unpooled(cls, levels: int) -> Self:
+        """With a class for each level, as in a table of probabilities."""
+        return cls(np.arange(levels, dtype=float), np.arange(levels), np.ones(levels))
+
     @property
     def classes(self) -> int:
         return int(self.class_of.max()) + 1

@@ -18,7 +18,6 @@ from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.forecasts import Forecaster
-from bcd_jax.mechanisms.kept_rows import MOST_ROWS
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.passes import LEAST_ROOM, block_rows, room_for, size_class
@@ -34,6 +33,8 @@ from bcd_jax.mechanisms.terms import (
 from bcd_jax.tables.table import NOMINAL, Table
 
 T = TypeVar("T")
+
+MOST_ROWS = 20_000  # for the checks of a fit
 
 
 class RegressionEvidence:

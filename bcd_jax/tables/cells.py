@@ -28,6 +28,7 @@ MISSING_AMONG_NUMBERS = frozenset(
     {".", "._", "..", "-", "--", "–", "—", "\\N", "null", "Null", "na", "Na", "n.a.", "N.A."}
     | {f".{letter}" for letter in string.ascii_letters}
 )
+DECIMAL_COMMAS = "Commas in numbers were read as decimal marks."  # among a table's notes
 
 _NUMBER = r"(?i)^[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
 _COMMA_NUMBER = (
@@ -180,7 +181,7 @@ def interpret(
                 samples[name], _ = marks.erase(as_strings(name, column[:_SAMPLE_ROWS]))
     commas = any(map(_shows_decimal_commas, samples.values()))
     if commas:
-        remarks.notes.append("Commas in numbers were read as decimal marks.")
+        remarks.notes.append(DECIMAL_COMMAS)
     for name in samples:
         if _suggests_thousands_points(samples[name]):
             remarks.warn(

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from effect_systems import ROWS, discover, farm_posterior
-from posteriors import doubtful_posterior
+from effect_systems import ROWS, discover, farm, farm_posterior
+from posteriors import contents, doubtful_posterior
 
 import bcd_jax
 from bcd_jax import Finding
@@ -21,8 +21,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
     folder = tmp_path_factory.mktemp("results")
-    farm_posterior().save(folder / "farm" / "posterior.nc")
-    farm_posterior().save(folder / "bare.nc", data=False)
+    farm_posterior().save(folder / "farm" / "posterior.nc", data=True)
+    farm_posterior().save(folder / "bare.nc")
     doubtful_posterior(["dose", "crop", "c", "d"], method="variational").save(folder / "other.nc")
     stored = (folder / "farm" / "posterior.nc").read_bytes()
     (folder / "cut.nc").write_bytes(stored[: len(stored) // 2])
@@ -81,7 +81,8 @@ def test_the_command_writes_what_python_gives_and_says_how_to_repeat_it(
         ("nowhere dose crop", "cannot read"),
         ("cut.nc dose crop", "damaged or cut short"),
         ("changed.nc dose crop", "damaged or cut short"),
-        ("bare.nc dose crop", "rerun discover on the table"),
+        ("bare.nc dose crop", "give the same data as --table"),
+        ("farm dose crop --values 0 1,000", "comma in '1,000' could mark thousands or decimals"),
         ("other.nc dose crop", "rerun discover on the table with the default method, order"),
     ],
 )
@@ -104,7 +105,7 @@ def test_an_older_result_says_what_to_rerun(name):
 def test_a_result_saved_without_data_keeps_its_graph_and_none_of_the_rows(result):
     bare = bcd_jax.load_posterior(result / "bare.nc")
     pd.testing.assert_frame_equal(bare.edges(), farm_posterior().edges())
-    cell = farm_posterior()._result.model.background.rows.values[0, 0].tobytes()
+    cell = farm()["rain"].to_numpy(">f8")[:1].tobytes()
     assert cell in (result / "farm" / "posterior.nc").read_bytes()
     assert cell not in (result / "bare.nc").read_bytes()
 
@@ -117,13 +118,16 @@ def test_format_3_keeps_opening_whole(tmp_path):
     assert (
         edges[["cause", "effect", "kind", "sign", "strength"]].to_numpy().tolist() == then["edges"]
     )
-    rows = stored._result.model.background.rows
-    np.testing.assert_allclose(rows.completed(1).sum(axis=0), then["sums"])
+    table = stored._result.source.table
+    assert (table.values.shape, (~table.observed).sum()) == ((120, 3), 2)
     effect = stored.effect("on", "y")
     assert effect.values == ("no", "yes")
     assert effect.mean_change == pytest.approx(then["mean_change"], abs=0.1)
-    stored.save(tmp_path)
-    np.testing.assert_equal(vars(bcd_jax.load_posterior(tmp_path)._result), vars(stored._result))
+    stored.save(tmp_path, data=True)
+    np.testing.assert_equal(contents(bcd_jax.load_posterior(tmp_path)), contents(stored))
+    stored.save(tmp_path, overwrite=True)
+    with pytest.raises(bcd_jax.InputError, match="rerun discover"):
+        bcd_jax.effect(tmp_path, "on", "y")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import pytest
 
 import bcd_jax
 from bcd_jax import InputError
-from bcd_jax.mechanisms.families import families_of
 from benchmarks.mixed_tables import mixed_table, with_gaps
 
 ROWS = 1000
@@ -51,14 +50,6 @@ def test_a_mixed_graph_is_found_whole_and_with_gaps(case):
         assert bcd_jax.score(posterior, truth)["any"].f1 > 0.8
         assert min(link(posterior, *edge) for edge in truth) > 0.9
     assert set(whole.diagnostics["column_kinds"].values()) == {"continuous", "ordinal", "nominal"}
-
-
-def test_every_fourth_plain_sample_has_its_own_mechanisms_also_from_a_file(case, tmp_path):
-    discover(case[0], plain=True).save(tmp_path)
-    stored = bcd_jax.load_posterior(tmp_path)
-    graphs, model = stored.sample(), stored._result.model
-    for index, pair in enumerate(zip(graphs["mean"][::4], graphs["variance"][::4], strict=True)):
-        assert [one.family for one in model.of_sample(index)] == families_of(*pair)
 
 
 def test_a_nominal_cause_moves_a_mean_a_spread_or_both(random):

@@ -1,5 +1,8 @@
 """Effects against interventions that are really made."""
 
+import copy
+import dataclasses
+
 import jax
 import numpy as np
 import pandas as pd
@@ -8,7 +11,9 @@ from effect_systems import ROWS, discover, farm, farm_posterior, holds, stones, 
 
 import bcd_jax
 from bcd_jax import InputError
-from bcd_jax.mechanisms import kept_rows
+from bcd_jax.discovery import design
+from bcd_jax.effects import model
+from bcd_jax.mechanisms.regression import RegressionEvidence
 from benchmarks import effect_tables, effects
 
 
@@ -104,11 +109,42 @@ def test_the_usual_values_are_the_quartiles_or_the_commonest_labels(posterior):
     assert posterior.effect("grade", "rain", (1.0, "4,0")).values == ("1", "4")
 
 
+@pytest.fixture(scope="module")
+def prices():
+    """A table that is written with decimal commas."""
+    price, noise = np.random.default_rng(0).random((2, ROWS)).round(5)
+    table = pd.DataFrame({"price": 3000 * price, "pack": np.resize([1, 500, 1000], ROWS)})
+    table["sold"] = noise - price
+    return discover(table.astype(str).map(lambda cell: cell.replace(".", ",")), *table)
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [("1 000", 1000), ("1.000,5", 1000.5), ("1,000.5", 1000.5), ("1'200", 1200), ("0,125", 0.125)],
+)
+def test_a_value_may_have_thousands_separators(prices, text, number):
+    assert prices.effect("sold", "price", (0, text)).values == (0, number)
+
+
+@pytest.mark.parametrize(
+    ("column", "text"), [("price", "1,000"), ("price", "1.000"), ("pack", "1,000")]
+)
+def test_a_mark_that_could_stand_for_thousands_or_decimals_is_refused(prices, column, text):
+    with pytest.raises(
+        InputError, match=r"could mark thousands or decimals: write 1000, or 1\.0000"
+    ):
+        prices.effect(column, "sold", (500, text))
+
+
+def test_a_point_marks_decimals_in_a_table_without_decimal_commas(posterior):
+    assert posterior.effect("dose", "rain", ("0", "1.000")).values == (0, 1)
+
+
 def test_a_stored_result_and_64_bits_give_the_same_effect(posterior, tmp_path):
     posterior.save(tmp_path)
     effect = posterior.effect("dose", "grade", seed=3)
     with jax.enable_x64():
-        stored = bcd_jax.effect(tmp_path, "dose", "grade", seed=3)
+        stored = bcd_jax.effect(tmp_path, "dose", "grade", table=farm(), seed=3)
     assert (stored.mean_change, stored.share_changes) == (effect.mean_change, effect.share_changes)
     other = posterior.effect("dose", "grade", seed=4).mean_change
     assert other != effect.mean_change == pytest.approx(other, abs=0.03)
@@ -205,9 +241,8 @@ def test_doubt_about_a_link_is_said_beside_the_interval_that_leaves_it_out(poste
     result = posterior._result
     samples = {kind: graphs.copy() for kind, graphs in result.graphs.samples.items()}
     samples["any"][:600] = False
-    doubted = bcd_jax.Posterior(
-        type(result)(**vars(result) | {"graphs": result.graphs._replace(samples=samples)})
-    )
+    graphs = result.graphs._replace(samples=samples)
+    doubted = bcd_jax.Posterior(dataclasses.replace(result, graphs=graphs))
     effect = doubted.effect("dose", "crop")
     assert effect.mean_change.low > 0
     assert "% chance that no path" in effect.findings[codes(effect).index("unsure_path")].message
@@ -259,11 +294,49 @@ def test_gaps_widen_the_interval_and_do_not_bias_it(noise):
     assert part.high - part.low > whole.high - whole.low
 
 
-def test_a_long_table_keeps_a_sample_of_its_rows_and_gives_the_same_effect(posterior, monkeypatch):
-    monkeypatch.setattr(kept_rows, "MOST_ROWS", 400)
-    sampled = discover(farm(), *farm(20))
-    assert sampled._result.model.background.rows.values.shape == (400, 8)
-    some, every = (one.effect("dose", "crop", (-1, 1)).mean_change for one in (sampled, posterior))
+def test_one_gap_in_an_unrelated_column_of_a_long_table_leaves_an_interval_alone(
+    noise, monkeypatch
+):
+    """Samples of the rows serve for checks and averages, and the fits still take all of them."""
+    monkeypatch.setattr(design, "_MOST_CHECKED_ROWS", ROWS // 8)
+    monkeypatch.setattr(model, "MOST_ROWS", ROWS // 8)
+    on = 1 * (noise[0] > 0)
+    table = pd.DataFrame({"on": on, "other": noise[1], "y": on + noise[2]})
+    for one in table, table.assign(other=table["other"].mask(table.index == 7)):
+        change = discover(one, "on", "y", "other").effect("on", "y").mean_change
+        assert change.high - change.low == pytest.approx(2 * 1.96 * 2 / ROWS**0.5, rel=0.2)
+
+
+def test_an_ordered_level_that_only_spreads_out_does_so_in_a_table_without_numbers(noise):
+    wide = 1 * (noise[0] > 0)
+    rating = np.digitize(noise[1] * (0.5 + wide), [-1.2, -0.4, 0.4, 1.2])
+    table = pd.DataFrame({"wide": wide, "rating": rating})
+    posterior = discover(table, *table, ordinal="rating")
+    assert posterior.kinds == ("any",)
+    ratio = posterior.effect("wide", "rating").sd_ratio
+    assert ratio.low > 1.5
+    assert holds(ratio, rating[wide == 1].std() / rating[wide == 0].std())
+
+
+def test_a_family_that_cannot_be_fitted_gets_a_finding_and_no_error(posterior, monkeypatch):
+    fit = RegressionEvidence.mechanisms
+
+    def failing(self, families):
+        fitted = zip(families, fit(self, families), strict=True)
+        return [None if one.parents.bit_count() > 3 else found for one, found in fitted]
+
+    monkeypatch.setattr(RegressionEvidence, "mechanisms", failing)
+    effect = copy.copy(posterior).effect("dose", "crop", (-1, 1))
+    assert "'crop' could not be fitted" in effect.findings[codes(effect).index("poor_fit")].message
+    assert holds(effect.mean_change, 2, slack=0.2)
+
+
+def test_an_average_over_a_sample_of_a_long_table_gives_the_same_effect(posterior, monkeypatch):
+    every = posterior.effect("dose", "crop", (-1, 1)).mean_change
+    monkeypatch.setattr(model, "MOST_ROWS", 400)
+    sampled = copy.copy(posterior)
+    some = sampled.effect("dose", "crop", (-1, 1)).mean_change
+    assert len(sampled._interventions._model.population.rows) == 400
     assert some == pytest.approx(every, abs=0.08)
 
 

@@ -1,7 +1,6 @@
 """The fast simulation beside the mechanisms' own sampling, and weak edges beside their formulas."""
 
 import functools
-from concurrent.futures import ThreadPoolExecutor
 
 import chex
 import jax
@@ -16,13 +15,14 @@ from scipy import special, stats
 from bcd_jax import InputError
 from bcd_jax.effects import program, simulator
 from bcd_jax.effects.measures import Measures
+from bcd_jax.effects.model import Population
 from bcd_jax.effects.reach import Paths, Reach
 from bcd_jax.effects.weak_edges import Widening, draw_weak
 from bcd_jax.graphs.paths import causal_order, closure
-from bcd_jax.mechanisms import kept_rows
 from bcd_jax.mechanisms.mechanism import sample
 from bcd_jax.tables.table import Column, Table
 
+GRAPHS = np.arange(0, 500, 8)
 PRIOR = np.array([4.0, 9, 16])
 
 
@@ -43,39 +43,29 @@ def labels():
     return discover(stones(10), "size", "treatment", "result", weight_column="n")
 
 
-def without_weak_edges(posterior):
-    model = posterior._result.model
-    return model._replace(
-        background=model.background._replace(allowed=model.background.allowed & False)
-    )
-
-
-def plain_rows(model, cause, value):
-    """Each graph's columns in turn, by the sampling that imputation uses."""
-    random, kept, parts = np.random.default_rng(0), model.background.rows, []
-    edges = Paths.of(model, model.background).edges
-    for graph in range(0, len(edges), 8):
-        rows = kept.completed(0)[
-            random.choice(len(kept.values), 500, p=kept.weights / kept.weights.sum())
-        ]
+def plain_rows(model, mechanisms, cause, value):
+    """Each graph's columns in turn, with exact functions and by the sampling of imputation."""
+    random, table, parts = np.random.default_rng(0), model.table, []
+    for graph in GRAPHS:
+        edges, shares = model.paths.edges[graph], table.weights / table.observations
+        rows = table.values[random.choice(len(shares), 500, p=shares)]
         rows[:, cause] = value
-        for child in causal_order(edges[graph]):
-            if closure(edges[graph])[cause, child]:
-                mechanism = model.of_sample(graph)[child].drawn(random)
+        for child in causal_order(edges):
+            if closure(edges)[cause, child]:
+                mechanism = mechanisms(model.of_graphs[graph, child]).drawn(random)
                 rows[:, child] = sample(random, mechanism, mechanism.predict(rows))
         parts.append(rows)
     return np.concatenate(parts)
 
 
 @pytest.mark.parametrize("make", [farm_posterior, scales, labels])
-def test_the_program_draws_what_the_mechanisms_do(make):
-    model = without_weak_edges(make())
-    columns, graphs = range(len(model.columns)), np.arange(0, 500, 8)
-    with ThreadPoolExecutor(1) as pool:
-        run = simulator.Simulator(model, pool).run
-        fast = run(np.random.default_rng(0), graphs, [0], np.ones((1, 1)), columns)
-    chex.assert_shape(fast, (len(graphs), 1, len(columns), None))
-    plain = plain_rows(model, 0, 1)
+def test_the_program_draws_what_the_mechanisms_do(make, monkeypatch):
+    with make()._interventions.simulator() as one:
+        model, columns = one.model, range(len(one.model.columns))
+        monkeypatch.setattr(model, "allowed", model.allowed & False)  # so there are no weak edges
+        fast = one.run(np.random.default_rng(0), GRAPHS, [0], np.ones((1, 1)), columns)
+        plain = plain_rows(model, lambda place: one.mechanism_and_rows(place)[0], 0, 1)
+    chex.assert_shape(fast, (len(GRAPHS), 1, len(columns), None))
     for column in columns[1:]:
         assert stats.ks_2samp(fast[:, 0, column].ravel(), plain[:, column]).statistic < 0.025
 
@@ -105,11 +95,10 @@ def test_one_wild_draw_leaves_the_ratios_of_the_others_alone():
     np.testing.assert_allclose(Measures.of(Column("y"), values).change(0, 1).spread, [3, 2, 1])
 
 
-def test_counted_rows_are_kept_by_how_often_they_were_seen(monkeypatch):
-    monkeypatch.setattr(kept_rows, "MOST_ROWS", 100)
+def test_counted_rows_are_kept_by_how_often_they_were_seen():
     weights = np.append(np.ones(1000, int), 9000)
     table = Table.of((Column("x"),), np.arange(1001)[:, None], weights=weights)
-    counts = kept_rows.counts_to_keep(np.random.default_rng(0), table, 1)
+    counts = Population.of(np.random.default_rng(0), table, weights, 100).counts
     assert counts.sum() == 100 > counts[-1] > 80
 
 

@@ -87,7 +87,7 @@ def test_format_1_keeps_opening_whole():
 def test_format_1_is_saved_again_in_the_latest_and_loses_nothing(tmp_path):
     old = bcd_jax.load_posterior(STORED)
     old.save(tmp_path)
-    assert xr.load_dataset(tmp_path / "posterior.nc").attrs["format_version"] == 3
+    assert xr.load_dataset(tmp_path / "posterior.nc").attrs["format_version"] == 4
     np.testing.assert_equal(vars(bcd_jax.load_posterior(tmp_path)._result), vars(old._result))
 
 
@@ -176,7 +176,7 @@ def test_a_file_cut_short_is_refused(tmp_path, keep):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda stored: stored.assign_attrs(format_version=4), "version 4 .* upgrade"),
+        (lambda stored: stored.assign_attrs(format_version=5), "version 5 .* upgrade"),
         (lambda stored: stored.drop_attrs(), "did not write it"),
         (lambda stored: stored.assign_attrs(format="bcd_jax.sweep"), "it is a bcd_jax.sweep"),
         (lambda stored: stored.assign_attrs(config="{"), "damaged"),

@@ -1,25 +1,19 @@
-"""Fitted mechanisms predict, sample and are stored."""
+"""Fitted mechanisms predict and sample."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 from scipy import special, stats
 
-import bcd_jax
-from bcd_jax.files.model import pack_model, unpack_model
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.families import Family
-from bcd_jax.mechanisms.mechanism import FittedModel, sample
+from bcd_jax.mechanisms.mechanism import sample
 from bcd_jax.mechanisms.regression import RegressionEvidence
 
 ROWS, POOL = 1000, ThreadPoolExecutor(1)
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 X, NUMBER, RATING, LABEL, SITE = range(5)
 
 
@@ -113,42 +107,3 @@ def test_counts_give_the_dirichlet_posterior(counted):
     )
     drawn = np.exp([counted[0].drawn(random).predict(rows)[0, 0] for _ in range(500)])
     assert np.std(drawn) == pytest.approx(stats.beta(31, 11).std(), rel=0.15)
-
-
-def test_a_packed_model_is_the_same_model(table, fitted, counted):
-    model = FittedModel(table.columns, (*fitted.values(), *counted), np.int32([[0, 1, 2, 3, 4]]))
-    again = unpack_model(pack_model(model))
-    np.testing.assert_equal(again, model)
-    assert list(map(type, again.mechanisms)) == list(map(type, model.mechanisms))
-
-
-@pytest.mark.parametrize("name", ["mixed", "counts", "scales"])
-def test_format_2_keeps_opening_whole(name, tmp_path):
-    """The file beside each fixture holds what it gave when it was made."""
-    file = FIXTURES / f"posterior_format_2_{name}.nc"
-    stored, then = (
-        bcd_jax.load_posterior(file),
-        json.loads(file.with_suffix(".json").read_text("utf-8")),
-    )
-    model = stored._result.model
-    assert [finding.code for finding in stored._result.findings] == then["codes"]
-    np.testing.assert_allclose(stored.probabilities(), then["probabilities"], atol=1e-6)
-    densities = [one.log_density(np.array(then["rows"])) for one in model.of_sample(0)]
-    np.testing.assert_allclose(densities, then["log_densities"], atol=1e-3)
-    stored.save(tmp_path)
-    np.testing.assert_equal(vars(bcd_jax.load_posterior(tmp_path)._result), vars(stored._result))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda stored: stored.assign(model=stored["model"] ^ 1),
-        lambda stored: stored.drop_vars("model"),
-        lambda stored: stored.assign_attrs(findings="[]"),
-    ],
-)
-def test_a_changed_model_or_finding_is_refused(tmp_path, change):
-    stored = xr.load_dataset(FIXTURES / "posterior_format_2_counts.nc")
-    change(stored).to_netcdf(tmp_path / "posterior.nc", engine="scipy")
-    with pytest.raises(bcd_jax.InputError, match="damaged"):
-        bcd_jax.load_posterior(tmp_path)

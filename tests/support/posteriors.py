@@ -63,3 +63,11 @@ def graph_of(names, *edges):
     for cause, effect in edges:
         graph[names.index(cause), names.index(effect)] = True
     return graph
+
+
+def contents(posterior):
+    """All that a result holds, in a form that `numpy.testing.assert_equal` can compare."""
+    result = posterior._result
+    table = result.source.table
+    rows = table and (table.columns, table.values, table.intervened, table.weights, table.context)
+    return vars(result) | {"source": result.source._replace(table=rows)}

@@ -7,7 +7,7 @@ from bcd_jax._base.versions import FORMAT_VERSION
 from bcd_jax.discovery.result import Result
 from bcd_jax.files import formats
 from bcd_jax.files.findings import FINDINGS_FILE, write_findings
-from bcd_jax.files.posterior import POSTERIOR_FILE, as_dataset
+from bcd_jax.files.posterior import POSTERIOR_FILE, write_posterior
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.edges import Edge, as_networkx, edge_table, selected_edges
 
@@ -21,15 +21,15 @@ _DOT_STYLES = {
 }
 
 
-def write_result(result: Result, folder: Path) -> None:
-    """Write RESULT_FILES into a folder that `output_folder` has provided."""
+def write_result(result: Result, folder: Path, home: Path | None = None) -> None:
+    """Write RESULT_FILES into a folder that `output_folder` has provided, to move to `home`."""
     import networkx as nx
 
     table, stored, graphml, dot, findings = (folder / name for name in RESULT_FILES)
     edges = edge_table(result.graphs)
     spelled = edges["selected"].map({True: "true", False: "false"})
     formats.save_table(edges.assign(selected=spelled), table)
-    formats.save_dataset(as_dataset(result), stored)
+    write_posterior(result, stored, home or folder)
     graph = as_networkx(result.graphs)
     graph.graph["format_version"] = FORMAT_VERSION
     nx.write_graphml(graph, graphml, named_key_ids=True)

@@ -85,7 +85,7 @@ def _reader_of(file: Path) -> Callable[[str, str], Graphs]:
         # The words that tell the forms apart are ASCII, so this does for any encoding.
         words = start.replace(b"\0", b"").decode("ascii", "ignore")
         if formats.is_netcdf(start):
-            return lambda source, _: _from_result(load_result(file, with_model=False), source)
+            return lambda source, _: _from_result(load_result(file), source)
         if start.startswith(np.lib.format.MAGIC_PREFIX):
             return functools.partial(_from_array, _load_array(stream))
         if is_graphml(words):

@@ -1,0 +1,51 @@
+"""What a result may hold of its table: a checksum, and the names of levels that many rows share."""
+
+import hashlib
+import json
+from collections.abc import Collection
+
+import numpy as np
+
+from bcd_jax.tables.sheet import MANY_ROWS
+from bcd_jax.tables.table import Column, Table
+
+# Of a fraction, or eight decimal digits. Readers and writers of text differ in the last of its 53.
+_COMPARED_BITS = 28
+
+
+def checksum(table: Table) -> str:
+    """Of the table as it was read, and so the same for the same data in any form of file."""
+    about = [(column.name, column.kind, column.levels) for column in table.columns]
+    total = hashlib.sha256(json.dumps([about, len(table.values)]).encode())
+    for values, observed in zip(table.values.T, table.observed.T, strict=True):
+        total.update(np.packbits(observed).tobytes())
+        total.update(_rounded(values[observed]).astype("<f8").tobytes())
+    total.update(np.packbits(table.intervened).tobytes())
+    total.update(table.weights.astype("<i8").tobytes())
+    return total.hexdigest()
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """Whole numbers are exact in every file, and stay so. Adding zero turns -0.0 into 0.0."""
+    if (values == values.round()).all() and np.abs(values).max() < 2**53:
+        return values + 0.0
+    fraction, exponent = np.frexp(values)
+    return np.ldexp((fraction * 2**_COMPARED_BITS).round(), exponent - _COMPARED_BITS) + 0.0
+
+
+def without_rare_names(table: Table, index: int, named: Collection[float] = ()) -> Column:
+    """A level that only a few rows hold is as good as a cell, and gets a number for its name.
+
+    Args:
+        named: The codes of levels that the user has named, and that keep their names.
+    """
+    column, seen = table.columns[index], table.observed[:, index]
+    if not column.levels:
+        return column
+    codes = table.values[seen, index].astype(int)
+    rows = np.bincount(codes, table.weights[seen], len(column.levels))
+    rare = [code for code in column.listed_codes if rows[code] < MANY_ROWS and code not in named]
+    levels = list(column.levels)
+    for number, code in enumerate(rare, 1):
+        levels[code] = f"(rare level {number})"
+    return column._replace(levels=tuple(levels))
