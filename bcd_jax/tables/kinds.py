@@ -12,7 +12,7 @@ from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import RawColumn, as_number, has_thousands
 from bcd_jax.tables.sheet import Remarks, RowMetadata, all_listed
-from bcd_jax.tables.table import COLUMN_KINDS, CONTINUOUS, NOMINAL, ORDINAL, Column
+from bcd_jax.tables.table import COLUMN_KINDS, CONTINUOUS, NOMINAL, ORDINAL, Column, Table
 
 _FOR_ALL = {"continuous": CONTINUOUS, "categorical": NOMINAL}
 
@@ -106,20 +106,50 @@ def describe_kinds(columns: list[RawColumn], kinds: Kinds, remarks: Remarks) -> 
         remarks.notes.append(f"True and false in {listed(names)} were read as 1 and 0.")
 
 
-def as_continuous(cells: RawColumn, rows: RowMetadata) -> Encoded:
+def encode(
+    columns: list[RawColumn],
+    kinds: Kinds,
+    orders: Mapping[str, Sequence[str]],
+    named: Collection[str],
+    rows: RowMetadata,
+    remarks: Remarks,
+) -> Table:
+    """A table of the columns that have no problem."""
+    values = np.empty((len(rows.weights), len(columns)))
+    encoded: list[Column] = []
+    for cells in columns:
+        if cells.name in remarks.refused:
+            continue
+        with remarks.catching(cells.name):
+            kind = kinds.of[cells.name]
+            if kind != CONTINUOUS:
+                _require_few_levels(cells, cells.name in named, rows)
+            if kind == CONTINUOUS:
+                column, codes = _as_continuous(cells, rows)
+            elif kind == ORDINAL:
+                column, codes = _as_ordinal(cells, orders.get(cells.name, ()), rows, remarks)
+            else:
+                column, codes = _as_nominal(cells)
+            values[:, len(encoded)] = codes
+            encoded.append(column)
+    intervened = rows.intervened([column.name for column in encoded])
+    return Table(tuple(encoded), values[:, : len(encoded)], intervened, rows.weights)
+
+
+def _as_continuous(cells: RawColumn, rows: RowMetadata) -> Encoded:
     if cells.words.any():
-        raise InputError(why_not_numbers(cells, rows))
+        raise InputError(_why_not_numbers(cells, rows))
     return Column(cells.name), cells.numbers
 
 
-def as_nominal(cells: RawColumn) -> Encoded:
+def _as_nominal(cells: RawColumn) -> Encoded:
     codes, levels = cells.encode()
     if cells.stated == NOMINAL and cells.order:
         codes, levels = _reordered(codes, levels, cells.order)
     return Column(cells.name, NOMINAL, levels), codes
 
 
-def as_ordinal(
+def _as_ordinal(
     cells: RawColumn, given: Sequence[str], rows: RowMetadata, remarks: Remarks
 ) -> Encoded:
     """In the order that was given, that the column's type states, or that its levels show."""
@@ -142,14 +172,14 @@ def as_ordinal(
     return Column(cells.name, ORDINAL, levels, amounts), codes
 
 
-def require_few_levels(cells: RawColumn, named: bool, rows: RowMetadata) -> None:
+def _require_few_levels(cells: RawColumn, named: bool, rows: RowMetadata) -> None:
     """A column that the user `named` may have a level for each row, within the limit."""
     never_repeats = cells.distinct == rows.count(~cells.missing)
     if cells.distinct <= limits.MAX_LEVELS and (named or not never_repeats):
         return
     example = cells.cell(cells.missing.argmin())
     if DATE_OR_TIME.match(example):
-        raise InputError(why_not_dates(cells.name, example))
+        raise InputError(_why_not_dates(cells.name, example))
     problem = (
         "a different value in every row"
         if never_repeats and not named
@@ -206,12 +236,12 @@ def hides_numbers(cells: RawColumn) -> bool:
     return 2 * len(numeric) > len(words) or _has_stray_words(cells)
 
 
-def why_not_numbers(cells: RawColumn, rows: RowMetadata) -> str:
+def _why_not_numbers(cells: RawColumn, rows: RowMetadata) -> str:
     """The error for a column that must be continuous and holds text."""
     name, example = quoted(cells.name), cells.cell(cells.words.argmax())
     places = rows.places.of(cells.words)
     if DATE_OR_TIME.match(example):
-        return why_not_dates(cells.name, example)
+        return _why_not_dates(cells.name, example)
     if has_thousands(example):
         return (
             f"column {name} has {quoted(example)} in {places}: save the table without "
@@ -233,7 +263,7 @@ def why_not_numbers(cells: RawColumn, rows: RowMetadata) -> str:
     )
 
 
-def why_not_dates(name: str, example: str) -> str:
+def _why_not_dates(name: str, example: str) -> str:
     return (
         f"column {quoted(name)} looks like dates or timestamps, such as {quoted(example)}: "
         "leave it out with `ignore`"

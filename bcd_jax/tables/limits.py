@@ -4,7 +4,7 @@ from bcd_jax._base.errors import InputError
 
 MIN_ROWS = 20
 MAX_ROWS = 5_000_000
-MAX_VARIABLES = 200
+MAX_VARIABLES = 500
 # Room for targets, row labels and ignored columns beside the variables.
 MAX_COLUMNS = MAX_VARIABLES + 50
 MAX_CELLS = 50_000_000

@@ -1,18 +1,15 @@
 """From a sheet of cells to a table that the learners can trust."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import (
-    derived,
-    dummies,
     duplicates,
     gaps,
     limits,
-    redundancy,
+    relations,
     summaries,
     suspect_columns,
     suspect_values,
@@ -21,17 +18,13 @@ from bcd_jax.tables import (
 from bcd_jax.tables.cells import RawColumn, interpret, join_alike, keep_apart
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.kinds import (
-    Kinds,
-    as_continuous,
-    as_nominal,
-    as_ordinal,
     asked_kind,
     choose_kinds,
     describe_kinds,
-    require_few_levels,
+    encode,
 )
 from bcd_jax.tables.sheet import Remarks, RowMetadata, Sheet
-from bcd_jax.tables.table import CONTINUOUS, ORDINAL, Column, Table
+from bcd_jax.tables.table import Table
 from bcd_jax.tables.variables import (
     advice_for_few_rows,
     choose_variables,
@@ -76,20 +69,19 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     kinds = choose_kinds(columns, asked, table_kind, choices.context, rows)
     describe_kinds(columns, kinds, remarks)
     _check_values([cells for cells in columns if cells.name not in remarks.refused], rows, remarks)
-    table = _encode(columns, kinds, orders, named, rows, remarks)
+    table = encode(columns, kinds, orders, named, rows, remarks)
     table = dataclasses.replace(table, context=tuple(choices.context))
-    dummy_sets = dummies.find(table)
-    redundancy.check(table, [found.names for found in dummy_sets], remarks)
+    columns = [cells for cells in columns if cells.name not in remarks.refused]
+    targets.check_free_rows(table, remarks)
+    copies = duplicates.copies(table)
+    duplicates.report(copies, remarks)
+    codes = suspect_values.check(table, columns, table.weights / copies, rows.places, remarks)
+    relations.check(table, codes, remarks)
     remarks.raise_errors()
 
     suspect_columns.check(table, columns, rows, remarks)
     if choices.weight_column is None:
         warn_of_counts(table, columns, rows, remarks)
-    dummies.report(dummy_sets, table, remarks)
-    copies = duplicates.copies(table)
-    duplicates.report(copies, remarks)
-    codes = suspect_values.check(table, columns, table.weights / copies, rows.places, remarks)
-    derived.check(table, codes, remarks)
     suspect_columns.check_kinds(
         table, [name for name in kinds.guessed if name not in codes], remarks
     )
@@ -139,33 +131,3 @@ def _check_values(columns: list[RawColumn], rows: RowMetadata, remarks: Remarks)
             f"`ignore`{', or use `missing_as_level` if a gap means no' if ticked else ''}",
             *names,
         )
-
-
-def _encode(
-    columns: list[RawColumn],
-    kinds: Kinds,
-    orders: Mapping[str, Sequence[str]],
-    named: Collection[str],
-    rows: RowMetadata,
-    remarks: Remarks,
-) -> Table:
-    """A table of the columns that have no problem."""
-    values = np.empty((len(rows.weights), len(columns)))
-    encoded: list[Column] = []
-    for cells in columns:
-        if cells.name in remarks.refused:
-            continue
-        with remarks.catching(cells.name):
-            kind = kinds.of[cells.name]
-            if kind != CONTINUOUS:
-                require_few_levels(cells, cells.name in named, rows)
-            if kind == CONTINUOUS:
-                column, codes = as_continuous(cells, rows)
-            elif kind == ORDINAL:
-                column, codes = as_ordinal(cells, orders.get(cells.name, ()), rows, remarks)
-            else:
-                column, codes = as_nominal(cells)
-            values[:, len(encoded)] = codes
-            encoded.append(column)
-    intervened = rows.intervened([column.name for column in encoded])
-    return Table(tuple(encoded), values[:, : len(encoded)], intervened, rows.weights)

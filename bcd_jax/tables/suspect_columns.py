@@ -13,7 +13,7 @@ from bcd_jax.tables.cells import RawColumn, is_number
 from bcd_jax.tables.gaps import GAP_LEVEL
 from bcd_jax.tables.kinds import DATE_OR_TIME
 from bcd_jax.tables.sheet import Places, Remarks, RowMetadata, all_listed
-from bcd_jax.tables.table import NOMINAL, Column, Table, sample_of
+from bcd_jax.tables.table import NOMINAL, Column, Table, sampled_rows
 
 _TARGET_NAMES = {"int", "intervention", "target"}
 # The years 2001 to 2033 in Unix time.
@@ -136,7 +136,7 @@ def check_kinds(table: Table, guessed: Sequence[str], remarks: Remarks) -> None:
     doubtful = [i for i in positions if len(table.columns[i].levels) >= _LEAST_LEVELS]
     if not doubtful:
         return
-    sample = sample_of(table, _SAMPLE_ROWS)
+    sample = table.values[sampled_rows(table, _SAMPLE_ROWS)]
     if table.columns[doubtful[0]].kind == NOMINAL:
         graded = [i for i in positions if len(table.columns[i].levels) > 2]
         _check_for_ratings(table, sample, graded, remarks)

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.wording import listed, quoted, unknown
+from bcd_jax._base.wording import counted, listed, quoted, unknown
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import ABSENT, RawColumn, as_strings
 from bcd_jax.tables.sheet import Remarks, RowMetadata
+from bcd_jax.tables.table import CONTINUOUS, Table
 
 # Brackets and quotes are there because pandas saves a list as "['a', 'b']".
 _BETWEEN = r"""+,;|&\[\](){}'\""""
@@ -183,3 +184,23 @@ def check_forgotten(columns: list[RawColumn], exempt: Collection[str], remarks: 
                 "If it is one, give it as --target-column.",
                 cells.name,
             )
+
+
+def check_free_rows(table: Table, remarks: Remarks) -> None:
+    """A measurement's own spread can only be learned where it was not set."""
+    for position in np.flatnonzero(table.intervened.any(axis=0)):
+        name, kind, *_ = table.columns[position]
+        if kind != CONTINUOUS:
+            continue
+        free = table.observed[:, position] & ~table.intervened[:, position]
+        count, values = int(table.weights[free].sum()), table.values[free, position]
+        if count < limits.MIN_ROWS:
+            problem = f"is the target in all but {counted(count, 'row')}"
+            problem += f", and {limits.MIN_ROWS} are needed"
+        elif values.min() == values.max():
+            problem = "is constant in the rows where it is not the target"
+        else:
+            continue
+        remarks.refuse(
+            f"column {quoted(name)} {problem}: add rows, or leave it out with `ignore`", name
+        )

@@ -139,7 +139,7 @@ def test_tetrads_comma_form_keeps_spaces_in_names(read):
         ("/knowledge\naddtemporal\na b", "line 3: expected a tier"),
         ("/knowledge\nforbiddirect\na b c", "line 3: expected a cause and an effect"),
         ("/knowledge\nforbiddengroup\na b", "lacks its line of effects"),
-        ("tier: " + ",".join(map(str, range(999))), "limit of 200"),
+        ("tier: " + ",".join(map(str, range(999))), "limit of 500"),
         ("a before b\n" * 400_000, "limit of 4 MB"),
     ],
     ids=lambda text: text[:24],

@@ -87,6 +87,20 @@ def test_a_copy_is_found_in_tables_that_are_wide_or_long():
         assert "'z' is a rescaled copy of 'v2'" in refusal(frame.assign(z=3 * frame.v2))
 
 
+def test_a_total_of_many_columns_is_refused():
+    frame = measured(rows=60, names=numbered(30))
+    assert "'v3', 'v4' and 25 more:" in refusal(frame.assign(total=frame.sum(axis=1)))
+
+
+def test_among_more_columns_than_rows_a_sum_is_refused_but_not_a_chance_one_of_switches():
+    switches = np.unique(np.random.default_rng(0).random((24, 90)) < 0.1, axis=1)
+    frame = measured(rows=24).join(pd.DataFrame(switches[:, switches.any(axis=0)]))
+    assert not any("combination" in said for said in warnings(read_table(frame)))
+    assert "'z' is a linear combination of 'a' and 'c'" in refusal(
+        frame.assign(z=frame.a - frame.c)
+    )
+
+
 def numbered(count):
     return [f"v{i}" for i in range(count)]
 
@@ -131,7 +145,7 @@ def test_a_shared_outlier_is_not_a_linear_relation():
         (measured(rows=19), {}, "too few rows: the table has 19"),
         (measured(rows=0), {}, "too few rows: the table has 0"),
         (measured(), {"ignore": ["a", "b"]}, "only the column 'c'"),
-        (measured(names=numbered(201)), {}, "201 columns and the limit is 200"),
+        (measured(names=numbered(501)), {}, "501 columns and the limit is 500"),
         (surveyed(), {"ignore": ["City"]}, "'City' (did you mean 'city'?)"),
         (surveyed(), {"target_column": "pains"}, "'pains' (did you mean 'pain'?)"),
         (surveyed(), {"kind": "discrete"}, "`kind` must be one of"),

@@ -127,7 +127,13 @@ def test_a_strong_cause_is_not_a_formula(effect):
     assert found(read(a=HEIGHT, b=MASS, c=effect)) == []
 
 
+def test_a_rounded_sum_names_only_its_own_terms():
+    a, b, c, d = np.random.default_rng(1).normal(size=(4, ROWS))
+    table = read(a=a, b=b, ab=(a + b).round(4), c=c, d=d, cd=(c + d).round(3))
+    assert found(table) == [("derived_column", "ab", "a", "b"), ("derived_column", "cd", "c", "d")]
+
+
 def test_a_ratio_is_found_among_many_columns():
-    values = np.exp(np.random.default_rng(1).normal(3, 0.3, (100, 200)))
-    values[:, 199] = (values[:, 3] / values[:, 77]).round(2)
-    assert found(read_table(values)) == [("derived_column", "x199", "x3", "x77")]
+    values = np.exp(np.random.default_rng(1).normal(3, 0.3, (100, 500)))
+    values[:, 499] = (values[:, 3] / values[:, 77]).round(2)
+    assert found(read_table(values)) == [("derived_column", "x499", "x3", "x77")]

@@ -86,6 +86,13 @@ def test_computed_columns_are_found_though_no_row_is_complete():
     assert "'copy' is a rescaled copy of 'v7'" in message
 
 
+def test_a_sum_is_found_among_gaps_though_all_columns_are_alike():
+    frame = measured(rows=400, names=[f"v{i}" for i in range(30)])
+    frame = frame.add(4 * frame.pop("v0"), axis=0)
+    message = refusal(holed(frame.assign(sum=frame.v3 + frame.v20), 0.25))
+    assert "'sum' is a linear combination of 'v3' and 'v20'" in message
+
+
 def test_a_copy_of_levels_is_found_though_its_gaps_differ():
     assert "'d' is a duplicate of 'pain'" in refusal(holed(surveyed().assign(d=lambda t: t.pain)))
 
