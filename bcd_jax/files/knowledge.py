@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, unknown
 from bcd_jax.files import opening
-from bcd_jax.files.graphs.cells import plain
+from bcd_jax.files.graphs.graphs import plain
 from bcd_jax.graphs.kinds import KINDS
 from bcd_jax.graphs.knowledge import Knowledge
 from bcd_jax.tables import limits

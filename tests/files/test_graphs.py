@@ -1,12 +1,11 @@
 import csv
 import json
-import shutil
-import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
+import pygraphviz
 import pytest
 import xarray as xr
 from hypothesis import given, strategies
@@ -232,8 +231,8 @@ def test_dot_quotes_every_name(result):
         assert f"[label={label}]" in dot
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_graphviz_draws_the_names_as_they_are(odd, result):
-    svg = ElementTree.fromstring(subprocess.check_output(["dot", "-Tsvg", result / "graph.dot"]))
+    with pygraphviz.AGraph(result / "graph.dot") as graph:
+        svg = ElementTree.fromstring(graph.draw(format="svg", prog="dot"))
     assert {text.text for text in svg.iterfind(".//*[@class='node']/{*}text")} == set(ODD_NAMES)
     assert len(svg.findall(".//*[@class='edge']")) == len(odd.to_networkx().edges)

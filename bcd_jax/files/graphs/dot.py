@@ -1,30 +1,34 @@
 """Graphviz's DOT language, as far as it says which edges there are.
 
-pydot would do, but it takes seconds for a thousand edges, and twice as long with each nested brace.
+Graphviz reads it, in a process of its own: the library prints its errors, and nothing could stop it
+from multiplying out a short `{a b …} -> {c d …}` until the memory is full.
 """
 
-import itertools
+import contextlib
+import json
 import re
-from collections.abc import Iterator
-from typing import NamedTuple, NoReturn
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
 
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.wording import quoted
-from bcd_jax.files.graphs.graphs import Graphs, check_size
+from bcd_jax._base.wording import escaped
+from bcd_jax.files.graphs.graphs import MAX_EDGES, Graphs, check_size
 from bcd_jax.files.graphs.marks import MarkedEdge, from_drawing
 
 _BLANK = r"(?:\s|//.*|#.*|/\*(?s:.*?)\*/)*+"
 _QUOTED = r'"(?:[^"\\]|\\(?s:.))*+"'
-_TOKEN = re.compile(
-    rf"{_BLANK}(?:(?P<word>-?[\w.\x80-\U0010ffff]+)|(?P<quoted>{_QUOTED})"
-    r"|(?P<html><(?:[^<>]|<[^<>]*+>)*+>)|(?P<sign>->|--|.|\Z))"
-)
 _START = re.compile(
     rf"{_BLANK}(?:strict\s+)?(?:di)?graph\b{_BLANK}(?:{_QUOTED}|[^\s{{,;]*+){_BLANK}{{", re.I
 )
-_KEYWORDS = ("strict", "graph", "digraph", "subgraph", "node", "edge")
-_NAME, _END = "name", ""
-_MOST_NESTED = 50
+_SCRIPT = Path(__file__).with_name("dot_script.py")
+_MOST_BYTES, _MOST_SECONDS = 10**9, 120  # of that process. They suffice for MAX_EDGES
+_PERCENT = "\ufdd0"  # no text has this character. Graphviz forgets a name that starts with %
 
 
 def is_dot(start: str) -> bool:
@@ -32,148 +36,70 @@ def is_dot(start: str) -> bool:
 
 
 def parse_dot(text: str, source: str, kind: str) -> Graphs:
-    reader = _Reader(text, source)
-    reader.read()
-    return from_drawing(reader.labels, reader.edges, source, kind, reader.ours)
+    # To Graphviz, a non-breaking space is a letter.
+    text = re.sub(r"[^\S\n]", " ", text).replace("%", _PERCENT)
+    # It would stop at the graph's closing brace. Within another pair, it reads what follows too.
+    opening = start.end() if (start := _START.match(text)) else 0
+    graph = _read_by_graphviz(text[:opening] + "{" + text[opening:] + "\nreached_end=1}", source)
+    if not graph["whole"]:
+        raise InputError(f"{source} goes on after the brace that closes its graph")
+    check_size(source, len(graph["labels"]), graph["edge_count"])
+    labels = {
+        _spelled(node): None if label == r"\N" else _spelled(label)  # which means the name
+        for node, label in graph["labels"]
+    }
+    edges = []
+    for left, right, way, tail, head, stated in graph["edges"]:
+        # Our own files draw an open direction without a head, but point it the likelier way.
+        way = "forward" if graph["ours"] else way or ("forward" if graph["directed"] else "none")
+        at_left = way in ("back", "both") and _is_head(tail)
+        at_right = way in ("forward", "both") and _is_head(head)
+        edges.append(MarkedEdge(_spelled(left), _spelled(right), at_left, at_right, stated))
+    return from_drawing(labels, edges, source, kind, graph["ours"])
 
 
-class _Token(NamedTuple):
-    kind: str  # _NAME, _END, a keyword or a sign
-    text: str
-    place: int
+def _read_by_graphviz(text: str, source: str) -> dict[str, Any]:
+
+    command, deadline = (
+        [sys.executable, "-P", _SCRIPT, str(MAX_EDGES)],
+        time.monotonic() + _MOST_SECONDS,
+    )
+    with tempfile.TemporaryFile() as file:
+        file.write(text.encode())
+        file.seek(0)
+        with subprocess.Popen(
+            command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as reader:
+            while True:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    listing, complaints = reader.communicate(timeout=0.1)
+                    break
+                if time.monotonic() > deadline or _memory(reader.pid) > _MOST_BYTES:
+                    reader.kill()
+                    raise InputError(
+                        f"{source} is too large: Graphviz needs over 1 GB or 2 minutes to read it"
+                    )
+    # A mere warning is about a name such as 1st, which Graphviz would read as two.
+    if complaints or reader.returncode:
+        reason = complaints.decode(errors="replace").partition("\n")[0].replace(_PERCENT, "%")
+        reason = re.sub("^(Error|Warning): ", "", reason)[:200] or "Graphviz gave up on it"
+        raise InputError(f"{source} cannot be read as DOT: {escaped(reason)}")
+    return dict(json.loads(listing))
 
 
-def _tokens(text: str) -> Iterator[_Token]:
-    for found in _TOKEN.finditer(text):
-        form = str(found.lastgroup)
-        spelled, place = found[form], found.start(form)
-        if form == "sign" or spelled.casefold() in _KEYWORDS:
-            yield _Token(spelled.casefold(), spelled, place)
-        elif form == "word":
-            yield _Token(_NAME, spelled, place)
-        else:
-            yield _Token(_NAME, re.sub(r'\\(["\\])|\\\n', r"\1", spelled[1:-1]), place)
+def _memory(pid: int) -> int:
+    """Of a process that may just have ended. On Windows, its child is the real interpreter."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        return sum(one.memory_info().rss for one in [process, *process.children()])
+    return 0
 
 
-class _Reader:
-    """A method for each rule of the grammar."""
-
-    def __init__(self, text: str, source: str) -> None:
-        self.labels: dict[str, str | None] = {}
-        self.edges: list[MarkedEdge] = []
-        self.ours = False
-        self._text, self._source, self._tokens = text, source, _tokens(text)
-        self._next = next(self._tokens)
-        self._subgraphs: dict[str, dict[str, None]] = {}
-
-    def read(self) -> None:
-        self._takes("strict")
-        if self._takes("digraph"):
-            self._arrow = "->"
-        else:
-            self._need("graph")
-            self._arrow = "--"
-        self._takes(_NAME)
-        self._block({}, 0)
-        self._takes(";")
-        self._need(_END)
-
-    def _block(self, edge_defaults: dict[str, str], depth: int) -> dict[str, None]:
-        """Reads statements in braces, and returns their nodes."""
-        if depth > _MOST_NESTED:
-            self._refuse(f"at most {_MOST_NESTED} nested braces")
-        self._need("{")
-        edge_defaults, nodes = dict(edge_defaults), dict[str, None]()
-        while not self._takes("}"):
-            if self._takes("edge"):
-                edge_defaults |= self._attributes()
-            elif self._takes("node") or self._takes("graph"):
-                self._attributes()
-            else:
-                nodes |= dict.fromkeys(self._statement(edge_defaults, depth))
-            self._takes(";")
-        return nodes
-
-    def _statement(self, edge_defaults: dict[str, str], depth: int) -> list[str]:
-        first = self._name() if self._next.kind == _NAME else None
-        if first is not None and self._takes("="):
-            self._name()
-            self.ours |= first == "format_version"
-            return []
-        groups = [self._group(edge_defaults, depth, first)]
-        while self._takes(self._arrow):
-            groups.append(self._group(edge_defaults, depth))
-        attributes = self._attributes()
-        if len(groups) == 1 and attributes.get("label", r"\N") != r"\N":  # which means the name
-            self.labels |= dict.fromkeys(groups[0], attributes["label"])
-        for lefts, rights in itertools.pairwise(groups):
-            check_size(self._source, len(self.labels), len(self.edges) + len(lefts) * len(rights))
-            about = edge_defaults | attributes
-            self.edges += (self._edge(*ends, about) for ends in itertools.product(lefts, rights))
-        return [node for group in groups for node in group]
-
-    def _group(
-        self, edge_defaults: dict[str, str], depth: int, first: str | None = None
-    ) -> list[str]:
-        """The nodes at one end of an edge: a subgraph's, or a list that may have begun."""
-        if first is None and self._next.kind in ("subgraph", "{"):
-            named = self._takes("subgraph") and self._next.kind == _NAME
-            nodes = self._subgraphs.setdefault(self._name(), {}) if named else {}
-            nodes |= self._block(edge_defaults, depth + 1)
-            return list(nodes)
-        listed = [self._node(self._name() if first is None else first)]
-        while self._takes(","):
-            listed.append(self._node(self._name()))
-        return listed
-
-    def _node(self, name: str) -> str:
-        while self._takes(":"):  # a port, which only says where on the node an edge is drawn
-            self._name()
-        self.labels.setdefault(name, None)
-        return name
-
-    def _attributes(self) -> dict[str, str]:
-        found = {}
-        while self._takes("["):
-            while not self._takes("]"):
-                key = self._name()
-                self._need("=")
-                found[key] = self._name()
-                if not self._takes(","):
-                    self._takes(";")
-        return found
-
-    def _edge(self, left: str, right: str, about: dict[str, str]) -> MarkedEdge:
-        if self.ours:  # which draw an open direction without a head, but point it the likelier way
-            return MarkedEdge(left, right, kind=about.get("kind"))
-        way = about.get("dir") or ("forward" if self._arrow == "->" else "none")
-        head_at_left = way in ("back", "both") and _is_head(about.get("arrowtail"))
-        head_at_right = way in ("forward", "both") and _is_head(about.get("arrowhead"))
-        return MarkedEdge(left, right, head_at_left, head_at_right, about.get("kind"))
-
-    def _name(self) -> str:
-        name = self._need(_NAME)
-        while self._takes("+"):
-            name += self._need(_NAME)
-        return name
-
-    def _takes(self, kind: str) -> bool:
-        if taken := self._next.kind == kind:
-            self._next = next(self._tokens, self._next)
-        return taken
-
-    def _need(self, kind: str) -> str:
-        token = self._next
-        if not self._takes(kind):
-            self._refuse({_NAME: "a name", _END: "the end of the file"}.get(kind, kind))
-        return token.text
-
-    def _refuse(self, wanted: str) -> NoReturn:
-        line = self._text.count("\n", 0, self._next.place) + 1
-        found = f"has {quoted(self._next.text)}" if self._next.kind else "ends"
-        raise InputError(f"{self._source} {found} in line {line}, where DOT takes {wanted}")
+def _spelled(name: str) -> str:
+    """Graphviz keeps an escaped backslash as two."""
+    return name.replace("\\\\", "\\").replace(_PERCENT, "%")
 
 
-def _is_head(shape: str | None) -> bool:
+def _is_head(shape: str) -> bool:
     """causal-learn and Tetrad draw a tail as none, and a circle as odot."""
     return shape not in ("none", "odot")

@@ -8,8 +8,7 @@ import numpy as np
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import arrows, listed, quoted, require_known
-from bcd_jax.files.graphs.cells import Rows, as_number, plain
-from bcd_jax.files.graphs.graphs import Graphs, check_size
+from bcd_jax.files.graphs.graphs import Graphs, TextRows, as_number, check_size, plain
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.selection import select
 
@@ -31,7 +30,7 @@ def from_edges(edges: Collection[Sequence[Any]], source: str, kind: str) -> Grap
     return parse_edge_list(rows, ("cause", "effect"), source, kind)
 
 
-def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -> Graphs:
+def parse_edge_list(rows: TextRows, ends: tuple[str, str], source: str, kind: str) -> Graphs:
     """The graphs under the header `rows[0]`. Without a column for it, all edges are of `kind`."""
     columns = _columns(rows, (*ends, *_OPTIONAL), source)
     pairs = list(zip(*(columns[end] for end in ends), strict=True))
@@ -89,7 +88,7 @@ def parse_edge_list(rows: Rows, ends: tuple[str, str], source: str, kind: str) -
     )
 
 
-def _columns(rows: Rows, wanted: Sequence[str], source: str) -> dict[str, list[str]]:
+def _columns(rows: TextRows, wanted: Sequence[str], source: str) -> dict[str, list[str]]:
     header, body = [name.casefold() for name in rows[0]], rows[1:]
     for name in wanted:
         if header.count(name) > 1:

@@ -1,6 +1,9 @@
-"""What one source of graphs holds, and how several line up."""
+"""What one source of graphs holds, how its names and numbers read, and how several line up."""
 
 import dataclasses
+import math
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -13,6 +16,27 @@ from bcd_jax._base.wording import require_known
 # Several times the largest published networks. Scoring keeps a few matrices of that size.
 MAX_VARIABLES = 5_000
 MAX_EDGES = 1_000_000
+
+TextRows = Sequence[Sequence[str]]
+
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+def plain(name: object) -> str:
+    """One spelling for names that look the same, such as with a non-breaking space or without."""
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", str(name))).strip()
+
+
+def as_number(cell: str) -> float:
+    """A probability or a truth value, and NaN for other text.
+
+    None of them reaches a thousand, so a comma can only be a decimal one.
+    """
+    typed = unicodedata.normalize("NFKC", cell).casefold().replace(",", ".").replace("−", "-")
+    try:
+        return float(_WORDS.get(typed, typed))
+    except ValueError:
+        return math.nan
 
 
 def check_size(source: str, variables: int, edges: int = 0) -> None:

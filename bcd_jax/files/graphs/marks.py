@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bcd_jax._base.wording import counted, listed, quoted
-from bcd_jax.files.graphs.cells import plain
 from bcd_jax.files.graphs.edge_list import from_edges
-from bcd_jax.files.graphs.graphs import Graphs, check_size
+from bcd_jax.files.graphs.graphs import Graphs, check_size, plain
 
 
 class MarkedEdge(NamedTuple):

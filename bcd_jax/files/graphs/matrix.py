@@ -11,21 +11,20 @@ import numpy as np
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, require_known
-from bcd_jax.files.graphs.cells import Rows, as_number
-from bcd_jax.files.graphs.graphs import Graphs, check_size
+from bcd_jax.files.graphs.graphs import Graphs, TextRows, as_number, check_size
 from bcd_jax.files.graphs.marks import MarkedEdge, from_marks
 
 _TAIL, _HEAD, _CIRCLE = -1, 1, 2
 
 
-def is_matrix(rows: Rows) -> bool:
+def is_matrix(rows: TextRows) -> bool:
     """Whether a matrix lies under the header `rows[0]`, whatever that says."""
     header, *body = rows
     square = len(body) > 1 and len(header) - len(body) in (0, 1)
     return square and all(_are_marks(row[-len(body) :]) for row in body)
 
 
-def parse_matrix(rows: Rows, source: str, kind: str) -> Graphs:
+def parse_matrix(rows: TextRows, source: str, kind: str) -> Graphs:
     rows = [row for row in rows if len(row) > 1]  # a single cell is a title or a footnote
     while rows and not any(row[0] for row in rows):  # a spreadsheet's empty margin
         rows = [row[1:] for row in rows]
@@ -46,13 +45,13 @@ def parse_matrix(rows: Rows, source: str, kind: str) -> Graphs:
     return _square(body, names, source, kind)
 
 
-def bare_matrix(rows: Rows | np.ndarray, source: str, kind: str) -> Graphs:
+def bare_matrix(rows: TextRows | np.ndarray, source: str, kind: str) -> Graphs:
     check_size(source, len(rows))
     numbers = tuple(map(str, range(len(rows))))
     return dataclasses.replace(_square(rows, numbers, source, kind), named=False)
 
 
-def _by_label(body: Rows, names: Sequence[str], source: str) -> list[Sequence[str]]:
+def _by_label(body: TextRows, names: Sequence[str], source: str) -> list[Sequence[str]]:
     """The rows in the order of the columns, without their labels, which may be row numbers."""
     labels = [row[0] for row in body]
     if sorted(labels) == sorted(names):
@@ -63,7 +62,7 @@ def _by_label(body: Rows, names: Sequence[str], source: str) -> list[Sequence[st
     return [row[1:] for row in body]
 
 
-def _square(body: Rows | np.ndarray, names: tuple[str, ...], source: str, kind: str) -> Graphs:
+def _square(body: TextRows | np.ndarray, names: tuple[str, ...], source: str, kind: str) -> Graphs:
     if len(body) != len(names):
         raise InputError(
             f"{source} is not a square matrix: it has {len(names)} columns and {len(body)} rows"
@@ -104,7 +103,7 @@ def _from_causal_learn(marks: np.ndarray, names: tuple[str, ...], source: str, k
     return dataclasses.replace(found, ordered=True, complete=True, notes=(note, *found.notes))
 
 
-def _is_bare(rows: Rows) -> bool:
+def _is_bare(rows: TextRows) -> bool:
     """Whether the first row is the matrix's own, and not a header."""
     has_tails = any(as_number(cell) == _TAIL for row in rows for cell in row)
     return _are_marks([cell for cell in rows[0] if not (has_tails and as_number(cell) == _CIRCLE)])

@@ -16,10 +16,9 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import require_known
 from bcd_jax.discovery.result import Result
 from bcd_jax.files import formats, opening
-from bcd_jax.files.graphs.cells import Rows, plain
 from bcd_jax.files.graphs.dot import is_dot, parse_dot
 from bcd_jax.files.graphs.edge_list import ends_in, from_edges, parse_edge_list
-from bcd_jax.files.graphs.graphs import Graphs, check_size
+from bcd_jax.files.graphs.graphs import Graphs, TextRows, check_size, plain
 from bcd_jax.files.graphs.matrix import bare_matrix, is_matrix, parse_matrix
 from bcd_jax.files.graphs.networks import from_networkx, is_graphml, parse_graphml
 from bcd_jax.files.graphs.tetrad import is_tetrad, parse_tetrad
@@ -135,7 +134,7 @@ def _from_result(result: Result, source: str) -> Graphs:
     return Graphs(source, tuple(map(plain, graphs.names)), graphs.selected, graphs.probabilities)
 
 
-def _from_rows(rows: Rows, source: str, kind: str) -> Graphs:
+def _from_rows(rows: TextRows, source: str, kind: str) -> Graphs:
     rows = [_cleaned(row) for row in rows if any(row)]
     rows = [row for row in rows if row != ["```"]]  # the end of what was copied from Markdown
     for start, row in enumerate(rows):

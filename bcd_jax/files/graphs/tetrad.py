@@ -5,8 +5,7 @@ import re
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, require_known
-from bcd_jax.files.graphs.cells import plain
-from bcd_jax.files.graphs.graphs import Graphs, check_size
+from bcd_jax.files.graphs.graphs import Graphs, check_size, plain
 from bcd_jax.files.graphs.marks import MarkedEdge, from_marks
 
 _NODES, _EDGES = "graph nodes:", "graph edges:"

@@ -1,9 +1,6 @@
 """The files of graphs that people have."""
 
 import gzip
-import json
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -14,8 +11,9 @@ from posteriors import doubtful_posterior, random_posterior, randoms
 
 import bcd_jax
 from bcd_jax import InputError
-from bcd_jax.files.graphs.cells import plain
+from bcd_jax.files.graphs import dot
 from bcd_jax.files.graphs.export import write_result
+from bcd_jax.files.graphs.graphs import plain
 
 TRUTH = pd.DataFrame(MATRIX, columns=NAMES)
 HEADING = "Graph Nodes:\na;b\n\nGraph Edges:\n"
@@ -84,21 +82,28 @@ def test_our_own_files_keep_the_order_of_the_columns_and_an_open_edges_likelier_
     assert bcd_jax.score(tmp_path / name, posterior.selected().to_numpy())["any"].shd == 0
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 @pytest.mark.parametrize(
-    "body",
+    ("text", "edges"),
     [
-        'a -> {b -> c; d} -> "e" + "f" -> -1.5',
-        "subgraph s {a b} x -> subgraph s {c} a, b -> y:p:n [k=v; l=w][m=x]",
-        '# a -> b\nNODE [x="]"] "node" -> "a\\\nb" -> "q\\"" -> é /* -> c */ k = v',
+        ('digraph { a -> {b; c} -> "e" + "f" -> -1.5 }', "a>b a>c b>ef c>ef ef>-1.5"),
+        ("digraph { subgraph s {a} x -> subgraph s {c} b -> y:p:n [k=v][m=x] }", "x>a x>c b>y"),
+        ('digraph {\n# a -> b\n"node" -> "a\\\nb" -> "q\\"" /* -> c */ }; // }', 'node>ab ab>q"'),
+        ('digraph { charset=latin1 "é" -> "%fat"\xa0->\xa0b }', "é>%fat %fat>b"),
+        ("strict digraph { a -> b [dir=back] a -> b [dir=forward] }", "a>b"),
+        ("digraph { a -> b [dir=back] a -> b [dir=forward] }", "a>b b>a"),
     ],
 )
-def test_dot_has_the_edges_that_graphviz_finds(saved, body):
-    file = saved(f"digraph {{\n{body}\n}}")
-    drawn = json.loads(subprocess.check_output(["dot", "-Tdot_json", file]))
-    ends = ([edge["tail"], edge["head"]] for edge in drawn["edges"])
-    edges = [[drawn["objects"][end]["name"] for end in pair] for pair in ends]
-    assert bcd_jax.score(file, edges)["any"].f1 == 1
+def test_dot_has_the_edges_that_its_language_means(text, edges):
+    found = dot.parse_dot(text, "graph", "any")
+    named = np.array(found.names)[np.argwhere(found.selected["any"])]
+    assert set(map(">".join, named)) == set(edges.split())
+
+
+def test_dot_that_multiplies_out_is_stopped_before_the_memory_is_full(monkeypatch):
+    monkeypatch.setattr(dot, "_MOST_BYTES", 60 * 10**6)
+    nodes = " ".join(map(str, range(5000)))
+    with pytest.raises(InputError, match="too large"):
+        dot.parse_dot(f"digraph {{ {{{nodes}}} -> {{{nodes}}} }}", "graph", "any")
 
 
 @pytest.mark.parametrize(
@@ -108,10 +113,13 @@ def test_dot_has_the_edges_that_graphviz_finds(saved, body):
         (HEADING + "1. a --> bb", "did you mean 'b'"),
         (HEADING * 2, "a second graph in line 5"),
         ("Graph Nodes:\na;b\n", "a line Graph Edges:"),
-        ("digraph {\na -- b }", "'--' in line 2"),
-        ("digraph { a -> b", "ends in line 1"),
-        ("digraph { a } digraph { b }", "takes the end of the file"),
-        ("digraph " + "{" * 5000, "nested braces"),
+        ("digraph {\na -- b }", "line 2 near '--'"),
+        ("digraph { a -> b", "DOT: syntax error"),
+        ("digraph { a } digraph { b }", "line 1 near 'digraph'"),
+        ("digraph { a -> b } b -> c", "goes on after the brace"),
+        ("digraph { a -> b }} b -> a }", "goes on after the brace"),
+        ("digraph { 1st -> b }", "badly delimited number '1s' in line 1"),
+        ("digraph " + "{" * 5000, "line 1 near '{'"),
         ("digraph { " + " -> ".join(["a" + ",a" * 1001] * 2) + "}", "past the limit"),
         (FORMS["graphml"][:-30], "cannot be read as GraphML"),
         (FORMS["npy"][:-3], "damaged"),
@@ -124,9 +132,10 @@ def test_dot_has_the_edges_that_graphviz_finds(saved, body):
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-def test_an_unusable_file_is_refused_with_the_reason(saved, content, message):
+def test_an_unusable_file_is_refused_with_the_reason(saved, capfd, content, message):
     with pytest.raises(InputError, match=message):
         bcd_jax.score(file := saved(content), file)
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.filterwarnings("ignore:Reading `.npy`")
