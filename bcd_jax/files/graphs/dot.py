@@ -21,7 +21,7 @@ from bcd_jax._base.wording import escaped
 from bcd_jax.files.graphs.graphs import MAX_EDGES, Graphs, check_size
 from bcd_jax.files.graphs.marks import MarkedEdge, from_drawing
 
-_BLANK = r"(?:\s|//.*|#.*|/\*(?s:.*?)\*/)*+"
+_BLANK = r"(?:\s|(?://|#)[^\r\n]*|/\*(?s:.*?)\*/)*+"
 _QUOTED = r'"(?:[^"\\]|\\(?s:.))*+"'
 _START = re.compile(
     rf"{_BLANK}(?:strict\s+)?(?:di)?graph\b{_BLANK}(?:{_QUOTED}|[^\s{{,;]*+){_BLANK}{{", re.I
@@ -37,7 +37,7 @@ def is_dot(start: str) -> bool:
 
 def parse_dot(text: str, source: str, kind: str) -> Graphs:
     # To Graphviz, a non-breaking space is a letter.
-    text = re.sub(r"[^\S\n]", " ", text).replace("%", _PERCENT)
+    text = re.sub(r"[^\S\n]", " ", re.sub(r"\r\n?", "\n", text)).replace("%", _PERCENT)
     # It would stop at the graph's closing brace. Within another pair, it reads what follows too.
     opening = start.end() if (start := _START.match(text)) else 0
     graph = _read_by_graphviz(text[:opening] + "{" + text[opening:] + "\nreached_end=1}", source)

@@ -44,6 +44,11 @@ def test_text_is_read_as_windows_saves_it(saved, form, encoding):
     assert bcd_jax.score(TRUTH, file)["any"].shd == 0
 
 
+def test_a_comment_in_dot_ends_with_any_kind_of_line(saved):
+    file = saved('// a\rdigraph { # b\r a -> "b\\\r\nc" }')
+    assert bcd_jax.score(file, [("a", "bc")])["any"].f1 == 1
+
+
 def test_causal_learns_matrix_is_taken_from_memory_too():
     for marks in MARKS, MARKS.tolist(), pd.DataFrame(MARKS, NAMES, NAMES):
         assert bcd_jax.score(marks, TRUTH)["any"].shd == 0
