@@ -88,7 +88,7 @@ def make_design(
         shares = 1 / copies(table) / dependence.typical
     factors = _factors(table) if is_order and model == REGRESSIONS else ()
     # Each observation with a gap is imputed by itself.
-    one_by_one = ~table.observed.all(axis=1) | (not is_order)
+    one_by_one = np.asarray(~table.observed.all(axis=1) | (not is_order))
     repeats, table = np.where(one_by_one, table.weights, 1), table.written_out(one_by_one)
     if is_order:
         table = _with_levels_as_they_appear(table)

@@ -31,7 +31,7 @@ def with_influences(
     for table, evidence in imputed:
         finite = np.isfinite(evidence.log_evidence(list(described))) if described else ()
         fitted = [family for family, fits in zip(described, finite, strict=True) if fits]
-        for mechanism in evidence.mechanisms(fitted):
+        for mechanism in filter(None, evidence.mechanisms(fitted)):
             for moment, cause, child in described[mechanism.family]:
                 each[moment, cause, child].append(influence(table, mechanism, cause, moment))
     found = {edge: _pooled(influences) for edge, influences in each.items()}

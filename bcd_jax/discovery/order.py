@@ -1,7 +1,6 @@
 """`--method order`: design → family scores → graphs → recalibration → checks → result."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -50,18 +49,13 @@ def find(
     options: OrderOptions, table: Table, known: Constraints, seed: int, pool: Executor, say: Say
 ) -> Result:
     design, random, posteriors = _plain_posteriors(options, table, known, seed, pool, say)
-    each, fills = [], []
-    for last in posteriors:
-        each.append(last.inferred)
-        fills.append(last.table.values[~design.table.observed])
-    inferred = gaps.pooled(each)
-    del each  # whose samples are large
-    places = np.linspace(len(fills) - 1, 0, min(len(fills), _CHECKED_IMPUTATIONS)).astype(int)
-    few = functools.partial(_imputed, design, last, [fills[place] for place in places[1:]])
-    checked = [one.for_checks(design) for one in few()]
+    last, fills = _pooled(design, posteriors)
+    inferred = last.inferred
+    checked = [one.for_checks(design) for one in _imputed(design, last, fills)]
     regressions = [(t, e) for t, e, _ in checked if isinstance(e, RegressionEvidence)]
 
-    graphs, findings = _distribution(design, inferred.samples, inferred.probabilities), []
+    findings: list[Finding] = []
+    graphs = _distribution(design, inferred.samples, inferred.probabilities)
     plain_links = graphs.link_probabilities
     confounded = np.zeros_like(plain_links, bool)
     if design.recalibrate:
@@ -89,7 +83,8 @@ def find(
 
     # An edge that only a long table shows needs all of its rows for a sign.
     is_long = len(design.checked_rows) < len(design.table.values)
-    fitted = ((one.table, one.evidence) for one in (few() if is_long else checked))
+    whole = _imputed(design, last, fills) if is_long else checked
+    fitted = ((one.table, one.evidence) for one in whole)
     graphs = with_influences(graphs, fitted, commonest_families(graphs))
     return Result(
         # The columns of a categorical table have no mean or variance to speak of.
@@ -118,6 +113,7 @@ def _plain_posteriors(
             is_open and design.model == COUNTS and _regressions_fit_better(design, first, pool)
         ):
             break
+    # An iterator lets go of the first, and of its evidence, once it has been used.
     return design, random, itertools.chain(iter([first]), posteriors)
 
 
@@ -145,6 +141,19 @@ def _regressions_fit_better(design: Design, counts: gaps.Completed, pool: Execut
     regressions = regression_evidence(design, pool).completed(counts.table.values)
     gain = regressions.log_evidence(best).sum() - counts.evidence.log_evidence(best).sum()
     return bool(gain > _CLEARLY)
+
+
+def _pooled(
+    design: Design, posteriors: Iterator[gaps.Completed]
+) -> tuple[gaps.Completed, list[np.ndarray]]:
+    """The last imputation with the posterior of all, and the filled cells of a few others."""
+    kept = np.linspace(0, design.imputations - 1, _CHECKED_IMPUTATIONS).astype(int)
+    each, fills = [], []
+    for turn, last in enumerate(posteriors):
+        each.append(last.inferred)
+        if turn in kept and turn < design.imputations - 1:
+            fills.append(last.table.values[~design.table.observed])
+    return last._replace(inferred=gaps.pooled(each)), fills
 
 
 def _imputed(

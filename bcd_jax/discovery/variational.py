@@ -44,7 +44,7 @@ _SIDE_BY_SIDE_ON_A_CPU = 2
 _FARTHEST = 4  # standard deviations. A few outliers would otherwise win edges of their own
 
 
-class Restarts(Variational, kw_only=True):
+class Restarts(Variational, kw_only=True):  # type: ignore[misc]
     """The learner, and how many graphs each of its restarts gives."""
 
     samples: int = flax.struct.field(pytree_node=False)
@@ -134,10 +134,13 @@ def _problem(options: VariationalOptions, design: Design, pool: Executor, say: S
             np.clip([graphs.probabilities[kind] for kind in MOMENTS], 0.05, 0.95)
         )
     columns = np.stack([standardise(column) for column in table.numbers().T])
-    columns, positions, logits = (
-        part.astype(np.float32) for part in (columns.clip(-_FARTHEST, _FARTHEST), positions, logits)
+    return Problem(
+        columns.clip(-_FARTHEST, _FARTHEST).astype(np.float32),
+        ~table.intervened.T,
+        known,
+        positions.astype(np.float32),
+        logits.astype(np.float32),
     )
-    return Problem(columns, ~table.intervened.T, known, positions, logits)
 
 
 def _require_numbers(table: Table) -> None:

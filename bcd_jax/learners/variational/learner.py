@@ -42,7 +42,7 @@ class Objective(Protocol):
         """For the phase that moves this group."""
 
 
-class Variational(Settings, kw_only=True):
+class Variational(Settings, kw_only=True):  # type: ignore[misc]
     """Gumbel top-k and SoftSort for the order, and Gumbel-softmax for the edges."""
 
     @property

@@ -12,7 +12,8 @@ STEPS = {"mean": 30, "variance": 15}  # of each group of parameters, in a round
 BATCH_ROWS = 128
 
 
-class Settings(Hyperparameters, Options, kw_only=True):
+# flax freezes its classes, but does not tell mypy so.
+class Settings(Hyperparameters, Options, kw_only=True):  # type: ignore[misc]
     """The hyper-parameters as a pytree."""
 
     def networks(self, params: Params) -> tuple[Masked, Masked]:
