@@ -16,7 +16,6 @@ from bcd_jax.api.source import source_of
 from bcd_jax.discovery.design import constraints
 from bcd_jax.discovery.example import example_table
 from bcd_jax.discovery.options import METHODS
-from bcd_jax.discovery.result import Result
 from bcd_jax.discovery.run import run
 from bcd_jax.files.formats import shareable
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
@@ -138,16 +137,11 @@ def discover(
         **vars(settings),
     }
     origin = source_of(table, choices, data)
-
-    def find() -> Result:
-        found = run(settings, data, known, truth, config, progress)
-        return dataclasses.replace(found, source=origin)
-
     if out is None:
-        return Posterior(find())
+        return Posterior(run(settings, data, known, truth, config, origin, progress))
     overwrite = checks.switch("overwrite", overwrite)
     with output_folder(out, _FILES, overwrite, inputs=[table, knowledge]) as folder:
-        result = find()
+        result = run(settings, data, known, truth, config, origin, progress)
         write_result(result, folder, home=checks.path("out", out))
         write_graph_figures(result, folder)
         command = _command_line(config, choices, knowledge, options)

@@ -20,7 +20,7 @@ from bcd_jax._base.machine import cores
 from bcd_jax._base.options import Checked
 from bcd_jax._base.progress import show_status
 from bcd_jax.discovery.design import evidence_bytes
-from bcd_jax.discovery.result import Result
+from bcd_jax.discovery.result import Result, Source
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import final_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
@@ -34,6 +34,7 @@ def run(
     known: Constraints,
     truth: Mapping[str, np.ndarray] | None,
     config: dict[str, Any],
+    source: Source,
     progress: bool,
 ) -> Result:
     method = importlib.import_module(f"bcd_jax.discovery.{config['method']}")
@@ -62,6 +63,7 @@ def run(
         found,
         graphs=_without_rare_names(_with_grounds(found.graphs, table, known), table),
         config=config,
+        source=source,
         findings=(*table.findings, *found.findings),
         notes=(*table.notes, *found.notes),
         diagnostics=diagnostics,

@@ -23,7 +23,7 @@ def given_to_run(monkeypatch, tmp_path):
     """Calls `discover` or the command with no method behind it, and gives what it passed on."""
     api, seen = importlib.import_module("bcd_jax.api.discover"), {}
 
-    def run(method, table, known, truth, config, progress):
+    def run(method, table, known, truth, config, source, progress):
         seen.update(table=table, known=known, config=config)
 
     def write_report(*_, command, **__):
@@ -31,7 +31,7 @@ def given_to_run(monkeypatch, tmp_path):
         raise ReachedError
 
     monkeypatch.setattr(api, "run", run)
-    monkeypatch.setattr(api, "write_result", lambda *_: None)
+    monkeypatch.setattr(api, "write_result", lambda *_, **__: None)
     monkeypatch.setattr(api, "write_graph_figures", lambda *_: None)
     monkeypatch.setattr(api, "write_report", write_report)
 
