@@ -21,10 +21,9 @@ from bcd_jax.paper import design
 from bcd_jax.paper.bias_samples import bias_table, sample_entropy, sample_shifts
 from bcd_jax.paper.claims import check_claims
 from bcd_jax.report.command import shell_line
-from bcd_jax.report.fonts import use_small_font
 from bcd_jax.report.page import embedded, write_page
 from bcd_jax.report.paper_figures import FIGURES
-from bcd_jax.report.style import save_figure
+from bcd_jax.report.style import save_figure, use_small_font
 from bcd_jax.sweeps.execute import to_do
 from bcd_jax.sweeps.layout import Layout, choose_layout
 from bcd_jax.sweeps.plan import Plan

@@ -9,12 +9,13 @@ import numpy as np
 from bcd_jax.diagnostics.bias_check import entropy_of
 from bcd_jax.graphs.edges import Edge
 from bcd_jax.report.plots import Bars, PlotData, Strips, Trend, bars, strips, trend
-from bcd_jax.report.summaries import FEWEST_ROWS, sample, winsorised
+from bcd_jax.report.summaries import sample, winsorised
+from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, Column, Table
 
 _MOST_CARDS = 12
 _ROWS_TO_RANK, _BINS_TO_RANK = 5000, 5
-_ROWS_TO_PLOT = 4 * FEWEST_ROWS  # so that most rows are left as they are by winsorising
+_ROWS_TO_PLOT = 4 * MANY_ROWS  # so that most rows are left as they are by winsorising
 # With fewer, the fit that adjusts for a cause would take off noise as well.
 _ROWS_A_CAUSE = 40
 _ROWS_A_LEVEL = 5

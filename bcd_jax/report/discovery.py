@@ -23,13 +23,13 @@ from bcd_jax.report.labels import numerals, shortened, text_width
 from bcd_jax.report.page import write_page
 from bcd_jax.report.plots import Axis
 from bcd_jax.report.summaries import (
-    FEWEST_ROWS,
-    common_levels,
     deciles,
     rounded_outwards,
     sample,
     winsorised,
 )
+from bcd_jax.tables.disclosure import without_rare_names
+from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import Table
 
 _RUNNER_UP = 0.2
@@ -96,8 +96,7 @@ def write_report(
         patterns=len(table.weights),
         interventions=int(table.weights @ table.intervened.any(axis=1)),
         columns=[_column_summary(table, index) for index in range(len(table.columns))],
-        common_levels={name: common_levels(table, index) for index, name in enumerate(table.names)},
-        fewest_rows=FEWEST_ROWS,
+        fewest_rows=MANY_ROWS,
         moves={column.name: what_moves(column) for column in table.columns},
         findings=titled(result.findings),
         notes=result.notes,
@@ -149,7 +148,8 @@ def _runners_up(graphs: GraphDistribution, listed: Sequence[Edge]) -> list[Edge]
 def _column_summary(table: Table, index: int) -> ColumnSummary:
     column = table.columns[index]
     if column.levels:
-        named = common_levels(table, index)
+        allowed = without_rare_names(table, index).levels
+        named = [level for level in column.levels if level in allowed]
         if len(named) > _MOST_LEVELS:
             named = named[: _MOST_LEVELS - 3] + named[-2:]
         values = []

@@ -27,7 +27,7 @@ from bcd_jax.report.drawing import (
     Sign,
     draw_result,
 )
-from bcd_jax.report.style import Style, new_figure, save_figure
+from bcd_jax.report.style import Style, new_figure, save_figure, use_small_font
 
 _STEM = "selected_graph"  # not "graph", which is what people call their own drawing of graph.dot
 GRAPH_FIGURES = tuple(f"{_STEM}.{form}" for form in ("png", "pdf", "svg"))
@@ -45,6 +45,7 @@ _STROKES: Style = {
 def write_graph_figures(result: Result, folder: FilePath) -> None:
     figure = plot_graph(result, None, legend=True, pyplot=False).figure
     assert isinstance(figure, Figure)
+    use_small_font(figure)
     save_figure(figure, folder / _STEM, svg=True)
 
 

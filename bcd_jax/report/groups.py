@@ -1,6 +1,6 @@
 """A column's values in a few named groups, which become the rows or the colours of a plot.
 
-Every group has `FEWEST_ROWS` or more, and no label names a level that has fewer.
+Every group has `MANY_ROWS` or more, and no label names a level that has fewer.
 """
 
 import itertools
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.report.labels import numerals, shortened
-from bcd_jax.report.summaries import FEWEST_ROWS
+from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, Column
 
 _MOST_GROUPS = 6  # as many colours as can be told apart
@@ -55,11 +55,11 @@ def extremes(measure: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
 
 def _commonest(names: list[str], counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Nominal levels, with the rarest pooled if they are many or have too few rows."""
-    room = min(np.count_nonzero(counts >= FEWEST_ROWS), most - (len(names) > most))
+    room = min(np.count_nonzero(counts >= MANY_ROWS), most - (len(names) > most))
     kept = np.sort(np.argsort(-counts, kind="stable")[:room])
     groups = [Group(names[level], f"“{names[level]}”") for level in kept]
     indices = np.full(len(names), -1)
-    if counts.sum() - counts[kept].sum() >= FEWEST_ROWS:
+    if counts.sum() - counts[kept].sum() >= MANY_ROWS:
         indices[:], rare = room, len(names) - room
         groups.append(Group(f"({rare} others)", f"one of the {rare} other levels"))
     indices[kept] = np.arange(room)
@@ -68,7 +68,7 @@ def _commonest(names: list[str], counts: np.ndarray, most: int) -> tuple[np.ndar
 
 def _neighbours(names: list[str], counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Ordinal levels in their order, with neighbours pooled if they are many or have few rows."""
-    common = np.flatnonzero(counts >= FEWEST_ROWS)
+    common = np.flatnonzero(counts >= MANY_ROWS)
     # A run starts at a level that can be named. The first also takes all that is below.
     with_rare = np.add.reduceat(counts, [0, *common[1:]])
     starts = [0, *common[even_runs(with_rare, most)[1:]].tolist()]
@@ -92,7 +92,7 @@ def _neighbours(names: list[str], counts: np.ndarray, most: int) -> tuple[np.nda
 
 def _bins(distinct: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Each number if there are few, and otherwise ranges that hold about equally many rows."""
-    if len(distinct) <= most and counts.min() >= FEWEST_ROWS:
+    if len(distinct) <= most and counts.min() >= MANY_ROWS:
         return np.arange(len(distinct)), [Group(text, text) for text in numerals(distinct)]
     bins = int(np.clip(counts.sum() // _ROWS_IN_BIN, _FEWEST_BINS, most))
     texts = numerals(distinct[even_runs(counts, bins)], digits=1)[1:]
@@ -126,6 +126,6 @@ def _with_enough_rows(starts: list[int], counts: np.ndarray) -> list[int]:
     """Without the starts that would leave a run too few rows."""
     before, kept = np.concatenate([[0], counts.cumsum()]), [0]
     for start in starts[1:]:
-        if min(before[start] - before[kept[-1]], before[-1] - before[start]) >= FEWEST_ROWS:
+        if min(before[start] - before[kept[-1]], before[-1] - before[start]) >= MANY_ROWS:
             kept.append(start)
     return kept

@@ -1,9 +1,12 @@
 """The look of all figures. Nothing here leaves a global setting changed."""
 
+import atexit
 import contextlib
 import functools
 import io
 import re
+import shutil
+import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +16,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont
+from matplotlib.text import Text
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers repeat the distinction.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
@@ -23,6 +28,11 @@ GUIDE: Style = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0
 _MOST_PIXELS = 5000  # along a side
 _PNG = {"compress_level": 3}  # the highest of zlib's fast ones
 _NO_GLYPH = "Glyph .* missing from font"
+
+_FONT = "DejaVuSans.ttf"
+_LETTERS = frozenset(map(chr, range(ord(" "), ord("~") + 1))) | frozenset("−→Δγεθλσℓ₁₂")
+# These serve formulas, ligatures and other scripts. The font has its kerning in `kern` too.
+_UNUSED_TABLES = ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
 
 _RC: Any = {
     "axes.spines.right": False,
@@ -113,3 +123,36 @@ def save_figure(figure: Figure, stem: Path, svg: bool = False) -> None:
     messages = (lacking if re.match(_NO_GLYPH, str(one.message)) else one.message for one in raised)
     for message in dict.fromkeys(messages):
         warnings.warn(message, stacklevel=2)
+
+
+def use_small_font(figure: Figure) -> None:
+    """Set texts in a copy of matplotlib's font that has only the usual letters, where they suffice.
+
+    For a PDF, matplotlib reads a whole font to embed a few of its letters. With DejaVu Sans that
+    takes longer than drawing the figure.
+    """
+    for text in figure.findobj(Text):
+        usual = text.get_fontproperties()
+        file = str(findfont(usual))
+        if file.endswith(_FONT) and _LETTERS.issuperset(text.get_text()):
+            small = usual.copy()  # `findfont` keeps the usual ones as a key of its cache
+            small.set_file(_small_font(file))
+            text.set_fontproperties(small)
+
+
+@functools.cache
+def _small_font(file: str) -> Path:
+    from fontTools import subset
+
+    options = subset.Options(glyph_names=True, recommended_glyphs=True, legacy_kern=True)
+    options.drop_tables += _UNUSED_TABLES
+    folder = tempfile.mkdtemp(prefix="bcd_jax-")
+    # It has to last as long as matplotlib's cache of open fonts.
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    small = Path(folder, "small.ttf")
+    with subset.load_font(file, options) as font:
+        subsetter = subset.Subsetter(options)
+        subsetter.populate(text="".join(_LETTERS))
+        subsetter.subset(font)
+        font.save(small)
+    return small

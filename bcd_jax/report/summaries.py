@@ -1,7 +1,7 @@
 """What a page may say of a column's values: only what several rows have in common.
 
 A page gets passed around, and its table may be confidential. So no number, tile or label on it
-stands for fewer than `FEWEST_ROWS`. Throughout, a row counts as often as it was seen.
+stands for fewer than `MANY_ROWS`. Throughout, a row counts as often as it was seen.
 """
 
 import math
@@ -9,20 +9,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bcd_jax.tables.table import Table
+from bcd_jax.tables.sheet import MANY_ROWS
 
-FEWEST_ROWS = 5  # the usual least count of a cell in published statistics
-_ROWS_FOR_DECILES = 5 * FEWEST_ROWS  # which puts the middle of the lowest five at a tenth
+_ROWS_FOR_DECILES = 5 * MANY_ROWS  # which puts the middle of the lowest five at a tenth
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 def quantiles(values: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """Each is the mean of the `FEWEST_ROWS` around its rank, where a plain one is a row's value.
+    """Each is the mean of the `MANY_ROWS` around its rank, where a plain one is a row's value.
 
     >>> quantiles(np.arange(100.0), [0, 0.1, 0.5]).tolist()
     [2.0, 9.5, 49.5]
     """
-    last, reach = len(values) - 1, FEWEST_ROWS // 2
+    last, reach = len(values) - 1, MANY_ROWS // 2
     ranks = (np.array(shares) * len(values) - 0.5).clip(reach, last - reach)
     around = ranks[:, None] + np.arange(-reach, reach + 1)
     return np.interp(around, np.arange(last + 1), np.sort(values)).mean(axis=1)
@@ -35,17 +34,15 @@ def deciles(values: np.ndarray) -> np.ndarray:
 
 
 def winsorised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """With the outermost rows moved in, until `FEWEST_ROWS` share each end.
+    """With the outermost rows moved in, until `MANY_ROWS` share each end.
 
     >>> winsorised(np.array([-9.0, 1, 2, 3, 99]), np.array([1, 4, 1, 9, 2])).tolist()
     [1.0, 1.0, 2.0, 3.0, 3.0]
     """
 
     def lower_end(signed: np.ndarray) -> float:
-        lowest = np.argpartition(signed, min(FEWEST_ROWS, len(signed)) - 1)[:FEWEST_ROWS]
-        return np.sort(signed[lowest].repeat(weights[lowest].clip(max=FEWEST_ROWS)))[:FEWEST_ROWS][
-            -1
-        ]
+        lowest = np.argpartition(signed, min(MANY_ROWS, len(signed)) - 1)[:MANY_ROWS]
+        return np.sort(signed[lowest].repeat(weights[lowest].clip(max=MANY_ROWS)))[:MANY_ROWS][-1]
 
     return values.clip(lower_end(values), -lower_end(-values))
 
@@ -66,22 +63,13 @@ def density(places: np.ndarray, tiles: int, shades: int = 4) -> np.ndarray:
     `places` is [rows, axes]. Each axis runs from 0 to 1, and is cut into so many `tiles`.
     """
     counts, _ = np.histogramdd(places, tiles, range=[(0, 1)] * places.shape[1])
-    counts[counts < FEWEST_ROWS] = 0
+    counts[counts < MANY_ROWS] = 0
     return np.ceil(shades * np.sqrt(counts / max(counts.max(), 1))).astype(int)
 
 
 def rounded_if_few(counts: np.ndarray) -> np.ndarray:
-    """Counts below `FEWEST_ROWS` become that or none, whichever is nearer."""
-    return np.where(counts < FEWEST_ROWS, FEWEST_ROWS * (2 * counts > FEWEST_ROWS), counts)
-
-
-def common_levels(table: Table, index: int) -> list[str]:
-    """The levels of this column that enough rows hold for a page to name them."""
-    levels, seen = table.columns[index].levels, table.observed[:, index]
-    if not levels:
-        return []
-    counts = np.bincount(table.values[seen, index].astype(int), table.weights[seen], len(levels))
-    return [level for level, count in zip(levels, counts, strict=True) if count >= FEWEST_ROWS]
+    """Counts below `MANY_ROWS` become that or none, whichever is nearer."""
+    return np.where(counts < MANY_ROWS, MANY_ROWS * (2 * counts > MANY_ROWS), counts)
 
 
 def sample(weights: np.ndarray, most: int) -> np.ndarray:

@@ -19,9 +19,8 @@ from bcd_jax.paper import design
 from bcd_jax.paper.bias_samples import sample_entropy, sample_shifts
 from bcd_jax.paper.claims import check_claims
 from bcd_jax.paper.evidence import Estimate, correlation, crossing, estimate, largest
-from bcd_jax.report.fonts import use_small_font
 from bcd_jax.report.paper_figures import FIGURES
-from bcd_jax.report.style import new_figure, save_figure
+from bcd_jax.report.style import new_figure, save_figure, use_small_font
 from bcd_jax.sweeps.program import run_key
 
 

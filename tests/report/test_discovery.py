@@ -18,7 +18,6 @@ from report_tables import KINDS, columns_of, mixed_table, table_of
 
 from bcd_jax import Finding, score
 from bcd_jax.graphs.edges import selected_edges
-from bcd_jax.graphs.influence import Influence
 from bcd_jax.graphs.kinds import with_union
 from bcd_jax.report.cards import strongest
 from bcd_jax.report.discovery import Truth, write_report
@@ -379,17 +378,11 @@ def test_the_page_names_no_rare_level_and_no_outermost_value(report, kind):
     values[:2, 0] = 12_345, 98_765
     levels = Column("b", kind, ("Ada", "nurse", "Bob", "clerk", "Cyd"))
     table = table_of([Column("a"), levels, Column("c")], values)
-    posterior = certain(table, ["ab", "bc"])
-    influences = {
-        ("mean", 0, 1): Influence("positive", 0.5, "mean", level="Bob"),
-        ("mean", 1, 2): Influence("unordered", 0.5, "mean", lowest="nurse", highest="Cyd"),
-    }
-    posterior._result.graphs = posterior._graphs._replace(influences=influences)
-    page = report(posterior, table)
+    page = report(certain(table, ["ab", "bc"]), table)
     assert not re.search(
         "Ada|Bob|Cyd|12,?3|98,?[78]", re.sub(r'[\w-]+="[^A-Z"]*"', "", page.source)
     )
-    assert "highest where b is a rare level and lowest where it is “nurse”" in page.text
+    assert {"nurse", "clerk"} <= page.within("bdi")
     assert "(5 levels)" in page.text
 
 

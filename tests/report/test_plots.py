@@ -10,7 +10,8 @@ from bcd_jax.report.cards import plot_data
 from bcd_jax.report.groups import grouped
 from bcd_jax.report.labels import numerals
 from bcd_jax.report.plots import bars, strips, trend
-from bcd_jax.report.summaries import FEWEST_ROWS, sample
+from bcd_jax.report.summaries import sample
+from bcd_jax.tables.sheet import MANY_ROWS
 
 ROWS = 3000
 NUMBER = "continuous"
@@ -132,7 +133,7 @@ def test_no_part_of_a_bar_stands_for_fewer_than_five_rows():
 @given(
     strategies.sampled_from(["nominal", "ordinal", NUMBER]),
     strategies.lists(strategies.integers(1, 12), min_size=1, max_size=30).filter(
-        lambda counts: sum(counts) >= FEWEST_ROWS
+        lambda counts: sum(counts) >= MANY_ROWS
     ),
 )
 def test_every_group_has_five_rows_and_no_label_names_a_rarer_level(kind, counts):
