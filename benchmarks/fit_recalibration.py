@@ -144,24 +144,16 @@ def _logistic(
 def _trusted_direction(
     directions: Features, features: Features, outcome: np.ndarray, weights: np.ndarray
 ) -> tuple[recalibration.Weights, recalibration.Weights]:
-    (of_directions, _), (of_links, spreads), count = (
-        _design(directions),
-        _design(features),
-        len(directions),
-    )
+    leads, (design, spreads), count = _design(directions)[0], _design(features), len(directions)
 
     def model(w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        direction, trust = of_directions @ w[:count], 2 * special.expit(of_links @ w[count:])
-        slopes = (
-            of_directions * trust[:, None],
-            of_links * (direction * trust * (1 - trust / 2))[:, None],
-        )
-        return direction * trust, np.hstack(slopes)
+        lead, trust = leads @ w[:count], 2 * special.expit(design @ w[count:])
+        slopes = leads * trust[:, None], design * (lead * trust * (1 - trust / 2))[:, None]
+        return lead * trust, np.hstack(slopes)
 
     found = _peak(model, np.append(np.ones(count), spreads), outcome, weights, 1)
-    return dict(zip(directions, found, strict=False)), dict(
-        zip(features, found[count:], strict=True)
-    )
+    of_directions = dict(zip(directions, found[:count], strict=True))
+    return of_directions, dict(zip(features, found[count:], strict=True))
 
 
 def _peak(

@@ -199,6 +199,8 @@ def _checked_rows(random: np.random.Generator, rows: int) -> np.ndarray:
 
 def _with_levels_as_they_appear(table: Table) -> Table:
     """The model treats nominal levels alike, and now no random number depends on their names."""
+    if all(column.kind != NOMINAL for column in table.columns):
+        return table  # which spares a long table a copy
     columns, values = list(table.columns), table.values.copy()
     for index, column in enumerate(columns):
         if column.kind == NOMINAL:
