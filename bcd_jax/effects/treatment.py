@@ -6,6 +6,7 @@ that many rows hold, and never the table's own least or largest cell.
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ from bcd_jax.tables.table import Column
 Value = str | float  # a level's name, or a number
 
 _WIDE = np.array([0.02, 0.98])  # the shares of the rows below the two ends of a curve
+_GROUPED = re.compile(
+    r"[+−-]?[1-9]\d{0,2}(?P<separator>[,.'’\s])\d{3}((?P=separator)\d{3})*"
+    r"((?!(?P=separator))[,.]\d+)?"
+)
 
 
 class Treatment:
@@ -68,10 +73,10 @@ class Treatment:
                 return pair
         if self.column.levels:
             return self.commonest(2)
-        # Nearly all rows hold one number, which is compared with the mean of the others.
-        others = self.marginal.pick(self.marginal.values != pair[0])
-        middle = others.pick(others.values > pair[0]) if others.mean() > pair[0] else others
-        return self._rounded(np.sort([pair[0], middle.mean()]))
+        # Nearly all rows hold one number. It is compared with the mean of the rest on one side.
+        sides = (self.marginal.values < pair[0], self.marginal.values > pair[0])
+        others = max(map(self.marginal.pick, sides), key=lambda side: side.counts.sum())
+        return self._rounded(np.array([pair[0], others.mean()]))
 
     def at_shares(self, shares: np.ndarray) -> np.ndarray:
         """The distinct values below which these shares of the rows lie."""
@@ -98,29 +103,21 @@ class Treatment:
 
     def _read_level(self, given: Any) -> float:
         column, text = self._table.columns[self.index], str(given).strip()
-        numbers = _readings(given)
-        for same in (
-            lambda level: level == text,
-            lambda level: level.casefold() == text.casefold(),
-            lambda level: {"false": 0, "true": 1}.get(level, as_number(level)) in numbers,
+        numbers = [{"false": 0, "true": 1}.get(level, as_number(level)) for level in column.levels]
+        for matches in (
+            lambda: [level == text for level in column.levels],
+            lambda: [level.casefold() == text.casefold() for level in column.levels],
+            lambda: np.equal(numbers, self._as_number(given, numbers.__contains__)),
         ):
-            if len(found := [code for code, level in enumerate(column.levels) if same(level)]) == 1:
+            if len(found := np.flatnonzero(matches())) == 1:
                 return float(found[0])
-        if len(found) > 1 and len(numbers) > 1:
-            raise _ambiguous(text, numbers)
         listed = [column.levels[code] for code in column.listed_codes]
         raise InputError(f"{quoted(column.name)} has no level {unknown(text, listed)}")
 
     def _read_number(self, given: Any) -> float:
-        name, text, numbers = quoted(self.column.name), str(given).strip(), _readings(given)
-        if not numbers:
-            raise InputError(f"{name} holds numbers, and {quoted(text)} is not one")
-        if len(numbers) > 1:
-            # A point marks decimals, unless the table itself could have it between thousands.
-            low, high = self.range
-            if "," in text or (self._decimal_commas and low <= numbers[1] <= high):
-                raise _ambiguous(text, numbers)
-        number = numbers[0]
+        name, (low, high) = quoted(self.column.name), self.range
+        if not math.isfinite(number := self._as_number(given, lambda one: low <= one <= high)):
+            raise InputError(f"{name} holds numbers, and {quoted(str(given).strip())} is not one")
         if number <= 0 and isinstance(self._cause, Curves) and self._cause.units.logarithmic:
             raise InputError(
                 f"{name} is modelled by its logarithm, so it cannot be set to {number:g}: use a "
@@ -128,53 +125,44 @@ class Treatment:
             )
         return number
 
+    def _as_number(self, given: Any, occurs: Callable[[float], bool]) -> float:
+        """Or NaN. A lone mark before three digits is read only if the table settles what it is."""
+        if isinstance(given, bool | np.bool_):
+            return float(given)
+        decimal = as_number(text := str(given).strip())
+        if not (isinstance(given, str) and (grouped := _GROUPED.fullmatch(text))):
+            return decimal
+        whole = as_number(text.replace(grouped["separator"], ""))
+        if math.isnan(decimal):
+            return whole
+        if self._decimal_commas:
+            if not occurs(whole):
+                return decimal
+        elif "." in text:
+            return decimal
+        elif occurs(whole) and not occurs(decimal):
+            return whole
+        raise InputError(
+            f"the {'comma' if ',' in text else 'point'} in {quoted(text)} could mark thousands or "
+            f"decimals: write {whole:.0f}, or {decimal:.4f}"
+        )
+
     def _rounded(self, values: np.ndarray) -> np.ndarray:
         """Numbers keep two digits of the gaps between them, and stay inside the data."""
         values = self._in_order(values)
         if self.column.levels or len(values) < 2:
             return values
         digits = 1 - math.floor(math.log10(np.diff(values).min()))
-        low, high = self.marginal.values[[0, -1]]
-        rounded = []
-        for value in values.tolist():
-            if self.marginal.counts[self.marginal.values == value].sum() >= MANY_ROWS and (
-                not low <= round(value, digits) <= high
-            ):
-                rounded.append(value)  # a floor or a ceiling
-                continue
-            inwards = (round(value + side * 10.0**-digits, digits) for side in (0, 1, -1))
-            rounded.append(next((one for one in inwards if low <= one <= high), value))
-        return np.unique(rounded)
+        (low, high), counts = self.marginal.values[[0, -1]], self.marginal.counts
+        # Rounding may pass an end. That then stands if many rows hold it, and else moves inwards.
+        step = 10.0**-digits
+        low = low if counts[0] >= MANY_ROWS else round(math.ceil(low / step) * step, digits)
+        high = high if counts[-1] >= MANY_ROWS else round(math.floor(high / step) * step, digits)
+        return np.unique(values.round(digits).clip(low, high))
 
     def _in_order(self, values: np.ndarray) -> np.ndarray:
         distinct = np.unique(values)
         return distinct[np.argsort(self.column.places_of(distinct))]
-
-
-def _readings(given: Any) -> list[float]:
-    """The finite numbers that a value can mean, with a lone mark as a decimal one first.
-
-    >>> [_readings(text) for text in ("0,5", "1,000", "1,000.5", "1.000.000", "1 000,5", "1,0,0")]
-    [[0.5], [1.0, 1000.0], [1000.5], [1000000.0], [1000.5], []]
-    """
-    if isinstance(given, int | float | np.number | np.bool_):
-        text = repr(1 * np.asarray(given).tolist())
-        return [number] if math.isfinite(number := as_number(text)) else []
-    text = str(given).strip()
-    numbers = [as_number(text)]
-    grouped = r"[+−-]?[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*((?!\1)[,.]\d+)?"
-    if found := re.fullmatch(grouped, text):
-        numbers.append(as_number(text.replace(found[1], "")))
-    return list(filter(math.isfinite, numbers))
-
-
-def _ambiguous(text: str, numbers: list[float]) -> InputError:
-    mark = "comma" if "," in text else "point"
-    small, large = numbers
-    return InputError(
-        f"the {mark} in {quoted(text)} could mark thousands or decimals: write {large:.0f}, or "
-        f"{small:.4f}"
-    )
 
 
 def shown(column: Column, value: float) -> Value:

@@ -120,7 +120,15 @@ def prices():
 
 @pytest.mark.parametrize(
     ("text", "number"),
-    [("1 000", 1000), ("1.000,5", 1000.5), ("1,000.5", 1000.5), ("1'200", 1200), ("0,125", 0.125)],
+    [
+        ("1 000", 1000),
+        ("1.000,5", 1000.5),
+        ("1,000.5", 1000.5),
+        ("1'200", 1200),
+        ("0,125", 0.125),
+        ("3,250", 3.25),
+        ("3.250", 3.25),
+    ],
 )
 def test_a_value_may_have_thousands_separators(prices, text, number):
     assert prices.effect("sold", "price", (0, text)).values == (0, number)
@@ -136,8 +144,26 @@ def test_a_mark_that_could_stand_for_thousands_or_decimals_is_refused(prices, co
         prices.effect(column, "sold", (500, text))
 
 
-def test_a_point_marks_decimals_in_a_table_without_decimal_commas(posterior):
-    assert posterior.effect("dose", "rain", ("0", "1.000")).values == (0, 1)
+def test_in_a_table_with_decimal_points_a_comma_separates_thousands_if_only_that_fits(noise):
+    table = pd.DataFrame({"pay": 1500 + 200 * noise[0], "y": noise[1], "dose": noise[2]})
+    posterior = discover(table, "y", "pay", "dose")
+    assert posterior.effect("pay", "y", ("1,200", "1,800")).values == (1200, 1800)
+    assert posterior.effect("dose", "y", ("0", "1.000")).values == (0, 1)
+    with pytest.raises(InputError, match="could mark thousands or decimals"):
+        posterior.effect("dose", "y", ("0", "1,000"))
+
+
+def test_the_usual_values_and_the_range_are_no_cells_and_rare_levels_have_no_names(noise):
+    rare = np.append(np.zeros(ROWS - 3), [41.2345, 57.6543, 98.7654])
+    label = np.append(np.resize(["a", "b"], ROWS - 2), ["secret"] * 2)
+    table = pd.DataFrame({"x": noise[0], "rare": rare, "label": label})
+    posterior = discover(table, *table, continuous="rare")
+    assert posterior.effect("rare", "x").values == (0, 66)
+    far = posterior.effect("rare", "x", (0, 500))
+    assert "runs from about 0 to 99." in far.findings[codes(far).index("outside_data")].message
+    assert list(posterior.effect("x", "label").share_changes) == ["a", "b", "(rare level 1)"]
+    assert set(posterior.effect("label", "x").curve()["value"]) == {"a", "b"}
+    assert posterior.effect("label", "x", ("a", "secret")).values == ("a", "secret")
 
 
 def test_a_stored_result_and_64_bits_give_the_same_effect(posterior, tmp_path):
