@@ -92,7 +92,7 @@ class Effect:
 
     def plot(self) -> "Figure":
         """The outcome's mean and spread along the cause's range, and the change from A to B."""
-        from bcd_jax.report.effect_figure import effect_figure
+        from bcd_jax.report.effect_page import effect_figure
 
         return effect_figure(self._answer)
 
