@@ -68,8 +68,9 @@ def plot_data(table: Table, cause: int, effect: int, others: Sequence[int] = ())
         if table.weights @ left >= max(needed + more, least):
             kept, usable, needed = [*kept, other], left, needed + more
     columns, values = tuple(table.columns[i] for i in kept), table.values[np.ix_(usable, kept)]
+    # Bars only sort the rows into ranges, and would take five winsorised rows for a common value.
     for index, column in enumerate(columns):
-        if column.kind == CONTINUOUS and usable.any():
+        if column.kind == columns[1].kind == CONTINUOUS and usable.any():
             values[:, index] = winsorised(values[:, index], table.weights[usable])
     return PlotData(columns, values, table.weights[usable])
 

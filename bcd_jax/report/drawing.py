@@ -133,8 +133,8 @@ def draw(
     labels = {ends: _marks(edge).reach for ends, edge in by_ends.items()}
     layout = lay_out(widths, labels, members, indent=_TIER_LABEL_WIDTH * banded)
     boxes = [
-        Box(name, lines[box], *layout.centres[box], widths[box], linked=ports[box] > 0)
-        for name, box in place.items()
+        Box(names[box], lines[box], x, y, widths[box], linked=ports[box] > 0)
+        for box, (x, y) in enumerate(layout.centres)
     ]
     arrows = [_arrow(edge, ends, layout.routes[ends]) for ends, edge in by_ends.items()]
     bands = _bands([layout.centres[tier, 1] for tier in members]) if banded else []

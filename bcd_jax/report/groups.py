@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.report.labels import numerals, shortened
+from bcd_jax.report.summaries import winsorised
 from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, Column
 
@@ -30,7 +31,7 @@ def grouped(
 ) -> tuple[np.ndarray, list[Group]]:
     """The index of each row's group, and the groups. Rows too few for any group get −1."""
     distinct, places = np.unique(values, return_inverse=True)
-    counts = np.bincount(places, weights)
+    counts = np.bincount(places, weights).astype(np.int64)
     if column.kind == CONTINUOUS:
         indices, groups = _bins(distinct, counts, most)
     else:
@@ -55,7 +56,7 @@ def extremes(measure: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
 
 def _commonest(names: list[str], counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Nominal levels, with the rarest pooled if they are many or have too few rows."""
-    room = min(np.count_nonzero(counts >= MANY_ROWS), most - (len(names) > most))
+    room = min(int(np.sum(counts >= MANY_ROWS)), most - (len(names) > most))
     kept = np.sort(np.argsort(-counts, kind="stable")[:room])
     groups = [Group(names[level], f"“{names[level]}”") for level in kept]
     indices = np.full(len(names), -1)
@@ -93,9 +94,11 @@ def _neighbours(names: list[str], counts: np.ndarray, most: int) -> tuple[np.nda
 def _bins(distinct: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, list[Group]]:
     """Each number if there are few, and otherwise ranges that hold about equally many rows."""
     if len(distinct) <= most and counts.min() >= MANY_ROWS:
-        return np.arange(len(distinct)), [Group(text, text) for text in numerals(distinct)]
+        return np.arange(len(distinct)), [
+            Group(text, text) for text in numerals(distinct, digits=6)
+        ]
     bins = int(np.clip(counts.sum() // _ROWS_IN_BIN, _FEWEST_BINS, most))
-    texts = numerals(distinct[even_runs(counts, bins)], digits=1)[1:]
+    texts = numerals(winsorised(distinct, counts)[even_runs(counts, bins)], digits=1)[1:]
     # The rows are split at the rounded limits, so that the labels are exact.
     limit_at = {int(distinct.searchsorted(float(text))): text for text in texts}
     starts = _with_enough_rows([0, *limit_at], counts)[1:]

@@ -38,7 +38,7 @@ def numerals(values: np.ndarray, digits: int = 3) -> list[str]:
     """The numbers to so many digits, or to as many more as keep them well apart.
 
     >>> numerals(np.array([0.12345, 3751.2, 2e-9])), numerals(np.array([100.012, 100.034]))
-    (['0.123', '3751', '2e-09'], ['100.012', '100.034'])
+    (['0.123', '3750', '2e-09'], ['100.012', '100.034'])
     """
     gaps = abs(values - values[:, None])
     errors = np.where(gaps > 0, gaps, np.inf).min(axis=1) / 20
@@ -46,8 +46,9 @@ def numerals(values: np.ndarray, digits: int = 3) -> list[str]:
 
 
 def _numeral(value: float, digits: int, error: float) -> str:
-    whole = 10**digits - 1 <= abs(value) < 1e9  # where "g" would turn to an exponent
-    text = f"{value:.0f}" if whole else f"{value:z.{digits}g}"
+    text = f"{value:z.{digits}g}"
+    if 10**digits <= abs(float(text)) < 1e9:  # where "g" has turned to an exponent
+        text = f"{float(text):.0f}"
     return text if abs(float(text) - value) <= error else _numeral(value, digits + 1, error)
 
 

@@ -4,7 +4,6 @@ They show bands, shares and a coarse density, made only of what summaries.py all
 are places on the axes, from 0 to 1.
 """
 
-import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -41,7 +40,7 @@ _NOTABLE_WIDENING = 0.15
 
 class PlotData(NamedTuple):
     columns: tuple[Column, ...]  # the cause, the effect, and the causes to adjust for
-    values: np.ndarray  # [rows, columns], without gaps, and winsorised where they are continuous
+    values: np.ndarray  # [rows, columns], without gaps. Numbers are winsorised, but for bars
     weights: np.ndarray  # [rows]
 
 
@@ -206,8 +205,10 @@ def strips(data: PlotData) -> Strips:
     width = np.average(widths[banded], weights=rows[banded]) if len(banded) else 0
 
     def compared(measure: np.ndarray, among: np.ndarray, notable: float) -> list[Extreme]:
-        pair = among[list(extremes(measure[among], rows[among]))] if len(among) else []
-        if not len(pair) or np.ptp(measure[pair]) <= notable * width:
+        if len(among) < 2:
+            return []
+        pair = among[list(extremes(measure[among], rows[among]))]
+        if np.ptp(measure[pair]) <= notable * width:
             return []
         return list(map(Extreme, [groups[index] for index in pair], numerals(measure[pair])))
 
@@ -276,7 +277,7 @@ def bars(data: PlotData) -> Bars | None:
     counts = rounded_if_few(counts)
     if not counts.any():
         return None
-    causes = list(itertools.compress(causes, counts.any(axis=1)))
+    causes = [group for group, some in zip(causes, counts, strict=True) if some.any()]
     counts = counts[counts.any(axis=1)]
     rows = counts.sum(axis=1)
     shares = counts / rows[:, None]

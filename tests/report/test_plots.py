@@ -188,6 +188,18 @@ def test_a_range_holds_exactly_the_rows_that_its_label_names(random, scale, offs
     assert min(rows) > 35
 
 
+def test_the_limits_of_ranges_are_round_numbers_and_not_cells():
+    salaries = np.random.default_rng(0).integers(3000, 9000, 300) * 10 + 7
+    labels, _ = groups_of(NUMBER, salaries, np.ones(300))
+    assert all(int(label.split()[0]) % 100 == 0 for label in labels[1:])
+
+
+def test_five_different_numbers_beside_many_zeros_are_not_named_as_one_value():
+    cause = np.append(np.zeros(95), [1234, 2000, 3000, 4000, 5000])
+    found = bars(data_of([NUMBER, "nominal"], cause, cause > 0))
+    assert [group.label for group in found.causes] == ["below 1200", "1200 or more"]
+
+
 def test_a_common_value_does_not_swallow_the_other_ranges():
     labels, rows = groups_of(NUMBER, range(11), [900] + [10] * 10)
     assert (labels[0], labels[-1], rows) == ("below 1", "9 or more", [900] + [20] * 5)
@@ -199,7 +211,7 @@ def test_a_sample_follows_the_weights():
 
 
 def test_close_numbers_get_the_digits_that_tell_them_apart():
-    assert numerals(np.array([0.12345, 3751.2])) == ["0.123", "3751"]
+    assert numerals(np.array([0.12345, 3751.2])) == ["0.123", "3750"]
     assert numerals(np.array([100.012, 100.034])) == ["100.012", "100.034"]
 
 

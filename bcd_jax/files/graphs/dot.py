@@ -60,10 +60,8 @@ def parse_dot(text: str, source: str, kind: str) -> Graphs:
 
 def _read_by_graphviz(text: str, source: str) -> dict[str, Any]:
 
-    command, deadline = (
-        [sys.executable, "-P", _SCRIPT, str(MAX_EDGES)],
-        time.monotonic() + _MOST_SECONDS,
-    )
+    command = [sys.executable, "-P", str(_SCRIPT), str(MAX_EDGES)]
+    deadline = time.monotonic() + _MOST_SECONDS
     with tempfile.TemporaryFile() as file:
         file.write(text.encode())
         file.seek(0)
