@@ -26,6 +26,7 @@ Style = dict[str, Any]  # keyword arguments of matplotlib
 GUIDE: Style = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0}
 
 _MOST_PIXELS = 5000  # along a side
+_LEAST_DPI = 10  # FreeType refuses letters that are smaller than a pixel
 _PNG = {"compress_level": 3}  # the highest of zlib's fast ones
 _NO_GLYPH = "Glyph .* missing from font"
 
@@ -105,7 +106,7 @@ def _png_bytes(figure: Figure, dpi: int) -> bytes:
 
 def save_figure(figure: Figure, stem: Path, svg: bool = False) -> None:
     """Write `stem.png` and `stem.pdf`, without dates, so that equal results give equal files."""
-    dpi = int(min(300, _MOST_PIXELS / figure.get_size_inches().max()))
+    dpi = int(np.clip(_MOST_PIXELS / figure.get_size_inches().max(), _LEAST_DPI, 300))
     with warnings.catch_warnings(record=True) as raised:
         warnings.filterwarnings("always", _NO_GLYPH)
         stem.with_suffix(".png").write_bytes(_png_bytes(figure, dpi))

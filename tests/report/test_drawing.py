@@ -10,6 +10,7 @@ from bcd_jax.graphs.paths import closure
 from bcd_jax.report.drawing import draw
 from bcd_jax.report.labels import wrapped
 from bcd_jax.report.plots import Axis
+from bcd_jax.report.style import new_figure, save_figure
 
 
 def drawn(graph, tiers=(), names=None):
@@ -67,6 +68,13 @@ def test_a_graph_too_deep_to_route_still_has_every_edge():
     drawing = drawn(graph)
     assert_sound(drawing, graph)
     assert any(len(arrow.curve) == 4 for arrow in drawing.arrows)
+
+
+def test_a_figure_as_tall_as_a_long_chain_can_be_saved(tmp_path):
+    with new_figure(4, 2000, layout=None) as figure:
+        figure.text(0.5, 0.5, "name", size=7)
+    save_figure(figure, tmp_path / "tall")
+    assert (tmp_path / "tall.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_boxes_without_edges_fill_rows_of_a_pages_width():
