@@ -31,6 +31,7 @@ MISSING_AMONG_NUMBERS = frozenset(
 DECIMAL_COMMAS = "Commas in numbers were read as decimal marks."  # among a table's notes
 
 _NUMBER = r"(?i)^[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
+_match_number = re.compile(_NUMBER).match
 _COMMA_NUMBER = (
     r"(?i)^[+−-]?([0-9]*|[0-9]{1,3}([. \x{a0}\x{202f}][0-9]{3})+),[0-9]+(e[+-]?[0-9]+)?$"
 )
@@ -45,7 +46,7 @@ _SPACES = str.maketrans("\xa0\u202f", "  ")
 def is_number(cell: str) -> bool:
     """Whether a cell is meant as a number, in any common spelling."""
     plain = cell.replace("−", "-").replace(",", ".")
-    return not cell.endswith(",") and bool(re.match(_NUMBER, plain) or has_thousands(cell))
+    return not cell.endswith(",") and bool(_match_number(plain) or has_thousands(cell))
 
 
 def has_thousands(cell: str) -> bool:
@@ -55,7 +56,7 @@ def has_thousands(cell: str) -> bool:
 def as_number(cell: str) -> float:
     """The number in a cell that has a decimal point or comma, or NaN."""
     plain = cell.replace("−", "-").replace(",", ".")
-    return float(plain) if re.match(_NUMBER, plain) else math.nan
+    return float(plain) if _match_number(plain) else math.nan
 
 
 @dataclasses.dataclass(frozen=True)

@@ -298,9 +298,9 @@ class _Proposals:
     """Picks sources from correlations alone, so that a wide table needs few fits."""
 
     def __init__(self, targets: np.ndarray, sources: np.ndarray) -> None:
-        self.target_gaps, self.source_gaps = np.isnan(targets).mean(1), np.isnan(sources).mean(1)
-        unit = _unit_vectors(sources)
-        self.among, self.towards = unit @ unit.T, _unit_vectors(targets) @ unit.T
+        self.target_gaps, self.source_gaps = np.isnan(targets), np.isnan(sources)
+        self.targets, self.sources = _unit_vectors(targets), _unit_vectors(sources)
+        self.among, self.towards = self.sources @ self.sources.T, self.targets @ self.sources.T
         self.closest = np.abs(self.among - np.diag(np.diag(self.among))).max(axis=1)
 
     def of(self, column: int, available: np.ndarray, most: int) -> Iterator[list[int]]:
@@ -309,10 +309,21 @@ class _Proposals:
         if not (available[column] and others.any()):
             return
         for group, explained in self._groups(self.towards[column], others, most):
-            # Gaps were filled with the mean, which no formula explains.
-            gaps = self.target_gaps[column] + self.source_gaps[group].sum()
-            if 1 - explained <= _LEFT_BY_PROPOSAL**2 + 2 * gaps:
+            gaps = self.target_gaps[column] | self.source_gaps[group].any(axis=0)
+            if gaps.any():
+                # They were filled with the mean, which no formula explains.
+                explained = self._explained_in(~gaps, column, group)
+            if 1 - explained <= _LEFT_BY_PROPOSAL**2:
                 yield group
+
+    def _explained_in(self, rows: np.ndarray, column: int, group: list[int]) -> float:
+        if not rows.any():
+            return 0.0
+        values = np.vstack([self.targets[column], self.sources[group]])[:, rows]
+        values -= values.mean(axis=1, keepdims=True)
+        products = values @ values.T
+        slopes = np.linalg.lstsq(products[1:, 1:], products[0, 1:])[0]
+        return float(slopes @ products[0, 1:] / max(products[0, 0], 1e-300))
 
     def _groups(
         self, towards: np.ndarray, others: np.ndarray, most: int
@@ -335,7 +346,9 @@ class _Proposals:
             spare = np.maximum(spare - factor[step] ** 2, 1e-9)
             gains = towards**2 / spare * others
             gains[group] = 0
-            if not gains.any():
+            # By chance, the best of N sources explains up to 2 log N / rows of what is left.
+            chance = 2 * math.log(len(others)) / self.targets.shape[1] * (1 - explained)
+            if gains.max() <= (max(chance, 0) if step else 0):
                 return
             group = [*group, int(gains.argmax())]
 

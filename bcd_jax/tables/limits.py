@@ -9,6 +9,7 @@ MAX_VARIABLES = 500
 MAX_COLUMNS = MAX_VARIABLES + 50
 MAX_CELLS = 50_000_000
 MAX_LEVELS = 100
+MARGIN_ROWS = 100  # of a title or a footer
 # Whole numbers with at most this many values are levels. It admits months and scales of 0 to 10.
 FEW_VALUES = 12
 MAX_OBSERVATIONS = 10**9  # the total of a weight column

@@ -93,7 +93,7 @@ def refuse_matrix(sheet: Sheet) -> None:
 
 def refuse_triangle(cells: list[list[str]]) -> None:
     """Refuse half of a matrix, with empty cells or none in place of the other half."""
-    if len(cells) > limits.MAX_COLUMNS + _MARGIN:
+    if len(cells) > max(map(len, cells), default=0) + limits.MARGIN_ROWS:
         return
     for rows in _numbers(cells):
         size, lengths = len(rows), [len(row) for row in rows]

@@ -190,7 +190,10 @@ def _check_for_labels(
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """Mid-ranks with mean 0 and variance 1, so that outliers and skew do not pass for a pattern."""
+    """[3, rows, N] The powers 0, 1 and 2 of mid-ranks with mean 0 and variance 1; 0 in the gaps.
+
+    Among ranks, outliers and skew do not pass for a pattern.
+    """
     ranks = np.full(values.shape, np.nan)
     for column, ranked in zip(values.T, ranks.T, strict=True):
         seen = ~np.isnan(column)
@@ -198,15 +201,14 @@ def _ranks(values: np.ndarray) -> np.ndarray:
         if len(counts) > 1:
             middles = (counts.cumsum() - counts / 2)[codes]
             ranked[seen] = (middles - middles.mean()) / middles.std()
-    return ranks
+    return np.nan_to_num([~np.isnan(ranks), ranks, ranks**2])
 
 
 def _profile(codes: np.ndarray, ranks: np.ndarray) -> _Profile:
     at_level = (codes == np.arange(np.nanmax(codes, initial=0) + 1)[:, None]).astype(float)
-    filled = np.nan_to_num(ranks)
-    counts = at_level @ ~np.isnan(ranks)
-    means = at_level @ filled / np.maximum(counts, 1)
-    squares = at_level @ filled**2 - counts * means**2
+    counts, sums, squares = at_level @ ranks
+    means = sums / np.maximum(counts, 1)
+    squares -= counts * means**2
     spare = np.maximum(counts - 1, 0)
     # One more observation of variance 1 keeps a level of few rows from looking precise.
     pooled = (squares.sum(axis=0) + 1) / (spare.sum(axis=0) + 1)

@@ -18,7 +18,6 @@ from bcd_jax.tables.sheet import Places, Remarks, Row, Sheet, default_names
 from bcd_jax.tables.summaries import refuse_triangle
 
 _SAMPLE_ROWS = 1000
-_MARGIN_ROWS = 100  # of a title or a footer
 _CHUNK_ROWS = 2000
 
 
@@ -79,7 +78,7 @@ def _table_start(head: list[Row], sample: Sample, unit: str) -> int:
 def _title_end(head: list[Row], sample: Sample) -> int:
     """The position of a header that an empty row sets apart from what is above it, or 0."""
     end = 0
-    for position, (above, row) in enumerate(itertools.pairwise(head[:_MARGIN_ROWS]), 1):
+    for position, (above, row) in enumerate(itertools.pairwise(head[: limits.MARGIN_ROWS]), 1):
         if above.line + 1 < row.line and sample.is_foreign(row.cells, sample.telling):
             end = position
         elif sample.is_data(above.cells) and sample.is_data(row.cells):
@@ -137,7 +136,7 @@ def _observations(rows: Iterator[Row], sample: Sample, unit: str, said: Remarks)
     skipped: list[Row] = []
     for row in rows:
         (skipped if sample.is_comment(row.cells) else last).append(row)
-        if len(last) > _MARGIN_ROWS:
+        if len(last) > limits.MARGIN_ROWS:
             yield last.popleft()
     end = len(last)
     for position in range(len(last) - 1, 0, -1):

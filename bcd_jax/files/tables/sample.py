@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,8 +16,9 @@ class Sample:
         widths = collections.Counter(map(len, plain if len(plain) >= limits.MIN_ROWS else rows))
         self.width = max(widths, key=lambda width: (widths[width], width))
         self.rows = [row for row in rows if len(row) == self.width]
+        self.columns = list(zip(*self.rows, strict=True))
         # The later half is clear of titles and headers.
-        later = zip(*self.rows[len(self.rows) // 2 :], strict=True)
+        later = (column[len(column) // 2 :] for column in self.columns)
         present = [[cell for cell in column if cell not in MISSING] for column in later]
         self.used = [i for i, cells in enumerate(present) if cells]
         self.numeric = [i for i in self.used if _is_numeric(present[i])]
@@ -69,11 +71,14 @@ class Sample:
         return [
             (i in self.numeric and is_number(cells[i]))
             # A header that is repeated must not vouch for itself.
-            or any(row[i] == cells[i] and not _repeats(row, cells) for row in self.rows)
+            or any(not _repeats(row, cells) for row in self._holding(cells[i], i))
             for i in columns
             if i < len(cells) and cells[i] not in MISSING
             if i not in self.numeric or cells[i] not in MISSING_AMONG_NUMBERS
         ]
+
+    def _holding(self, cell: str, column: int) -> Iterator[list[str]]:
+        return itertools.compress(self.rows, map(cell.__eq__, self.columns[column]))
 
     def _are_labels(self, cells: list[str]) -> bool:
         """Whether a row's numbers name the columns, as pandas' 0, 1, 2, years or wavelengths do."""
@@ -101,7 +106,8 @@ def _repeats(first: list[str], second: list[str]) -> bool:
 
 def _is_numeric(cells: list[str]) -> bool:
     values = [cell for cell in cells if cell not in MISSING_AMONG_NUMBERS]
-    return 2 * sum(map(is_number, values)) > len(values)
+    # Counting stops at a majority, since this is most of the time that a short file takes.
+    return any(itertools.islice(filter(is_number, values), len(values) // 2, None))
 
 
 def _is_count(cell: str) -> bool:
