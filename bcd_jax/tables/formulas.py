@@ -194,8 +194,10 @@ def _explained(triangle: np.ndarray, group: list[int]) -> Iterator[Relation]:
 def _standardised(numbers: np.ndarray) -> np.ndarray:
     """Centred and scaled by medians, without overflow in any units."""
     numbers = np.ldexp(numbers, -np.frexp(np.nanmax(np.abs(numbers)))[1])
-    numbers -= np.median(numbers[~np.isnan(numbers)])
-    return np.asarray(numbers / max(np.median(np.abs(numbers[np.abs(numbers) > 0])), 1e-150))
+    some = slice(None, None, math.ceil(len(numbers) / _CHUNK_ROWS))
+    numbers -= np.median(numbers[~np.isnan(numbers)][some])
+    distances = np.abs(numbers)
+    return np.asarray(numbers / max(np.median(distances[distances > 0][some]), 1e-150))
 
 
 class _Formulas:
@@ -298,9 +300,12 @@ class _Proposals:
     """Picks sources from correlations alone, so that a wide table needs few fits."""
 
     def __init__(self, targets: np.ndarray, sources: np.ndarray) -> None:
-        self.target_gaps, self.source_gaps = np.isnan(targets), np.isnan(sources)
-        self.targets, self.sources = _unit_vectors(targets), _unit_vectors(sources)
-        self.among, self.towards = self.sources @ self.sources.T, self.targets @ self.sources.T
+        self.target_gaps, self.source_gaps = np.isnan(targets).mean(1), np.isnan(sources).mean(1)
+        unit = _unit_vectors(sources)
+        self.among, self.towards = unit @ unit.T, _unit_vectors(targets) @ unit.T
+        # By chance, the best of N sources explains up to 2 log N / rows of what is left. In a
+        # short table a real term may do no better, so a gain of 2% always counts.
+        self.least_gain = min(2 * math.log(len(unit)) / unit.shape[1], 0.02)
         self.closest = np.abs(self.among - np.diag(np.diag(self.among))).max(axis=1)
 
     def of(self, column: int, available: np.ndarray, most: int) -> Iterator[list[int]]:
@@ -309,21 +314,10 @@ class _Proposals:
         if not (available[column] and others.any()):
             return
         for group, explained in self._groups(self.towards[column], others, most):
-            gaps = self.target_gaps[column] | self.source_gaps[group].any(axis=0)
-            if gaps.any():
-                # They were filled with the mean, which no formula explains.
-                explained = self._explained_in(~gaps, column, group)
-            if 1 - explained <= _LEFT_BY_PROPOSAL**2:
+            # Gaps were filled with the mean, which no formula explains.
+            gaps = self.target_gaps[column] + self.source_gaps[group].sum()
+            if 1 - explained <= _LEFT_BY_PROPOSAL**2 + 2 * gaps:
                 yield group
-
-    def _explained_in(self, rows: np.ndarray, column: int, group: list[int]) -> float:
-        if not rows.any():
-            return 0.0
-        values = np.vstack([self.targets[column], self.sources[group]])[:, rows]
-        values -= values.mean(axis=1, keepdims=True)
-        products = values @ values.T
-        slopes = np.linalg.lstsq(products[1:, 1:], products[0, 1:])[0]
-        return float(slopes @ products[0, 1:] / max(products[0, 0], 1e-300))
 
     def _groups(
         self, towards: np.ndarray, others: np.ndarray, most: int
@@ -346,9 +340,7 @@ class _Proposals:
             spare = np.maximum(spare - factor[step] ** 2, 1e-9)
             gains = towards**2 / spare * others
             gains[group] = 0
-            # By chance, the best of N sources explains up to 2 log N / rows of what is left.
-            chance = 2 * math.log(len(others)) / self.targets.shape[1] * (1 - explained)
-            if gains.max() <= (max(chance, 0) if step else 0):
+            if gains.max() <= (self.least_gain * max(1 - explained, 0) if step else 0):
                 return
             group = [*group, int(gains.argmax())]
 

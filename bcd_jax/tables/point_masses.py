@@ -74,7 +74,7 @@ def has_ceiling(column: ValueCounts) -> bool:
 
 def lone_mass(column: ValueCounts) -> int | None:
     """The place of the only point mass inside the range. Several come from people who round."""
-    if len(column.values) <= _RATING_LEVELS:
+    if not _may_have_mass(column):
         return None
     inner = column.counts[1:-1]
     window = np.ones(2 * _NEIGHBOURS + 1)
@@ -110,8 +110,13 @@ def centre_at(column: ValueCounts, place: int) -> str | None:
     return nearest if distances[nearest] <= tolerance else None
 
 
+def _may_have_mass(column: ValueCounts) -> bool:
+    tallest = column.counts.max(initial=0)
+    return len(column.values) > _RATING_LEVELS and tallest >= _LEAST_SHARE * column.counts.sum()
+
+
 def _starts_with_mass(column: ValueCounts) -> bool:
-    if len(column.values) <= _RATING_LEVELS:
+    if not _may_have_mass(column):
         return False
     first, following = column.counts[0], column.counts[1 : _NEIGHBOURS + 1]
     is_mass = _are_masses(first, following.mean(), _ABOVE_NEIGHBOURS, column.counts.sum())

@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pyarrow as pa
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import (
@@ -17,12 +18,7 @@ from bcd_jax.tables import (
 )
 from bcd_jax.tables.cells import RawColumn, interpret, join_alike, keep_apart
 from bcd_jax.tables.choices import Choices
-from bcd_jax.tables.kinds import (
-    asked_kind,
-    choose_kinds,
-    describe_kinds,
-    encode,
-)
+from bcd_jax.tables.kinds import asked_kind, choose_kinds, describe_kinds, encode
 from bcd_jax.tables.sheet import Remarks, RowMetadata, Sheet
 from bcd_jax.tables.table import Table
 from bcd_jax.tables.variables import (
@@ -47,6 +43,7 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     ]
     # The text of a large file takes more memory than everything that follows.
     del sheet, stored
+    pa.default_memory_pool().release_unused()
     if choices.weight_column is None:
         columns, rows = summaries.without_sums(columns, rows, remarks)
     _require_rows(columns, rows, remarks)

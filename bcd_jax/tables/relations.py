@@ -114,6 +114,8 @@ def _formula(relation: Relation, names: list[str]) -> str:
 def _recodings(table: Table) -> Iterator[Relation]:
     """Pairs of columns whose levels match one to one in the rows that hold both."""
     coded = [i for i, column in enumerate(table.columns) if column.levels]
+    if len(coded) < 2:
+        return
     # From one row to the next, neither column of such a pair changes while the other stays.
     changes, stays = np.empty((2, len(coded), len(table.values) - 1), np.float32)
     for place, position in enumerate(coded):

@@ -118,6 +118,7 @@ def test_a_shared_outlier_is_not_a_linear_relation():
         (surveyed().assign(d="x", e=True), {}, "columns 'd' and 'e' are constant"),
         (surveyed().assign(d=surveyed().pain), {}, "'d' is a duplicate of 'pain'"),
         (measured().assign(d=np.nan), {"drop_missing": True}, "'d' has only missing values"),
+        (measured() * np.nan, {}, "'c' has only missing values"),
         (measured().assign(d=[-np.inf, *range(29)]), {}, "'d' is infinite in row 0"),
         (measured().assign(d=[None, None, 1, 2, 3] * 6), {}, "'d' has only 18 values"),
         (
