@@ -57,6 +57,8 @@ def find(
     findings: list[Finding] = []
     graphs = _distribution(design, inferred.samples, inferred.probabilities)
     plain_links = graphs.link_probabilities
+    # These come first, since a redrawn graph may lack a parent without which a sign turns.
+    families = commonest_families(graphs)
     confounded = np.zeros_like(plain_links, bool)
     if design.recalibrate:
         say("weighing how far the model can be trusted")
@@ -64,6 +66,7 @@ def find(
             regressions, graphs, design.known, design.dependence
         )
         graphs = _distribution(design, redraw(random, inferred.samples, wanted, design.known))
+        families += commonest_families(graphs)
     findings += _findings(design, last.evidence, inferred, graphs)
 
     diagnostics = {
@@ -85,7 +88,7 @@ def find(
     is_long = len(design.checked_rows) < len(design.table.values)
     whole = _imputed(design, last, fills) if is_long else checked
     fitted = ((one.table, one.evidence) for one in whole)
-    graphs = with_influences(graphs, fitted, commonest_families(graphs))
+    graphs = with_influences(graphs, fitted, families)
     return Result(
         # The columns of a categorical table have no mean or variance to speak of.
         graphs=graphs.union() if table.kind == "categorical" else graphs,

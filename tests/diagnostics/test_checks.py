@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bcd_jax import discover
+from bcd_jax import Knowledge, discover
 from bcd_jax.diagnostics import recalibration
 from bcd_jax.diagnostics.residuals import WeightedRows, check_model
-from bcd_jax.discovery import gaps
+from bcd_jax.discovery import gaps, order
 from bcd_jax.discovery.design import make_design, make_evidence
 from bcd_jax.discovery.influences import commonest_families, with_influences
 from bcd_jax.files.tables.read import read_table
@@ -107,3 +107,14 @@ def test_the_sums_over_a_grid_are_the_dependence_on_its_cells():
     plain = [np.sum((signals @ rows.indicators(grid).T) ** 2, axis=1).max() for grid in cells]
     np.testing.assert_allclose(shares, plain)
     assert freedom.tolist() == [4, 4, 4]
+
+
+def test_a_sign_allows_for_a_parent_that_the_recalibration_makes_unlikely(monkeypatch):
+    wanted = np.array([[0, 1, 0.3], [0, 0, 1], [0, 0, 0]])
+    monkeypatch.setattr(order, "recalibrate", lambda *_: (wanted, wanted < 0, []))
+    a, b, c = np.random.default_rng(0).normal(size=(3, ROWS))
+    table = pd.DataFrame({"a": a, "b": a + b, "c": 4 * a - (a + b) + c})
+    posterior = discover(table, knowledge=Knowledge(tiers=[["a"], ["b"], ["c"]]), progress=False)
+    signs = posterior.edges().set_index(["cause", "effect", "kind"])["sign"]
+    assert table.corr().loc["b", "c"] > 0
+    assert signs["b", "c", "mean"] == "negative"
