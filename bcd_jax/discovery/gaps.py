@@ -25,15 +25,16 @@ from bcd_jax.mechanisms.families import Family, as_mask, families_of, members
 from bcd_jax.mechanisms.imputation import first_guess, impute
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence
-from bcd_jax.orders.catalogue import Catalogue
 from bcd_jax.orders.infer import Inferred, infer, order_sampler, summarise
-from bcd_jax.orders.sampler import OrderSampler
-from bcd_jax.orders.search import contenders, search
+from bcd_jax.orders.score_cache import ScoreCache
+from bcd_jax.orders.search import OrderSampler, contenders, search
 from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.table import Table
 
 _FEWEST_SWEEPS = 16  # of the chains of orders, for each imputation
 _CHAIN_LENGTH = 4  # completed tables. A chain that is stuck then has a quarter of the say
+_CONTENDING = 8.0  # nats. Another imputation moves a difference of log scores by a few
+_UNPRUNED = 2  # imputations. Later ones fit only the families that had some probability in these
 _FEW_PERCENT = 10  # of incomplete rows, up to which the first guess hardly shapes the search
 
 
@@ -80,37 +81,44 @@ def _imputed(
     """Each has an equal share of the samples."""
     table, known, imputations = design.table, design.known, design.imputations
     values = first_guess(random, table)
-    catalogue = Catalogue(evidence.completed(values), known, design.surplus_rows)
-    settled = search(catalogue, orders, say)
-    shortlist, weighed = contenders(catalogue, orders), len(catalogue)
+    cache = ScoreCache(evidence.completed(values), known, design.surplus_rows)
+    settled = search(cache, orders, random, say)
+    shortlist, fitted = contenders(cache, orders, _CONTENDING), len(cache)
 
-    def weigh(values: np.ndarray) -> Catalogue:
-        renewed = catalogue.renewed(evidence.completed(values), as_mask(table.gappy))
-        renewed.add(shortlist)
+    def rescored(values: np.ndarray) -> ScoreCache:
+        renewed = cache.renewed(evidence.completed(values), as_mask(table.gappy))
+        renewed.fit(shortlist)
         return renewed
 
     families: list[Family] = []
+    kept = set(map(cache.smallest, range(cache.variables)))
     for turn, samples in enumerate(np.array_split(np.arange(design.samples), imputations)):
         say(f"filling the gaps, {turn + 1} of {imputations}")
         if turn % _CHAIN_LENGTH == 0:
             if turn:
                 values = first_guess(random, table)
-                catalogue = weigh(values)
-            start = summarise(catalogue, known, random, orders, 1).samples[:, 0]
-            families = [_supported(family, table, catalogue) for family in families_of(*start)]
-        values = impute(random, table, values, catalogue.evidence, families)
-        catalogue = weigh(values)
+                cache = rescored(values)
+            start = summarise(cache, random, orders, 1).samples[:, 0]
+            families = [_supported(family, table, cache) for family in families_of(*start)]
+            # A chain's start may lack an edge that the earlier imputations have come to support.
+            kept.update(families)
+            shortlist.update(families)
+        values = impute(random, table, values, cache.evidence, families)
+        cache = rescored(values)
         if turn == 0 and percent_incomplete(table) > _FEW_PERCENT:
             # The first guess blurs sharp relations, so its search may have missed families.
-            settled = search(catalogue, orders, say)
-            shortlist, weighed = shortlist | contenders(catalogue, orders), len(catalogue)
-        found = summarise(catalogue, known, random, orders, len(samples))
+            settled = search(cache, orders, random, say)
+            shortlist, fitted = shortlist | contenders(cache, orders, _CONTENDING), len(cache)
+        found = summarise(cache, random, orders, len(samples))
         families = families_of(*found.samples[:, 0])
-        found = found._replace(families=weighed, settled=settled)
-        yield Completed(dataclasses.replace(table, values=values), catalogue.evidence, found)
+        kept |= found.support
+        if turn + 1 == _UNPRUNED:
+            shortlist = set(kept)
+        found = found._replace(families=fitted, settled=settled)
+        yield Completed(dataclasses.replace(table, values=values), cache.evidence, found)
 
 
-def _supported(family: Family, table: Table, catalogue: Catalogue) -> Family:
+def _supported(family: Family, table: Table, cache: ScoreCache) -> Family:
     """Without the parents that lower its score on the rows in which all of it is observed.
 
     Those rows may be a biased sample, but this is only where a chain starts.
@@ -121,17 +129,16 @@ def _supported(family: Family, table: Table, catalogue: Catalogue) -> Family:
 
     while not (rows := rows_of(family)).all():
         smaller = [family.without(parent) for parent in members(family.parents)]
-        smaller = list(filter(catalogue.allows, smaller))
+        smaller = list(filter(cache.allows, smaller))
         if not smaller:
             break
-        if (
-            table.weights @ rows < MIN_ROWS
-        ):  # too few to judge, so the parent that costs most rows goes
+        if table.weights @ rows < MIN_ROWS:
+            # Too few to judge, so the parent that costs most rows goes.
             family = max(smaller, key=lambda one: rows_of(one).sum())
             continue
         rivals = [family, *smaller]
-        log_evidence = catalogue.evidence.on_rows(rows).log_evidence(rivals)
-        best = rivals[np.argmax(catalogue.prior.log_scores(rivals, log_evidence))]
+        log_evidence = cache.evidence.on_rows(rows).log_evidence(rivals)
+        best = rivals[np.argmax(cache.prior.log_scores(rivals, log_evidence))]
         if best == family:
             break
         family = best

@@ -13,7 +13,7 @@ from bcd_jax._base.compilation import FITTING_KERNELS, cached_program, on_cpu
 from bcd_jax.mechanisms import basis, passes
 from bcd_jax.mechanisms.columns import ColumnModel
 from bcd_jax.mechanisms.laplace import Fit, fit_family
-from bcd_jax.mechanisms.likelihood import NOISE_KNOTS, Likelihood
+from bcd_jax.mechanisms.likelihood import Likelihood
 from bcd_jax.mechanisms.passes import Problem
 from bcd_jax.mechanisms.terms import Terms
 
@@ -104,16 +104,14 @@ def fit_at_once(functions: Array, blocks: Array, size: Array, batch: Any) -> Fit
 def fit_in_turn(functions: Array, blocks: Array, size: Array, count: Array, batch: Any) -> Fit:
     """On a CPU, one family stays in the cache, and takes only the steps that it needs."""
 
+    fit = jax.jit(lambda *own: fit_family(Problem(functions, blocks, size, *own)))  # traced once
+
     def fit_one(index: Array, found: Fit) -> Fit:
-        own = jax.tree.map(lambda x: x[index], batch)
-        one = fit_family(Problem(functions, blocks, size, *own))
+        one = fit(*jax.tree.map(lambda x: x[index], batch))
         return jax.tree.map(lambda each, new: each.at[index].set(new), found, one)
 
-    first = Problem(functions, blocks, size, *jax.tree.map(lambda x: x[0], batch))
-    families, capacity = len(batch[1]), len(first.terms.group)
-    by_row = [field.shape for field in passes.unvisited(first)[1][1:]]
-    shapes = (), (capacity,), (capacity, capacity), (capacity,), NOISE_KNOTS.shape, *by_row
-    empty = Fit(*(jnp.zeros((families, *shape)) for shape in shapes))
+    shapes = jax.eval_shape(fit, *jax.tree.map(lambda x: x[0], batch))
+    empty = jax.tree.map(lambda x: jnp.zeros((len(batch[1]), *x.shape)), shapes)
     return jax.lax.fori_loop(0, count, fit_one, empty)
 
 

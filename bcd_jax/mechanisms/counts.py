@@ -14,8 +14,8 @@ from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.tables.table import Table
 
-# Forecasts may come from a sample of the rows, since the search weighs its choice on all of them.
-_ROWS_FOR_FORECASTS, _ROWS_FOR_PAIRS = 20_000, 2000
+# Score tests may come from a sample of the rows, since the search scores its choice on all of them.
+_ROWS_FOR_TESTS, _ROWS_FOR_PAIRS = 20_000, 2000
 _LEVELS_FOR_PAIRS = 3  # of each column, the most frequent
 _PAIRS_TRIED = 3
 
@@ -89,7 +89,7 @@ class CountEvidence:
         other._take(values)
         return other
 
-    def abridged(self) -> None:
+    def abridged(self, random: np.random.Generator) -> None:
         """Counting is fast enough on all rows."""
 
     def on_rows(self, rows: np.ndarray) -> Self:
@@ -107,14 +107,14 @@ class CountEvidence:
     def mechanisms(self, families: Sequence[Family]) -> list[Frequencies]:
         return list(self._pool.map(self._mechanism, families))
 
-    def forecasts(self, families: Sequence[Family]) -> list[np.ndarray]:
+    def score_tests(self, families: Sequence[Family]) -> list[np.ndarray]:
         """The true changes, but two columns that help only together each get their joint gain."""
-        return list(self._pool.map(self._forecast, families))
+        return list(self._pool.map(self._test, families))
 
     def _take(self, values: np.ndarray) -> None:
         self._values = values
         self._all = Tally.of(values, self._table.intervened, self._table.weights)
-        self._some = self._all.thinned(_ROWS_FOR_FORECASTS)
+        self._some = self._all.thinned(_ROWS_FOR_TESTS)
         self._few = self._all.thinned(_ROWS_FOR_PAIRS)
         self._owners, self._indicators = _indicators(self._few)
 
@@ -130,7 +130,7 @@ class CountEvidence:
         each = self._prior_rows / (cells.possible * levels)
         return Frequencies(family, combinations, counts.reshape(-1, levels)[seen] + each)
 
-    def _forecast(self, family: Family) -> np.ndarray:
+    def _test(self, family: Family) -> np.ndarray:
         changes = np.full((2, len(self._levels)), -np.inf)
         taken = members(family.columns)
         others = np.delete(np.arange(len(self._levels)), taken)

@@ -22,16 +22,17 @@ from jax import Array
 
 from bcd_jax.mechanisms import passes
 from bcd_jax.mechanisms.likelihood import Peak, matmul
-from bcd_jax.mechanisms.passes import ByRow, Problem, Sums
+from bcd_jax.mechanisms.passes import Evaluation, Problem
 from bcd_jax.mechanisms.terms import GROUPS, LOG_SCALE, MEAN, SKEW, TAIL
 
 _MOST_STEPS = 40  # several times what a fit usually takes
 _OPENING_STEPS = 2  # which find the mean, and then where the scale starts
-_TOLERANCE = 0.1  # nats, which move a probability by at most 0.025
+_TOLERANCE = 0.2  # nats, which move a probability by at most 0.05
+_RECURS = 0.1  # the share of a step's gain that the next one makes again, beyond Newton's promise
 _JITTER = 2e-6  # of the diagonal, so that collinear parents leave a float32 matrix positive
 # An amplitude τ has the log prior −a (τ + 1/τ) / 2 in log τ, which is nearly flat from a to 1/a.
 # So effects may be about six times as large or as small as terms.py expects, at no cost.
-_AMPLITUDE_PRIOR = 0.03
+AMPLITUDE_PRIOR = 0.03
 # What a step's length is multiplied by after a success, an overshoot and a failure.
 _LONGER, _SHORTER, _MUCH_SHORTER = 1.25, 0.75, 0.3
 _SHORTEST = 0.005  # which five failures in a row reach
@@ -40,37 +41,39 @@ _FEWEST_BLOCKS, _GROWTH = 4, 8
 
 
 class Fit(NamedTuple):
+    """The last two have the mean and the log-scale, or each class, as their first axis."""
+
     log_evidence: Array  # []
     coefficients: Array  # [terms]  at the peak
     root: Array  # [terms, terms]  lower triangular. Their covariance is rootᵀ root
     precision: Array  # [terms]  of the prior, at the amplitudes that were learnt
     noise_ratios: Array  # [knots]  see `NoiseShape`
     residuals: Array  # [residuals, rows]
-    slopes: Array  # [predictors, rows]  see `ByRow`
+    slopes: Array  # [predictors, rows]  of the weighted log-likelihood
     information: Array  # [predictors, rows]
 
 
 class _Point(NamedTuple):
-    """Coefficients, and what the data say there."""
+    """Coefficients, and what the rows say there."""
 
     coefficients: Array
-    sums: Sums
-    by_row: ByRow
+    rows: Evaluation
 
 
 class _Quadratic(NamedTuple):
     """The normal approximation to the posterior around a point."""
 
+    gradient: Array  # of the log posterior
     newton: Array  # the move to its peak
     determined: Array  # for each coefficient, from 0 if the prior sets it to 1 if the data do
     log_occam: Array
     root: Array
-    precision: Array  # of the prior
 
 
 class _State(NamedTuple):
-    best: _Point
+    point: _Point
     around: _Quadratic
+    precision: Array  # of the prior, in `around`
     move: Array  # to the next point to try
     length: Array  # of that move, as a share of Newton's
     amplitudes: Array  # [groups]
@@ -81,62 +84,74 @@ class _State(NamedTuple):
 
 def fit_family(problem: Problem) -> Fit:
     """Find the peak, and return the evidence with the coefficients' posterior."""
-    step = functools.partial(_step, problem)
+    step, likelihood = functools.partial(_step, problem), problem.likelihood
     end = jax.lax.while_loop(lambda state: state.stride > 0, step, _start(problem))
-    (coefficients, sums, by_row), around = end.best, end.around
-    peak = Peak(by_row.predictors, sums.log_likelihood.sum(), by_row.residuals)
-    shape = problem.likelihood.noise_shape(peak, problem.weights)
-    log_evidence = end.log_evidence + shape.log_bayes_factor
-    return Fit(log_evidence, coefficients, around.root, around.precision, shape.ratios, *by_row[1:])
+    coefficients, rows = end.point
+    residuals, varying = passes.by_row(rows.residuals), passes.varying_predictors(likelihood)
+    peak = Peak(passes.by_row(rows.predictors), rows.log_likelihood.sum(), residuals)
+    shape = likelihood.noise_shape(peak, problem.weights)
+    information = jax.vmap(likelihood.row_information)(rows.curvature)
+    return Fit(
+        log_evidence=end.log_evidence + shape.log_bayes_factor,
+        coefficients=coefficients,
+        root=end.around.root,
+        precision=end.precision,
+        noise_ratios=shape.ratios,
+        residuals=residuals,
+        slopes=passes.by_row(rows.slopes[:, varying]),
+        information=passes.by_row(information[:, varying]),
+    )
 
 
 def _start(problem: Problem) -> _State:
     """All zeros. The first step then visits the coefficients 0, whatever it finds there."""
     terms = len(problem.terms.group)
-    zeros, zero, one = jnp.zeros(terms), jnp.zeros(()), jnp.ones(())
-    nowhere = _Point(zeros, *passes.unvisited(problem))
-    flat = _Quadratic(zeros, zeros, zero, jnp.zeros((terms, terms)), zeros)
+    zeros, zero = jnp.zeros(terms), jnp.zeros(())
     strides = _GROWTH ** jnp.arange(6)
-    stride = jnp.where(strides * _FEWEST_BLOCKS <= problem.blocks, strides, 1).max()
-    amplitudes = jnp.ones(len(GROUPS))
-    return _State(nowhere, flat, zeros, one, amplitudes, zero - jnp.inf, stride, jnp.int32(0))
+    return _State(
+        point=_Point(zeros, passes.unevaluated(problem)),
+        around=_Quadratic(zeros, zeros, zeros, zero, jnp.zeros((terms, terms))),
+        precision=zeros,
+        move=zeros,
+        length=zero + 1,
+        amplitudes=jnp.ones(len(GROUPS)),
+        log_evidence=zero - jnp.inf,
+        stride=jnp.where(strides * _FEWEST_BLOCKS <= problem.blocks, strides, 1).max(),
+        step=jnp.int32(0),
+    )
 
 
 def _step(problem: Problem, state: _State) -> _State:
     precision = 1 / (problem.terms.variance * state.amplitudes[problem.terms.group])
     correction = _scale_correction(problem, state.around)
 
-    # 1. Try the move, and keep it unless it is clearly worse. The first two have no rival.
-    tried = _try_move(problem, state)
-    gain = jnp.sum(tried.sums.log_likelihood - state.best.sums.log_likelihood)
-    gain += _log_prior(tried, precision) - _log_prior(state.best, precision)
-    gain += jnp.sum(correction * state.move)
-    unrivalled = (state.step < _OPENING_STEPS) | jnp.isneginf(state.log_evidence)
-    kept = unrivalled | ((gain > -_TOLERANCE / 4) & jnp.isfinite(tried.sums.gradient.sum()))
-    best = jax.tree.map(lambda new, old: jnp.where(kept, new, old), tried, state.best)
+    # 1. Make as much of the move as is not clearly worse.
+    point, share = _line_search(problem, state, precision, correction)
 
     # 2. Approximate the posterior there by a normal distribution.
     free = _free_to_move(problem, state.step)
-    gradient = (best.sums.gradient - precision * best.coefficients + correction) * free
-    around = _quadratic(problem, best.sums.information, precision, gradient)
+    pull = correction - precision * point.coefficients
+    approximate = functools.partial(_quadratic, problem, state.stride, point, precision, pull, free)
+    around = passes.at_smallest_size(problem, approximate)
 
     # 3. Plan the next move towards its peak.
-    length = _next_length(state, kept, gradient)
+    overshot = (state.step > 1) & (jnp.sum(around.gradient * state.move) < 0)
+    length = (state.length * share * jnp.where(overshot, _SHORTER, _LONGER)).clip(max=1)
     move = free * around.newton * length / _boldness(problem, around.newton, state.step)
 
     # 4. Update the amplitudes, and put the evidence together.
     in_group = jax.nn.one_hot(problem.terms.group, len(GROUPS), axis=0).at[0].set(0)
-    counts = matmul(in_group, around.determined)
-    squares = matmul(in_group, (best.coefficients + move) ** 2 / problem.terms.variance)
+    counts = jnp.sum(in_group * around.determined, axis=1)
+    squares = jnp.sum(in_group * (point.coefficients + move) ** 2 / problem.terms.variance, axis=1)
     amplitudes = jnp.where(state.step == 0, 1, _next_amplitudes(squares, counts))
-    log_joint = best.sums.log_likelihood.sum() + _log_prior(best, precision)
+    log_joint = point.rows.log_likelihood.sum() + _log_prior(point.coefficients, precision)
     log_evidence = log_joint + around.log_occam + _amplitude_occam(state.amplitudes, counts)
 
-    new = _State(best, around, move, length, amplitudes, log_evidence, state.stride, state.step + 1)
-
-    # 5. Go on while the evidence rises, or Newton expects it to.
-    promise = log_evidence - state.log_evidence + jnp.sum(around.newton * gradient) / 2
-    return _next_stage_if_done(new, promise)
+    # 5. Go on while Newton expects the evidence to rise, or the amplitudes are still raising it.
+    change = log_evidence - state.log_evidence
+    promise = jnp.sum(around.newton * around.gradient) / 2 + jnp.minimum(change, _RECURS * change)
+    planned = point, around, precision, move, length, amplitudes, log_evidence
+    return _next_stage_if_done(_State(*planned, state.stride, state.step + 1), promise)
 
 
 def _next_stage_if_done(state: _State, promise: Array) -> _State:
@@ -157,16 +172,53 @@ def _next_stage_if_done(state: _State, promise: Array) -> _State:
     )
 
 
-def _try_move(problem: Problem, state: _State) -> _Point:
-    coefficients = state.best.coefficients + state.move
-    if problem.likelihood.has_scale:
-        shift = passes.first_log_scale(problem, coefficients, state.stride, state.step == 1)
-        coefficients = coefficients.at[LOG_SCALE].add(shift)
-    return _Point(coefficients, *passes.visit(problem, coefficients, state.stride))
+class _Trial(NamedTuple):
+    rows: Evaluation
+    share: Array  # of the move
+    shift: Array  # of the log-scale, besides
+    is_shifted: Array
+    is_kept: Array
 
 
-def _log_prior(point: _Point, precision: Array) -> Array:
-    return -jnp.sum(point.coefficients**2 * precision) / 2
+def _line_search(
+    problem: Problem, state: _State, precision: Array, correction: Array
+) -> tuple[_Point, Array]:
+    """The next point, and the share of the planned move that leads there.
+
+    Once the mean's first move is kept, its residuals show where the log-scale should start, and one
+    more trial puts it there.
+    """
+    start, before = state.point.coefficients, state.point.rows.log_likelihood
+    finds_scale = (state.step == 1) & problem.likelihood.has_scale
+    of_the_scale = jnp.arange(len(start)) == LOG_SCALE
+
+    def coefficients_of(trial: _Trial) -> Array:
+        move = jnp.where(trial.share > 0, trial.share * state.move, 0)
+        return start + move + of_the_scale * trial.shift
+
+    def attempt(trial: _Trial) -> _Trial:
+        coefficients = coefficients_of(trial)
+        rows = passes.evaluate(problem, coefficients, state.stride, trial.rows)
+        gain = jnp.sum(rows.log_likelihood - before)
+        gain += _log_prior(coefficients, precision) - _log_prior(start, precision)
+        gain += trial.share * jnp.sum(correction * state.move)
+        has_no_rival = jnp.isneginf(state.log_evidence) | trial.is_shifted | (trial.share == 0)
+        is_good = has_no_rival | (gain > -_TOLERANCE / 8)
+
+        shorter = trial.share * _MUCH_SHORTER
+        share = jnp.where(is_good, trial.share, shorter * (shorter * state.length > _SHORTEST))
+        spread, weight = rows.spread.sum(axis=0)
+        shifts = finds_scale & is_good & ~trial.is_shifted & (weight > 0)
+        shift = jnp.where(shifts, jnp.log(spread / weight + 1e-6), trial.shift)
+        return _Trial(rows, share, shift, shifts, is_good & ~shifts)
+
+    first = _Trial(state.point.rows, jnp.ones(()), jnp.zeros(()), jnp.bool(False), jnp.bool(False))
+    kept = jax.lax.while_loop(lambda trial: ~trial.is_kept, attempt, first)
+    return _Point(coefficients_of(kept), kept.rows), kept.share
+
+
+def _log_prior(coefficients: Array, precision: Array) -> Array:
+    return -jnp.sum(coefficients**2 * precision) / 2
 
 
 def _scale_correction(problem: Problem, around: _Quadratic) -> Array:
@@ -175,48 +227,41 @@ def _scale_correction(problem: Problem, around: _Quadratic) -> Array:
     A fitted mean leaves residuals smaller than the noise, by one row's worth for each coefficient
     that the data determine.
     """
-    nothing = jnp.zeros_like(around.determined)
-    if not problem.likelihood.has_scale:
-        return nothing
-    return nothing.at[LOG_SCALE].set(matmul(problem.adds_to[MEAN], around.determined))
+    of_the_scale = (jnp.arange(len(around.determined)) == LOG_SCALE) & problem.likelihood.has_scale
+    return of_the_scale * jnp.sum((problem.terms.predictor == MEAN) * around.determined)
 
 
 def _free_to_move(problem: Problem, step: Array) -> Array:
     """The first step fits the mean alone. Or the scale and shape would explain the signal."""
-    if not problem.likelihood.has_scale:
-        return jnp.ones(len(problem.terms.group))
-    return jnp.where(step == 0, problem.adds_to[MEAN], 1)
+    is_held = (step == 0) & (problem.terms.predictor != MEAN) & problem.likelihood.has_scale
+    return jnp.where(is_held, 0.0, 1.0)
 
 
 def _quadratic(
-    problem: Problem, information: Array, precision: Array, gradient: Array
+    problem: Problem,
+    stride: Array,
+    point: _Point,
+    precision: Array,
+    pull: Array,
+    free: Array,
+    size: int,
 ) -> _Quadratic:
-    """With the smallest matrices that hold the real terms, as the time grows with their cube."""
-    capacity = len(gradient)
+    """Over the first `size` terms. `pull` is what the gradient has beside the likelihood's."""
+    padding, precision = (0, len(precision) - size), precision[:size]
+    gradient = (passes.gradient(problem, point.rows, stride, size) + pull[:size]) * free[:size]
+    information = passes.information(problem, point.rows, stride, size)
     # The rounding of a sum over very many blocks grows with the root of their number.
-    prior = precision + _JITTER * jnp.sqrt(jnp.maximum(problem.blocks / 64, 1)) * jnp.diag(
-        information
-    )
-    curvature = information + jnp.diag(prior)
+    jitter = _JITTER * jnp.sqrt(jnp.maximum(problem.blocks / 64, 1))
+    prior = precision + jitter * jnp.diag(information)
 
-    def factorise(size: int) -> Array:
-        # H + Λ = L Lᵀ, so the covariance is L⁻ᵀ L⁻¹.
-        lower = jax.lax.linalg.cholesky(curvature[:size, :size], symmetrize_input=False)
-        root = jax.lax.linalg.triangular_solve(lower, jnp.eye(size), lower=True)
-        return jnp.diag(prior**-0.5).at[:size, :size].set(root)
-
-    branches = [functools.partial(factorise, size) for size in passes.sizes(capacity)]
-    root = jax.lax.switch(problem.size_class, branches)
+    # H + Λ = L Lᵀ, so the covariance is L⁻ᵀ L⁻¹.
+    lower = jax.lax.linalg.cholesky(information + jnp.diag(prior), symmetrize_input=False)
+    root = jax.lax.linalg.triangular_solve(lower, jnp.eye(size), lower=True)
     newton = matmul(matmul(root, gradient), root)
     determined = (1 - jnp.sum(root**2, axis=0) * prior).clip(0)
     log_occam = jnp.sum(jnp.log(jnp.sqrt(precision) * jnp.diag(root)))
-    return _Quadratic(newton, determined, log_occam, root, precision)
-
-
-def _next_length(state: _State, kept: Array, gradient: Array) -> Array:
-    overshot = (state.step > 1) & (jnp.sum(gradient * state.move) < 0)
-    factor = jnp.where(kept, jnp.where(overshot, _SHORTER, _LONGER), _MUCH_SHORTER)
-    return (state.length * factor).clip(max=1)
+    vectors = (jnp.pad(vector, padding) for vector in (gradient, newton, determined))
+    return _Quadratic(*vectors, log_occam, jnp.pad(root, padding))
 
 
 def _boldness(problem: Problem, newton: Array, step: Array) -> Array:
@@ -235,11 +280,11 @@ def _next_amplitudes(squares: Array, counts: Array) -> Array:
 
     It is the positive root of a τ² + counts τ − (squares + a) = 0.
     """
-    pulled = squares + _AMPLITUDE_PRIOR
-    return 2 * pulled / (counts + jnp.sqrt(counts**2 + 4 * _AMPLITUDE_PRIOR * pulled))
+    pulled = squares + AMPLITUDE_PRIOR
+    return 2 * pulled / (counts + jnp.sqrt(counts**2 + 4 * AMPLITUDE_PRIOR * pulled))
 
 
 def _amplitude_occam(amplitudes: Array, counts: Array) -> Array:
     """The log prior, and the share of its width that so many determined coefficients leave."""
-    log_prior = -_AMPLITUDE_PRIOR * (amplitudes + 1 / amplitudes - 2) / 2
+    log_prior = -AMPLITUDE_PRIOR * (amplitudes + 1 / amplitudes - 2) / 2
     return jnp.sum(log_prior - jnp.log1p(2 * counts) / 2)

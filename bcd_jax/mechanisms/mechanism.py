@@ -55,11 +55,11 @@ class Evidence(Protocol):
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         """log p(child | parents) of each family, or -inf to rule it out."""
 
-    def forecasts(self, families: Sequence[Family]) -> list[np.ndarray]:
-        """For each family, a cheap guess at what its log evidence would gain, as [2, N].
+    def score_tests(self, families: Sequence[Family]) -> list[np.ndarray]:
+        """For each family, a cheap estimate of what its log evidence would gain, as [2, N].
 
         That is with each column added to its mean or its variance parents, or taken from them if
-        it is one. A guess had better be too high than too low.
+        it is one.
         """
 
     def mechanisms(self, families: Sequence[Family]) -> Sequence[Mechanism | None]:
@@ -68,7 +68,7 @@ class Evidence(Protocol):
     def completed(self, values: np.ndarray) -> Self:
         """The same model for the table with its gaps filled in, which these values are."""
 
-    def abridged(self) -> Self | None:
+    def abridged(self, random: np.random.Generator) -> Self | None:
         """The same model on a sample of the rows, if a search would be much faster there."""
 
     def on_rows(self, rows: np.ndarray) -> Self:

@@ -7,21 +7,19 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self, TypeVar
 
+import cachetools
 import numpy as np
 
 from bcd_jax._base.compilation import on_cpu
-from bcd_jax._base.errors import NumericalError
-from bcd_jax._base.wording import quoted
 from bcd_jax.mechanisms import basis
 from bcd_jax.mechanisms.batches import Prepared
 from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.fitted import Regression
-from bcd_jax.mechanisms.forecasts import Forecaster
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.passes import LEAST_ROOM, block_rows, room_for, size_class
-from bcd_jax.mechanisms.recent_fits import KEPT_BYTES, RecentFits
+from bcd_jax.mechanisms.score_tests import ScoreTests
 from bcd_jax.mechanisms.terms import (
     MOST_PARENTS,
     MOST_TERMS,
@@ -34,7 +32,7 @@ from bcd_jax.tables.table import NOMINAL, Table
 
 T = TypeVar("T")
 
-MOST_ROWS = 20_000  # for the checks of a fit
+KEPT_BYTES = 200_000_000  # of recent fits
 
 
 class RegressionEvidence:
@@ -42,16 +40,18 @@ class RegressionEvidence:
 
     A number is m(mean parents) + v(variance parents) × noise, an ordinal column is cut from such
     a number, and a nominal one has log-odds m(mean parents) for each level.
+
+    Results are cached, which only saves time: a family's fit is the same whenever it is made.
     """
 
     most_parents = MOST_PARENTS
-    _for_checks: tuple[np.ndarray, Self] | None
 
     def __init__(self, table: Table, pool: Executor, raw_scales: bool = False) -> None:
         self.models = column_models(table, raw_scales)
         self.has_spread = np.array([model.has_spread for model in self.models])
         self.reversible = np.zeros((len(self.models),) * 2, bool)
-        self._names, self._pool = table.names, pool
+        self.unfitted: set[Family] = set()
+        self._pool = pool
         self.causes = [model.cause for model in self.models]
         self._parents = self._as_parents(range(len(self.causes)))
         # A column does not follow its parents in the rows where it was set.
@@ -77,58 +77,42 @@ class RegressionEvidence:
         other.used = self.used[:, rows]
         return other
 
-    def abridged(self) -> Self | None:
-        return self._on_sample(LEAST_ROOM)[1] if self._is_long else None
-
-    def for_checks(self) -> tuple[np.ndarray, Self]:
-        """As many rows as it takes to judge a fit, and the evidence of those."""
-        if len(self._values) <= MOST_ROWS:
-            return np.arange(len(self._values)), self
-        if self._for_checks is None:
-            self._for_checks = self._on_sample(MOST_ROWS)
-        return self._for_checks
+    def abridged(self, random: np.random.Generator) -> Self | None:
+        if not self._is_long:
+            return None
+        return self.take(np.sort(random.choice(len(self._values), LEAST_ROOM, replace=False)))
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
-        if self._is_long:  # whose fits are too large to keep until they are forecast from
-            self.forecasts([one for one in families if not self._recent.get(one, by_row=False)])
-        logs = np.array(self.fit(families, lambda _, fit: fit.log_evidence, by_row=False), float)
-        return np.where(np.isfinite(logs), logs, -np.inf)
+        new = [family for family in families if family not in self._log_evidence]
+        if self._is_long:  # whose rows are not kept until a test is asked for
+            self.score_tests(new)
+        logs = self.fit(new, lambda _, fit: float(fit.log_evidence), by_row=False)
+        self._log_evidence.update(zip(new, logs, strict=True))
+        found = np.array([self._log_evidence[family] for family in families], float)
+        return np.where(np.isfinite(found), found, -np.inf)
 
     def can_fit(self, family: Family) -> bool:
         return bool(self._terms(family, self._parents).real <= MOST_TERMS)
 
-    def forecasts(self, families: Sequence[Family]) -> list[np.ndarray]:
-        forecaster = self._forecaster()
+    def score_tests(self, families: Sequence[Family]) -> list[np.ndarray]:
+        tests = self._tests()
 
-        def forecast(family: Family, fit: Fit) -> np.ndarray | None:
+        def test(family: Family, fit: Fit) -> np.ndarray | None:
             terms, effect = self._terms(family, self._parents), self.models[family.child].effect
-            # A fit that has failed, or rounding in nearly equal columns, allows no forecast.
+            # A fit that has failed, or rounding in nearly equal columns, allows no test.
             with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
                 if np.isfinite(fit.log_evidence):
-                    changes = forecaster.changes(family, terms, fit, effect.classes)
+                    changes = tests.changes(family, terms, fit, effect.classes)
                     return np.where(np.isnan(changes), 0, changes)
             return None
 
-        known, unknown = self._recent.forecasts, np.zeros((2, len(self.models)))
-        new = [family for family in families if family not in known]
-        for family, found in zip(new, self.fit(new, forecast), strict=True):
-            known[family] = unknown if found is None else found
-        return [known[family] for family in families]
+        new = [family for family in families if family not in self._changes]
+        for family, found in zip(new, self.fit(new, test), strict=True):
+            self._changes[family] = np.zeros((2, len(self.models))) if found is None else found
+        return [self._changes[family] for family in families]
 
-    def mechanisms(self, families: Sequence[Family]) -> list[Regression]:
-        """A long table's unweighed families, which are unlikely ones, get the rows for checks."""
-        weighed = [family for family in families if self._recent.get(family, by_row=False)]
-        others = sorted(set(families).difference(weighed))
-        fitted: dict[Family, Regression | None] = {}
-        for some, evidence in (weighed, self), (others, self.for_checks()[1]):
-            fitted.update(zip(some, evidence.fit(some, self._mechanism, by_row=False), strict=True))
-        mechanisms = []
-        for family in families:
-            if (found := fitted[family]) is None:
-                name = quoted(self._names[family.child])
-                raise NumericalError(f"{name} could not be fitted on its parents: `ignore` it")
-            mechanisms.append(found)
-        return mechanisms
+    def mechanisms(self, families: Sequence[Family]) -> list[Regression | None]:
+        return self.fit(families, self._mechanism, by_row=False)
 
     def fit(
         self,
@@ -144,22 +128,29 @@ class RegressionEvidence:
             curved: Whether means are more than linear.
             by_row: Whether `keep` needs what a fit has for each row.
         """
-        recent = self._recent if curved else RecentFits()
-        known = {family: fit for family in families if (fit := recent.get(family, by_row))}
-        terms = {f: self._terms(f, self._parents, curved) for f in families if f not in known}
+        recent = {} if not curved or (by_row and self._is_long) else self._recent
+        kept = {family: keep(family, recent[family]) for family in families if family in recent}
+        terms = {f: self._terms(f, self._parents, curved) for f in families if f not in kept}
 
-        def run(batch: list[Family]) -> list[T]:
+        def run(batch: list[Family]) -> list[tuple[Family, Fit, T]]:
             children, own = [family.child for family in batch], [terms[family] for family in batch]
-            fits = self._prepared.fit(self.used, children, own)
-            for family, fit in zip(batch, fits, strict=True):
-                recent.put(family, fit)
-            return list(map(keep, batch, fits))
+            fits = zip(batch, self._prepared.fit(self.used, children, own), strict=True)
+            return [(family, self._to_cache(fit), keep(family, fit)) for family, fit in fits]
 
-        kept = dict(zip(known, self._pool.map(keep, known, known.values()), strict=True))
-        batches = self._batches(terms)
-        for batch, found in zip(batches, self._pool.map(run, batches), strict=True):
-            kept.update(zip(batch, found, strict=True))
+        for found in self._pool.map(run, self._batches(terms)):
+            for family, fit, kept[family] in found:
+                if curved:
+                    self._recent[family] = fit
+                if not np.isfinite(fit.log_evidence):
+                    self.unfitted.add(family)
         return [kept.get(family) for family in families]
+
+    def _to_cache(self, fit: Fit) -> Fit:
+        """A long table's rows would crowd out all else."""
+        if not self._is_long:
+            return fit
+        nothing = fit.precision[:0]
+        return fit._replace(residuals=nothing, slopes=nothing, information=nothing)
 
     def _batches(self, terms: dict[Family, Terms]) -> list[list[Family]]:
         """Of families that share a program. The slowest go first, so no core waits at the end."""
@@ -180,20 +171,19 @@ class RegressionEvidence:
     def _is_long(self) -> bool:
         return len(self._values) > 2 * LEAST_ROOM
 
-    def _on_sample(self, count: int) -> tuple[np.ndarray, Self]:
-        rows = np.sort(np.random.default_rng(0).choice(len(self._values), count, replace=False))
-        return rows, self.take(rows)
-
     def _forget(self) -> None:
-        self._recent = RecentFits()
-        self._for_checks = None
+        self._log_evidence: dict[Family, float | None] = {}
+        self._changes: dict[Family, np.ndarray] = {}
+        self._recent = cachetools.LRUCache[Family, Fit](
+            KEPT_BYTES, getsizeof=lambda fit: sum(field.nbytes for field in fit)
+        )
 
     def _take(self, values: np.ndarray) -> None:
         self._forget()
         self._values = values
         self._prepared = Prepared.of(self.models, values, self._pool)
-        self._forecaster = functools.cache(
-            functools.partial(Forecaster, self.causes, self._prepared.blocks)
+        self._tests = functools.cache(
+            functools.partial(ScoreTests, self.causes, self._prepared.blocks)
         )
 
     def _as_parents(self, columns: Sequence[int]) -> dict[int, Parent]:

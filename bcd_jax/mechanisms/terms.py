@@ -28,19 +28,15 @@ from bcd_jax.mechanisms.basis import (
 
 MEAN, LOG_SCALE, SKEW, TAIL = range(4)  # a number's predictors, and the places of their constants
 # The first group's amplitude stays 1.
-GROUPS = _FIXED, _MEAN_CURVES, _INTERACTIONS, _SCALE_TERMS, _NOISE_SHAPE, _DETAIL, _LEVELS = range(
-    7
-)
+GROUPS = range(7)
+_FIXED, _MEAN_CURVES, INTERACTIONS, _SCALE_TERMS, _NOISE_SHAPE, _DETAIL, _LEVELS = GROUPS
 
 USUAL_TERMS = 112  # interactions and fine curves are added while a family stays within these
 MOST_TERMS = 16 * USUAL_TERMS  # which only parents or effects with very many levels can pass
 MOST_PARENTS = (8, 5)  # of the mean and of the variance: so many numbers nearly fill USUAL_TERMS
 
-_SMOOTH_CURVES, _SCALE_CURVES, _ODDS_CURVES = (
-    7,
-    4,
-    4,
-)  # of a parent. A level says less than a number
+# The curves of a parent. A level says less than a number.
+_SMOOTH_CURVES, _SCALE_CURVES, _ODDS_CURVES = 7, 4, 4
 
 _CONSTANTS = (
     (MEAN, _FIXED, 1.0),  # within the column's range
@@ -120,29 +116,36 @@ def family_terms(
     return terms._replace(factors=starts[places] + terms.factors)
 
 
-@functools.lru_cache(maxsize=4096)
-def newcomer_terms(
-    shape: Shape, role: int, partners: tuple[int, ...], classes: int
-) -> tuple[np.ndarray, ...]:
-    """The chief terms that one more parent would bring to a mean (role 0) or a log-scale (role 1).
+class MainTerms(NamedTuple):
+    """The terms that a parent brings to one predictor, without products and the finest curves."""
 
-    Args:
-        partners: For each function that may multiply the newcomer's, 0 if it is a parent's line and
-            1 if it is a first curve.
+    rows: np.ndarray  # among its own functions
+    groups: np.ndarray
+    variances: np.ndarray
 
-    Returns:
-        For each term: its row among the newcomer's functions; which of the `partners` multiplies
-        that, from 1, or 0 for none; its prior variance; and whether an amplitude scales it.
-    """
-    own = _scale_terms([shape], 0, room=0) if role else _own_mean_terms(0, shape, _SMOOTH_CURVES)
-    terms = [(term.factors[0][1], 0, term.variance, term.group != _FIXED) for term in own]
-    own_rows = [LINE, FIRST_CURVE] if shape.curves and any(partners) else [LINE]
-    for place, theirs in enumerate(partners, 1):
-        for own_degree, row in enumerate(own_rows):
-            degrees = tuple(sorted((own_degree, theirs)))
-            terms.append((row, place, dict(_PRODUCTS)[degrees], True))
-    rows, places, variances, learnt = map(np.array, zip(*terms, strict=True))
-    return rows, places, variances * (_ODDS if classes else 1), learnt
+
+@functools.cache
+def main_terms(shape: Shape, role: int, classes: int) -> MainTerms:
+    """Of a mean parent (role 0) or a variance parent (role 1)."""
+    if classes:
+        own = [term for term in _odds_terms([shape], classes, True) if term.predictor == 1][1:]
+    elif role:
+        own = _scale_terms([shape], 0, room=0)
+    else:
+        own = _own_mean_terms(0, shape, _SMOOTH_CURVES)
+    fields = [(term.factors[0][1], term.group, term.variance) for term in own]
+    return MainTerms(*map(np.array, zip(*fields, strict=True)))
+
+
+def product_variance(degrees: tuple[int, int], classes: int) -> float:
+    """Of the product of two parents' lines (0) or first curves (1), in one predictor."""
+    factor = _ODDS * classes / len(free_log_odds(classes)) if classes else 1
+    return factor * dict(_PRODUCTS)[tuple(sorted(degrees))]
+
+
+def free_log_odds(classes: int) -> range:
+    """Those with terms. Of two, only the difference matters, which then has both variances."""
+    return range(classes == 2, classes)
 
 
 def of_the_variance(terms: Terms, first_functions: np.ndarray) -> np.ndarray:
@@ -199,7 +202,12 @@ def _odds_terms(parents: Sequence[Shape], classes: int, curved: bool) -> list[_T
                 shared.append(term._replace(group=_LEVELS, variance=_ODDS * term.variance))
     for term in _interactions(parents, room=USUAL_TERMS // classes - len(shared) if curved else 0):
         shared.append(term._replace(variance=_ODDS * term.variance))
-    return [term._replace(predictor=index) for term in shared for index in range(classes)]
+    predictors = free_log_odds(classes)
+    return [
+        term._replace(predictor=index, variance=term.variance * classes / len(predictors))
+        for term in shared
+        for index in predictors
+    ]
 
 
 def _own_mean_terms(place: int, shape: Shape, most_curves: int) -> list[_Term]:
@@ -244,7 +252,7 @@ def _interactions(parents: Sequence[Shape], room: int) -> list[_Term]:
             # A contrast stands in for a line, so its products grow as its own prior does.
             contrasts = sum(parents[place].contrasts > 0 for place, _ in product)
             size = variance * (_LEVEL / _SLOPE) ** contrasts
-            terms.append(_Term(product, MEAN, _INTERACTIONS, size))
+            terms.append(_Term(product, MEAN, INTERACTIONS, size))
     return terms
 
 

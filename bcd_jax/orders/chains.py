@@ -20,8 +20,8 @@ from jax import Array
 
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, keep
 from bcd_jax._base.randomness import fast_key
-from bcd_jax.orders.catalogue import LocalScores
 from bcd_jax.orders.parent_sets import ParentSets, as_words, log_sums, plain_log_sums, shortlist
+from bcd_jax.orders.score_cache import LocalScores
 
 CHAINS = 8  # independent ones, whose disagreement shows whether they have mixed
 # Inverse temperatures. Each is about half the last, so that neighbours swap often enough, down to
@@ -137,17 +137,16 @@ def run_ladders(seed: Array, sets: ParentSets, orders: Orders, ladders: Array) -
 
 
 class Chains:
-    """An `OrderSampler`. Its chains go on from where they were as the catalogue grows."""
+    """An `OrderSampler`. Its chains go on from where they were as more families are fitted."""
 
     def __init__(self, random: np.random.Generator, before: np.ndarray, sweeps: int) -> None:
         self._random, self._sweeps = random, sweeps
         self._places = _random_places(random, before)
 
-    def explore(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Orders [count, N] from the cold rungs, and from hot ones."""
+    def explore(self, scores: list[LocalScores], count: int) -> np.ndarray:
+        """Orders [count, N] from the cold rungs."""
         self._advance(shortlist(scores, self._places), 1)
-        orders = np.argsort(self._places[self._random.permutation(CHAINS)[:count]])
-        return orders[:, 0], orders[:, -2]
+        return np.argsort(self._places[self._random.permutation(CHAINS)[:count], 0])
 
     def finish(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """Orders [count, N], and the probability of each child's families as [chains, families]."""

@@ -7,10 +7,9 @@ small that NumPy is done before a compiler would be.
 import numpy as np
 from scipy import special
 
-from bcd_jax.orders.catalogue import LocalScores
+from bcd_jax.orders.score_cache import LocalScores
 
 MOST_VARIABLES = 14  # each one more doubles the time and the memory
-_FLAT = 20  # what the log scores are divided by, for orders that explore
 _IMPOSSIBLE = -1e300  # stands in for -inf, which cannot be taken from itself
 
 
@@ -20,11 +19,8 @@ class Exact:
     def __init__(self, random: np.random.Generator) -> None:
         self._random = random
 
-    def explore(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Orders [count, N] from the posterior, and from a much flatter one."""
-        exactly = _needing_exactly(scores)
-        cold, hot = (self._draw(_over_subsets(exactly / heat), count) for heat in (1, _FLAT))
-        return cold, hot
+    def explore(self, scores: list[LocalScores], count: int) -> np.ndarray:
+        return self._draw(_over_subsets(_needing_exactly(scores)), count)
 
     def finish(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """Orders [count, N], and the probability of each child's families as [1, families]."""

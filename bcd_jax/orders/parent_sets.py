@@ -11,7 +11,7 @@ from scipy import special
 
 from bcd_jax._base.compilation import keep
 from bcd_jax.mechanisms.families import contains
-from bcd_jax.orders.catalogue import LocalScores
+from bcd_jax.orders.score_cache import LocalScores
 
 _WORD = 32  # variables in one bit mask
 _MOST_SETS = 128  # for each child. A step's time grows with the longest list
@@ -103,7 +103,7 @@ def _merged(local: LocalScores) -> tuple[np.ndarray, np.ndarray]:
     _, first, which = np.unique(packed.view(f"V{packed.shape[1]}"), True, True)
     logs = np.full(len(first), -np.inf)
     np.logaddexp.at(logs, which.ravel(), local.log_scores)
-    return local.needs[first], logs
+    return local.needs[first], logs - logs.max()
 
 
 def _by_usefulness(

@@ -1,195 +1,202 @@
-"""Which families to weigh, when there are too many to weigh them all.
+"""Which families to fit, when there are too many to fit them all.
 
 A family matters only if it is near the best one that its child can have in a likely order. But
-which orders are likely depends on the families. So the search alternates:
+which orders are likely depends on the families. So the search is lazy: one fit gives estimates for
+all of a family's neighbours, and a fit replaces an estimate only once it could matter. A round is:
 
-1. Draw orders from the posterior over the families so far.
-2. List the sets of predecessors that each child has in them, and would have if one edge were
-   turned around. The best family within such a set is a *leader*.
-3. Forecast the scores of each leader's neighbours, which have a parent more, less or in another
-   role. For each set, weigh the neighbour that is likeliest to beat its leader.
+1. Draw orders from the posterior over the fitted families.
+2. Test each child's best fitted family in those orders, which lists its neighbours.
+3. Fit the few whose estimates could beat it.
 
-While it *explores*, it also follows orders from a flatter distribution and makes *leaps* of several
-edges at once, to escape a poor start. When that finds little, it *completes* the likely
-orders with every family whose forecast is not negligible, since those carry the probabilities of
-the weak edges. A long table is searched on a sample of its rows first, and then completed on all.
+The search first *climbs*, with two fits a round for each child. When that slows down, it also tries
+the moves of `moves.py`. Once the best graph stays the same, it *completes* the posterior with every
+family whose estimate is not negligible, since those carry the probabilities of the weak edges. A
+long table is searched on a sample of its rows, and then completed on all.
 
-The constants below trade time against the chance of a missed family, and were set on simulated
-tables or for the reason given. None of them changes the score of a family.
+The constants below trade time against the chance of a missed family. None of them changes the score
+of a family.
 """
 
 import itertools
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 
-from bcd_jax.mechanisms.families import Family, as_flags
-from bcd_jax.orders.catalogue import Catalogue, LocalScores
-from bcd_jax.orders.leaps import leaps
-from bcd_jax.orders.places import places_around
-from bcd_jax.orders.prospects import NEGLIGIBLE, Prospects
-from bcd_jax.orders.sampler import OrderSampler, predecessors
+from bcd_jax.mechanisms.families import Family
+from bcd_jax.orders import moves
+from bcd_jax.orders.score_cache import NEGLIGIBLE, LocalScores, ScoreCache
 
 MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
-_MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to explore every order
-_LIKELY_ORDERS, _FLAT_ORDERS = 4, 2  # in a round
-_LIKELY_FAMILY = 0.05  # its probability in an order, from which its neighbours are forecast too
-_HOPEFUL = 1.5  # nats by which a forecast may trail a leader, and still be tried against it
-# A small gain cannot rescue a place that is far behind. So a forecast there has to be higher by
-# this share of the place's handicap, up to a clear gain.
-_ASKED_SHARE = 0.3
-_FLAT_HANDICAP = 20.0  # nats, taken for every place in a flat order
-# Leaps wait until only this share of the children expect a clear gain from a step. Until then the
+_MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to climb in every order
+_MOST_ROUNDS = 200  # of a stage, as a safeguard. A search that reaches it says so
+
+_CLIMBING_ORDERS, _CLIMBING_FITS = 4, 2  # in a round, the second for each child
+_HOPEFUL = 1.0  # nats by which an estimate may trail the best fit, and still be tried against it
+# Turns wait until only this share of the children expect a clear gain from a step. Until then the
 # graph that they start from is gone a round later.
 _CALM = 0.1
-# A stage ends when this many rounds in a row have each added so few families for each variable.
-_QUIET_ROUNDS, _QUIET = 3, 0.4
-_TAKEN_OVER = 0.9  # unless those of the last one have this much of some child's probability
-# A flat posterior never runs out of families to try. So a stage also ends when those of this many
-# rounds together have so little of the probability.
-_RECENT_ROUNDS, _SETTLED = 4, 0.02
-_MOST_ROUNDS = 200  # a safeguard. A search that reaches it says so
-# Another filling of a table's gaps moves a difference of log scores by a few nats.
-_CONTENDING = 8.0
-_ON_A_SAMPLE = 1.0  # nats. On all rows, the forecasts find the weak edges for less
+# Nats. Estimates of large changes are far off, so a turn is tried unless its cause would gain
+# nothing, and it trails by this much more than that.
+_DEAREST_TURN = 10.0
+_AFTER_A_MOVE = 2.0  # nats that an estimate has to promise in an order that is behind
+_PROGRESS, _PATIENCE = 1.0, 3  # the climb ends after so many rounds that gain under so many nats
+
+_COMPLETING_ORDERS, _COMPLETING_FITS = 8, 6
+_LIKELY = 0.1  # a family's probability, from which its neighbours are listed too
+# A flat posterior never runs out of families to try. So completing ends when the last round's have
+# so little of the probability, or are so few for each variable.
+_SETTLED, _FEW = 0.05, 0.25
+_ON_A_SAMPLE = 1.0  # nats from a best family. On all rows, the tests find the weak edges for less
+
+Say = Callable[[str], None]
 
 
-class _Stage(NamedTuple):
-    name: str
-    exploring: bool
-    dearest_turn: float = np.inf  # nats. An edge that costs more to turn is left as it is
+class OrderSampler(Protocol):
+    """Draws orders from the posterior that the local scores give. An order lists the variables."""
+
+    def explore(self, scores: list[LocalScores], count: int) -> np.ndarray:
+        """Orders [count, N], cheaply."""
+
+    def finish(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Orders [count, N], and the probability of each child's families as [chains, families]."""
 
 
-_EXPLORING = _Stage("exploring", True)
-_COMPLETING = _Stage("completing", False, dearest_turn=20.0)
-# The sample has tried every turn, and more rows hardly ever overrule odds of 20,000 to 1.
-_ON_ALL_ROWS = _Stage("completing on all rows", False, dearest_turn=10.0)
+def predecessors(orders: np.ndarray) -> np.ndarray:
+    """[orders, child, N]: what comes before each child."""
+    places = np.argsort(orders)
+    return places[:, None, :] < places[:, :, None]
 
 
-def search(catalogue: Catalogue, orders: OrderSampler, say: Callable[[str], None]) -> bool:
-    """Grow the catalogue, and say whether it stopped growing before the rounds ran out."""
-    variables, sample = catalogue.variables, catalogue.abridged()
-    if variables <= MOST_FOR_ALL_FAMILIES and sample is None:
+def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator, say: Say) -> bool:
+    """Fill the cache, and say whether the search came to an end before the rounds ran out."""
+    variables, some_rows = cache.variables, cache.evidence.abridged(random)
+    if variables <= MOST_FOR_ALL_FAMILIES and some_rows is None:
         every = itertools.product(range(variables), *[range(2**variables)] * 2)
-        catalogue.add(itertools.starmap(Family, every))
+        cache.fit(itertools.starmap(Family, every))
         return True
-    stages = [_EXPLORING, _COMPLETING]
-    if sample is not None:
-        search(sample, orders, lambda words: say(f"on a sample of the rows, {words}"))
-        found = contenders(sample, orders, _ON_A_SAMPLE, _ON_ALL_ROWS.dearest_turn)
-        say(f"weighing the sample's {len(found):,} best sets of parents on all rows")
-        catalogue.add(found)
-        stages = [_ON_ALL_ROWS]
-    catalogue.add(map(catalogue.smallest, range(variables)))
-    prospects = [Prospects(catalogue, child) for child in range(variables)]
-    rounds = iter(range(_MOST_ROUNDS))
-    for number, stage in enumerate(stages, 1):
-        sizes: list[list[int]] = []  # of each child's list, at the start of each round
-        while True:
-            if next(rounds, None) is None:
-                return False
-            scores = catalogue.local_scores()
-            likely, flat = map(predecessors, orders.explore(scores, _LIKELY_ORDERS))
-            sizes.append([len(local.families) for local in scores])
-            recent = _held_by_the_recent(scores, likely, sizes, _RECENT_ROUNDS).mean()
-            is_moving = _held_by_the_recent(scores, likely, sizes, rounds=1).max() > _TAKEN_OVER
-            words = f"{stage.name} ({number} of {len(stages)}), {len(catalogue):,} sets of parents"
-            left = f"; the newest hold {recent:.0%}, and under {_SETTLED:.0%} ends this"
-            say(words + (left if len(sizes) > _RECENT_ROUNDS else ""))
-            if recent < _SETTLED or (_is_quiet(sizes) and not is_moving):
-                break
-            catalogue.add(_wanted(catalogue, scores, likely, flat, prospects, stage))
-    return True
+    cache.fit(map(cache.smallest, range(variables)))
+    if some_rows is None:
+        settled = _climb(cache, orders, say)
+    else:
+        sample = ScoreCache(some_rows, cache.known)
+        settled = search(sample, orders, random, lambda words: say(f"on some rows, {words}"))
+        found = contenders(sample, orders, _ON_A_SAMPLE)
+        say(f"fitting the best {len(found):,} sets of parents on all rows")
+        cache.fit(found)
+    return complete(cache, orders, say) and settled
 
 
-def _held_by_the_recent(
-    scores: list[LocalScores], likely: np.ndarray, sizes: list[list[int]], rounds: int
-) -> np.ndarray:
-    """Each child's probability of a family that the last rounds have added, or 1 at the start."""
-    if len(sizes) <= rounds:
-        return np.ones(len(scores))
-    each = zip(scores, likely.swapaxes(0, 1), sizes[-1 - rounds], strict=True)
-    return np.array([local.given(sets)[:, old:].sum(axis=1).mean() for local, sets, old in each])
+def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
+    best = at_last_compound_moves = -np.inf
+    stale_rounds = 0
+    for _ in range(_MOST_ROUNDS):
+        say(f"searching (1 of 2), {len(cache):,} sets of parents")
+        fitted = cache.local_scores()
+        likely = predecessors(orders.explore(fitted, _CLIMBING_ORDERS))
+        sets = likely.swapaxes(0, 1)
+        total = sum(local.allowed(own).max(axis=1) for local, own in zip(fitted, sets, strict=True))
+        stale_rounds = 0 if np.max(total) > best + _PROGRESS else stale_rounds + 1
+        best = max(best, np.max(total))
+
+        _test_the_best(cache, sets)
+        wanted, is_climbing = [], []
+        for local, own in zip(cache.with_estimates(), sets, strict=True):
+            leads = _leads(local, own)
+            wanted += [*_leading(local, leads, -_HOPEFUL), *_runner_up(local, leads[0])][
+                :_CLIMBING_FITS
+            ]
+            is_climbing.append(leads[0].max() > NEGLIGIBLE)
+        if cache.variables <= _MOST_FOR_ALL_SETS:
+            wanted += _wanted_elsewhere(cache, moves.every_set(cache.known.before), _AFTER_A_MOVE)
+        elif stale_rounds or np.mean(is_climbing) <= _CALM:
+            turns = moves.turns(cache.with_estimates(), likely[:1], cache.known.before)
+            turned = turns.sets_of_each_child(turns.losses[1] < _DEAREST_TURN)
+            wanted += _wanted_elsewhere(cache, turned, _AFTER_A_MOVE)
+        new = cache.fit(wanted)
+
+        if stale_rounds and best > at_last_compound_moves + _PROGRESS:
+            at_last_compound_moves = best
+            new += cache.fit(moves.compound_moves(cache.local_scores(), likely[0]))
+        if stale_rounds >= (_PATIENCE if new else 1):
+            return True
+    return False
 
 
-def _is_quiet(sizes: list[list[int]]) -> bool:
-    """Whether the last rounds have found hardly anything to weigh."""
-    added = np.diff(np.mean(sizes[-1 - _QUIET_ROUNDS :], axis=1))
-    return len(added) == _QUIET_ROUNDS and bool(added.max() <= _QUIET)
+def complete(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
+    """Fit the families that may have some of the probability, around those that have."""
+    earlier: set[Family] = set()
+    for _ in range(_MOST_ROUNDS):
+        fitted = cache.local_scores()
+        likely = predecessors(orders.explore(fitted, _COMPLETING_ORDERS))
+        sets = likely.swapaxes(0, 1)
+        chances = {
+            family: chance
+            for local, own in zip(fitted, sets, strict=True)
+            for family, chance in zip(local.families, local.given(own).mean(axis=0), strict=True)
+        }
+        recent = sum(chances[family] for family in chances.keys() - earlier) / cache.variables
+        if recent < _SETTLED:
+            return True
+        say(f"completing (2 of 2), {len(cache):,} sets of parents; the newest hold {recent:.0%}")
+        earlier = set(chances)
+
+        cache.estimate_around(family for family, chance in chances.items() if chance > _LIKELY)
+        _test_the_best(cache, sets)
+        turns = moves.turns(cache.with_estimates(), likely[:2], cache.known.before)
+        turned = turns.sets_of_each_child(turns.handicaps < NEGLIGIBLE)
+        wanted = _wanted_elsewhere(cache, turned, -_HOPEFUL)
+        for local, own in zip(cache.with_estimates(), sets, strict=True):
+            hoped = np.where(local.is_fitted, 0, local.given(own).mean(axis=0))
+            top = np.argsort(-hoped)[:_COMPLETING_FITS]
+            wanted += [local.families[place] for place in top[hoped[top] > np.exp(-NEGLIGIBLE)]]
+        if cache.fit(wanted) <= _FEW * cache.variables:
+            return True
+    return False
 
 
-def contenders(
-    catalogue: Catalogue,
-    orders: OrderSampler,
-    within: float = _CONTENDING,
-    dearest_turn: float = np.inf,
-) -> set[Family]:
-    """The families that could lead if the table changed a little, and each child's smallest."""
-    scores = catalogue.local_scores()
-    likely = predecessors(orders.explore(scores, 2 * _LIKELY_ORDERS)[0])
-    found = set(map(catalogue.smallest, range(catalogue.variables)))
-    for local, places in zip(scores, places_around(scores, likely, catalogue.before), strict=True):
-        chances = local.given(places.within(dearest_turn).sets)
-        close = chances > np.exp(-within) * chances.max(axis=1, keepdims=True)
+def contenders(cache: ScoreCache, orders: OrderSampler, within: float) -> set[Family]:
+    """The families that could lead if scores moved by so many nats, and each child's smallest."""
+    scores = cache.local_scores()
+    likely = predecessors(orders.explore(scores, _COMPLETING_ORDERS))
+    turns = moves.turns(scores, likely, cache.known.before)
+    turned = turns.sets_of_each_child(turns.handicaps < _DEAREST_TURN)
+    found = set(map(cache.smallest, range(cache.variables)))
+    for child, local in enumerate(scores):
+        logs = local.allowed(np.vstack([likely[:, child], turned[child]]))
+        close = logs > logs.max(axis=1, keepdims=True) - within
         found.update(itertools.compress(local.families, close.any(axis=0)))
     return found
 
 
-def _wanted(
-    catalogue: Catalogue,
-    scores: list[LocalScores],
-    likely: np.ndarray,
-    flat: np.ndarray,
-    prospects: list[Prospects],
-    stage: _Stage,
-) -> list[Family]:
-    """One round's families, from the predecessors [orders, child, N] in likely and flat orders."""
-    exploring = stage.exploring
-    flat = flat[: _FLAT_ORDERS if exploring else 0]
-    if exploring and catalogue.variables <= _MOST_FOR_ALL_SETS:
-        flat = _every_set(catalogue.before)
-    places = [
-        own.within(stage.dearest_turn).plus(flat[:, child], _FLAT_HANDICAP)
-        for child, own in enumerate(places_around(scores, likely, catalogue.before))
-    ]
-    _look_around(catalogue, scores, [own.sets for own in places], prospects, exploring)
-    wanted, climbing = [], []
-    for local, (sets, handicaps), ahead in zip(scores, places, prospects, strict=True):
-        leads = ahead.leads(local.log_scores, sets, local.best_log_scores(sets))
-        top = leads.max(axis=1, keepdims=True, initial=-np.inf)
-        asked = np.minimum(_ASKED_SHARE * handicaps[:, None], NEGLIGIBLE) - _HOPEFUL
-        chosen = (leads == top) & (top > asked)
-        if not exploring:  # but not around a leader that is about to be clearly beaten
-            chosen[:_LIKELY_ORDERS] |= ((leads > -NEGLIGIBLE) & (top < NEGLIGIBLE))[:_LIKELY_ORDERS]
-        wanted += ahead.take(chosen.any(axis=0))
-        climbing.append(top[0, 0] > NEGLIGIBLE)
-    if exploring and np.mean(climbing) <= _CALM:
-        wanted += leaps(scores, likely[0])
-    return wanted
+def _test_the_best(cache: ScoreCache, sets: Iterable[np.ndarray]) -> None:
+    """List the neighbours of each child's best fitted family, for each of its sets [sets, N]."""
+    best = []
+    for local, own in zip(cache.with_estimates(), sets, strict=True):
+        logs = np.where(local.is_fitted, local.allowed(own), -np.inf)
+        best += [local.families[place] for place in logs.argmax(axis=1)]
+    cache.estimate_around(best)
 
 
-def _every_set(before: np.ndarray) -> np.ndarray:
-    """[sets, child, N]: all that could come before each child."""
-    sets = as_flags(range(2 ** len(before)), len(before))[:, None]
-    return (sets | before.T) & ~before & ~np.eye(len(before), dtype=bool)
+def _wanted_elsewhere(cache: ScoreCache, sets: Sequence[np.ndarray], least: float) -> list[Family]:
+    """The best estimate in each of these sets of each child, if it leads by so much."""
+    _test_the_best(cache, sets)
+    each = zip(cache.with_estimates(), sets, strict=True)
+    return [family for local, own in each for family in _leading(local, _leads(local, own), least)]
 
 
-def _look_around(
-    catalogue: Catalogue,
-    scores: list[LocalScores],
-    sets: list[np.ndarray],
-    prospects: list[Prospects],
-    exploring: bool,
-) -> None:
-    """Add the neighbours of new leaders to the prospects, and in the end of all likely families."""
-    new: dict[Family, int] = {}
-    for local, own, ahead in zip(scores, sets, prospects, strict=True):
-        chances = local.given(own)
-        places = set(chances.argmax(axis=1).tolist())
-        if not exploring:
-            places.update(np.nonzero(chances[:_LIKELY_ORDERS] > _LIKELY_FAMILY)[1].tolist())
-        new |= {local.families[place]: place for place in sorted(places - ahead.looked_around)}
-    forecasts = catalogue.evidence.forecasts(list(new))
-    for (family, place), forecast in zip(new.items(), forecasts, strict=True):
-        prospects[family.child].look_around(place, family, forecast)
+def _leads(local: LocalScores, sets: np.ndarray) -> np.ndarray:
+    """[sets, families]: by how much each estimate beats the best fitted family of a set."""
+    logs = local.allowed(sets)
+    best = logs.max(axis=1, keepdims=True, where=local.is_fitted, initial=-np.inf)
+    return np.where(local.is_fitted, -np.inf, logs - best)
+
+
+def _leading(local: LocalScores, leads: np.ndarray, least: float) -> list[Family]:
+    """The best estimate of each set, if it leads by so much."""
+    places = leads.argmax(axis=1)[leads.max(axis=1) > least]
+    return [local.families[place] for place in dict.fromkeys(places.tolist())]
+
+
+def _runner_up(local: LocalScores, leads: np.ndarray) -> list[Family]:
+    return [local.families[place] for place in np.argsort(-leads)[1:2] if leads[place] > -_HOPEFUL]

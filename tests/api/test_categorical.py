@@ -28,8 +28,8 @@ from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.structure import CERTAIN
 from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.families import Family, as_mask
-from bcd_jax.orders.catalogue import LocalScores
 from bcd_jax.orders.parent_sets import shortlist
+from bcd_jax.orders.score_cache import LocalScores
 from bcd_jax.tables.table import NOMINAL, Column, Table
 
 POOL = ThreadPoolExecutor(1)
@@ -99,7 +99,7 @@ def test_ten_parents_of_a_hundred_levels_need_memory_only_for_the_rows():
     evidence = counted(values, np.full(50_000, -1), 1)
     family = Family(11, 2**10 - 1)
     tracemalloc.start()
-    found, _ = evidence.log_evidence([family]), evidence.forecasts([family])
+    found, _ = evidence.log_evidence([family]), evidence.score_tests([family])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found == pytest.approx(-50_000 * np.log(100))
@@ -165,7 +165,9 @@ def test_chains_keep_a_weak_set_of_parents_that_the_present_order_needs():
     needs[2:, 2:] = list(itertools.product([False, True], repeat=8))
     needs = np.delete(needs, 2, axis=0)
     gains = 100.0 * needs[:, 2:].sum(axis=1) + 50 * needs[:, 1]
-    scores = [LocalScores([], needs, gains)] + [LocalScores([], needs[:1], gains[:1])] * 9
+    scores = [LocalScores([], needs, gains, None)] + [
+        LocalScores([], needs[:1], gains[:1], None)
+    ] * 9
     places = np.broadcast_to([1, 0, *range(2, 10)], (8, 6, 10))
     assert as_mask(needs[1]) in shortlist(scores, places).needs[..., 0, 0].ravel()
 

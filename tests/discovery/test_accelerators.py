@@ -67,7 +67,7 @@ def test_an_accelerator_gets_large_batches_that_fit_its_memory(rows, least, monk
 
 def test_the_chains_over_orders():
     places = np.zeros((8, 6, 3), np.int32)
-    sets = chains.shortlist([chains.LocalScores([], ~USED[:1, :3], np.zeros(1))] * 3, places)
+    sets = chains.shortlist([chains.LocalScores([], ~USED[:1, :3], np.zeros(1), None)] * 3, places)
     orders = chains.Orders.of(places.reshape(-1, 3), sets)
     assert_portable(chains.run_ladders, SEED, sets, orders, np.arange(48).reshape(6, 8))
 

@@ -113,8 +113,8 @@ def test_laplace_agrees_with_importance_sampling_for_three_levels():
     cause, effect = basis.Curves.of(Marginal.of(x)), Nominal.of(Marginal.of(y))
     free = terms.family_terms([terms.Parent(2, cause.shape)], [], classes=3, curved=False)
     free, line = free._replace(group=0 * free.group), cause.at(x)[basis.LINE]
-    blocks = basis.stacked([cause.at(x)], 200).reshape(-1, 4, 50).swapaxes(0, 1)
-    problem = passes.Problem(blocks, 4, 0, effect.likelihood(y), np.ones(200), free)
+    blocks = basis.stacked([cause.at(x)], 200).reshape(-1, 5, 40).swapaxes(0, 1)
+    problem = passes.Problem(blocks, 5, 0, effect.likelihood(y), np.ones(200), free)
     found = jax.device_get(jax.jit(laplace.fit_family)(problem))
 
     root, prior, z = found.root[:6, :6], free.variance[:6], random.normal(size=(5000, 6))

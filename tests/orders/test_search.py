@@ -1,5 +1,6 @@
-"""The search that forecasts, beside one that weighs every neighbour, and on long tables."""
+"""The lazy search, beside one that fits every small family, and on long tables."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,12 +11,12 @@ import threadpoolctl
 from bcd_jax import discover
 from bcd_jax._base import compilation
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.mechanisms import forecasts, laplace, recent_fits
+from bcd_jax.mechanisms import laplace, regression, score_tests
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.regression import RegressionEvidence
-from bcd_jax.orders import search
 from bcd_jax.orders.exact import Exact
-from bcd_jax.orders.infer import infer
+from bcd_jax.orders.infer import infer, summarise
+from bcd_jax.orders.score_cache import ScoreCache
 from bcd_jax.tables.table import NOMINAL, Column, Table
 
 LONG = 24_000  # rows, so that all long tables here share a program
@@ -27,11 +28,11 @@ def one_lapack_thread():
         yield
 
 
-def evidence_of(values, kind=RegressionEvidence, levels=()):
+def evidence_of(values, levels=()):
     columns = [Column(f"x{index}") for index in range(values.shape[1])]
     if levels:
         columns[-1] = Column("label", NOMINAL, levels)
-    return kind(Table.of(tuple(columns), values), ThreadPoolExecutor(1))
+    return RegressionEvidence(Table.of(tuple(columns), values), ThreadPoolExecutor(1))
 
 
 def posterior(evidence, before=None):
@@ -50,21 +51,15 @@ def system(seed, rows=500):
     return np.column_stack([a, b, c, d, e, d + f])
 
 
-class Blind(RegressionEvidence):
-    """It expects a small gain of every neighbour, so the search weighs them all."""
-
-    def forecasts(self, families):
-        return [np.full((2, len(self.models)), 2.0) for _ in families]
-
-
 @pytest.mark.parametrize("seed", [0, 1])
-def test_forecasts_save_most_fits_and_leave_the_posterior(seed, monkeypatch):
-    fast = posterior(evidence_of(system(seed)))
-    monkeypatch.setattr(search, "_ASKED_SHARE", 0)
-    monkeypatch.setattr(search, "_CALM", 1)
-    plain = posterior(evidence_of(system(seed), Blind))
-    np.testing.assert_allclose(fast.probabilities, plain.probabilities, atol=0.05)
-    assert fast.families < plain.families / 2
+def test_the_search_gives_the_posterior_of_all_small_families_from_a_few(seed):
+    evidence, random = evidence_of(system(seed)), np.random.default_rng(0)
+    lazy, everything = posterior(evidence), ScoreCache(evidence, Constraints.none(6))
+    families = itertools.starmap(Family, itertools.product(range(6), range(64), range(64)))
+    everything.fit(f for f in families if f.mean.bit_count() + f.variance.bit_count() <= 3)
+    plain = summarise(everything, random, Exact(random), 1)
+    np.testing.assert_allclose(lazy.probabilities, plain.probabilities, atol=0.05)
+    assert lazy.families < plain.families / 5
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -92,46 +87,45 @@ def true_changes(evidence, family):
 
 
 @pytest.mark.parametrize("family", [Family(4), Family(4, 1, 2), Family(3, 4), Family(3, 7, 16)])
-def test_a_forecast_is_near_a_small_change_and_points_to_a_large_one(family):
+def test_an_estimate_is_near_a_small_change_and_points_to_a_large_one(family):
     evidence = evidence_of(system(2))
     expected = true_changes(evidence, family)
-    found = np.delete(evidence.forecasts([family])[0], family.child, axis=1)
+    found = np.delete(evidence.score_tests([family])[0], family.child, axis=1)
     small = np.abs(expected) < 10
     assert np.median(np.abs(found - expected)[small]) < 3
     assert (found[expected < -10] < 0).all()
     assert (found.max(axis=0) > 0)[expected.max(axis=0) > 10].all()
 
 
-def test_a_forecast_sees_a_parent_that_acts_only_on_another_ones_curve():
+def test_an_estimate_sees_a_parent_that_acts_only_on_another_ones_curve():
     a, b, noise, other = np.random.default_rng(9).normal(size=(4, 1000))
     evidence = evidence_of(np.column_stack([a, b, other, a + b * (np.cos(a) - 0.6) + noise]))
-    assert (evidence.forecasts([Family(3, 1)])[0][0, 1:3] > 0).tolist() == [True, False]
+    assert (evidence.score_tests([Family(3, 1)])[0][0, 1:3] > 0).tolist() == [True, False]
 
 
-def test_a_forecast_from_a_sample_of_sorted_rows_is_that_from_all(monkeypatch):
+def test_an_estimate_from_a_sample_of_sorted_rows_is_that_from_all(monkeypatch):
     values = system(3, 4000)
     values = values[values[:, 0].argsort()]
-    (sampled,) = evidence_of(values).forecasts([Family(4, 0, 2)])
-    monkeypatch.setattr(forecasts, "_SAMPLE_ROWS", (4000, 4000))
-    (whole,) = evidence_of(values).forecasts([Family(4, 0, 2)])
+    (sampled,) = evidence_of(values).score_tests([Family(4, 0, 2)])
+    monkeypatch.setattr(score_tests, "_SAMPLE_ROWS", (4000, 4000))
+    (whole,) = evidence_of(values).score_tests([Family(4, 0, 2)])
     np.testing.assert_allclose(sampled, whole, rtol=0.2, atol=1.5)
 
 
-def test_a_forecast_finds_the_parent_of_a_label():
+def test_an_estimate_finds_the_parent_of_a_label():
     random = np.random.default_rng(3)
     x = random.normal(size=(500, 3))
     label = np.argmax(np.outer(x[:, 1], [-1, 0, 1]) + random.gumbel(size=(500, 3)), axis=1)
     evidence = evidence_of(np.column_stack([x, label]), levels=("p", "q", "r"))
-    (found,) = evidence.forecasts([Family(3)])
+    (found,) = evidence.score_tests([Family(3)])
     assert (found[0] > 0).tolist() == [False, True, False, False]
 
 
-def test_a_wide_table_looks_closely_at_a_column_that_a_parent_hides(monkeypatch):
-    monkeypatch.setattr(forecasts, "_SHORTLIST", 3)
+def test_an_estimate_sees_a_column_that_a_parent_hides():
     x = np.random.default_rng(4).normal(size=(1000, 12))
     x[:, 1] = x[:, 0] + x[:, 1] / 10
     x[:, 11] += x[:, 0] + 3 * (x[:, 1] - x[:, 0])
-    (found,) = evidence_of(x).forecasts([Family(11, 1)])
+    (found,) = evidence_of(x).score_tests([Family(11, 1)])
     assert found[0].argmax() == 1
     assert found[0, 1] > 3
 
@@ -149,7 +143,10 @@ def test_a_long_table_shows_an_edge_that_its_sample_cannot():
     x[:, 1] += np.sin(2 * x[:, 0])
     x[:, 2] += 0.04 * x[:, 0]
     evidence = evidence_of(x)
-    whole, sample = (posterior(one).probabilities[2] for one in (evidence, evidence.abridged()))
+    whole, sample = (
+        posterior(one).probabilities[2]
+        for one in (evidence, evidence.abridged(np.random.default_rng(0)))
+    )
     assert min(whole[0, 1], sample[0, 1]) > 0.99
     assert whole[0, 2] + whole[2, 0] > 0.9 > 0.5 > sample[0, 2] + sample[2, 0]
 
@@ -178,7 +175,7 @@ def test_starting_on_a_few_blocks_of_sorted_rows_leaves_the_evidence(monkeypatch
 
 def test_fits_that_were_dropped_for_want_of_memory_come_out_the_same(monkeypatch):
     expected = posterior(evidence_of(system(0)))
-    monkeypatch.setattr(recent_fits, "KEPT_BYTES", 200_000)
+    monkeypatch.setattr(regression, "KEPT_BYTES", 200_000)
     found = posterior(evidence_of(system(0)))
     np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-3)
 
@@ -190,3 +187,24 @@ def test_a_child_that_is_nearly_a_function_of_its_parent_loses_nothing_by_a_need
     x[:, 3] = x[:, 0] ** 4 / (1 + x[:, 0] ** 4) * random.lognormal(0, 0.05, 500)
     changes = true_changes(evidence_of(x), Family(3, 1, 1))
     assert changes[1, 1:].min() > -30
+
+
+def test_a_column_with_far_values_does_not_throw_the_fit_of_a_count():
+    """The first step overshot in those rows, the scale followed it, and the evidence was NaN."""
+    random = np.random.default_rng(0)
+    cause = random.standard_t(3, 2000)
+    rare = random.poisson(0.3 * random.exponential(size=2000) ** 2).clip(max=6)
+    count = np.round(3 * np.tanh(cause) - 2 * rare * np.sign(cause) + random.normal(size=2000))
+    evidence = evidence_of(np.column_stack([cause, rare, count]))
+    families = [Family(2, mean, variance) for mean in range(4) for variance in range(4)]
+    logs = evidence.log_evidence(families)
+    assert np.isfinite(logs).all()
+    assert families[logs.argmax()].mean == 3
+
+
+def test_a_mechanism_is_the_same_whether_or_not_its_family_was_scored_before():
+    values, family = system(6, LONG)[:, [0, 1, 4]], Family(2, 1, 2)
+    scored, fresh = evidence_of(values), evidence_of(values)
+    scored.log_evidence([family, Family(2)])
+    (first,), (second,) = (one.mechanisms([family]) for one in (scored, fresh))
+    np.testing.assert_array_equal(first.packed_root, second.packed_root)

@@ -14,11 +14,11 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.families import Family, as_flags
 from bcd_jax.orders import parent_sets
-from bcd_jax.orders.catalogue import LocalScores
 from bcd_jax.orders.chains import Chains
 from bcd_jax.orders.equivalence import even_out
 from bcd_jax.orders.exact import Exact
 from bcd_jax.orders.infer import infer
+from bcd_jax.orders.score_cache import LocalScores
 
 
 def inferred(evidence, known, seed, samples=1000, sweeps=200, use_chains=False):
@@ -39,14 +39,14 @@ class Arbitrary:
     def log_evidence(self, families):
         return np.array([self.table[family] for family in families])
 
-    def abridged(self):
+    def abridged(self, random):
         return None
 
 
 class Foreseeing:
-    """Its forecasts are the true changes."""
+    """Its estimates are the true changes."""
 
-    def forecasts(self, families):
+    def score_tests(self, families):
         def with_each_toggled(child, mean, variance):
             bits = [1 << index for index in range(self.variables)]
             toggled = [Family(child, mean ^ bit, variance) for bit in bits]
@@ -59,7 +59,7 @@ class Foreseeing:
     def log_evidence(self, families):
         return self.of(families)
 
-    def abridged(self):
+    def abridged(self, random):
         return None
 
 
@@ -125,7 +125,8 @@ def test_the_sums_of_the_chains_are_the_plain_ones_over_thousands_of_nats():
     random, variables = np.random.default_rng(0), 40
     needs = random.random((variables, 50, variables)) < 0.05
     logs = random.normal(size=(variables, 50)) * random.choice([1, 3000], (variables, 50))
-    scores = [LocalScores([], *own) for own in zip(needs, logs, strict=True)]
+    logs -= logs.max(axis=1, keepdims=True)
+    scores = [LocalScores([], *own, None) for own in zip(needs, logs, strict=True)]
     too_late = random.random((variables, 12, variables)) < np.linspace(0, 1, 12)[:, None]
     words = np.moveaxis(parent_sets.as_words(too_late), -1, 0)
     sets = parent_sets.shortlist(scores, np.zeros((8, 6, variables), int))

@@ -1,23 +1,82 @@
-"""Families that may be much better than a graph's own, although no single step leads to them."""
+"""Where the search looks beyond the orders that it has drawn.
+
+Orders are drawn from the fitted families, so they stay where fits have been made. Two kinds of move
+lead elsewhere. A *turn* reverses one edge. A *compound move* changes several edges at once, and
+reaches families that may be much better than a graph's own although no single step leads to them.
+"""
 
 import functools
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.mechanisms.families import Family, members
-from bcd_jax.orders.catalogue import LocalScores
+from bcd_jax.mechanisms.families import Family, as_flags, members
+from bcd_jax.orders.score_cache import LocalScores
 
 _HUB = 3  # children. Fewer are reached by turning one edge at a time
 
 
-def leaps(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:
+class Turns(NamedTuple):
+    """Each turn of an edge gives its two ends other predecessors: the effect, then the cause."""
+
+    children: np.ndarray  # [2, turns]
+    sets: np.ndarray  # [2, turns, N]
+    losses: np.ndarray  # [2, turns]  nats by which each one's best family is then worse
+
+    @property
+    def handicaps(self) -> np.ndarray:
+        return self.losses.sum(axis=0)
+
+    def sets_of_each_child(self, chosen: np.ndarray) -> list[np.ndarray]:
+        children, sets = self.children[:, chosen], self.sets[:, chosen]
+        return [sets[children == child] for child in range(sets.shape[-1])]
+
+
+def turns(scores: list[LocalScores], likely: np.ndarray, before: np.ndarray) -> Turns:
+    """Of the best graphs in orders with these predecessors [orders, child, N]."""
+    variables, only = len(scores), np.eye(len(scores), dtype=bool)
+    best = [local.best(likely[:, child]) for child, local in enumerate(scores)]
+    edges = np.stack([as_flags((one.parents for one in own), variables) for own in best], axis=-1)
+    orders, causes, effects = np.nonzero(edges & ~before)
+
+    # The effect loses the cause. The cause gains the effect, and the effect's predecessors other
+    # than its own children and what is known to follow it.
+    of_effects = likely[orders, effects] & ~only[causes]
+    of_causes = of_effects & ~edges[orders, causes] & ~before[causes] | only[effects]
+    children, sets = (
+        np.stack([effects, causes]),
+        np.stack([of_effects, of_causes | before.T[causes]]),
+    )
+
+    losses = np.zeros(children.shape)
+    for child, local in enumerate(scores):
+        own = children == child
+        both = np.vstack([likely[orders[np.nonzero(own)[1]], child], sets[own]])
+        now, turned = local.allowed(both).max(axis=1).reshape(2, -1)
+        losses[own] = now - turned
+    return Turns(children, sets, losses)
+
+
+def every_set(before: np.ndarray) -> list[np.ndarray]:
+    """[sets, N] for each child: all that could come before it."""
+    sets = as_flags(range(2 ** len(before)), len(before))
+    return [
+        (sets[~sets[:, child]] | before[:, child]) & ~before[child] for child in range(len(before))
+    ]
+
+
+def compound_moves(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:
     """From the best graph in an order with these predecessors [child, N]."""
     graph = [local.best(earlier[child, None])[0] for child, local in enumerate(scores)]
-    return turned_edges(graph) + turned_hubs(scores, graph, earlier) + without_proxies(graph)
+    return (
+        with_effects_as_parents(graph)
+        + turned_hubs(scores, graph, earlier)
+        + without_proxies(graph)
+    )
 
 
-def turned_edges(graph: list[Family]) -> list[Family]:
+def with_effects_as_parents(graph: list[Family]) -> list[Family]:
     """For each edge, families in which its cause follows its effect, whatever their forecasts.
 
     One has the cause's own parents too. Another has the effect's other parents: where two act only
@@ -55,7 +114,7 @@ def turned_hubs(
 
 def _loss(local: LocalScores, earlier: np.ndarray, kept: np.ndarray) -> float:
     """Of a child's best family, if only some of its predecessors were kept."""
-    with_all, with_fewer = local.best_log_scores(np.stack([earlier, earlier & kept]))
+    with_all, with_fewer = local.allowed(np.stack([earlier, earlier & kept])).max(axis=1)
     return with_all - with_fewer
 
 
