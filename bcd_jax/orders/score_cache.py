@@ -57,6 +57,7 @@ class LocalScores(NamedTuple):
 class _Estimate(NamedTuple):
     source: Family  # the fitted neighbour whose score test gave it
     change: float  # of the log score from there
+    distance: float  # the sizes of that change's parts. The larger, the less it can be trusted
 
 
 class _FamilyList:
@@ -80,13 +81,13 @@ class _FamilyList:
             kept = (log_score - self.fitted[old.source] + _OCCAM) / max(old.change + _OCCAM, 1)
             self._lower_those_like(family, old.source, 1 - _SHARED_ERROR * (1 - max(kept, 0.2)))
 
-    def enter_test(self, source: Family, changes: Mapping[Family, float]) -> None:
-        """The larger a change, the less it can be trusted. So the smallest one stands."""
-        self._neighbours[source], self._arrays = list(changes), None
-        for family, change in changes.items():
+    def enter_test(self, source: Family, estimates: Mapping[Family, _Estimate]) -> None:
+        """Of two estimates for one family, that from the nearer source stands."""
+        self._neighbours[source], self._arrays = list(estimates), None
+        for family, new in estimates.items():
             old = self._estimates.get(family)
-            if family not in self.fitted and (old is None or abs(change) < abs(old.change)):
-                self._enter_estimate(family, source, change)
+            if family not in self.fitted and (old is None or new.distance < old.distance):
+                self._enter_estimate(family, new)
 
     def arrays(self) -> LocalScores:
         if self._arrays is None:
@@ -98,16 +99,17 @@ class _FamilyList:
             self._arrays = LocalScores(families, self._needs, log_scores, is_fitted)
         return self._arrays
 
-    def _enter_estimate(self, family: Family, source: Family, change: float) -> None:
-        self._estimates[family] = _Estimate(source, change)
-        self._log_scores[family] = self.fitted[source] + change
+    def _enter_estimate(self, family: Family, estimate: _Estimate) -> None:
+        self._estimates[family] = estimate
+        self._log_scores[family] = self.fitted[estimate.source] + estimate.change
 
     def _lower_those_like(self, family: Family, source: Family, factor: float) -> None:
         role = _added_role(family, source)
         for other in self._neighbours[source] if factor < 1 else ():
             old = self._estimates.get(other)
             if old and old.source == source and _added_role(other, source) == role:
-                self._enter_estimate(other, source, factor * (old.change + _OCCAM) - _OCCAM)
+                lowered = factor * (old.change + _OCCAM) - _OCCAM
+                self._enter_estimate(other, old._replace(change=lowered))
 
 
 def _added_role(family: Family, source: Family) -> str | None:
@@ -183,8 +185,12 @@ class ScoreCache:
         """List the neighbours of these fitted families, with the scores that their tests give."""
         new = sorted(one for one in set(families) if not self._lists[one.child].is_tested(one))
         for family, tests in zip(new, self.evidence.score_tests(new), strict=True):
-            changes = {f: change for f, change in self._neighbours(family, tests) if self.allows(f)}
-            self._lists[family.child].enter_test(family, changes)
+            estimates = {
+                neighbour: _Estimate(family, change, distance)
+                for neighbour, change, distance in self._neighbours(family, tests)
+                if self.allows(neighbour)
+            }
+            self._lists[family.child].enter_test(family, estimates)
 
     def with_estimates(self) -> list[LocalScores]:
         """Of each child."""
@@ -194,8 +200,10 @@ class ScoreCache:
         """Of each child's fitted families."""
         return [local.fitted() for local in self.with_estimates()]
 
-    def _neighbours(self, family: Family, tests: np.ndarray) -> Iterator[tuple[Family, float]]:
-        """With the change of the log score that is expected."""
+    def _neighbours(
+        self, family: Family, tests: np.ndarray
+    ) -> Iterator[tuple[Family, float, float]]:
+        """Each with the change and the distance of its `_Estimate`."""
         child, mean, variance = family
         present = as_flags((mean, variance), self.variables)
         changes = tests + np.where(present, -1, 1) * self.prior.edge_log_odds(present[::-1])
@@ -206,12 +214,15 @@ class ScoreCache:
         # parent more never is.
         worth_listing = present | (changes > -NEGLIGIBLE)
         for column in np.flatnonzero(worth_listing[0]).tolist():
-            yield Family(child, mean ^ 1 << column, variance), of_mean[column]
+            change = of_mean[column]
+            yield Family(child, mean ^ 1 << column, variance), change, abs(change)
         for column in np.flatnonzero(worth_listing[1]).tolist():
-            yield Family(child, mean, variance ^ 1 << column), of_variance[column]
+            change = of_variance[column]
+            yield Family(child, mean, variance ^ 1 << column), change, abs(change)
         for column in members(family.parents):  # without both roles, or with the other one
             both = Family(child, mean ^ 1 << column, variance ^ 1 << column)
-            yield both, of_mean[column] + of_variance[column]
+            parts = of_mean[column], of_variance[column]
+            yield both, sum(parts), sum(map(abs, parts))
 
         # A parent's two roles may help only together, and so may two parents. Each is listed below
         # the better of its halves, and so is tried only if that disappoints.
@@ -219,7 +230,7 @@ class ScoreCache:
         best = newcomers.max(axis=0)
         hopes = best.clip(max=_TWO_STEPS) - 0.5
         for column in np.flatnonzero(newcomers[1] > 0).tolist():
-            yield Family(child, mean | 1 << column, variance | 1 << column), hopes[column]
+            yield Family(child, mean | 1 << column, variance | 1 << column), hopes[column], np.inf
         first, second = np.argsort(-best)[:2].tolist()
         if best[second] > 0:
-            yield Family(child, mean | 1 << first | 1 << second, variance), hopes[first]
+            yield Family(child, mean | 1 << first | 1 << second, variance), hopes[first], np.inf

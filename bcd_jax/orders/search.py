@@ -39,7 +39,6 @@ _CALM = 0.1
 # Nats. Estimates of large changes are far off, so a turn is tried unless its cause would gain
 # nothing, and it trails by this much more than that.
 _DEAREST_TURN = 10.0
-_AFTER_A_MOVE = 2.0  # nats that an estimate has to promise in an order that is behind
 _PROGRESS, _PATIENCE = 1.0, 3  # the climb ends after so many rounds that gain under so many nats
 
 _COMPLETING_ORDERS, _COMPLETING_FITS = 8, 6
@@ -108,11 +107,11 @@ def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
             ]
             is_climbing.append(leads[0].max() > NEGLIGIBLE)
         if cache.variables <= _MOST_FOR_ALL_SETS:
-            wanted += _wanted_elsewhere(cache, moves.every_set(cache.known.before), _AFTER_A_MOVE)
+            wanted += _wanted_elsewhere(cache, moves.every_set(cache.known.before), -_HOPEFUL)
         elif stale_rounds or np.mean(is_climbing) <= _CALM:
             turns = moves.turns(cache.with_estimates(), likely[:1], cache.known.before)
             turned = turns.sets_of_each_child(turns.losses[1] < _DEAREST_TURN)
-            wanted += _wanted_elsewhere(cache, turned, _AFTER_A_MOVE)
+            wanted += _wanted_elsewhere(cache, turned, NEGLIGIBLE)
         new = cache.fit(wanted)
 
         if stale_rounds and best > at_last_compound_moves + _PROGRESS:
