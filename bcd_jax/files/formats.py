@@ -72,8 +72,8 @@ def save_arrays(
     coordinates = {}
     for name, texts in labels.items():
         encoded = np.array([text.encode() for text in texts])
-        letters, dimensions = encoded[:, None].view("S1"), (name, f"string{encoded.itemsize}")
-        coordinates[name] = Variable(dimensions, letters, {"_Encoding": "utf-8"})
+        letters, width = encoded[:, None].view("S1"), f"string{encoded.itemsize}"
+        coordinates[name] = Variable((name, width), letters, {"_Encoding": "utf-8"})
     with netcdf_file(path, "w", version=2) as file:
         for name, value in attributes.items():
             setattr(file, name, value)

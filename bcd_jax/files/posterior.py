@@ -42,7 +42,8 @@ _CHECKED = {
 }
 _PAIRS, _CELLS = ("cause", "effect"), ("row", "cause")
 
-Arrays, Attributes = Mapping[str, np.ndarray], Mapping[str, Any]
+Arrays = Mapping[str, np.ndarray]
+Attributes = Mapping[str, Any]
 
 
 def save_result(result: Result, path: str | os.PathLike[str], overwrite: bool, data: bool) -> None:
@@ -111,7 +112,7 @@ def _about_the_table(source: Source, home: Path) -> dict[str, Any]:
     file, home = source.file, home.resolve()
     # On Windows, no relative path leads to another drive.
     path = Path(os.path.relpath(file, home)).parts if file and file.anchor == home.anchor else None
-    about = {"path": path, "reading": source.reading, "checksum": source.checksum}
+    about: dict[str, Any] = {"path": path, "reading": source.reading, "checksum": source.checksum}
     if source.table is not None:
         about["columns"] = [column._asdict() for column in source.table.columns]
         about["context"] = source.table.context

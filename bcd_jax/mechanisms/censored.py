@@ -1,6 +1,7 @@
 """A number with a floor or a ceiling as an effect: a value there means "at most" or "at least"."""
 
-from typing import NamedTuple, Self
+import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +9,9 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import log_ndtr, ndtri
 
-from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.continuous import MISTAKES, Continuous, SinhArcsinh
-from bcd_jax.mechanisms.grid import EitherArray, Grid, knots_of
-from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Responses, Rows
+from bcd_jax.mechanisms.grid import EitherArray, Grid
+from bcd_jax.mechanisms.likelihood import Distribution, NoiseShape, Peak, Responses, Rows
 from bcd_jax.tables.table import Column
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval evenly
@@ -73,7 +73,8 @@ class Tobit(NamedTuple):
         return log_ndtr(-self.side * z.clip(-_FAR, _FAR))
 
 
-class Censored(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Censored(Distribution):
     free: Continuous  # of the value that would have been seen without bounds
     bounds: np.ndarray  # [2]  the floor and the ceiling, or infinite
 
@@ -104,17 +105,6 @@ class Censored(NamedTuple):
         floor, ceiling = self.grid.bounds.astype(places.dtype)
         at_bounds = [places <= floor, places >= ceiling]
         return np.select(at_bounds, self.bounds.tolist(), self.free.values(places))
-
-    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
-        return self, knots_of(cause)
-
-    @property
-    def held(self) -> list[int]:
-        return []
-
-    @property
-    def pooled(self) -> list[int]:
-        return []
 
     def responses(
         self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str

@@ -1,5 +1,6 @@
 """A finely measured number as an effect: mean + scale × noise, with the noise's shape learnt."""
 
+import dataclasses
 import functools
 from typing import NamedTuple, Self
 
@@ -9,10 +10,10 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
-from bcd_jax.mechanisms.basis import Cause
-from bcd_jax.mechanisms.grid import NOISE_SHARES, EitherArray, Grid, knots_of
+from bcd_jax.mechanisms.grid import NOISE_SHARES, EitherArray, Grid
 from bcd_jax.mechanisms.likelihood import (
     NOISE_KNOTS,
+    Distribution,
     NoiseShape,
     Peak,
     Responses,
@@ -119,7 +120,8 @@ class SinhArcsinh(NamedTuple):
         return jnp.stack([inverse, spread * inverse, *jnp.ones((2, len(spread)))])
 
 
-class Continuous(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Continuous(Distribution):
     units: Units
     least_scale: float
 
@@ -160,17 +162,6 @@ class Continuous(NamedTuple):
 
     def values(self, places: np.ndarray) -> np.ndarray:
         return self.units.original(places.astype(float))
-
-    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
-        return self, knots_of(cause)
-
-    @property
-    def held(self) -> list[int]:
-        return []
-
-    @property
-    def pooled(self) -> list[int]:
-        return []
 
     def responses(
         self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str

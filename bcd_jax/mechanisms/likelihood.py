@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from bcd_jax.mechanisms.basis import Cause
-from bcd_jax.mechanisms.grid import EitherArray, Grid
+from bcd_jax.mechanisms.grid import EitherArray, Grid, knots_of
 from bcd_jax.tables.table import Column
 
 matmul = functools.partial(jnp.matmul, precision="highest")
@@ -82,7 +82,10 @@ class Likelihood(Protocol):
 
 
 class Distribution(Protocol):
-    """A column as an effect: all that is fixed before any family is fitted."""
+    """A column as an effect: all that is fixed before any family is fitted.
+
+    The methods that have a body here are those of a number.
+    """
 
     @property
     def classes(self) -> int:
@@ -110,14 +113,17 @@ class Distribution(Protocol):
 
     def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
         """Nearly itself, and at most `KNOTS` places between which any other can be interpolated."""
+        return self, knots_of(cause)
 
     @property
     def held(self) -> list[int]:
         """The constant terms that keep their best values when an effect is simulated."""
+        return []
 
     @property
     def pooled(self) -> list[int]:
         """The codes of the levels that it models together."""
+        return []
 
     def responses(
         self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str

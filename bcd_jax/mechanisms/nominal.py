@@ -1,5 +1,6 @@
 """Unordered levels as an effect: multinomial logistic regression."""
 
+import dataclasses
 from typing import NamedTuple, Self
 
 import jax
@@ -9,7 +10,15 @@ from jax import Array
 
 from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.grid import EitherArray, Grid
-from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Responses, Rows, matmul, normal_shape
+from bcd_jax.mechanisms.likelihood import (
+    Distribution,
+    NoiseShape,
+    Peak,
+    Responses,
+    Rows,
+    matmul,
+    normal_shape,
+)
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.tables.table import Column
 
@@ -62,7 +71,8 @@ class Softmax(NamedTuple):
         return jax.nn.log_softmax(jnp.where(self.exists[:, None], predictors, -jnp.inf), axis=0)
 
 
-class Nominal(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Nominal(Distribution):
     levels: np.ndarray  # the values that occur, rising
     class_of: np.ndarray  # [levels]
     share_of_class: np.ndarray  # [levels]  1, but for levels that share a class
@@ -107,10 +117,6 @@ class Nominal(NamedTuple):
 
     def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
         return self, np.arange(len(self.levels), dtype=float)
-
-    @property
-    def held(self) -> list[int]:
-        return []
 
     @property
     def pooled(self) -> list[int]:

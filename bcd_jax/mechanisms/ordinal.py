@@ -1,5 +1,6 @@
 """Ordered levels as an effect: each is an interval of a hidden number with nearly normal noise."""
 
+import dataclasses
 from typing import NamedTuple, Self
 
 import jax
@@ -11,6 +12,7 @@ from scipy import special
 from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.grid import KNOTS, EitherArray, Grid
 from bcd_jax.mechanisms.likelihood import (
+    Distribution,
     NoiseShape,
     Peak,
     Responses,
@@ -97,7 +99,8 @@ class OrderedProbit(NamedTuple):
         return jnp.where(bounded, ends * jnp.sqrt(1 + _PROBIT * ends**2), self.cuts)
 
 
-class Ordinal(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ordinal(Distribution):
     levels: np.ndarray  # the values that occur, rising
     cuts: np.ndarray  # [levels + 1]
 
@@ -154,10 +157,6 @@ class Ordinal(NamedTuple):
         Draws along a straight one would leave it, and give shares unlike the column's.
         """
         return [SKEW, TAIL]
-
-    @property
-    def pooled(self) -> list[int]:
-        return []
 
     def responses(
         self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str
