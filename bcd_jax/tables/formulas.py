@@ -136,7 +136,7 @@ class _Sums:
 
     def among(self, group: list[int], rows: np.ndarray) -> Iterator[Relation]:
         """Each column of a group that earlier ones all but determine. `rows` propose them."""
-        rows = rows[self.observed[np.ix_(group, rows)].all(axis=0)]
+        rows = rows[self.observed[np.c_[group], rows].all(axis=0)]
         if not self._are_enough(rows, len(group)):
             return
         for found in _explained(self._triangle(group, rows), group):
@@ -158,12 +158,12 @@ class _Sums:
 
     def _triangle(self, group: list[int], rows: np.ndarray) -> np.ndarray:
         """R of the QR factorisation of the columns, after a column of ones."""
-        triangle = np.zeros((len(group) + 1,) * 2)
+        triangle: np.ndarray = np.zeros((len(group) + 1,) * 2)
         for chunk in np.array_split(rows, math.ceil(len(rows) / _CHUNK_ROWS)):
-            design = np.vstack([np.ones(len(chunk)), self.standard[np.ix_(group, chunk)]])
+            design = np.vstack([np.ones(len(chunk)), self.standard[np.c_[group], chunk]])
             # Scaling rows keeps exact relations, and stops one shared outlier from passing for one.
             design *= np.sqrt(self.weights[chunk]) / np.abs(design).max(axis=0)
-            triangle = np.linalg.qr(np.vstack([triangle, design.T]), mode="r")
+            triangle = _qr(np.vstack([triangle, design.T]))
         return triangle
 
 
@@ -172,7 +172,7 @@ def _explained(triangle: np.ndarray, group: list[int]) -> Iterator[Relation]:
     spreads = np.linalg.norm(triangle[1:, 1:], axis=0)
     varies = spreads > _EXACT * np.abs(triangle[0, 1:])
     columns = np.compress(varies, group).tolist()
-    triangle = np.linalg.qr(triangle[1:, 1:][:, varies] / spreads[varies], mode="r")
+    triangle = _qr(triangle[1:, 1:][:, varies] / spreads[varies])
     derived: set[int] = set()
     for column in columns[1:]:
         i = columns.index(column)
@@ -187,8 +187,12 @@ def _explained(triangle: np.ndarray, group: list[int]) -> Iterator[Relation]:
         yield Relation(SUM, (column, *(columns[j] for j in needed)), (), left, left < _EXACT)
         if left < _EXACT:
             # It adds nothing, and would only blur which columns explain the later ones.
-            triangle = np.linalg.qr(np.delete(triangle, i, axis=1), mode="r")
+            triangle = _qr(np.delete(triangle, i, axis=1))
             columns.remove(column)
+
+
+def _qr(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _standardised(numbers: np.ndarray) -> np.ndarray:
@@ -291,7 +295,11 @@ def _fit(values: np.ndarray) -> _Fit | None:
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:
-    """Along the last axis. NumPy's own takes most of a small fit's time."""
+    """Along the last axis. NumPy's own takes most of a small fit's time.
+
+    >>> np.allclose(_quantile(np.eye(4), 0.9), np.quantile(np.eye(4), 0.9, axis=-1))
+    True
+    """
     ordered, (below, part) = np.sort(values), divmod(share * (values.shape[-1] - 1), 1)
     return (1 - part) * ordered[..., int(below)] + part * ordered[..., int(below) + 1]
 

@@ -23,6 +23,8 @@ _SWITCHES = {("0", "1"), ("false", "true"), ("no", "yes")}
 _FALSE_ALARMS = 1e-3
 # The chance that one further column does, which only adds a name to a true finding.
 _FALSE_MEMBERS = 0.01
+# A rare level may be in no sample, so all rows propose, in chunks that bound the memory.
+_CHUNK_ROWS = 20_000
 
 
 def check(table: Table, codes: Mapping[str, Sequence[float]], remarks: Remarks) -> None:
@@ -114,14 +116,11 @@ def _formula(relation: Relation, names: list[str]) -> str:
 def _recodings(table: Table) -> Iterator[Relation]:
     """Pairs of columns whose levels match one to one in the rows that hold both."""
     coded = [i for i, column in enumerate(table.columns) if column.levels]
-    if len(coded) < 2:
-        return
     # From one row to the next, neither column of such a pair changes while the other stays.
-    changes, stays = np.empty((2, len(coded), len(table.values) - 1), np.float32)
-    for place, position in enumerate(coded):
-        steps = np.abs(np.diff(table.values[:, position]))
-        changes[place], stays[place] = steps > 0, steps == 0
-    alone = changes @ stays.T
+    alone = np.zeros((len(coded),) * 2)
+    for chunk in _chunks(table, coded):
+        steps = np.abs(np.diff(chunk, axis=0))
+        alone += (steps > 0).T @ (steps == 0).astype(np.float32)
     matched: set[int] = set()
     for first, second in np.take(coded, np.argwhere(np.triu(alone + alone.T == 0, 1))).tolist():
         levels = len(table.columns[first].levels)
@@ -141,8 +140,9 @@ def _dummies(table: Table) -> Iterator[Relation]:
     switches = [i for i, levels in enumerate(spellings) if levels in _SWITCHES]
     if len(switches) < 2:
         return
-    ones = np.array([table.values[:, i] == 1 for i in switches], np.float32)
-    apart = ones @ ones.T == 0
+    chunks = [chunk == 1 for chunk in _chunks(table, switches)]
+    apart = np.equal(sum(chunk.T @ chunk.astype(np.float32) for chunk in chunks), 0)
+    ones = np.concatenate(chunks).T
     # The commonest come first, as they give the most evidence for the rarer ones.
     waiting = np.argsort([-(table.weights @ row) for row in ones], kind="stable").tolist()
     while waiting:
@@ -151,7 +151,7 @@ def _dummies(table: Table) -> Iterator[Relation]:
             if not apart[partner, members].all():
                 continue
             shared = table.observed[:, [switches[members[0]], switches[partner]]].all(axis=1)
-            rows = (shared, ones[members].any(axis=0), ones[partner] > 0)
+            rows = (shared, ones[members].any(axis=0), ones[partner])
             log_miss = _log_chance_of_missing(*(table.weights @ (shared & r) for r in rows))
             if log_miss < math.log(_FALSE_MEMBERS):
                 members.append(partner)
@@ -159,6 +159,11 @@ def _dummies(table: Table) -> Iterator[Relation]:
         if log_chance < math.log(_FALSE_ALARMS / math.comb(len(switches), 2)):
             waiting = [i for i in waiting if i not in members]
             yield Relation(DUMMIES, tuple(switches[i] for i in sorted(members)))
+
+
+def _chunks(table: Table, columns: list[int]) -> Iterator[np.ndarray]:
+    for start in range(0, len(table.values), _CHUNK_ROWS):
+        yield table.values[start : start + _CHUNK_ROWS, columns]
 
 
 def _log_chance_of_missing(rows: int, taken: int, drawn: int) -> float:

@@ -107,7 +107,8 @@ def _repeats(first: list[str], second: list[str]) -> bool:
 def _is_numeric(cells: list[str]) -> bool:
     values = [cell for cell in cells if cell not in MISSING_AMONG_NUMBERS]
     # Counting stops at a majority, since this is most of the time that a short file takes.
-    return any(itertools.islice(filter(is_number, values), len(values) // 2, None))
+    numbers = (cell for cell in values if is_number(cell))
+    return any(itertools.islice(numbers, len(values) // 2, None))
 
 
 def _is_count(cell: str) -> bool:

@@ -47,6 +47,7 @@ def test_a_plain_csv_imports_no_reader_of_another_format(save):
     command = [sys.executable, "-c", program, save(TABLE.to_csv(index=False))]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert not {"openpyxl", "python_calamine", "pyreadstat", "pyarrow.parquet"} & set(modules)
+    assert not {"jax", "loky", "scipy.stats"} & set(modules)
 
 
 @pytest.mark.parametrize("form", ["dta", "sav"])
