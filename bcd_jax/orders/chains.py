@@ -11,6 +11,7 @@ Every rung of every chain is a *walker*. They are the last axis, and so move as 
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -28,7 +29,9 @@ CHAINS = 8  # independent ones, whose disagreement shows whether they have mixed
 # one at which a barrier of 40 nats counts as one.
 _COLDNESS = np.array([1, 0.6, 0.33, 0.16, 0.07, 0.025], np.float32)
 _SWEEPS = 4  # in one call; a sweep moves each variable once
-_IMPOSSIBLE = -1e30  # stands in for -inf in a product of matrices
+_FIRST_CALLS = 8  # after which the chains are first compared
+_STANDARD_ERROR = 0.015  # of any edge's probability, at which they agree
+_IMPOSSIBLE = -1e30  # stands in for -inf in a sum
 
 
 class Orders(NamedTuple):
@@ -64,8 +67,8 @@ def reinsert(key: Array, sets: ParentSets, coldness: Array, orders: Orders, move
     # 2. A choice gives the variable its own sum, and takes it from the children before it. Its own
     #    sum only rises with its place, and stays the same up to the next relative.
     own, losses = jnp.take_along_axis(_of_relatives(sets, late, bit, moved), listed[None], axis=1)
-    lost = jnp.matmul(np.tri(variables, k=-1, dtype=np.float32), losses, precision="highest")
-    gains = jax.lax.cummin(own, reverse=True) + lost
+    lost = _scanned(jnp.add, jnp.pad(losses[:-1], ((1, 0), (0, 0))), 0)
+    gains = _scanned(jnp.minimum, own[::-1], jnp.inf)[::-1] + lost
 
     # 3. Draw a choice, and make room there.
     place = jnp.argmax(keep(coldness * gains + jax.random.gumbel(key, gains.shape)), axis=0)
@@ -96,6 +99,14 @@ def _of_relatives(sets: ParentSets, late: Array, bit: Array, moved: Array) -> Ar
 
     nothing = jnp.zeros((2, *late.shape[1:])).at[0].set(jnp.inf)
     return jax.lax.fori_loop(0, sets.groups[moved], add_group, nothing)
+
+
+def _scanned(combine: Callable[[Array, Array], Array], values: Array, neutral: float) -> Array:
+    """Running results down the first axis, by doubling. XLA's own take N² steps on a CPU."""
+    for power in range((len(values) - 1).bit_length()):
+        earlier = jnp.pad(values[: -(2**power)], ((2**power, 0), (0, 0)), constant_values=neutral)
+        values = keep(combine(values, earlier))
+    return values
 
 
 def _pick(array: Array, rows: Array) -> Array:
@@ -149,23 +160,29 @@ class Chains:
         return np.argsort(self._places[self._random.permutation(CHAINS)[:count], 0])
 
     def finish(self, scores: list[LocalScores], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Orders [count, N], and the probability of each child's families as [chains, families]."""
-        places = self._advance(shortlist(scores, self._places), -(-self._sweeps // _SWEEPS))
-        places = places[:, places.shape[1] // 4 :]  # the first quarter may still show the start
-        shares = [
-            np.stack([local.given(chain < chain[:, child, None]).mean(axis=0) for chain in places])
-            for child, local in enumerate(scores)
-        ]
+        """Orders [count, N], and the probability of each child's families as [chains, families].
+
+        The chains double their length until they agree, or have made all of their sweeps.
+        """
+        sets, most = shortlist(scores, self._places), -(-self._sweeps // _SWEEPS)
+        visited = self._advance(sets, min(_FIRST_CALLS, most))
+        while True:
+            places = visited[:, visited.shape[1] // 4 :]  # the first quarter may show the start
+            shares = [_shares(local, places, child) for child, local in enumerate(scores)]
+            edges = (own @ local.needs for own, local in zip(shares, scores, strict=True))
+            error = max(np.max(own.std(axis=0, ddof=1)) for own in edges) / np.sqrt(CHAINS)
+            made = visited.shape[1] // _SWEEPS
+            if error < _STANDARD_ERROR or made >= most:
+                break
+            visited = np.hstack([visited, self._advance(sets, min(made, most - made))])
         pooled = self._random.permutation(np.concatenate(places))
         return np.argsort(pooled[np.arange(count) % len(pooled)]), shares
 
     def _advance(self, sets: ParentSets, calls: int) -> np.ndarray:
         """The cold rungs' places [chains, sweeps, N]."""
         orders = Orders.of(self._places.reshape(-1, self._places.shape[-1]), sets)
-        state, visited = (
-            (orders, np.arange(len(_COLDNESS) * CHAINS, dtype=np.int32).reshape(CHAINS, -1).T),
-            [],
-        )
+        ladders = np.arange(len(_COLDNESS) * CHAINS, dtype=np.int32).reshape(CHAINS, -1).T
+        state, visited = (orders, ladders), []
         # The loop is in this thread, where Ctrl-C can end it.
         for seed in self._random.integers(2**32, size=calls, dtype=np.uint32):
             arguments = seed, sets, *state
@@ -174,6 +191,12 @@ class Chains:
         orders, ladders = jax.device_get(state)
         self._places = orders.places[:, ladders].T
         return np.moveaxis(np.concatenate(visited), -1, 0)
+
+
+def _shares(local: LocalScores, places: np.ndarray, child: int) -> np.ndarray:
+    """Of its families [chains, families], in orders with these places [chains, sweeps, N]."""
+    earlier = places < places[..., child, None]
+    return local.given(np.concatenate(earlier)).reshape(*places.shape[:2], -1).mean(axis=1)
 
 
 def _random_places(random: np.random.Generator, before: np.ndarray) -> np.ndarray:

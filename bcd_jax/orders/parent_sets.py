@@ -16,7 +16,7 @@ from bcd_jax.orders.score_cache import LocalScores
 _WORD = 32  # variables in one bit mask
 _MOST_SETS = 128  # for each child. A step's time grows with the longest list
 _BLOCK, _GROUP = 16, 8  # sets and relatives, which are summed in one kernel
-_FAR = 10  # the handicap, in nats, of a set that no chain is about to use
+_FAR = 10  # nats. A set so far below a subset is left out, and one that no chain is near loses them
 
 
 class ParentSets(NamedTuple):
@@ -40,7 +40,7 @@ def shortlist(scores: list[LocalScores], places: np.ndarray) -> ParentSets:
     for child, local in enumerate(scores):
         sets, logs = _merged(local)
         kept = _by_usefulness(sets, logs, places, child)[-_MOST_SETS:]
-        kept = kept[np.argsort(-logs[kept])][: np.isfinite(logs[kept]).sum()]
+        kept = kept[np.argsort(-logs[kept])]
         needs[: len(kept), child] = sets[kept]
         log_scores[: len(kept), child] = logs[kept]
         ratios[: len(kept[1:]), child] = np.exp(np.diff(logs[kept]))
@@ -99,26 +99,30 @@ def log_sums(sets: ParentSets, children: Array, too_late: Array) -> Array:
 
 def _merged(local: LocalScores) -> tuple[np.ndarray, np.ndarray]:
     """An order cannot tell apart families that need the same set, so their scores are added."""
-    packed = np.packbits(local.needs, axis=1)
+    is_finite = np.isfinite(local.log_scores)
+    needs, log_scores = local.needs[is_finite], local.log_scores[is_finite]
+    packed = np.packbits(needs, axis=1)
     _, first, which = np.unique(packed.view(f"V{packed.shape[1]}"), True, True)
     logs = np.full(len(first), -np.inf)
-    np.logaddexp.at(logs, which.ravel(), local.log_scores)
-    return local.needs[first], logs - logs.max()
+    np.logaddexp.at(logs, which.ravel(), log_scores)
+    return needs[first], logs - logs.max()
 
 
 def _by_usefulness(
     sets: np.ndarray, logs: np.ndarray, places: np.ndarray, child: int
 ) -> np.ndarray:
-    """Their indices, the most useful last.
+    """The indices of those that can matter, the most useful last.
 
     An order that allows a set allows its subsets too, so a set's share is at most its ratio to the
     best of them. Sets without a subset are always kept, since some order has nothing else.
     """
     is_subset = contains(sets, sets)
     ratio = logs - np.where(is_subset, logs, -np.inf).max(axis=1)
-    if len(sets) > _MOST_SETS:
+    matters = ratio > -_FAR
+    if matters.sum() > _MOST_SETS:
         ratio = np.maximum(ratio - _FAR, _nearby_ratios(sets, logs, places, child))
-    return np.lexsort((logs, ratio, is_subset.sum(axis=1) == 1))
+    ranking = np.lexsort((logs, ratio, is_subset.sum(axis=1) == 1))
+    return ranking[matters[ranking]]
 
 
 def _nearby_ratios(
