@@ -1,16 +1,25 @@
 """Compiling programs once, and tuning them for a CPU. Tuning changes only a program's speed."""
 
+import contextlib
 import functools
+import hashlib
+import os
+import pickle
+import secrets
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import jaxlib
 import numpy as np
+from jax.experimental import serialize_executable
 
 T = TypeVar("T")
 
+_STORES: list[Path] = []  # the last is in use
 _SLOTS = threading.Lock()  # or two threads may each miss the cache, and each get a slot
 
 # JAX 0.10 drops optimisation barriers before fusion unless the first pass is off. The second
@@ -74,13 +83,85 @@ def cached_program(
 
     It works in 32 bits, whether or not the caller has switched JAX to 64.
     """
+    return _once(_compile, function, cpu_options, arguments)
+
+
+def stored_program(
+    function: Callable[..., Any], cpu_options: dict[str, Any], *arguments: Any
+) -> jax.stages.Compiled:
+    """As `cached_program`, and kept for later commands, which then need not even trace it.
+
+    It is known by its name and this package's source, so it must call no user's code.
+    """
+    return _once(_load_or_compile, function, cpu_options, arguments)
+
+
+@contextlib.contextmanager
+def storing_programs(folder: Path) -> Iterator[None]:
+    """What is found in the folder is run, so only its owner may be able to write to it."""
+    _STORES.append(folder)
+    try:
+        yield
+    finally:
+        _STORES.pop()
+
+
+def _once(
+    make: Callable[..., jax.stages.Compiled],
+    function: Callable[..., Any],
+    cpu_options: dict[str, Any],
+    arguments: tuple[Any, ...],
+) -> jax.stages.Compiled:
     leaves, structure = jax.tree.flatten(arguments)
     with _SLOTS:
         lock, found = _slot(function, structure, tuple(map(np.shape, leaves)))
     with lock, jax.enable_x64(False):
         if not found:
-            found.append(_compile_tuned(jax.jit(function).lower(*arguments), cpu_options))
+            found.append(make(function, cpu_options, arguments))
     return found[0]
+
+
+def _compile(
+    function: Callable[..., Any], cpu_options: dict[str, Any], arguments: tuple[Any, ...]
+) -> jax.stages.Compiled:
+    return _compile_tuned(jax.jit(function).lower(*arguments), cpu_options)
+
+
+def _load_or_compile(
+    function: Callable[..., Any], cpu_options: dict[str, Any], arguments: tuple[Any, ...]
+) -> jax.stages.Compiled:
+    if not _STORES or not on_cpu():
+        return _compile(function, cpu_options, arguments)
+    signature = function.__module__, cpu_options, jax.tree.map(jax.typeof, arguments), _platform()
+    key = hashlib.sha256(repr(signature).encode()).hexdigest()
+    file = _STORES[-1] / f"{function.__name__}-{key}-cache"
+    with contextlib.suppress(Exception):  # a file that is missing or damaged is made anew
+        stored = pickle.loads(file.read_bytes())
+        jax.jit(jax.lax.linalg.cholesky).lower(np.eye(1))  # only lowering makes JAX load LAPACK
+        return serialize_executable.deserialize_and_load(
+            *stored, execution_devices=jax.local_devices()[:1]
+        )
+
+    # A program that comes out of JAX's own cache cannot be stored again. A new name is not in it.
+    def renamed(*arguments: Any) -> Any:
+        return function(*arguments)
+
+    renamed.__name__ = f"{function.__name__}_{secrets.token_hex(8)}"
+    program, partial = _compile(renamed, cpu_options, arguments), file.with_name(renamed.__name__)
+    with contextlib.suppress(OSError):
+        partial.write_bytes(pickle.dumps(serialize_executable.serialize(program)))
+        partial.replace(file)
+    return program
+
+
+@functools.cache
+def _platform() -> tuple[Any, ...]:
+    """All else that a compiled program depends on."""
+    source = hashlib.sha256()
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source.update(file.read_bytes())
+    settings = sorted(pair for pair in os.environ.items() if pair[0].startswith(("JAX_", "XLA_")))
+    return source.hexdigest(), jax.__version__, jaxlib.__version__, np.__version__, settings
 
 
 @functools.lru_cache(maxsize=32)

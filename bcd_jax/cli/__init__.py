@@ -66,9 +66,9 @@ def _run(arguments: list[str], stopping: Stopping) -> int:
                 flags = parsers[name].flags
             given = vars(parser.parse_args(arguments or ["--help"]))
             given.pop("threads", None)  # which has taken effect
-            with _plain_warnings(flags):
+            with _plain_warnings(flags), contextlib.ExitStack() as stack:
                 if arguments[0] not in ("score", "suggest"):  # which are quicker without JAX
-                    importlib.import_module(f"{__name__}.cache").use_compilation_cache()
+                    stack.enter_context(importlib.import_module(f"{__name__}.cache").caching())
                 given.pop("run")(**given)
         sys.stdout.flush()
     except InputError as error:

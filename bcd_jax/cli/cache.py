@@ -7,28 +7,39 @@ import platform
 import re
 import stat
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
 import platformdirs
 
+from bcd_jax._base.compilation import storing_programs
 from bcd_jax._base.wording import escaped
 
 _MOST_BYTES = 500 * 10**6
 _TROUBLE = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(\w+)'")
 
 
-def use_compilation_cache() -> None:
+@contextlib.contextmanager
+def caching() -> Iterator[None]:
+    """For the length of a command."""
+    folder = use_compilation_cache()
+    with storing_programs(folder) if folder else contextlib.nullcontext():
+        yield
+
+
+def use_compilation_cache() -> Path | None:
     """In the user's cache folder, unless JAX's own settings name another or switch it off.
+
+    Returns a folder in which whole programs can be stored, if there is one.
 
     JAX runs what it finds there, so a folder that others could have written to is not used.
     """
     settings = jax.config.values
     if not settings["jax_enable_compilation_cache"]:
-        return
+        return None
     if chosen := settings["jax_compilation_cache_dir"]:
-        _warn_if_open_to_all(Path(chosen))
-        return
+        return _within_the_users_choice(Path(chosen))
     folder = _folder()
     root = folder.parent
     try:
@@ -40,14 +51,15 @@ def use_compilation_cache() -> None:
                 "to a folder of your own",
                 stacklevel=2,
             )
-            return
+            return None
         root.chmod(0o700)  # which protects the entries, whatever mode JAX gives them
         folder.mkdir(mode=0o700, exist_ok=True)
     except OSError:
-        return
+        return None
     _trim(root)
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    return folder
 
 
 def mend_cache(warning: str) -> bool:
@@ -90,15 +102,22 @@ def _exposed(folder: Path) -> Path | None:
     return None
 
 
-def _warn_if_open_to_all(chosen: Path) -> None:
+def _within_the_users_choice(chosen: Path) -> Path | None:
     """A team may share a cache on purpose, so the user's choice stands."""
-    with contextlib.suppress(OSError):
-        if os.name == "posix" and chosen.stat().st_mode & stat.S_IWOTH:
-            warnings.warn(
-                f"anyone can write to the compilation cache {escaped(str(chosen))}, and JAX runs "
-                "what it finds there: set JAX_COMPILATION_CACHE_DIR to a folder of your own",
-                stacklevel=3,
-            )
+    if "://" in str(jax.config.values["jax_compilation_cache_dir"]):  # a bucket
+        return None
+    try:
+        (folder := chosen / _processor()).mkdir(parents=True, exist_ok=True)
+        is_open = os.name == "posix" and chosen.stat().st_mode & stat.S_IWOTH
+    except OSError:
+        return None
+    if is_open:
+        warnings.warn(
+            f"anyone can write to the compilation cache {escaped(str(chosen))}, and JAX runs "
+            "what it finds there: set JAX_COMPILATION_CACHE_DIR to a folder of your own",
+            stacklevel=3,
+        )
+    return None if is_open else folder
 
 
 def _processor() -> str:

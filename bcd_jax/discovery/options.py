@@ -23,7 +23,7 @@ def _restarts() -> Any:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OrderOptions(Checked):
     sweeps: int = option(
-        200, f"length of the chains, beyond {exact.MOST_VARIABLES} columns", checks.whole
+        200, f"most steps of the chains, beyond {exact.MOST_VARIABLES} columns", checks.whole
     )
     equivalent_sample_size: float = option(
         PRIOR_ROWS,

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
+from bcd_jax._base.compilation import SMALL_KERNELS, stored_program
 from bcd_jax._base.errors import NumericalError
 from bcd_jax.effects.model import LazyEvidence, Model
 from bcd_jax.effects.program import (
@@ -146,7 +146,7 @@ class Simulator:
             places = []
             for setting in settings:
                 arguments = tabulation.grids, sample.observed, setting, columns, draws
-                places.append(cached_program(simulate, SMALL_KERNELS, *arguments)(*arguments))
+                places.append(stored_program(simulate, SMALL_KERNELS, *arguments)(*arguments))
             for one, own in zip(some, np.concatenate(places, axis=1), strict=False):
                 drawn = {int(step.child) for step in steps[one]}
                 for index, column in enumerate(wanted):

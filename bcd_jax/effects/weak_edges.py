@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from bcd_jax._base.compilation import MATRIX_KERNELS, cached_program
+from bcd_jax._base.compilation import MATRIX_KERNELS, stored_program
 from bcd_jax.effects.program import Combinations, State, Step, padded, power_of_two
 from bcd_jax.mechanisms import basis
 from bcd_jax.mechanisms.basis import BOUNDED_LINE, FIRST_CURVE, Shape
@@ -100,7 +100,7 @@ def widen(
     size, own = power_of_two(len(design), 128), len(covariance)
     terms = padded(np.float32(design), size), padded(np.int32(predictor), size)  # type: ignore[arg-type]
     arguments = likelihood, np.float32(predictors), np.float32(weights), *terms
-    found = cached_program(gradient_and_information, MATRIX_KERNELS, *arguments)(*arguments)
+    found = stored_program(gradient_and_information, MATRIX_KERNELS, *arguments)(*arguments)
     gradient = np.asarray(found[0], float)[: len(design)]
     information = np.asarray(found[1], float)[: len(design), : len(design)]
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax._base.compilation import FITTING_KERNELS, cached_program, on_cpu
+from bcd_jax._base.compilation import FITTING_KERNELS, on_cpu, stored_program
 from bcd_jax.mechanisms import basis, passes
 from bcd_jax.mechanisms.columns import ColumnModel
 from bcd_jax.mechanisms.laplace import Fit, fit_family
@@ -74,7 +74,7 @@ class Prepared(NamedTuple):
         batch = _stack([self.likelihoods[child] for child in children]), weights, _stack(terms)
         numbers = np.array([len(self.blocks), max(map(passes.size_class, terms)), count], np.int32)
         arguments = self.on_device, *numbers, batch
-        fits = jax.device_get(cached_program(fit_batch, FITTING_KERNELS, *arguments)(*arguments))
+        fits = jax.device_get(stored_program(fit_batch, FITTING_KERNELS, *arguments)(*arguments))
         length = len(self.blocks) * self.blocks.shape[-1]
         fits = fits._replace(
             residuals=fits.residuals[..., : self.rows],

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
+from bcd_jax._base.compilation import SMALL_KERNELS, stored_program
 from bcd_jax.mechanisms import basis
 from bcd_jax.mechanisms.continuous import noise_quantiles
 from bcd_jax.mechanisms.families import Family, members
@@ -63,7 +63,7 @@ class Regression(NamedTuple):
             likelihood = self.effect.likelihood(child.take(rows, mode="clip"))
             some = predictors.take(rows, axis=1, mode="clip")
             arguments = likelihood, some, np.float32(self.noise_ratios)
-            program = program or cached_program(log_density, SMALL_KERNELS, *arguments)
+            program = program or stored_program(log_density, SMALL_KERNELS, *arguments)
             blocks.append(program(*arguments))
         return np.concatenate(blocks)[: len(values)] + self.effect.log_constant(child)
 

@@ -19,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, keep
+from bcd_jax._base.compilation import SMALL_KERNELS, keep, stored_program
 from bcd_jax._base.randomness import fast_key
 from bcd_jax.orders.parent_sets import ParentSets, as_words, log_sums, plain_log_sums, shortlist
 from bcd_jax.orders.score_cache import LocalScores
@@ -29,7 +29,7 @@ CHAINS = 8  # independent ones, whose disagreement shows whether they have mixed
 # one at which a barrier of 40 nats counts as one.
 _COLDNESS = np.array([1, 0.6, 0.33, 0.16, 0.07, 0.025], np.float32)
 _SWEEPS = 4  # in one call; a sweep moves each variable once
-_FIRST_CALLS = 8  # after which the chains are first compared
+_FIRST_PART = 5  # the chains are first compared after one in so many of their sweeps
 _STANDARD_ERROR = 0.015  # of any edge's probability, at which they agree
 _IMPOSSIBLE = -1e30  # stands in for -inf in a sum
 
@@ -165,7 +165,7 @@ class Chains:
         The chains double their length until they agree, or have made all of their sweeps.
         """
         sets, most = shortlist(scores, self._places), -(-self._sweeps // _SWEEPS)
-        visited = self._advance(sets, min(_FIRST_CALLS, most))
+        visited = self._advance(sets, -(-most // _FIRST_PART))
         while True:
             places = visited[:, visited.shape[1] // 4 :]  # the first quarter may show the start
             shares = [_shares(local, places, child) for child, local in enumerate(scores)]
@@ -186,7 +186,7 @@ class Chains:
         # The loop is in this thread, where Ctrl-C can end it.
         for seed in self._random.integers(2**32, size=calls, dtype=np.uint32):
             arguments = seed, sets, *state
-            state, cold = cached_program(run_ladders, SMALL_KERNELS, *arguments)(*arguments)
+            state, cold = stored_program(run_ladders, SMALL_KERNELS, *arguments)(*arguments)
             visited.append(np.asarray(cold))
         orders, ladders = jax.device_get(state)
         self._places = orders.places[:, ladders].T

@@ -5,8 +5,10 @@ import subprocess
 import sys
 
 import jax
+import numpy as np
 import pytest
 
+from bcd_jax._base import compilation
 from bcd_jax.cli import cache
 
 # `bcd`, with a small program in place of the study. Its flags are read before JAX is imported.
@@ -131,3 +133,31 @@ def test_a_chosen_cache_that_anyone_can_write_to_gets_a_warning(settings, tmp_pa
     settings["jax_compilation_cache_dir"] = str(tmp_path)
     with pytest.warns(UserWarning, match="anyone can write"):
         cache.use_compilation_cache()
+
+
+TRACES = []
+
+
+def root_of(matrix):
+    TRACES.append(matrix.shape)
+    return jax.numpy.linalg.cholesky(matrix)
+
+
+def test_a_stored_program_is_not_traced_again_unless_it_is_damaged_or_the_source_changes(
+    tmp_path, monkeypatch
+):
+    def traces_of_a_new_command():
+        compilation._slot.cache_clear()
+        TRACES.clear()
+        matrix = np.float32([[4, 0], [0, 9]])
+        with compilation.storing_programs(tmp_path):
+            program = compilation.stored_program(root_of, compilation.SMALL_KERNELS, matrix)
+        np.testing.assert_allclose(program(matrix).diagonal(), [2, 3])
+        return len(TRACES)
+
+    assert [traces_of_a_new_command() for _ in range(2)] == [1, 0]
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:500])
+    assert [traces_of_a_new_command() for _ in range(2)] == [1, 0]
+    monkeypatch.setattr(compilation, "_platform", lambda: "another source")
+    assert traces_of_a_new_command() == 1
