@@ -113,7 +113,7 @@ def messy() -> pd.DataFrame:
 
 
 def speed(seeds: Sequence[int]) -> pd.DataFrame:
-    """Seconds on 20 columns, once compiled, for the pair with the most columns between them."""
+    """Seconds on 20 columns, once compiled and fitted, for the pair with most between them."""
     rows = []
     for seed in seeds[:3]:
         table = known_graphs.simulated("interacting", seed, variables=20).table
