@@ -70,7 +70,9 @@ def test_the_same_data_in_another_form_is_accepted(study, moved):
     frame = pd.read_csv(moved / "table.csv")  # whose numbers differ in their last bits
     (moved / "table.csv").unlink()
     frame.to_parquet(moved / "table.parquet")
-    assert change(moved / "result", table=frame) == pytest.approx(study[2], abs=0.01)
+    found = change(moved / "result", table=frame, out=moved / "effect")
+    assert found == pytest.approx(study[2], abs=0.01)
+    assert "table=table" in (moved / "effect" / "effect.html").read_text("utf-8")
     bcd_jax.load_posterior(moved / "result", table=moved / "table.parquet").save(moved / "new.nc")
     assert bcd_jax.load_posterior(moved / "new.nc")._result.source.file == moved / "table.parquet"
 
