@@ -77,7 +77,7 @@ class Evidence(Protocol):
 
 def sample(random: np.random.Generator, mechanism: Mechanism, predictors: np.ndarray) -> np.ndarray:
     """A new value of the child for each row of its predictors [predictors, rows]."""
-    effect, uniform = mechanism.effect, random.random(predictors.shape[1]).clip(_TINY)
+    effect, uniform = mechanism.effect, np.maximum(random.random(predictors.shape[1:]), _TINY)
     places = effect.draw(effect.grid, predictors.astype(float), mechanism.noise, uniform)
     return effect.values(places)
 
