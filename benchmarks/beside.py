@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,9 @@ def _discovery(table: str, cached: bool = True) -> Job:
 
 
 JOBS = {
+    "penguins": _discovery("ordinary/penguins"),
+    "d5": _discovery("mean_variance/d5_mlp_0"),
+    "d10": _discovery("mean_variance/d10_mlp_0"),
     "light_tunnel_12": _discovery("light_tunnel/table"),
     "syntren": _discovery("outside/syntren/syntren_01"),
     "light_tunnel_20": _discovery("outside/chambers/lt20_reference"),
@@ -58,19 +62,24 @@ def compare(name: str, job: Job, sources: list[Path], folder: Path) -> None:
         print(f"{label:16} {earlier:9.1f} {now:7.1f} {earlier / now:7.2f}", flush=True)
 
 
+@contextlib.contextmanager
+def checked_out(commit: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name:
+        clone = Path(name, "earlier")
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        subprocess.run(["git", "checkout", "--quiet", commit], cwd=clone, check=True)
+        yield clone
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        subprocess.run(["git", "clone", "--quiet", ROOT, folder / "earlier"], check=True)
-        checkout = ["git", "checkout", "--quiet", arguments.commit]
-        subprocess.run(checkout, cwd=folder / "earlier", check=True)
+    with checked_out(arguments.commit) as earlier:
         print("job              earlier s   now s   ratio")
         for job in arguments.jobs:
-            compare(job, JOBS[job], [folder / "earlier", ROOT], folder)
+            compare(job, JOBS[job], [earlier, ROOT], earlier.parent)
 
 
 if __name__ == "__main__":

@@ -79,12 +79,17 @@ class Problem(NamedTuple):
 
     def truth(self) -> np.ndarray:
         """The graph of any edge, boolean [d, d] in the order of `names`."""
-        names = self.names
         if self.suite == "mean_variance":
             files = (self.file.with_suffix(f".{kind}.csv") for kind in ("mean", "variance"))
             return np.any([pd.read_csv(file).to_numpy() for file in files], axis=0)
+        return self.as_matrix(self.edges())
+
+    def edges(self) -> pd.DataFrame:
         own = self.file.with_suffix(".graph.csv")
-        edges = pd.read_csv(own if own.is_file() else self.file.with_name("graph.csv"), dtype=str)
+        return pd.read_csv(own if own.is_file() else self.file.with_name("graph.csv"), dtype=str)
+
+    def as_matrix(self, edges: pd.DataFrame) -> np.ndarray:
+        names = self.names
         graph = np.zeros((len(names), len(names)), bool)
         for cause, effect in zip(edges["cause"], edges["effect"], strict=True):
             graph[names.index(cause), names.index(effect)] = True
