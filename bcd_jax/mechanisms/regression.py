@@ -1,9 +1,9 @@
 """The evidence of families as regressions on their parents, fitted in batches on every core."""
 
-import contextlib
 import copy
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self, TypeVar
 
@@ -19,7 +19,7 @@ from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.passes import LEAST_ROOM, block_rows, room_for, size_class
-from bcd_jax.mechanisms.score_tests import ScoreTests
+from bcd_jax.mechanisms.score_tests import Fitted, ScoreTests
 from bcd_jax.mechanisms.terms import (
     MOST_PARENTS,
     MOST_TERMS,
@@ -33,6 +33,7 @@ from bcd_jax.tables.table import NOMINAL, Table
 T = TypeVar("T")
 
 KEPT_BYTES = 200_000_000  # of recent fits
+_KEPT_AT_ONCE = 24  # of those, whose score tests share their products
 
 
 class RegressionEvidence:
@@ -95,19 +96,20 @@ class RegressionEvidence:
         return bool(self._terms(family, self._parents).real <= MOST_TERMS)
 
     def score_tests(self, families: Sequence[Family]) -> list[np.ndarray]:
-        tests = self._tests()
+        """A family that could not be fitted promises no change, so its neighbours are all tried."""
+        tests, new = self._tests(), [one for one in families if one not in self._changes]
 
-        def test(family: Family, fit: Fit) -> np.ndarray | None:
-            terms, effect = self._terms(family, self._parents), self.models[family.child].effect
-            # A fit that has failed, or rounding in nearly equal columns, allows no test.
-            with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-                if np.isfinite(fit.log_evidence):
-                    changes = tests.changes(family, terms, fit, effect.classes)
-                    return np.where(np.isnan(changes), 0, changes)
-            return None
+        def test(batch: list[Family], fits: list[Fit]) -> np.ndarray:
+            terms = (self._terms(family, self._parents).without_padding() for family in batch)
+            each = list(map(Fitted, batch, terms, fits))
+            found = np.zeros((len(batch), 2, len(self.models)))
+            for classes in {self.models[family.child].effect.classes for family in batch}:
+                alike = [self.models[one.child].effect.classes == classes for one in batch]
+                with np.errstate(all="ignore"):
+                    found[alike] = tests.changes(list(itertools.compress(each, alike)), classes)
+            return np.where(np.isnan(found), 0, found)
 
-        new = [family for family in families if family not in self._changes]
-        for family, found in zip(new, self.fit(new, test), strict=True):
+        for family, found in zip(new, self._fit(new, test), strict=True):
             self._changes[family] = np.zeros((2, len(self.models))) if found is None else found
         return [self._changes[family] for family in families]
 
@@ -128,14 +130,28 @@ class RegressionEvidence:
             curved: Whether means are more than linear.
             by_row: Whether `keep` needs what a fit has for each row.
         """
+        return self._fit(families, functools.partial(map, keep), curved, by_row)
+
+    def _fit(
+        self,
+        families: Sequence[Family],
+        keep: Callable[[list[Family], list[Fit]], Iterable[T]],
+        curved: bool = True,
+        by_row: bool = True,
+    ) -> list[T | None]:
+        """As `fit`, with a `keep` that takes a batch."""
         recent = {} if not curved or (by_row and self._is_long) else self._recent
-        kept = {family: keep(family, recent[family]) for family in families if family in recent}
+        kept: dict[Family, T] = {}
+        cached = [family for family in dict.fromkeys(families) if family in recent]
+        for start in range(0, len(cached), _KEPT_AT_ONCE):
+            batch = cached[start : start + _KEPT_AT_ONCE]
+            kept.update(zip(batch, keep(batch, [recent[one] for one in batch]), strict=True))
         terms = {f: self._terms(f, self._parents, curved) for f in families if f not in kept}
 
         def run(batch: list[Family]) -> list[tuple[Family, Fit, T]]:
             children, own = [family.child for family in batch], [terms[family] for family in batch]
-            fits = zip(batch, self._prepared.fit(self.used, children, own), strict=True)
-            return [(family, self._to_cache(fit), keep(family, fit)) for family, fit in fits]
+            fits = self._prepared.fit(self.used, children, own)
+            return list(zip(batch, map(self._to_cache, fits), keep(batch, fits), strict=True))
 
         for found in self._pool.map(run, self._batches(terms)):
             for family, fit, kept[family] in found:

@@ -10,6 +10,7 @@ Around its peak the log-likelihood is nearly quadratic, and then no new fit is n
 The information has to be that under the fit's own weights. One Gram matrix for all families, only
 rescaled, was 20 nats off wherever the noise varies much from row to row.
 
+Families are tested many at a time, since their small matrices then share each call of NumPy.
 An estimate is often some nats off, since a real fit learns its amplitudes and its noise again. It
 only decides which families are fitted, and never enters the posterior.
 """
@@ -48,12 +49,19 @@ from bcd_jax.mechanisms.terms import (
 _JITTER = 1e-5  # of the diagonal, for the rounding of float32 products
 # A sample of the rows gives the information, and all of them the slopes. It has one row in 64,
 # within these bounds: the least is about nine rows for each term of a large family.
-_SAMPLE_ROWS = 1024, 4096
+SAMPLE_ROWS = 1024, 4096
+_BLOCKS_AT_ONCE = 64  # which bounds the memory on a long table
 _USUAL_WIDTH = 8  # main terms of a number. Columns with fewer are padded, and tested alongside
 _USUALLY_DETERMINED = 1.5  # of those, by the data, if the column hardly acts
 _MOST_WITH_CURVED_PRODUCTS = 4  # mean parents. With two more, a family has no room for those
 _UNCOUPLED = 0.3  # the share of the information on the scale that a free mean would leave
 _MOST_EXPLAINED = 0.99  # of the residuals' variance, by an estimate
+
+
+class Fitted(NamedTuple):
+    family: Family
+    terms: Terms  # without padding
+    fit: Fit
 
 
 class _Candidates(NamedTuple):
@@ -63,30 +71,33 @@ class _Candidates(NamedTuple):
     rows: np.ndarray  # [columns, terms]  of the basis
     groups: np.ndarray
     variances: np.ndarray
-    values: np.ndarray  # [columns, terms, sampled rows]
+    values: np.ndarray  # [columns × terms, sampled rows]
+    pairs: np.ndarray  # [columns × pairs of terms, sampled rows]  the products of those
 
 
 class _Amplitudes(NamedTuple):
-    """Two guesses [2, groups] at where a fit would take them: for large new terms, and for null."""
+    """Two guesses [2, fits, groups] at where they would go: for large new terms, and for null."""
 
     values: np.ndarray
     costs: np.ndarray  # nats that the present terms and the amplitude's prior would lose
 
     @classmethod
-    def after(cls, terms: Terms, fit: Fit) -> Self:
+    def after(cls, each: Sequence[Fitted]) -> Self:
         """With c determined coefficients, r times the amplitude costs c (1/r + log r − 1) / 2."""
-        now = np.ones(len(GROUPS))
-        precision = fit.precision[: terms.real]
-        now[terms.group] = 1 / (precision * terms.variance)
-        determined = (1 - np.sum(fit.root**2, axis=0) * precision).clip(0)
-        counts = np.bincount(terms.group, determined, len(GROUPS))
+        now, counts = np.ones((2, len(each), len(GROUPS)))
+        for index, (_, terms, fit) in enumerate(each):
+            precision = fit.precision[: terms.real]
+            now[index, terms.group] = 1 / (precision * terms.variance)
+            determined = 1 - np.einsum("ij,ij->j", fit.root, fit.root) * precision
+            counts[index] = np.bincount(terms.group, determined, len(GROUPS))
+        counts = counts.clip(0)
         diluted = np.maximum(now * counts / (counts + _USUAL_WIDTH), AMPLITUDE_PRIOR)
         values = np.stack([np.maximum(now, 1), diluted])
         ratios = values / now
         costs = counts * (1 / ratios + np.log(ratios) - 1)
         costs += AMPLITUDE_PRIOR * (values + 1 / values - now - 1 / now)
         costs += np.log1p(2 * _USUALLY_DETERMINED / (1 + 2 * counts))  # its peak gets narrower
-        values[:, 0], costs[:, 0] = 1, 0  # the first group has none to learn
+        values[..., 0], costs[..., 0] = 1, 0  # the first group has none to learn
         return cls(values, costs / 2)
 
 
@@ -101,32 +112,30 @@ class ScoreTests:
 
         # Multiples of the golden ratio spread over the rows, and keep in step with no design.
         rows = np.flatnonzero(blocks[:, ONES])
-        count = np.clip(len(rows) // 64, *_SAMPLE_ROWS)
+        count = np.clip(len(rows) // 64, *SAMPLE_ROWS)
         self._rows = np.sort(rows[np.argsort(rows * (1 + 5**0.5) / 2 % 1)[:count]])
         block, within = np.divmod(self._rows, blocks.shape[-1])
         self._sample = np.ascontiguousarray(blocks[block, :, within].T)  # [functions, rows]
 
         # A column enters products by its line and its first curve.
         curves = np.where(self._has_curves, self._starts + FIRST_CURVE, ZEROS)
-        self._factors = np.stack([self._starts + LINE, curves])
-        self._factor_squares = self._sample[self._factors] ** 2
+        self._factors = np.concatenate([self._starts + LINE, curves])
         self._candidates = functools.cache(self._group_candidates)
 
-    def changes(self, family: Family, terms: Terms, fit: Fit, classes: int) -> np.ndarray:
-        """[2, N], as `Evidence.score_tests` gives them. `classes` are those of a nominal child."""
-        terms = terms.without_padding()
-        gains = functools.partial(
-            self._gains, family, terms, _Amplitudes.after(terms, fit), classes
-        )
-        changes = np.full((2, len(self._starts)), -np.inf)
-        changes[0] = gains(fit, role=0)
+    def changes(self, each: Sequence[Fitted], classes: int) -> np.ndarray:
+        """[fits, 2, N], as `Evidence.score_tests` gives them. All children have these `classes`."""
+        changes = np.full((len(each), 2, len(self._starts)), -np.inf)
+        amplitudes = _Amplitudes.after(each)
+        changes[:, 0] = self._gains(each, amplitudes, classes, role=0)
         if not classes:
-            changes[1] = gains(fit, role=1)
-            if stretching := _with_the_mean_following(fit):
-                changes[1] = np.maximum(changes[1], gains(stretching, role=1))
-        changes[:, family.child] = -np.inf
-        for role, parent, change in self._losses(family, terms, fit, classes):
-            changes[role, parent] = change
+            changes[:, 1] = self._gains(each, amplitudes, classes, role=1)
+        for own, one in zip(changes, each, strict=True):
+            if not classes and (stretching := _with_the_mean_following(one.fit)):
+                other = [one._replace(fit=stretching)]
+                own[1] = np.maximum(own[1], self._gains(other, _Amplitudes.after(other), 0, role=1))
+            own[:, one.family.child] = -np.inf
+            for role, parent, change in self._losses(one, classes):
+                own[role, parent] = change
         return changes
 
     def _group_candidates(self, role: int, classes: int) -> list[_Candidates]:
@@ -143,123 +152,152 @@ class ScoreTests:
                 own, real = mains[column], (index, slice(len(mains[column].rows)))
                 rows[real] = self._starts[column] + own.rows
                 groups[real], variances[real] = own.groups, own.variances
-            found.append(
-                _Candidates(np.array(columns), rows, groups, variances, self._sample[rows])
-            )
+            first, second = (self._sample[rows[:, one].ravel()] for one in np.tril_indices(width))
+            values, pairs = self._sample[rows.ravel()], first * second
+            found.append(_Candidates(np.array(columns), rows, groups, variances, values, pairs))
         return found
 
     def _gains(
-        self,
-        family: Family,
-        terms: Terms,
-        amplitudes: _Amplitudes,
-        classes: int,
-        fit: Fit,
-        role: int,
+        self, each: Sequence[Fitted], amplitudes: _Amplitudes, classes: int, role: int
     ) -> np.ndarray:
-        """[N], of each column as a new parent in this role."""
-        partners = self._partners(family) if role == 0 else {}
-        multipliers = np.array([ONES, *partners])
+        """[fits, N], of each column as a new parent in this role."""
         predictors = free_log_odds(classes) if classes else [(MEAN, LOG_SCALE)[role]]
+        partners, degrees = self._partners([one.family for one in each])
         # Each is gᵀ(S + Λ)⁻¹g and log det(1 + S Λ⁻¹), for both guesses at the amplitudes.
-        mains, products = np.zeros((2, 2, 2, len(self._starts)))
+        mains, products = np.zeros((2, 2, 2, len(each), len(self._starts)))
         for predictor in predictors:
-            slopes, weights = (
-                self._slopes(fit, predictor, multipliers),
-                self._weights(fit, predictor),
-            )
-            present = self._whitened_terms(terms, fit, predictor, weights)
-            unshared = np.ones(len(self._starts))
+            slopes = np.array([one.fit.slopes[predictor] for one in each])
+            information = np.array([one.fit.information[predictor] for one in each])
+            weights = information[:, self._rows]
+            weights *= (information.sum(axis=1) / (weights.sum(axis=1) + 1e-9))[:, None]
+            present = self._whitened_terms(each, predictor, weights)
+            of_functions = self._slopes(slice(None), slopes, np.full((len(each), 1), ONES))[..., 0]
+            unshared = np.ones(mains.shape[2:])
             for some in self._candidates(role, classes):
-                information, unshared[some.columns] = _information_left(some, present, weights)
-                spreads = np.sqrt(some.variances * amplitudes.values[:, some.groups])
-                scaled = information * spreads[..., None] * spreads[..., None, :]
-                mains[..., some.columns] += _solved(scaled, spreads * slopes[some.rows, 0])
-            if partners:
-                squares = self._sample[multipliers[1:]] ** 2 * weights
-                information = self._factor_squares @ squares.T * unshared[:, None]
-                degrees = partners.values()
-                variances = [[[product_variance((a, b), classes) for b in degrees]] for a in (0, 1)]
-                prior = np.multiply.outer(amplitudes.values[:, INTERACTIONS], variances)
-                products += _one_by_one(information, slopes[self._factors, 1:], prior)
+                left, unshared[:, some.columns] = _information_left(some, present, weights)
+                prior = some.variances * amplitudes.values[..., some.groups]
+                mains[..., some.columns] += _together(left, of_functions[:, some.rows], prior)
+            if role == 0:
+                squares = self._sample[partners] ** 2 * weights[:, None]
+                diagonal = (
+                    self._sample[self._factors] ** 2 @ squares.mT * np.tile(unshared, 2)[..., None]
+                )
+                variances = [[product_variance((a, b), classes) for b in (0, 1)] for a in (0, 1)]
+                prior = np.repeat(variances, len(self._starts), axis=0)[:, degrees].swapaxes(0, 1)
+                prior = prior * amplitudes.values[..., INTERACTIONS, None, None]
+                products += _one_by_one(
+                    diagonal, self._slopes(self._factors, slopes, partners), prior
+                )
 
         def gain(test: np.ndarray, costs: np.ndarray) -> np.ndarray:
             # The log-odds of K classes have K − 1 degrees of freedom.
             squares, occam = test * (classes - 1) / len(predictors) if classes else test
             if role == 0 and not classes:  # The noise's scale would shrink with what is explained.
-                rows = _rows_worth(fit)
+                rows = np.array([[_rows_worth(one.fit)] for one in each])
                 squares = -rows * np.log1p(-(squares / rows).clip(max=_MOST_EXPLAINED))
             return np.max((squares - occam) / 2 - costs, axis=0)
 
         costs = np.zeros(mains.shape[1:])
         for some in self._candidates(role, classes):
-            costs[:, some.columns] = amplitudes.costs[:, some.groups].max(axis=-1)
-        found = gain(mains, costs)
-        return found + gain(products, amplitudes.costs[:, [INTERACTIONS]]) if partners else found
+            costs[..., some.columns] = amplitudes.costs[..., some.groups].max(axis=-1)
+        has_products = (partners[:, :1] != ZEROS) & (role == 0)
+        of_products = gain(products, amplitudes.costs[..., INTERACTIONS, None])
+        return gain(mains, costs) + has_products * of_products
 
-    def _partners(self, family: Family) -> dict[int, int]:
-        """The rows that may multiply a new parent's, with 0 for a line and 1 for a curve."""
-        parents = members(family.mean)
-        partners = {self._starts[parent] + LINE: 0 for parent in parents}
-        if len(parents) <= _MOST_WITH_CURVED_PRODUCTS:
-            partners |= {self._starts[p] + FIRST_CURVE: 1 for p in parents if self._has_curves[p]}
-        return partners
+    def _partners(self, families: Sequence[Family]) -> np.ndarray:
+        """[2, fits, partners]: the rows that multiply a new one's, and 1 for a curve."""
+        each = []
+        for parents in (members(family.mean) for family in families):
+            own = [(self._starts[parent] + LINE, 0) for parent in parents]
+            if len(parents) <= _MOST_WITH_CURVED_PRODUCTS:
+                own += [(self._starts[p] + FIRST_CURVE, 1) for p in parents if self._has_curves[p]]
+            each.append(own)
+        most = max(1, *map(len, each))
+        return np.moveaxis([own + [(ZEROS, 0)] * (most - len(own)) for own in each], -1, 0)
 
-    def _slopes(self, fit: Fit, predictor: int, multipliers: np.ndarray) -> np.ndarray:
-        """[functions, multipliers]: of the log-likelihood, by each such product."""
-        by_row = fit.slopes[predictor].reshape(len(self._blocks), 1, -1)
-        by_block = self._blocks @ (by_row * self._blocks[:, multipliers]).mT
-        return by_block.sum(axis=0, dtype=float)
-
-    def _weights(self, fit: Fit, predictor: int) -> np.ndarray:
-        """The information of the sampled rows, scaled up to that of all."""
-        sampled = fit.information[predictor, self._rows]
-        return sampled * (fit.information[predictor].sum() / (sampled.sum() + 1e-9))
+    def _slopes(
+        self, functions: np.ndarray | slice, by_row: np.ndarray, multipliers: np.ndarray
+    ) -> np.ndarray:
+        """[fits, functions, multipliers]: of the log-likelihood, by each such product."""
+        by_block = by_row.reshape(len(by_row), len(self._blocks), 1, -1).swapaxes(0, 1)
+        total = 0
+        for start in range(0, len(self._blocks), _BLOCKS_AT_ONCE):
+            blocks, slopes = (x[start : start + _BLOCKS_AT_ONCE] for x in (self._blocks, by_block))
+            weighted = (blocks[:, multipliers] * slopes).reshape(len(blocks), multipliers.size, -1)
+            total += np.sum(weighted @ blocks[:, functions].mT, axis=0, dtype=float)
+        return np.reshape(total, (*multipliers.shape, -1)).mT
 
     def _whitened_terms(
-        self, terms: Terms, fit: Fit, predictor: int, weights: np.ndarray
-    ) -> np.ndarray:
-        """L⁻¹ X W [terms, rows], where L Lᵀ = X W Xᵀ + Λ for the present terms X of a predictor."""
-        own = np.flatnonzero((terms.predictor == predictor) & (terms.factors[:, 1] == ONES))
-        values = self._sample[terms.factors[own, 0]]
-        weighted = values * weights
-        gram = np.asarray(weighted @ values.T, float)
-        prior = fit.precision[own] + _JITTER * gram.diagonal()
-        return np.float32(_inverse_root(gram + np.diag(prior))) @ weighted
+        self, each: Sequence[Fitted], predictor: int, weights: np.ndarray
+    ) -> list[np.ndarray]:
+        """L⁻¹ X W [terms, rows] of each, where L Lᵀ = X W Xᵀ + Λ for its present main terms X."""
+        found = []
+        for (_, terms, fit), own_weights in zip(each, weights, strict=True):
+            own = np.flatnonzero((terms.predictor == predictor) & terms.are_main)
+            values = self._sample[terms.factors[own, 0]]
+            weighted = values * own_weights
+            gram = np.asarray(weighted @ values.T, float)
+            gram.flat[:: len(own) + 1] += fit.precision[own] + _JITTER * gram.diagonal()
+            found.append(np.float32(_inverse_root(gram)) @ weighted)
+        return found
 
-    def _losses(
-        self, family: Family, terms: Terms, fit: Fit, classes: int
-    ) -> Iterator[tuple[int, int, float]]:
+    def _losses(self, one: Fitted, classes: int) -> Iterator[tuple[int, int, float]]:
         """Each role, parent, and the change without it."""
+        family, terms, fit = one
         owners = self._owners[terms.factors]
         within = terms.factors[:, 0] - self._starts[owners[:, 0]]
         roles = of_the_variance(terms, within) if not classes else np.zeros(len(owners), bool)
-        root = np.asarray(fit.root, float)
+        root, rows = np.asarray(fit.root.T, float), 0 if classes else _rows_worth(fit)
         for role, parents in enumerate(family[1:]):
             for parent in members(parents):
                 gone = np.flatnonzero((roles == role) & (owners == parent).any(axis=1))
-                whitening = _inverse_root(root[:, gone].T @ root[:, gone])
-                misfit = np.sum((whitening @ fit.coefficients[gone]) ** 2)
-                if not classes:  # The scale of the noise would grow, and take up most of a loss.
-                    misfit = _rows_worth(fit) * np.log1p(misfit / _rows_worth(fit))
+                whitening = _inverse_root(root[gone] @ root[gone].T)
+                z = whitening @ fit.coefficients[gone]
+                # The scale of the noise would grow, and take up most of a large loss.
+                misfit = z @ z if classes else rows * np.log1p(z @ z / rows)
                 occam = np.log(fit.precision[gone] / whitening.diagonal() ** 2).sum()
                 yield role, parent, -(misfit + occam) / 2
 
 
 def _information_left(
-    some: _Candidates, present: np.ndarray, weights: np.ndarray
+    some: _Candidates, present: Sequence[np.ndarray], weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """S [columns, terms, terms], and the share of each column's first term that it keeps."""
-    whole = np.asarray((some.values * weights) @ some.values.mT, float)
-    shared = (some.values.reshape(-1, len(weights)) @ present.T).reshape(*whole.shape[:2], -1)
-    left = whole * (1 + 10 * _JITTER * np.eye(whole.shape[1])) - np.float64(shared) @ shared.mT
-    return left, (left[:, 0, 0] / (whole[:, 0, 0] + 1e-9)).clip(0)
+    """The lower triangles of S [fits, columns, terms, terms], and the first terms' shares in it."""
+    columns, width = some.rows.shape
+    whole = np.zeros((len(weights), columns, width, width))
+    whole[..., *np.tril_indices(width)] = (weights @ some.pairs.T).reshape(
+        len(weights), columns, -1
+    )
+    left = whole * (1 + _JITTER * np.eye(width))
+    ends = np.cumsum([len(own) for own in present])
+    across = np.float64(some.values @ np.vstack(present).T).reshape(columns, width, -1)
+    for own, shared in zip(left, np.split(across, ends[:-1], axis=-1), strict=True):
+        own -= shared @ shared.mT
+    return left, (left[..., 0, 0] / (whole[..., 0, 0] + 1e-9)).clip(0)
+
+
+def _together(information: np.ndarray, slopes: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """gᵀ(S + Λ)⁻¹g and log det(1 + S Λ⁻¹), for stacks of S, g and the diagonal of Λ⁻¹.
+
+    Both come from Gaussian elimination, which here runs on all of the small matrices at once.
+    """
+    prior = 1 / np.moveaxis(variances, -1, 0).clip(1e-12)
+    matrices = np.moveaxis(information, (-2, -1), (0, 1))[:, :, None].repeat(len(variances), 2)
+    slopes = np.moveaxis(slopes, -1, 0)[:, None].repeat(len(variances), 1)
+    found = np.zeros((2, *prior.shape[1:]))
+    for term in range(len(prior)):
+        pivot, below = matrices[term, term].clip(0) + prior[term], matrices[term + 1 :, term]
+        found += slopes[term] ** 2 / pivot, np.log(pivot / prior[term])
+        matrices[term + 1 :, term + 1 :] -= below[:, None] * (below / pivot)
+        slopes[term + 1 :] -= below * (slopes[term] / pivot)
+    return found
 
 
 def _one_by_one(information: np.ndarray, slopes: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """As `_solved`, for products [degrees, N, partners] that are taken to be unrelated."""
+    """The same for products [fits, 2 N, partners], which are taken to be unrelated."""
     sharpening = 1 + variances * information
-    return np.sum([variances * slopes**2 / sharpening, np.log(sharpening)], axis=(2, 4))
+    found = np.sum([variances * slopes**2 / sharpening, np.log(sharpening)], axis=-1)
+    return sum(np.split(found, 2, axis=-1))
 
 
 def _rows_worth(fit: Fit) -> float:
@@ -268,23 +306,9 @@ def _rows_worth(fit: Fit) -> float:
 
 
 def _inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """L⁻¹, where L Lᵀ is the matrix."""
-    return lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
-
-
-def _solved(information: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """gᵀ(1 + S)⁻¹g and log det(1 + S), for stacks of S and g.
-
-    Both come from one Cholesky factor L: with g as a further row of the matrix, that row of the
-    factor is L⁻¹g.
-    """
-    size = slopes.shape[-1]
-    bordered = np.zeros((*slopes.shape[:-1], size + 1, size + 1))
-    bordered[..., :size, :size] = information + np.eye(size)
-    bordered[..., size, :size], bordered[..., size, size] = slopes, 1e300
-    lower = np.linalg.cholesky(bordered)
-    diagonal = lower.diagonal(axis1=-2, axis2=-1)[..., :size]
-    return np.sum([lower[..., size, :size] ** 2, 2 * np.log(diagonal)], axis=-1)
+    """L⁻¹, where L Lᵀ is the matrix. It is NaN if rounding has left that indefinite."""
+    lower, failed = lapack.dpotrf(matrix, lower=True)
+    return matrix * np.nan if failed else lapack.dtrtri(lower, lower=True)[0]
 
 
 def _with_the_mean_following(fit: Fit) -> Fit | None:

@@ -82,6 +82,11 @@ class Terms(NamedTuple):
     variance: np.ndarray  # [terms]  of the prior, at amplitude 1
     real: np.int32  # how many are not padding
 
+    @property
+    def are_main(self) -> np.ndarray:
+        """Neither products nor the finest curves."""
+        return (self.factors[:, 1] == ONES) & (self.group != _DETAIL)
+
     def without_padding(self) -> "Terms":
         factors, predictor, group, variance = (field[: self.real] for field in self[:4])
         return Terms(factors, predictor, group, variance, self.real)

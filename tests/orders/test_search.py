@@ -107,7 +107,7 @@ def test_an_estimate_from_a_sample_of_sorted_rows_is_that_from_all(monkeypatch):
     values = system(3, 4000)
     values = values[values[:, 0].argsort()]
     (sampled,) = evidence_of(values).score_tests([Family(4, 0, 2)])
-    monkeypatch.setattr(score_tests, "_SAMPLE_ROWS", (4000, 4000))
+    monkeypatch.setattr(score_tests, "SAMPLE_ROWS", (4000, 4000))
     (whole,) = evidence_of(values).score_tests([Family(4, 0, 2)])
     np.testing.assert_allclose(sampled, whole, rtol=0.2, atol=1.5)
 
