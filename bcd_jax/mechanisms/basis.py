@@ -13,8 +13,9 @@ LINE, REMOTENESS, BOUNDED_LINE, FIRST_CURVE = range(4)
 MOST_CURVES = 13
 
 _KNOTS = 40  # three times the curves that are kept, which is enough to fix them
-# A small share of the kernel has a short length scale, for thresholds and other sharp effects.
-_SHORT_SHARE, _SHORT_LENGTH = 0.04, 0.3
+# The kernel's parts: in the values (0) or their normal quantiles (1), with a length scale and a
+# share. The short one is for thresholds and other sharp effects.
+_KERNELS = (0, 1.0, 0.48), (1, 1.0, 0.48), (1, 0.3, 0.04)
 _BOUND = 4  # standard deviations, so that one remote value cannot blow up a log-scale
 _FARTHEST = 15  # standard deviations. Beyond it, a parent's value is more likely a mistake
 _MOST_POINTS = 8192  # over which the curves are made orthogonal. Neighbours beyond that are merged
@@ -57,9 +58,12 @@ class Kernel(NamedTuple):
         return self.between(np.stack([standard, np.interp(standard, *self.ranked)]))
 
     def between(self, views: np.ndarray) -> np.ndarray:
-        squares = (self.knots[:, :, None] - views[:, None]) ** 2 / 2
-        short = np.exp(-squares[1] / _SHORT_LENGTH**2)
-        return (1 - _SHORT_SHARE) * np.exp(-squares).mean(axis=0) + _SHORT_SHARE * short
+        kernel = np.zeros((self.knots.shape[1], views.shape[1]))
+        for view, length, share in _KERNELS:
+            gaps = (self.knots[view, :, None] - views[view]) ** 2
+            # The floor spares the exponential its slow path, where the result is 0 in any case.
+            kernel += share * np.exp((gaps * (-0.5 / length**2)).clip(-100))
+        return kernel
 
 
 class Curves(NamedTuple):

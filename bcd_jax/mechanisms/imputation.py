@@ -18,7 +18,7 @@ _CELLS_AT_ONCE = 2**22  # of the candidate rows, which bounds the memory
 _CHAINED_SWEEPS = 5  # van Buuren (2018) finds 5 to 20 enough, and this is only a start
 _DONORS = 5  # the usual number in predictive mean matching
 _COUNTED_DONORS = 10_000  # observations drawn from a table of counts, which fix a share to 1%
-_GUESSING_CURVES = 4
+_GUESSING_CURVES, _GUESSING_POINTS = 4, 200
 _RIDGE = 1.0  # rows' worth, which keeps a regression on many columns and few rows defined
 
 
@@ -185,4 +185,7 @@ def smooth_features(table: Table, values: np.ndarray, column: int) -> np.ndarray
     marginal, about = Marginal.of(values[:, column]), table.columns[column]
     if about.kind == NOMINAL:
         return Contrasts.of(marginal, len(about.levels)).at(values[:, column])
-    return Curves.of(marginal).at(values[:, column])[BOUNDED_LINE:][: 1 + _GUESSING_CURVES]
+    # They only take out a rough trend, so a few points are enough to find and to draw them.
+    points = marginal.grouped(_GUESSING_POINTS)
+    curves = Curves.of(points).at(points.values)[BOUNDED_LINE:][: 1 + _GUESSING_CURVES]
+    return np.array([np.interp(values[:, column], points.values, curve) for curve in curves])

@@ -28,7 +28,7 @@ from bcd_jax.mechanisms.terms import GROUPS, LOG_SCALE, MEAN, SKEW, TAIL
 _MOST_STEPS = 40  # several times what a fit usually takes
 _OPENING_STEPS = 2  # which find the mean, and then where the scale starts
 _TOLERANCE = 0.2  # nats, which move a probability by at most 0.05
-_RECURS = 0.1  # the share of a step's gain that the next one makes again, beyond Newton's promise
+_RECURS = 0.2  # the share of a step's gain that the next one makes again, beyond Newton's promise
 _JITTER = 2e-6  # of the diagonal, so that collinear parents leave a float32 matrix positive
 # An amplitude τ has the log prior −a (τ + 1/τ) / 2 in log τ, which is nearly flat from a to 1/a.
 # So effects may be about six times as large or as small as terms.py expects, at no cost.

@@ -70,11 +70,11 @@ def _sign(curves: np.ndarray, shares: np.ndarray) -> str:
 
 def _rising(curves: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The isotonic regressions of all curves at once: at i, max[j ≤ i] min[k ≥ i] mean(j..k)."""
-    totals, masses = (curves * shares).cumsum(axis=1), shares.cumsum()
-    fit = np.full(curves.shape, -np.inf)
-    for start in range(len(shares)):
-        sums = totals[:, start:] - totals[:, [start]] + curves[:, [start]] * shares[start]
-        means = sums / (masses[start:] - masses[start] + shares[start])
-        lowest = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
-        fit[:, start:] = np.maximum(fit[:, start:], lowest)
-    return fit
+    # Arrays are [j, k, curves], so that each running extreme works on whole rows of them.
+    totals = np.vstack([np.zeros(len(curves)), (curves * shares).cumsum(axis=1).T])
+    masses = np.append(0, shares.cumsum())
+    is_span = np.tri(len(shares), dtype=bool).T[..., None]
+    spans = np.where(is_span, (masses[1:] - masses[:-1, None])[..., None], 1)
+    means = (totals[1:] - totals[:-1, None]) / spans
+    lowest = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+    return np.where(is_span, lowest, -np.inf).max(axis=0).T

@@ -30,7 +30,7 @@ CHAINS = 8  # independent ones, whose disagreement shows whether they have mixed
 _COLDNESS = np.array([1, 0.6, 0.33, 0.16, 0.07, 0.025], np.float32)
 _SWEEPS = 4  # in one call; a sweep moves each variable once
 _FIRST_PART = 5  # the chains are first compared after one in so many of their sweeps
-_STANDARD_ERROR = 0.015  # of any edge's probability, at which they agree
+_STANDARD_ERROR = 0.025  # of any edge's probability, at which they agree
 _IMPOSSIBLE = -1e30  # stands in for -inf in a sum
 
 
