@@ -136,10 +136,10 @@ def _load_or_compile(
     key = hashlib.sha256(repr(signature).encode()).hexdigest()
     file = _STORES[-1] / f"{function.__name__}-{key}-cache"
     with contextlib.suppress(Exception):  # a file that is missing or damaged is made anew
-        stored = pickle.loads(file.read_bytes())
+        code, inputs, outputs = pickle.loads(file.read_bytes())
         jax.jit(jax.lax.linalg.cholesky).lower(np.eye(1))  # only lowering makes JAX load LAPACK
         return serialize_executable.deserialize_and_load(
-            *stored, execution_devices=jax.local_devices()[:1]
+            code, inputs, outputs, execution_devices=jax.local_devices()[:1]
         )
 
     # A program that comes out of JAX's own cache cannot be stored again. A new name is not in it.

@@ -260,8 +260,8 @@ def _quadratic(
     newton = matmul(matmul(root, gradient), root)
     determined = (1 - jnp.sum(root**2, axis=0) * prior).clip(0)
     log_occam = jnp.sum(jnp.log(jnp.sqrt(precision) * jnp.diag(root)))
-    vectors = (jnp.pad(vector, padding) for vector in (gradient, newton, determined))
-    return _Quadratic(*vectors, log_occam, jnp.pad(root, padding))
+    gradient, newton, determined = (jnp.pad(x, padding) for x in (gradient, newton, determined))
+    return _Quadratic(gradient, newton, determined, log_occam, jnp.pad(root, padding))
 
 
 def _boldness(problem: Problem, newton: Array, step: Array) -> Array:

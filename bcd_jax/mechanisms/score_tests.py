@@ -213,7 +213,7 @@ class ScoreTests:
                 own += [(self._starts[p] + FIRST_CURVE, 1) for p in parents if self._has_curves[p]]
             each.append(own)
         most = max(1, *map(len, each))
-        return np.moveaxis([own + [(ZEROS, 0)] * (most - len(own)) for own in each], -1, 0)
+        return np.array([own + [(ZEROS, 0)] * (most - len(own)) for own in each]).transpose(2, 0, 1)
 
     def _slopes(
         self, functions: np.ndarray | slice, by_row: np.ndarray, multipliers: np.ndarray
@@ -297,7 +297,7 @@ def _one_by_one(information: np.ndarray, slopes: np.ndarray, variances: np.ndarr
     """The same for products [fits, 2 N, partners], which are taken to be unrelated."""
     sharpening = 1 + variances * information
     found = np.sum([variances * slopes**2 / sharpening, np.log(sharpening)], axis=-1)
-    return sum(np.split(found, 2, axis=-1))
+    return np.add(*np.split(found, 2, axis=-1))
 
 
 def _rows_worth(fit: Fit) -> float:

@@ -8,7 +8,7 @@ all of a family's neighbours, and a fit replaces an estimate only once it could 
 2. Test each child's best fitted family in those orders, which lists its neighbours.
 3. Fit the few whose estimates could beat it.
 
-The search first *climbs*, with two fits a round for each child. When that slows down, it also tries
+The search first *climbs*, with one fit a round for each child. When that slows down, it also tries
 the moves of `moves.py`. Once the best graph stays the same, it *completes* the posterior with every
 family whose estimate is not negligible, since those carry the probabilities of the weak edges. A
 long table is searched on a sample of its rows, and then completed on all.
@@ -31,11 +31,11 @@ MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
 _MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to climb in every order
 _MOST_ROUNDS = 200  # of a stage, as a safeguard. A search that reaches it says so
 
-_CLIMBING_ORDERS, _CLIMBING_FITS = 4, 2  # in a round, the second for each child
+_CLIMBING_ORDERS = 4  # in a round
 _HOPEFUL = 1.0  # nats by which an estimate may trail the best fit, and still be tried against it
 # Turns wait until only this share of the children expect a clear gain from a step. Until then the
 # graph that they start from is gone a round later.
-_CALM = 0.1
+_CALM = 0.3
 # Nats. Estimates of large changes are far off, so a turn is tried unless its cause would gain
 # nothing, and it trails by this much more than that.
 _DEAREST_TURN = 10.0
@@ -102,9 +102,7 @@ def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
         wanted, is_climbing = [], []
         for local, own in zip(cache.with_estimates(), sets, strict=True):
             leads = _leads(local, own)
-            wanted += [*_leading(local, leads, -_HOPEFUL), *_runner_up(local, leads[0])][
-                :_CLIMBING_FITS
-            ]
+            wanted += _leading(local, leads, -_HOPEFUL)[:1]
             is_climbing.append(leads[0].max() > NEGLIGIBLE)
         if cache.variables <= _MOST_FOR_ALL_SETS:
             wanted += _wanted_elsewhere(cache, moves.every_set(cache.known.before), -_HOPEFUL)
@@ -195,7 +193,3 @@ def _leading(local: LocalScores, leads: np.ndarray, least: float) -> list[Family
     """The best estimate of each set, if it leads by so much."""
     places = leads.argmax(axis=1)[leads.max(axis=1) > least]
     return [local.families[place] for place in dict.fromkeys(places.tolist())]
-
-
-def _runner_up(local: LocalScores, leads: np.ndarray) -> list[Family]:
-    return [local.families[place] for place in np.argsort(-leads)[1:2] if leads[place] > -_HOPEFUL]
