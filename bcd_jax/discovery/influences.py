@@ -29,9 +29,7 @@ def with_influences(
     described = _edges_of_each(graphs, families)
     each = defaultdict[Edge, list[Influence]](list)
     for table, evidence in imputed:
-        finite = np.isfinite(evidence.log_evidence(list(described))) if described else ()
-        fitted = [family for family, fits in zip(described, finite, strict=True) if fits]
-        for mechanism in filter(None, evidence.mechanisms(fitted)):
+        for mechanism in filter(None, evidence.mechanisms(list(described))):
             for moment, cause, child in described[mechanism.family]:
                 each[moment, cause, child].append(influence(table, mechanism, cause, moment))
     found = {edge: _pooled(influences) for edge, influences in each.items()}

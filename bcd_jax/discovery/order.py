@@ -284,6 +284,17 @@ def _about_the_search(
             "The search for parents was still finding new candidates when it stopped, so "
             "edges may be missing or too sure. Fewer columns or prior knowledge would help.",
         )
+    if isinstance(evidence, RegressionEvidence) and evidence.unfitted:
+        children = sorted({family.child for family in evidence.unfitted})
+        names = tuple(design.table.names[child] for child in children)
+        yield Finding(
+            "unfitted",
+            names,
+            f"{counted(len(evidence.unfitted), 'set')} of causes for {listed(map(quoted, names))} "
+            "could not be fitted, and had to be left out, so edges there may be missing. Look for "
+            "extreme values in these columns, or for causes that nearly repeat each other.",
+            float(len(evidence.unfitted)),
+        )
     most = np.array(evidence.most_parents)[:, None, None]
     parents = np.stack([graphs.samples[moment].sum(axis=1, dtype=np.int16) for moment in MOMENTS])
     limited = (parents == most) & (design.known.allowed.sum(axis=1)[:, None] > most)

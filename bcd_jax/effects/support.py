@@ -98,7 +98,7 @@ def _outside(treatment: Treatment, value: float) -> Finding | None:
         fact = f"{name} {where} in only {counted(int(rows), 'row')}."
     else:
         low, high = treatment.range
-        fact = f"{value:g} lies outside the data: {name} runs from about {low:g} to {high:g}."
+        fact = f"{value:g} lies outside the data: nearly all of {name} is from {low:g} to {high:g}."
     message = (
         f"{fact} The answer there rests on the model's shape and not on rows, and is less sure "
         "than it looks. Use a value that the data cover."

@@ -46,9 +46,12 @@ class Treatment:
 
     @property
     def range(self) -> np.ndarray:
-        """[2], just beyond the least and the largest value."""
-        low, high = self.marginal.values[[0, -1]]
+        """[2], just beyond all but a few rows at each end, whose values would be cells."""
+        values, counts = self.marginal
         if self.column.levels:
+            return values[[0, -1]]
+        low, high = values[counts.cumsum().searchsorted([MANY_ROWS, counts.sum() - MANY_ROWS + 1])]
+        if low == high:
             return np.array([low, high])
         step = 10.0 ** math.floor(math.log10(high / 10 - low / 10))
         return step * np.array([math.floor(low / step), math.ceil(high / step)])
@@ -115,7 +118,7 @@ class Treatment:
         raise InputError(f"{quoted(column.name)} has no level {unknown(text, listed)}")
 
     def _read_number(self, given: Any) -> float:
-        name, (low, high) = quoted(self.column.name), self.range
+        name, (low, high) = quoted(self.column.name), self.marginal.values[[0, -1]]
         if not math.isfinite(number := self._as_number(given, lambda one: low <= one <= high)):
             raise InputError(f"{name} holds numbers, and {quoted(str(given).strip())} is not one")
         if number <= 0 and isinstance(self._cause, Curves) and self._cause.units.logarithmic:

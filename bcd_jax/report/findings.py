@@ -23,6 +23,7 @@ _TITLES = {
     "two_answers": "Two answers",
     "unsure_path": "The path may not be real",
     "not_converged": "The search did not settle",
+    "unfitted": "Some causes could not be fitted",
     "parent_limit": "A column may have more causes",
     "few_rows": "Few rows",
     "many_gaps": "Many gaps",

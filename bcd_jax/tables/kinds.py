@@ -18,7 +18,8 @@ _FOR_ALL = {"continuous": CONTINUOUS, "categorical": NOMINAL}
 
 Encoded = tuple[Column, np.ndarray]
 
-DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b|\d{1,2}:\d\d")
+# A date's fields have one, two or four digits, unlike those of a code such as 123-45-6789.
+DATE_OR_TIME = re.compile(r"(\d{4}|\d\d?)([-/.])\d\d?\2(\d{4}|\d\d?)\b|\d\d?:\d\d")
 # Such as "$12", "5 %", "3.2 kg/m2" and "EUR 4.50", but not "P001" or "3f2a91".
 _WITH_UNIT = re.compile(r"\W{0,3}\d[\d.,'’\s]*(\D{1,15}\d?)?|[A-Z]{3} ?-?[\d,.]+[.,]\d\d")
 _SAMPLE_WORDS = 200

@@ -160,7 +160,7 @@ def test_the_usual_values_and_the_range_are_no_cells_and_rare_levels_have_no_nam
     posterior = discover(table, *table, continuous="rare")
     assert posterior.effect("rare", "x").values == (0, 66)
     far = posterior.effect("rare", "x", (0, 500))
-    assert "runs from about 0 to 99." in far.findings[codes(far).index("outside_data")].message
+    assert "'rare' is from 0 to 0." in far.findings[codes(far).index("outside_data")].message
     assert list(posterior.effect("x", "label").share_changes) == ["a", "b", "(rare level 1)"]
     assert set(posterior.effect("label", "x").curve()["value"]) == {"a", "b"}
     assert posterior.effect("label", "x", ("a", "secret")).values == ("a", "secret")

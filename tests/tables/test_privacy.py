@@ -108,5 +108,5 @@ def test_the_label_of_a_rare_code_is_not_quoted(tmp_path):
 def test_no_remark_on_the_patients_holds_a_cell(shared_data):
     path = shared_data / "files" / "patients.csv"
     private = pd.read_csv(path, dtype=str)[["patient_id", "name", "email", "ssn", "salary"]]
-    remarks = said(read_table(path, ignore="ssn"))
+    remarks = said(read_table(path))
     assert not [cell for cell in private.to_numpy().flat if cell in remarks]
