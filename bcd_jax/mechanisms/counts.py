@@ -92,6 +92,9 @@ class CountEvidence:
     def abridged(self, random: np.random.Generator) -> None:
         """Counting is fast enough on all rows."""
 
+    def additive(self) -> None:
+        """Counts are as quick themselves."""
+
     def on_rows(self, rows: np.ndarray) -> Self:
         other = copy.copy(self)
         other._table = self._table.take(rows)

@@ -6,6 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from bcd_jax._base.errors import NumericalError
+from bcd_jax.mechanisms.additive import AdditiveEvidence
 from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.likelihood import Distribution
@@ -70,6 +71,9 @@ class Evidence(Protocol):
 
     def abridged(self, random: np.random.Generator) -> Self | None:
         """The same model on a sample of the rows, if a search would be much faster there."""
+
+    def additive(self) -> AdditiveEvidence | None:
+        """A much quicker and rougher model, if a search gains by starting from its best graph."""
 
     def on_rows(self, rows: np.ndarray) -> Self:
         """The same model, in which only the rows of this mask count."""

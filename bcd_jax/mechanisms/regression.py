@@ -12,6 +12,7 @@ import numpy as np
 
 from bcd_jax._base.compilation import on_cpu
 from bcd_jax.mechanisms import basis
+from bcd_jax.mechanisms.additive import AdditiveEvidence
 from bcd_jax.mechanisms.batches import Prepared
 from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.families import Family, members
@@ -82,6 +83,9 @@ class RegressionEvidence:
         if not self._is_long:
             return None
         return self.take(np.sort(random.choice(len(self._values), LEAST_ROOM, replace=False)))
+
+    def additive(self) -> AdditiveEvidence:
+        return AdditiveEvidence(self.causes, self._prepared.blocks, self.used.max(axis=0))
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         new = [family for family in families if family not in self._log_evidence]

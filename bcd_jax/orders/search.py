@@ -8,10 +8,11 @@ all of a family's neighbours, and a fit replaces an estimate only once it could 
 2. Test each child's best fitted family in those orders, which lists its neighbours.
 3. Fit the few whose estimates could beat it.
 
-The search first *climbs*, with one fit a round for each child. When that slows down, it also tries
-the moves of `moves.py`. Once the best graph stays the same, it *completes* the posterior with every
-family whose estimate is not negligible, since those carry the probabilities of the weak edges. A
-long table is searched on a sample of its rows, and then completed on all.
+From the graph of `start.py`, the search first *climbs*, with one fit a round for each child.
+When that slows down, it also tries the moves of `moves.py`. Once the best graph stays the same, it
+*completes* the posterior with every family whose estimate is not negligible, since those carry the
+probabilities of the weak edges. A long table is searched on a sample of its rows, and then
+completed on all.
 
 The constants below trade time against the chance of a missed family. None of them changes the score
 of a family.
@@ -26,6 +27,7 @@ import numpy as np
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.orders import moves
 from bcd_jax.orders.score_cache import NEGLIGIBLE, LocalScores, ScoreCache
+from bcd_jax.orders.start import first_graph
 
 MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
 _MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to climb in every order
@@ -76,6 +78,9 @@ def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator,
         return True
     cache.fit(map(cache.smallest, range(variables)))
     if some_rows is None:
+        if additive := cache.evidence.additive():
+            say("finding where to start")
+            cache.fit(first_graph(additive, cache, random))
         settled = _climb(cache, orders, say)
     else:
         sample = ScoreCache(some_rows, cache.known)

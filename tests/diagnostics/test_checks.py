@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bcd_jax
 from bcd_jax import Knowledge, discover
 from bcd_jax.diagnostics import recalibration
 from bcd_jax.diagnostics.residuals import WeightedRows, check_model
@@ -15,6 +16,7 @@ from bcd_jax.discovery.design import make_design, make_evidence
 from bcd_jax.discovery.influences import commonest_families, with_influences
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.mechanisms.batches import Prepared
 from bcd_jax.mechanisms.regression import RegressionEvidence
 
 ROWS = 1000
@@ -118,3 +120,19 @@ def test_a_sign_allows_for_a_parent_that_the_recalibration_makes_unlikely(monkey
     signs = posterior.edges().set_index(["cause", "effect", "kind"])["sign"]
     assert table.corr().loc["b", "c"] > 0
     assert signs["b", "c", "mean"] == "negative"
+
+
+def test_a_fit_that_fails_is_left_out_with_a_finding_and_ends_no_run(monkeypatch):
+    real_fit = Prepared.fit
+
+    def failing_for_b(prepared, used, children, terms):
+        fits = zip(children, real_fit(prepared, used, children, terms), strict=True)
+        spoiled = lambda fit: fit._make(np.nan * field for field in fit)  # noqa: E731
+        return [spoiled(fit) if child == 1 and len(fit.root) > 4 else fit for child, fit in fits]
+
+    monkeypatch.setattr(Prepared, "fit", failing_for_b)
+    chain = np.random.default_rng(0).normal(size=(ROWS, 5)).cumsum(axis=1)
+    posterior = bcd_jax.discover(pd.DataFrame(chain, columns=[*"abcde"]), progress=False)
+    assert [one.columns for one in posterior.findings if one.code == "unfitted"] == [("b",)]
+    assert posterior.link_probability("d", "e") > 0.5
+    assert np.isfinite(posterior.effect("a", "c").mean_change).all()

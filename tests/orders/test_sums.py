@@ -39,6 +39,9 @@ class Arbitrary:
     def log_evidence(self, families):
         return np.array([self.table[family] for family in families])
 
+    def additive(self):
+        return None
+
     def abridged(self, random):
         return None
 
@@ -58,6 +61,9 @@ class Foreseeing:
 
     def log_evidence(self, families):
         return self.of(families)
+
+    def additive(self):
+        return None
 
     def abridged(self, random):
         return None

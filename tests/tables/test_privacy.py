@@ -110,3 +110,8 @@ def test_no_remark_on_the_patients_holds_a_cell(shared_data):
     private = pd.read_csv(path, dtype=str)[["patient_id", "name", "email", "ssn", "salary"]]
     remarks = said(read_table(path))
     assert not [cell for cell in private.to_numpy().flat if cell in remarks]
+
+
+def test_a_code_with_dashes_is_an_identifier_and_no_date():
+    table = read_table(BASE.assign(number=[f"123-45-{6000 + row}" for row in range(ROWS)]))
+    assert [(one.code, one.columns) for one in table.findings] == [("identifier", ("number",))]

@@ -1,0 +1,94 @@
+"""Where the search starts: the best graph under a rough evidence that costs next to nothing.
+
+This is a search over orders by reinsertion, as in BOSS (Andrews et al. 2023). Given its
+predecessors, a child takes the best parent while one helps, and then drops those that no longer do.
+Both steps are remembered, so an order is mostly scored by looking up earlier ones.
+"""
+
+import functools
+import itertools
+
+import numpy as np
+
+from bcd_jax.mechanisms.additive import AdditiveEvidence
+from bcd_jax.mechanisms.families import Family, as_mask, members
+from bcd_jax.orders.score_cache import ScoreCache
+
+_MOST_SWEEPS = 10  # over all variables, of which three or four are usual
+_PROGRESS = 1e-3  # nats, so that rounding cannot move a variable back and forth
+
+
+def first_graph(
+    evidence: AdditiveEvidence, cache: ScoreCache, random: np.random.Generator
+) -> list[Family]:
+    """A family for each child. The `cache` gives the prior and the knowledge."""
+    parents, before = _Parents(evidence, cache), cache.known.before
+    order = np.lexsort((random.random(len(before)), before.sum(axis=0))).tolist()
+    for _ in range(_MOST_SWEEPS):
+        old = list(order)
+        for moved in random.permutation(len(order)).tolist():
+            _reinsert(parents, order, moved, before)
+        if order == old:
+            break
+    earlier = itertools.accumulate((1 << one for one in order), initial=0)
+    return [
+        cache.smallest(child)._replace(mean=parents.best(child, own)[1])
+        for child, own in zip(order, earlier, strict=False)
+    ]
+
+
+def _reinsert(parents: "_Parents", order: list[int], moved: int, before: np.ndarray) -> None:
+    """Put a variable at its best place among those that the knowledge leaves."""
+    old = order.index(moved)
+    order.remove(moved)
+    first = 1 + np.flatnonzero(before[order, moved]).max(initial=-1)
+    last = np.flatnonzero(before[moved, order]).min(initial=len(order))
+
+    # Each step to the right gives the variable one more predecessor, which loses it as one.
+    earlier, lost, scores = sum(1 << one for one in order[:first]), 0.0, []
+    for passed in order[first:last]:
+        scores.append(parents.best(moved, earlier)[0] + lost)
+        lost += parents.best(passed, earlier)[0] - parents.best(passed, earlier | 1 << moved)[0]
+        earlier |= 1 << passed
+    scores.append(parents.best(moved, earlier)[0] + lost)
+    is_better = max(scores) > scores[old - first] + _PROGRESS
+    order.insert(first + int(np.argmax(scores)) if is_better else old, moved)
+
+
+class _Parents:
+    def __init__(self, evidence: AdditiveEvidence, cache: ScoreCache) -> None:
+        self._evidence, self._most = evidence, cache.evidence.most_parents[0]
+        self._price = -float(cache.prior.edge_log_odds(np.array(False)))
+        self._required = [cache.smallest(child).mean for child in range(cache.variables)]
+        self._allowed = list(map(as_mask, cache.known.allowed[0].T))
+        self._score = functools.cache(self._log_score)
+        self._additions = functools.cache(self._helpful_additions)
+        self._shrunk = functools.cache(self._shrink)
+
+    def best(self, child: int, earlier: int) -> tuple[float, int]:
+        """The log score and the parents, among these predecessors."""
+        parents = self._required[child]
+        while True:
+            for bit in self._additions(child, parents):
+                if bit & earlier:
+                    parents |= bit
+                    break
+            else:
+                return self._shrunk(child, parents)
+
+    def _log_score(self, child: int, parents: int) -> float:
+        return self._evidence.log_evidence(child, parents) - self._price * parents.bit_count()
+
+    def _helpful_additions(self, child: int, parents: int) -> list[int]:
+        """As bits, the best first."""
+        if parents.bit_count() >= self._most:
+            return []
+        scores = self._evidence.with_each_column(child, parents)
+        gains = scores - self._price * (parents.bit_count() + 1) - self._score(child, parents)
+        bits = (1 << column for column in np.argsort(-gains)[: np.sum(gains > 0)].tolist())
+        return [bit for bit in bits if bit & self._allowed[child] & ~parents]
+
+    def _shrink(self, child: int, parents: int) -> tuple[float, int]:
+        smaller = (parents ^ 1 << one for one in members(parents & ~self._required[child]))
+        best = max([parents, *smaller], key=functools.partial(self._score, child))
+        return (self._score(child, best), best) if best == parents else self._shrunk(child, best)
