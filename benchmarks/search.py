@@ -48,8 +48,8 @@ _GRAPHS_SCORED = 100
 # It uses only what the manual shows, so any release can run it.
 _WORKER = """
 import pickle, sys, time, bcd_jax
-while job := pickle.load(sys.stdin.buffer):
-    file, arguments = job
+while sys.stdin.buffer.peek():
+    file, arguments = pickle.load(sys.stdin.buffer)
     plain = bcd_jax.discover(file, plain=True, progress=False, **arguments)
     start = time.process_time()
     bcd_jax.discover(file, progress=False, **arguments)

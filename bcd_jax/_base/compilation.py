@@ -99,6 +99,7 @@ def stored_program(
 @contextlib.contextmanager
 def storing_programs(folder: Path) -> Iterator[None]:
     """What is found in the folder is run, so only its owner may be able to write to it."""
+    _platform()  # now, while the source is still the one that was imported
     _STORES.append(folder)
     try:
         yield
@@ -147,7 +148,8 @@ def _load_or_compile(
         return function(*arguments)
 
     renamed.__name__ = f"{function.__name__}_{secrets.token_hex(8)}"
-    program, partial = _compile(renamed, cpu_options, arguments), file.with_name(renamed.__name__)
+    program = _compile(renamed, cpu_options, arguments)
+    partial = file.with_name(f"{renamed.__name__}-cache")
     with contextlib.suppress(OSError):
         partial.write_bytes(pickle.dumps(serialize_executable.serialize(program)))
         partial.replace(file)

@@ -211,14 +211,18 @@ class Posterior:
         return as_networkx(self._graphs)
 
     def save(
-        self, path: str | os.PathLike[str], *, overwrite: bool = False, data: bool = False
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, data: bool | None = None
     ) -> None:
         """Write a file for `bcd_jax.load_posterior`. In a folder, its name is `posterior.nc`.
 
         The file holds no rows. It notes where the table lies, relative to itself, and effects read
         that again. With `data=True` it holds the whole table, and needs no other file.
+
+        A result that was loaded from format 3 has no way back to its table, so it keeps the rows
+        that it has, unless `data` is False.
         """
         result = self._result
+        data = result.source.checksum is None if data is None else data
         data, overwrite = checks.switch("data", data), checks.switch("overwrite", overwrite)
         if data and result.source.checksum:
             from bcd_jax.api.source import with_table

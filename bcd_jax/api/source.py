@@ -86,5 +86,6 @@ def _file(given: Any) -> Path | None:
     """A pipe cannot be read twice."""
     if not isinstance(given, str | os.PathLike):
         return None
-    file = checks.path("table", given).resolve()
+    file = checks.path("table", given)
+    file = file.parent.resolve() / file.name  # a link keeps its own name, and hides its target's
     return file if file.is_file() else None

@@ -7,7 +7,7 @@ import platform
 import re
 import stat
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import jax
@@ -56,7 +56,7 @@ def use_compilation_cache() -> Path | None:
         folder.mkdir(mode=0o700, exist_ok=True)
     except OSError:
         return None
-    _trim(root)
+    _trim(root.glob("*/*-cache"))
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     return folder
@@ -117,6 +117,7 @@ def _within_the_users_choice(chosen: Path) -> Path | None:
             "what it finds there: set JAX_COMPILATION_CACHE_DIR to a folder of your own",
             stacklevel=3,
         )
+    _trim(folder.glob("*-cache"))
     return None if is_open else folder
 
 
@@ -129,10 +130,10 @@ def _processor() -> str:
     return f"{platform.machine()}-{hashlib.sha256(features.encode()).hexdigest()[:8]}"
 
 
-def _trim(root: Path) -> None:
+def _trim(entries: Iterable[Path]) -> None:
     """Delete the oldest entries. JAX's own limit needs a lock, and fails for good after a kill."""
     with contextlib.suppress(OSError):
         total = 0
-        for file in sorted(root.glob("*/*-cache"), key=os.path.getmtime, reverse=True):
+        for file in sorted(entries, key=os.path.getmtime, reverse=True):
             if (total := total + file.stat().st_size) > _MOST_BYTES:
                 file.unlink()

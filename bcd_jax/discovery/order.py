@@ -291,8 +291,8 @@ def _about_the_search(
             "unfitted",
             names,
             f"{counted(len(evidence.unfitted), 'set')} of causes for {listed(map(quoted, names))} "
-            "could not be fitted, and had to be left out, so edges there may be missing. Look for "
-            "extreme values in these columns, or for causes that nearly repeat each other.",
+            "could not be fitted, and had to be left out, so edges there may be missing. Group the "
+            "labels of causes that have dozens, or look for extreme values in these columns.",
             float(len(evidence.unfitted)),
         )
     most = np.array(evidence.most_parents)[:, None, None]

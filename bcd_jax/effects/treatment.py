@@ -41,16 +41,22 @@ class Treatment:
         self._decimal_commas = decimal_commas
         self._named: list[float] = []
         self._usable = self.marginal
-        if self.column.levels and (shared := self.marginal.counts >= MANY_ROWS).sum() >= 2:
+        values, counts = self.marginal
+        # The few most extreme rows at each end count as the next one.
+        self._inner = values[
+            counts.cumsum().searchsorted([MANY_ROWS, counts.sum() - MANY_ROWS + 1])
+        ]
+        if not self.column.levels:
+            self._usable = Marginal.of(values.clip(*self._inner), counts)
+        elif (shared := counts >= MANY_ROWS).sum() >= 2:
             self._usable = self.marginal.pick(shared)
 
     @property
     def range(self) -> np.ndarray:
         """[2], just beyond all but a few rows at each end, whose values would be cells."""
-        values, counts = self.marginal
         if self.column.levels:
-            return values[[0, -1]]
-        low, high = values[counts.cumsum().searchsorted([MANY_ROWS, counts.sum() - MANY_ROWS + 1])]
+            return self.marginal.values[[0, -1]]
+        low, high = self._inner
         if low == high:
             return np.array([low, high])
         step = 10.0 ** math.floor(math.log10(high / 10 - low / 10))
@@ -79,7 +85,10 @@ class Treatment:
         # Nearly all rows hold one number. It is compared with the mean of the rest on one side.
         sides = (self.marginal.values < pair[0], self.marginal.values > pair[0])
         others = max(map(self.marginal.pick, sides), key=lambda side: side.counts.sum())
-        return self._rounded(np.array([pair[0], others.mean()]))
+        gap = others.mean() - pair[0]
+        if others.counts.sum() < MANY_ROWS:  # whose mean is as good as a cell
+            gap = math.copysign(10.0 ** math.floor(math.log10(abs(gap))), gap)
+        return self._rounded(np.array([pair[0], pair[0] + gap]))
 
     def at_shares(self, shares: np.ndarray) -> np.ndarray:
         """The distinct values below which these shares of the rows lie."""

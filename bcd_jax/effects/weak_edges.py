@@ -172,7 +172,7 @@ class WideRegression:
         blocks = zip(parents, mechanism.causes, strict=True)
         own_rows = [first_rows[parent] + np.arange(one.shape.rows) for parent, one in blocks]
         own = np.concatenate([basis.CONSTANT_ROWS, *own_rows])[mechanism.factors]
-        self._mechanism, self._root = mechanism, mechanism.root
+        self._mechanism, self._root = mechanism, mechanism.root.astype(float)
         self._factors = np.vstack([own, _as_factors(weak)])
         self._predictor = np.append(mechanism.predictor, weak.predictor)
         self._noise = mechanism.noise

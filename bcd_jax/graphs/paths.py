@@ -5,6 +5,8 @@ import numpy as np
 
 def closure(graph: np.ndarray) -> np.ndarray:
     """Whether a path of at least one edge leads from each variable to each other: [..., d, d]."""
+    if not graph.size:
+        return np.array(graph, bool)
     variables = graph.shape[-1]
     bits = np.packbits(np.asarray(graph, bool), axis=-1).reshape(-1, variables, -(-variables // 8))
     for via in range(variables):  # Warshall's method, on the rows that reach `via`

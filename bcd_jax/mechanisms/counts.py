@@ -14,8 +14,7 @@ from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.tables.table import Table
 
-# Score tests may come from a sample of the rows, since the search scores its choice on all of them.
-_ROWS_FOR_TESTS, _ROWS_FOR_PAIRS = 20_000, 2000
+_ROWS_FOR_PAIRS = 2000  # on which pairs are proposed. They are then scored on all
 _LEVELS_FOR_PAIRS = 3  # of each column, the most frequent
 _PAIRS_TRIED = 3
 
@@ -73,7 +72,6 @@ class CountEvidence:
     def __init__(self, table: Table, prior_rows: float, pool: Executor) -> None:
         self._levels = [len(column.levels) for column in table.columns]
         self._table, self._prior_rows, self._pool = table, prior_rows, pool
-        self.has_spread = np.zeros(len(self._levels), bool)
         never_set = ~table.intervened.any(axis=0)
         self.reversible = np.outer(never_set, never_set)
         if table.observed.all():
@@ -103,7 +101,7 @@ class CountEvidence:
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         def of_one(family: Family) -> float:
-            return self._log_evidence(self._all, family, [()])[0]
+            return self._log_evidence(family, [()])[0]
 
         return np.fromiter(self._pool.map(of_one, families), float)
 
@@ -117,7 +115,6 @@ class CountEvidence:
     def _take(self, values: np.ndarray) -> None:
         self._values = values
         self._all = Tally.of(values, self._table.intervened, self._table.weights)
-        self._some = self._all.thinned(_ROWS_FOR_TESTS)
         self._few = self._all.thinned(_ROWS_FOR_PAIRS)
         self._owners, self._indicators = _indicators(self._few)
 
@@ -137,19 +134,14 @@ class CountEvidence:
         changes = np.full((2, len(self._levels)), -np.inf)
         taken = members(family.columns)
         others = np.delete(np.arange(len(self._levels)), taken)
-        now, *logs = self._log_evidence(self._some, family, [(), *others[:, None]])
+        now, *logs = self._log_evidence(family, [(), *others[:, None]])
         changes[0, others] = np.subtract(logs, now)
         pairs = self._interacting(family, without=taken + others[changes[0, others] > 0].tolist())
-        logs = self._log_evidence(self._some, family, pairs)
+        logs = self._log_evidence(family, pairs)
         if max(logs, default=now) > now:
             changes[0, pairs[np.argmax(logs)]] = max(logs) - now
-        if self._some is not self._all:  # a sample cannot rule out a weak edge
-            changes[0, others] = changes[0, others].clip(0)
-        own = self._log_evidence(self._all, family, [()])[0]
         for parent in members(family.parents):
-            changes[0, parent] = (
-                self._log_evidence(self._all, family.without(parent), [()])[0] - own
-            )
+            changes[0, parent] = self._log_evidence(family.without(parent), [()])[0] - now
         return changes
 
     def _interacting(self, family: Family, without: list[int]) -> list[list[int]]:
@@ -168,10 +160,9 @@ class CountEvidence:
         best = np.argpartition(of_pairs, -_PAIRS_TRIED)[-_PAIRS_TRIED:]
         return [list(divmod(int(index), variables)) for index in best if of_pairs[index] > 0]
 
-    def _log_evidence(
-        self, tally: Tally, family: Family, additions: Iterable[Iterable[int]]
-    ) -> list[float]:
+    def _log_evidence(self, family: Family, additions: Iterable[Iterable[int]]) -> list[float]:
         """Of the family with each of these groups of further parents."""
+        tally = self._all
         weights, parents = tally.weights(family.child), self._split(tally, members(family.parents))
         logs = []
         for added in additions:

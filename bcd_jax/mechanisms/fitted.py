@@ -27,15 +27,8 @@ class Regression(NamedTuple):
     factors: np.ndarray  # [terms, 3]  rows of the causes' basis
     predictor: np.ndarray  # [terms]
     coefficients: np.ndarray  # [terms]
-    packed_root: np.ndarray  # the lower triangle of `root`, row by row
+    root: np.ndarray  # [terms, terms]  the coefficients' covariance is rootᵀ root
     noise_ratios: np.ndarray  # [knots]
-
-    @property
-    def root(self) -> np.ndarray:
-        """The coefficients' covariance is rootᵀ root."""
-        root = np.zeros((len(self.coefficients),) * 2)
-        root[np.tril_indices(len(root))] = self.packed_root
-        return root
 
     def predict(self, values: np.ndarray, functions: Known | None = None) -> np.ndarray:
         """The mean, log-scale, skew and tail in standard units, or each class's log-odds."""

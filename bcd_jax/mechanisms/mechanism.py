@@ -44,7 +44,6 @@ class Evidence(Protocol):
     """How well each set of parents explains a column of one table."""
 
     most_parents: tuple[int, int]  # of the mean and of the variance
-    has_spread: np.ndarray  # [N] bool, the columns that can have variance parents
     # [N, N] bool, the edges that can be turned with no change in the evidence when both of their
     # ends have the same other parents.
     reversible: np.ndarray

@@ -20,7 +20,7 @@ from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.passes import LEAST_ROOM, block_rows, room_for, size_class
-from bcd_jax.mechanisms.score_tests import Fitted, ScoreTests
+from bcd_jax.mechanisms.score_tests import SAMPLE_ROWS, Fitted, ScoreTests
 from bcd_jax.mechanisms.terms import (
     MOST_PARENTS,
     MOST_TERMS,
@@ -52,7 +52,7 @@ class RegressionEvidence:
         self.models = column_models(table, raw_scales)
         self.has_spread = np.array([model.has_spread for model in self.models])
         self.reversible = np.zeros((len(self.models),) * 2, bool)
-        self.unfitted: set[Family] = set()
+        self.unfitted: set[Family] = set()  # on these rows, however their gaps were filled
         self._pool = pool
         self.causes = [model.cause for model in self.models]
         self._parents = self._as_parents(range(len(self.causes)))
@@ -71,12 +71,13 @@ class RegressionEvidence:
         other = copy.copy(self)
         other.used = self.used * np.float32(rows)
         other._forget()
+        other.unfitted = set()
         return other
 
     def take(self, rows: np.ndarray) -> Self:
         """The same model on the rows with these indices."""
         other = self.completed(self._values[rows])
-        other.used = self.used[:, rows]
+        other.used, other.unfitted = self.used[:, rows], set()
         return other
 
     def abridged(self, random: np.random.Generator) -> Self | None:
@@ -94,13 +95,11 @@ class RegressionEvidence:
         logs = self.fit(new, lambda _, fit: float(fit.log_evidence), by_row=False)
         self._log_evidence.update(zip(new, logs, strict=True))
         found = np.array([self._log_evidence[family] for family in families], float)
+        self.unfitted.update(itertools.compress(families, ~np.isfinite(found)))
         return np.where(np.isfinite(found), found, -np.inf)
 
-    def can_fit(self, family: Family) -> bool:
-        return bool(self._terms(family, self._parents).real <= MOST_TERMS)
-
     def score_tests(self, families: Sequence[Family]) -> list[np.ndarray]:
-        """A family that could not be fitted promises no change, so its neighbours are all tried."""
+        """A family that could not be fitted promises no change."""
         tests, new = self._tests(), [one for one in families if one not in self._changes]
 
         def test(batch: list[Family], fits: list[Fit]) -> np.ndarray:
@@ -161,8 +160,6 @@ class RegressionEvidence:
             for family, fit, kept[family] in found:
                 if curved:
                     self._recent[family] = fit
-                if not np.isfinite(fit.log_evidence):
-                    self.unfitted.add(family)
         return [kept.get(family) for family in families]
 
     def _to_cache(self, fit: Fit) -> Fit:
@@ -228,7 +225,7 @@ class RegressionEvidence:
             terms.factors,
             terms.predictor,
             np.array(fit.coefficients[: terms.real]),
-            np.asarray(fit.root)[np.tri(int(terms.real), dtype=bool)],
+            np.asarray(fit.root),
             np.array(fit.noise_ratios),
         )
 
@@ -242,4 +239,8 @@ def working_bytes(table: Table, threads: int) -> int:
     bases = (16 * (len(table.columns) + 16) + sum(levels)) * (1 if table.observed.all() else 4)
     of_a_row = bases + 16 * len(table.columns) + (300 if levels else 100) * threads
     of_a_thread = 8 * terms * (terms + block_rows())
-    return int(4 * (of_a_row * room_for(len(table.values)) + of_a_thread * threads) + KEPT_BYTES)
+    # Score tests keep some 50 functions of each column on a sample, for each kind of child.
+    sampled = np.clip(len(table.values) // 64, *SAMPLE_ROWS)
+    of_tests = (2 + len(set(levels))) * (50 * len(table.columns) + sum(levels)) * sampled
+    floats = of_a_row * room_for(len(table.values)) + of_a_thread * threads + of_tests
+    return int(4 * floats + KEPT_BYTES)

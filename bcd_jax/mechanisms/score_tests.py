@@ -16,7 +16,6 @@ only decides which families are fitted, and never enters the posterior.
 """
 
 import collections
-import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -72,7 +71,19 @@ class _Candidates(NamedTuple):
     groups: np.ndarray
     variances: np.ndarray
     values: np.ndarray  # [columns × terms, sampled rows]
-    pairs: np.ndarray  # [columns × pairs of terms, sampled rows]  the products of those
+    # [columns × pairs of terms, sampled rows]  their products, unless the terms are many
+    pairs: np.ndarray | None
+
+    def grams(self, weights: np.ndarray) -> np.ndarray:
+        """The lower triangles of [fits, columns, terms, terms], for weights [fits, rows]."""
+        columns, width = self.rows.shape
+        if self.pairs is None:
+            values = self.values.reshape(columns, width, -1)
+            return np.array([(values * own) @ values.mT for own in weights], float)
+        found = np.zeros((len(weights), columns, width, width))
+        sums = weights @ self.pairs.T
+        found[..., *np.tril_indices(width)] = sums.reshape(len(weights), columns, -1)
+        return found
 
 
 class _Amplitudes(NamedTuple):
@@ -120,7 +131,7 @@ class ScoreTests:
         # A column enters products by its line and its first curve.
         curves = np.where(self._has_curves, self._starts + FIRST_CURVE, ZEROS)
         self._factors = np.concatenate([self._starts + LINE, curves])
-        self._candidates = functools.cache(self._group_candidates)
+        self._grouped: dict[tuple[int, int], list[_Candidates]] = {}
 
     def changes(self, each: Sequence[Fitted], classes: int) -> np.ndarray:
         """[fits, 2, N], as `Evidence.score_tests` gives them. All children have these `classes`."""
@@ -138,6 +149,11 @@ class ScoreTests:
                 own[role, parent] = change
         return changes
 
+    def _candidates(self, role: int, classes: int) -> list[_Candidates]:
+        if (role, classes) not in self._grouped:
+            self._grouped[role, classes] = self._group_candidates(role, classes)
+        return self._grouped[role, classes]
+
     def _group_candidates(self, role: int, classes: int) -> list[_Candidates]:
         mains = [main_terms(cause.shape, role, classes) for cause in self._causes]
         usual = min(_USUAL_WIDTH, max(len(own.rows) for own in mains))
@@ -152,8 +168,10 @@ class ScoreTests:
                 own, real = mains[column], (index, slice(len(mains[column].rows)))
                 rows[real] = self._starts[column] + own.rows
                 groups[real], variances[real] = own.groups, own.variances
-            first, second = (self._sample[rows[:, one].ravel()] for one in np.tril_indices(width))
-            values, pairs = self._sample[rows.ravel()], first * second
+            values, pairs = self._sample[rows.ravel()], None
+            if width <= _USUAL_WIDTH:
+                first, second = (rows[:, one].ravel() for one in np.tril_indices(width))
+                pairs = self._sample[first] * self._sample[second]
             found.append(_Candidates(np.array(columns), rows, groups, variances, values, pairs))
         return found
 
@@ -251,6 +269,8 @@ class ScoreTests:
         for role, parents in enumerate(family[1:]):
             for parent in members(parents):
                 gone = np.flatnonzero((roles == role) & (owners == parent).any(axis=1))
+                if not len(gone):  # as for a variance parent that the knowledge gives a yes or no
+                    continue
                 whitening = _inverse_root(root[gone] @ root[gone].T)
                 z = whitening @ fit.coefficients[gone]
                 # The scale of the noise would grow, and take up most of a large loss.
@@ -264,10 +284,7 @@ def _information_left(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The lower triangles of S [fits, columns, terms, terms], and the first terms' shares in it."""
     columns, width = some.rows.shape
-    whole = np.zeros((len(weights), columns, width, width))
-    whole[..., *np.tril_indices(width)] = (weights @ some.pairs.T).reshape(
-        len(weights), columns, -1
-    )
+    whole = some.grams(weights)
     left = whole * (1 + _JITTER * np.eye(width))
     ends = np.cumsum([len(own) for own in present])
     across = np.float64(some.values @ np.vstack(present).T).reshape(columns, width, -1)

@@ -77,7 +77,7 @@ def compound_moves(scores: list[LocalScores], earlier: np.ndarray) -> list[Famil
 
 
 def with_effects_as_parents(graph: list[Family]) -> list[Family]:
-    """For each edge, families in which its cause follows its effect, whatever their forecasts.
+    """For each edge, families in which its cause follows its effect, whatever their estimates.
 
     One has the cause's own parents too. Another has the effect's other parents: where two act only
     as a product, neither is a step towards both.

@@ -46,8 +46,8 @@ _PROGRESS, _PATIENCE = 1.0, 3  # the climb ends after so many rounds that gain u
 _COMPLETING_ORDERS, _COMPLETING_FITS = 8, 6
 _LIKELY = 0.1  # a family's probability, from which its neighbours are listed too
 # A flat posterior never runs out of families to try. So completing ends when the last round's have
-# so little of the probability, or are so few for each variable.
-_SETTLED, _FEW = 0.05, 0.25
+# little of the probability on average, and have taken over no child's.
+_SETTLED, _TAKEN_OVER = 0.05, 0.9
 _ON_A_SAMPLE = 1.0  # nats from a best family. On all rows, the tests find the weak edges for less
 
 Say = Callable[[str], None]
@@ -88,7 +88,7 @@ def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator,
         found = contenders(sample, orders, _ON_A_SAMPLE)
         say(f"fitting the best {len(found):,} sets of parents on all rows")
         cache.fit(found)
-    return complete(cache, orders, say) and settled
+    return _complete(cache, orders, say) and settled
 
 
 def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
@@ -125,7 +125,7 @@ def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
     return False
 
 
-def complete(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
+def _complete(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
     """Fit the families that may have some of the probability, around those that have."""
     earlier: set[Family] = set()
     for _ in range(_MOST_ROUNDS):
@@ -137,10 +137,13 @@ def complete(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
             for local, own in zip(fitted, sets, strict=True)
             for family, chance in zip(local.families, local.given(own).mean(axis=0), strict=True)
         }
-        recent = sum(chances[family] for family in chances.keys() - earlier) / cache.variables
-        if recent < _SETTLED:
+        recent = np.zeros(cache.variables)
+        for family, chance in chances.items():
+            recent[family.child] += 0 if family in earlier else chance
+        if recent.mean() < _SETTLED and recent.max() < _TAKEN_OVER:
             return True
-        say(f"completing (2 of 2), {len(cache):,} sets of parents; the newest hold {recent:.0%}")
+        held = f"the newest hold {recent.mean():.0%}"
+        say(f"completing (2 of 2), {len(cache):,} sets of parents; {held}")
         earlier = set(chances)
 
         cache.estimate_around(family for family, chance in chances.items() if chance > _LIKELY)
@@ -152,7 +155,7 @@ def complete(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
             hoped = np.where(local.is_fitted, 0, local.given(own).mean(axis=0))
             top = np.argsort(-hoped)[:_COMPLETING_FITS]
             wanted += [local.families[place] for place in top[hoped[top] > np.exp(-NEGLIGIBLE)]]
-        if cache.fit(wanted) <= _FEW * cache.variables:
+        if not cache.fit(wanted):
             return True
     return False
 

@@ -61,23 +61,28 @@ class _Parents:
         self._price = -float(cache.prior.edge_log_odds(np.array(False)))
         self._required = [cache.smallest(child).mean for child in range(cache.variables)]
         self._allowed = list(map(as_mask, cache.known.allowed[0].T))
-        self._score = functools.cache(self._log_score)
-        self._additions = functools.cache(self._helpful_additions)
-        self._shrunk = functools.cache(self._shrink)
+        self._scores: dict[tuple[int, int], float] = {}
+        self._additions: dict[tuple[int, int], list[int]] = {}
+        self._shrunk: dict[tuple[int, int], tuple[float, int]] = {}
 
     def best(self, child: int, earlier: int) -> tuple[float, int]:
         """The log score and the parents, among these predecessors."""
         parents = self._required[child]
         while True:
-            for bit in self._additions(child, parents):
+            if (child, parents) not in self._additions:
+                self._additions[child, parents] = self._helpful_additions(child, parents)
+            for bit in self._additions[child, parents]:
                 if bit & earlier:
                     parents |= bit
                     break
             else:
-                return self._shrunk(child, parents)
+                return self._shrink(child, parents)
 
-    def _log_score(self, child: int, parents: int) -> float:
-        return self._evidence.log_evidence(child, parents) - self._price * parents.bit_count()
+    def _score(self, child: int, parents: int) -> float:
+        if (child, parents) not in self._scores:
+            price = self._price * parents.bit_count()
+            self._scores[child, parents] = self._evidence.log_evidence(child, parents) - price
+        return self._scores[child, parents]
 
     def _helpful_additions(self, child: int, parents: int) -> list[int]:
         """As bits, the best first."""
@@ -89,6 +94,11 @@ class _Parents:
         return [bit for bit in bits if bit & self._allowed[child] & ~parents]
 
     def _shrink(self, child: int, parents: int) -> tuple[float, int]:
-        smaller = (parents ^ 1 << one for one in members(parents & ~self._required[child]))
-        best = max([parents, *smaller], key=functools.partial(self._score, child))
-        return (self._score(child, best), best) if best == parents else self._shrunk(child, best)
+        if (child, parents) not in self._shrunk:
+            smaller = (parents ^ 1 << one for one in members(parents & ~self._required[child]))
+            best = max([parents, *smaller], key=functools.partial(self._score, child))
+            found = (
+                (self._score(child, best), best) if best == parents else self._shrink(child, best)
+            )
+            self._shrunk[child, parents] = found
+        return self._shrunk[child, parents]

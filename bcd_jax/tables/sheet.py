@@ -28,6 +28,7 @@ class Places:
 
     unit: str  # "line" or "row"
     numbers: np.ndarray  # [rows]
+    counts: np.ndarray | None = None  # [rows]  of the observations in each, if not 1
 
     def of(self, rows: np.ndarray) -> str:
         """A phrase such as "lines 3 and 8" for the rows that a mask picks."""
@@ -44,11 +45,12 @@ class Places:
         >>> places.mention("-9", np.arange(7) < 5), places.mention("-9", np.arange(7) < 2)
         ('-9', 'the value in lines 2 and 3')
         """
-        many = np.count_nonzero(holders) >= MANY_ROWS
-        return value if many else f"the value in {self.of(holders)}"
+        held = np.count_nonzero(holders) if self.counts is None else self.counts[holders].sum()
+        return value if held >= MANY_ROWS else f"the value in {self.of(holders)}"
 
     def keep(self, rows: np.ndarray) -> "Places":
-        return Places(self.unit, self.numbers[rows])
+        counts = None if self.counts is None else self.counts[rows]
+        return Places(self.unit, self.numbers[rows], counts)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -161,7 +161,8 @@ def _weighted_rows(
     if weights is None:
         # The table will be refused. These counts keep "too few rows" from being a second reason.
         weights = np.full(count, limits.MIN_ROWS)
-    return dataclasses.replace(rows, weights=weights)
+    places = dataclasses.replace(rows.places, counts=weights)
+    return dataclasses.replace(rows, places=places, weights=weights)
 
 
 def _remark_on_ignored(ignored: list[str], rows: RowMetadata, remarks: Remarks) -> None:

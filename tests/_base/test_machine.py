@@ -26,6 +26,7 @@ from bcd_jax.discovery import design, enco, variational
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.sweeps import layout, program
 from bcd_jax.sweeps.plan import make_plan
+from bcd_jax.tables.table import Column, Table
 from bcd_jax.training import Learner, Phase
 
 NUMBERS = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 4)), columns=[*"abcd"])
@@ -183,10 +184,11 @@ def test_encos_restarts_take_turns_where_memory_is_short(large_machine, monkeypa
 
 def test_effects_use_fewer_cores_where_memory_is_short(large_machine, monkeypatch):
     large_machine(2 * 10**9)
-    rows = types.SimpleNamespace(weights=np.ones(20_000))
-    model = types.SimpleNamespace(background=types.SimpleNamespace(rows=rows))
-    monkeypatch.setattr(interventions, "Simulator", lambda model, pool: pool._max_workers)
-    with interventions._simulator(types.SimpleNamespace(method="order", model=model)) as threads:
+    table = Table.of((Column("a"), Column("b")), np.zeros((20_000, 2)))
+    questions = interventions.Interventions(None)
+    questions._design, questions._model = types.SimpleNamespace(table=table), "a model"
+    monkeypatch.setattr(interventions, "Simulator", lambda *parts: parts[-1]._max_workers)
+    with questions.simulator() as threads:
         assert 1 < threads < 10
 
 

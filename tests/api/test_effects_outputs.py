@@ -123,9 +123,9 @@ def test_format_3_keeps_opening_whole(tmp_path):
     effect = stored.effect("on", "y")
     assert effect.values == ("no", "yes")
     assert effect.mean_change == pytest.approx(then["mean_change"], abs=0.1)
-    stored.save(tmp_path, data=True)
+    stored.save(tmp_path)  # which must not lose the only copy of the rows
     np.testing.assert_equal(contents(bcd_jax.load_posterior(tmp_path)), contents(stored))
-    stored.save(tmp_path, overwrite=True)
+    stored.save(tmp_path, overwrite=True, data=False)
     with pytest.raises(bcd_jax.InputError, match="rerun discover"):
         bcd_jax.effect(tmp_path, "on", "y")
 

@@ -94,7 +94,8 @@ def test_the_curve_follows_the_true_mean_and_spread(posterior):
     assert shades.min() < -1.8 < 1.8 < shades.max()
     truth = np.sqrt(true_rows(shade=9)["crop"].var() + np.exp(-shades))
     np.testing.assert_allclose(curve.loc["sd", "estimate"], truth, rtol=0.12)
-    assert all(holds(point, 0.8 / 3) for point in curve.loc["mean"].itertuples())
+    # The ends of a band come from about 100 draws, and move by 0.02 with the seed.
+    assert all(holds(point, 0.8 / 3, slack=0.03) for point in curve.loc["mean"].itertuples())
 
 
 def test_the_usual_values_are_the_quartiles_or_the_commonest_labels(posterior):
@@ -158,7 +159,7 @@ def test_the_usual_values_and_the_range_are_no_cells_and_rare_levels_have_no_nam
     label = np.append(np.resize(["a", "b"], ROWS - 2), ["secret"] * 2)
     table = pd.DataFrame({"x": noise[0], "rare": rare, "label": label})
     posterior = discover(table, *table, continuous="rare")
-    assert posterior.effect("rare", "x").values == (0, 66)
+    assert posterior.effect("rare", "x").values == (0, 10)
     far = posterior.effect("rare", "x", (0, 500))
     assert "'rare' is from 0 to 0." in far.findings[codes(far).index("outside_data")].message
     assert list(posterior.effect("x", "label").share_changes) == ["a", "b", "(rare level 1)"]
@@ -461,3 +462,10 @@ def test_quitting_smoking_adds_what_the_textbook_says(shared_data):
     change = posterior.effect("qsmk", "wt82_71").mean_change
     assert 2.5 < change.estimate < 4.5
     assert 1.3 < change.high - change.low < 2.7
+
+
+def test_the_curve_of_a_short_table_ends_short_of_its_extreme_rows(noise):
+    age = np.array([18, *range(30, 68), 92])
+    table = pd.DataFrame({"age": age, "y": age / 10 + noise[0, :40]}).sample(frac=1, random_state=0)
+    values = discover(table, "age", "y").effect("age", "y").curve()["value"]
+    assert (values.min(), values.max()) == (33, 64)

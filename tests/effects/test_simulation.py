@@ -76,13 +76,13 @@ def test_a_logarithm_refuses_a_value_that_has_none():
 
 
 def test_an_accelerator_gets_the_same_rows_from_all_worlds_at_once(monkeypatch):
-    calls, compiled = [], simulator.cached_program
+    calls, compiled = [], simulator.stored_program
 
     def remember(function, options, *arguments):
         calls.append(arguments)
         return compiled(function, options, *arguments)
 
-    monkeypatch.setattr(simulator, "cached_program", remember)
+    monkeypatch.setattr(simulator, "stored_program", remember)
     scales().what_if({"x": 1}, 16)
     in_turn = compiled(program.simulate, simulator.SMALL_KERNELS, *calls[0])(*calls[0])
     monkeypatch.setattr(program, "on_cpu", lambda: False)

@@ -16,6 +16,7 @@ from bcd_jax import InputError
 from bcd_jax.cli import main
 from bcd_jax.files.graphs.export import write_result
 from bcd_jax.graphs.metrics import measure, shd
+from bcd_jax.graphs.paths import closure
 
 NAMES = ["a", "b", "c"]
 MEAN, VARIANCE = graph_of(NAMES, "ab"), graph_of(NAMES, "cb")
@@ -330,3 +331,7 @@ def test_scoring_files_and_importing_the_readers_and_the_page_load_no_heavy_libr
     modules = set(said.split())
     assert "bcd_jax.tables.table" in modules
     assert not {"jax", "matplotlib", "networkx", "openpyxl", "pandas", "scipy", "xarray"} & modules
+
+
+def test_a_graph_without_variables_has_no_paths():
+    assert closure(np.zeros((0, 0), bool)).shape == (0, 0)

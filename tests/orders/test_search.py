@@ -2,6 +2,7 @@
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms import laplace, regression, score_tests
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.regression import RegressionEvidence
+from bcd_jax.orders import search
 from bcd_jax.orders.exact import Exact
 from bcd_jax.orders.infer import infer, summarise
 from bcd_jax.orders.score_cache import ScoreCache
@@ -207,4 +209,36 @@ def test_a_mechanism_is_the_same_whether_or_not_its_family_was_scored_before():
     scored, fresh = evidence_of(values), evidence_of(values)
     scored.log_evidence([family, Family(2)])
     (first,), (second,) = (one.mechanisms([family]) for one in (scored, fresh))
-    np.testing.assert_array_equal(first.packed_root, second.packed_root)
+    np.testing.assert_array_equal(first.root, second.root)
+
+
+def test_completing_goes_on_while_one_child_among_many_still_gains_parents():
+    """So it is on a long table, whose sample shows none of a child's weak causes."""
+    x = np.random.default_rng(0).normal(size=(1000, 24))
+    x[:, 0] += x[:, 1:5] @ [1, 0.6, 0.4, 0.3]
+    before = np.tri(24, k=-1, dtype=bool)
+    known = Constraints.none(24)
+    known = known._replace(before=before, allowed=known.allowed & before)
+    cache, orders = ScoreCache(evidence_of(x), known), SimpleNamespace()
+    orders.explore = lambda scores, count: np.tile(np.arange(24)[::-1], (count, 1))
+    cache.fit(map(Family, range(24)))
+    assert search._complete(cache, orders, lambda words: None)
+    assert cache.local_scores()[0].best(before.T[:1]) == [Family(0, 0b11110)]
+
+
+def test_a_variance_parent_of_a_yes_or_no_can_be_tested(capfd):
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    evidence = evidence_of(np.column_stack([x, x[:, 1] + x[:, 2] > 0]), levels=("no", "yes"))
+    (found,) = evidence.score_tests([Family(3, 0, 1)])
+    assert (found[0] > 0).tolist() == [False, True, True, False]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_cause_with_many_labels_is_estimated_like_any_other():
+    random = np.random.default_rng(0)
+    x, label = random.normal(size=(600, 2)), random.integers(15, size=600)
+    x[:, 0] += random.normal(size=15)[label]
+    evidence = evidence_of(np.column_stack([x, label]), levels=tuple("abcdefghijklmno"))
+    for family in Family(0), Family(1):
+        estimate = evidence.score_tests([family])[0][0, 2]
+        assert estimate == pytest.approx(true_changes(evidence, family)[0, 1], rel=0.1, abs=3)

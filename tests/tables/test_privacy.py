@@ -115,3 +115,9 @@ def test_no_remark_on_the_patients_holds_a_cell(shared_data):
 def test_a_code_with_dashes_is_an_identifier_and_no_date():
     table = read_table(BASE.assign(number=[f"123-45-{6000 + row}" for row in range(ROWS)]))
     assert [(one.code, one.columns) for one in table.findings] == [("identifier", ("number",))]
+
+
+def test_a_level_that_many_counted_rows_hold_is_named():
+    table = pd.DataFrame({"size": np.repeat(["low", "mid", "high"], 2), "ill": ["no", "yes"] * 3})
+    table["n"] = [200, 30, 150, 60, 90, 80]
+    assert "'low' < 'mid' < 'high'" in said(read_table(table, weight_column="n", ordinal="size"))
