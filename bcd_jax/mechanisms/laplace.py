@@ -30,6 +30,7 @@ _OPENING_STEPS = 2  # which find the mean, and then where the scale starts
 _TOLERANCE = 0.2  # nats, which move a probability by at most 0.05
 _RECURS = 0.2  # the share of a step's gain that the next one makes again, beyond Newton's promise
 _JITTER = 2e-6  # of the diagonal, so that collinear parents leave a float32 matrix positive
+_MOST_JITTER = 0.01
 # An amplitude τ has the log prior −a (τ + 1/τ) / 2 in log τ, which is nearly flat from a to 1/a.
 # So effects may be about six times as large or as small as terms.py expects, at no cost.
 AMPLITUDE_PRIOR = 0.03
@@ -252,16 +253,35 @@ def _quadratic(
     information = passes.information(problem, point.rows, stride, size)
     # The rounding of a sum over very many blocks grows with the root of their number.
     jitter = _JITTER * jnp.sqrt(jnp.maximum(problem.blocks / 64, 1))
-    prior = precision + jitter * jnp.diag(information)
 
     # H + Λ = L Lᵀ, so the covariance is L⁻ᵀ L⁻¹.
-    lower = jax.lax.linalg.cholesky(information + jnp.diag(prior), symmetrize_input=False)
+    lower, prior = _factorised(information, precision, jitter)
     root = jax.lax.linalg.triangular_solve(lower, jnp.eye(size), lower=True)
     newton = matmul(matmul(root, gradient), root)
     determined = (1 - jnp.sum(root**2, axis=0) * prior).clip(0)
     log_occam = jnp.sum(jnp.log(jnp.sqrt(precision) * jnp.diag(root)))
     gradient, newton, determined = (jnp.pad(x, padding) for x in (gradient, newton, determined))
     return _Quadratic(gradient, newton, determined, log_occam, jnp.pad(root, padding))
+
+
+def _factorised(information: Array, precision: Array, jitter: Array) -> tuple[Array, Array]:
+    """The Cholesky factor of H + Λ, and Λ with as much jitter as that took.
+
+    Very skewed noise ties the mean, the scale and the shape so closely that float32 cannot tell
+    their information from a singular one. A fit that failed there would hand its edge to the other
+    direction.
+    """
+
+    def attempt(tried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        prior = precision + tried[2] * jnp.diag(information)
+        lower = jax.lax.linalg.cholesky(information + jnp.diag(prior), symmetrize_input=False)
+        return lower, prior, tried[2] * 4
+
+    def has_failed(tried: tuple[Array, Array, Array]) -> Array:
+        return jnp.isnan(tried[0][0, 0]) & (tried[2] < _MOST_JITTER)
+
+    untried = jnp.full_like(information, jnp.nan), precision, jnp.float32(jitter)
+    return jax.lax.while_loop(has_failed, attempt, untried)[:2]
 
 
 def _boldness(problem: Problem, newton: Array, step: Array) -> Array:

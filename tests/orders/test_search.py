@@ -191,17 +191,23 @@ def test_a_child_that_is_nearly_a_function_of_its_parent_loses_nothing_by_a_need
     assert changes[1, 1:].min() > -30
 
 
-def test_a_column_with_far_values_does_not_throw_the_fit_of_a_count():
-    """The first step overshot in those rows, the scale followed it, and the evidence was NaN."""
-    random = np.random.default_rng(0)
-    cause = random.standard_t(3, 2000)
-    rare = random.poisson(0.3 * random.exponential(size=2000) ** 2).clip(max=6)
-    count = np.round(3 * np.tanh(cause) - 2 * rare * np.sign(cause) + random.normal(size=2000))
-    evidence = evidence_of(np.column_stack([cause, rare, count]))
-    families = [Family(2, mean, variance) for mean in range(4) for variance in range(4)]
-    logs = evidence.log_evidence(families)
-    assert np.isfinite(logs).all()
-    assert families[logs.argmax()].mean == 3
+FAMILIES_OF_A_PAIR = [Family(0), Family(0, 2), Family(0, 0, 2), Family(0, 2, 2)]
+
+
+def test_a_cause_with_far_values_does_not_throw_the_fit_of_a_count():
+    """An unchecked first step overshoots in those rows, and the scale follows it to infinity."""
+    for random in map(np.random.default_rng, range(12)):
+        count = random.poisson(0.3 * random.exponential(size=2000) ** 2)
+        cause = 10 * (count - count.mean()) / count.std() + random.normal(size=2000)
+        evidence = evidence_of(np.column_stack([count, cause.clip(0)]))
+        assert np.isfinite(evidence.log_evidence(FAMILIES_OF_A_PAIR)).all()
+
+
+def test_a_column_that_piles_up_towards_zero_can_be_fitted():
+    """Its information is all but singular."""
+    for random in map(np.random.default_rng, range(12)):
+        evidence = evidence_of(np.column_stack([random.beta(0.3, 2, 500), random.normal(size=500)]))
+        assert np.isfinite(evidence.log_evidence(FAMILIES_OF_A_PAIR)).all()
 
 
 def test_a_mechanism_is_the_same_whether_or_not_its_family_was_scored_before():
