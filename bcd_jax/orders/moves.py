@@ -22,13 +22,10 @@ class Turns(NamedTuple):
 
     children: np.ndarray  # [2, turns]
     sets: np.ndarray  # [2, turns, N]
-    losses: np.ndarray  # [2, turns]  nats by which each one's best family is then worse
+    handicaps: np.ndarray  # [turns]  nats that the best families of the two then lose together
 
-    @property
-    def handicaps(self) -> np.ndarray:
-        return self.losses.sum(axis=0)
-
-    def sets_of_each_child(self, chosen: np.ndarray) -> list[np.ndarray]:
+    def sets_of_each_child(self, within: float = np.inf) -> list[np.ndarray]:
+        chosen = self.handicaps < within
         children, sets = self.children[:, chosen], self.sets[:, chosen]
         return [sets[children == child] for child in range(sets.shape[-1])]
 
@@ -55,7 +52,7 @@ def turns(scores: list[LocalScores], likely: np.ndarray, before: np.ndarray) -> 
         both = np.vstack([likely[orders[np.nonzero(own)[1]], child], sets[own]])
         now, turned = local.allowed(both).max(axis=1).reshape(2, -1)
         losses[own] = now - turned
-    return Turns(children, sets, losses)
+    return Turns(children, sets, losses.sum(axis=0))
 
 
 def every_set(before: np.ndarray) -> list[np.ndarray]:

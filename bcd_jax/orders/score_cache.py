@@ -115,10 +115,8 @@ class _FamilyList:
 def _added_role(family: Family, source: Family) -> str | None:
     """In which a neighbour has one parent more, if that is all that differs."""
     mean, variance = family.mean ^ source.mean, family.variance ^ source.variance
-    if (
-        mean.bit_count() + variance.bit_count() > 1
-        or mean & source.mean | variance & source.variance
-    ):
+    removed = mean & source.mean | variance & source.variance
+    if removed or mean.bit_count() + variance.bit_count() > 1:
         return None
     return "mean" if mean else "variance"
 
@@ -162,9 +160,7 @@ class ScoreCache:
         child, mean, variance = family
         most_mean, most_variance = self.evidence.most_parents
         needs_mean, needs_variance, needs_either = (graph[child] for graph in self._required)
-        missing = (
-            needs_mean & ~mean | needs_variance & ~variance | needs_either & ~(mean | variance)
-        )
+        missing = needs_mean & ~mean | needs_variance & ~variance | needs_either & ~family.parents
         forbidden = mean & ~self._allowed[0][child] | variance & ~self._allowed[1][child]
         is_small = mean.bit_count() <= most_mean and variance.bit_count() <= most_variance
         return is_small and not missing | forbidden
@@ -175,10 +171,9 @@ class ScoreCache:
         if new := sorted(filter(self.allows, unfitted)):
             log_scores = self.prior.log_scores(new, self.evidence.log_evidence(new))
             for family, log_score in zip(new, log_scores.tolist(), strict=True):
-                is_needed = log_score == -np.inf and family == self.smallest(family.child)
-                self._lists[family.child].enter_fit(
-                    family, _LAST_RESORT if is_needed else log_score
-                )
+                if log_score == -np.inf and family == self.smallest(family.child):
+                    log_score = _LAST_RESORT
+                self._lists[family.child].enter_fit(family, log_score)
         return len(new)
 
     def estimate_around(self, families: Iterable[Family]) -> None:

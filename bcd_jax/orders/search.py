@@ -23,6 +23,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
+from scipy import special
 
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.orders import moves
@@ -38,9 +39,6 @@ _HOPEFUL = 1.0  # nats by which an estimate may trail the best fit, and still be
 # Turns wait until only this share of the children expect a clear gain from a step. Until then the
 # graph that they start from is gone a round later.
 _CALM = 0.3
-# Nats. Estimates of large changes are far off, so a turn is tried unless its cause would gain
-# nothing, and it trails by this much more than that.
-_DEAREST_TURN = 10.0
 _PROGRESS, _PATIENCE = 1.0, 3  # the climb ends after so many rounds that gain under so many nats
 
 _COMPLETING_ORDERS, _COMPLETING_FITS = 8, 6
@@ -48,6 +46,7 @@ _LIKELY = 0.1  # a family's probability, from which its neighbours are listed to
 # A flat posterior never runs out of families to try. So completing ends when the last round's have
 # little of the probability on average, and have taken over no child's.
 _SETTLED, _TAKEN_OVER = 0.05, 0.9
+_DEAREST_TURN = 10.0  # nats. More rows or another imputation hardly overrule odds of 20,000 to 1
 _ON_A_SAMPLE = 1.0  # nats from a best family. On all rows, the tests find the weak edges for less
 
 Say = Callable[[str], None]
@@ -113,8 +112,8 @@ def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
             wanted += _wanted_elsewhere(cache, moves.every_set(cache.known.before), -_HOPEFUL)
         elif stale_rounds or np.mean(is_climbing) <= _CALM:
             turns = moves.turns(cache.with_estimates(), likely[:1], cache.known.before)
-            turned = turns.sets_of_each_child(turns.losses[1] < _DEAREST_TURN)
-            wanted += _wanted_elsewhere(cache, turned, NEGLIGIBLE)
+            # All are tried, since estimates of large changes are too far off to rule one out.
+            wanted += _wanted_elsewhere(cache, turns.sets_of_each_child(), NEGLIGIBLE)
         new = cache.fit(wanted)
 
         if stale_rounds and best > at_last_compound_moves + _PROGRESS:
@@ -149,10 +148,11 @@ def _complete(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
         cache.estimate_around(family for family, chance in chances.items() if chance > _LIKELY)
         _test_the_best(cache, sets)
         turns = moves.turns(cache.with_estimates(), likely[:2], cache.known.before)
-        turned = turns.sets_of_each_child(turns.handicaps < NEGLIGIBLE)
+        turned = turns.sets_of_each_child(within=NEGLIGIBLE)
         wanted = _wanted_elsewhere(cache, turned, -_HOPEFUL)
         for local, own in zip(cache.with_estimates(), sets, strict=True):
-            hoped = np.where(local.is_fitted, 0, local.given(own).mean(axis=0))
+            # Each against the best fit alone, so that one wild estimate cannot hide the others.
+            hoped = special.expit(_leads(local, own)).mean(axis=0)
             top = np.argsort(-hoped)[:_COMPLETING_FITS]
             wanted += [local.families[place] for place in top[hoped[top] > np.exp(-NEGLIGIBLE)]]
         if not cache.fit(wanted):
@@ -165,7 +165,7 @@ def contenders(cache: ScoreCache, orders: OrderSampler, within: float) -> set[Fa
     scores = cache.local_scores()
     likely = predecessors(orders.explore(scores, _COMPLETING_ORDERS))
     turns = moves.turns(scores, likely, cache.known.before)
-    turned = turns.sets_of_each_child(turns.handicaps < _DEAREST_TURN)
+    turned = turns.sets_of_each_child(within=_DEAREST_TURN)
     found = set(map(cache.smallest, range(cache.variables)))
     for child, local in enumerate(scores):
         logs = local.allowed(np.vstack([likely[:, child], turned[child]]))

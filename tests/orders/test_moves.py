@@ -22,7 +22,7 @@ IN_ORDER = predecessors(np.array([[0, 1, 2]]))
 def test_a_turn_is_handicapped_by_what_both_of_its_ends_lose():
     found = turns(SCORES, IN_ORDER, np.zeros((3, 3), bool))
     assert found.handicaps.tolist() == [3, 50]
-    of_the_middle = found.sets_of_each_child(np.ones(2, bool))[1]
+    of_the_middle = found.sets_of_each_child()[1]
     assert of_the_middle.astype(int).tolist() == [[0, 0, 0], [1, 0, 1]]
 
 
