@@ -37,14 +37,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # A console without Greek letters should not end the command.
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    # Imports and tracing make millions of lasting objects, which the default keeps going through.
-    gc.set_threshold(100_000)
+    # Imports and tracing make about a million lasting objects, and hardly any garbage. So the first
+    # collection waits for those, and later ones still come rarely.
+    gc.set_threshold(1_000_000)
+    if _collect_rarely not in gc.callbacks:
+        gc.callbacks.append(_collect_rarely)
     atexit.register(gc.freeze)  # or Python would go through them once more as it exits
     stopping = Stopping()
     code = _run(list(sys.argv[1:] if arguments is None else arguments), stopping)
     if stopping.received:
         leave_at_once(code)
     return code
+
+
+def _collect_rarely(phase: str, info: dict[str, int]) -> None:
+    gc.set_threshold(100_000)
 
 
 def _run(arguments: list[str], stopping: Stopping) -> int:

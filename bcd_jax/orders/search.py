@@ -109,7 +109,7 @@ def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
             wanted += _leading(local, leads, -_HOPEFUL)[:1]
             is_climbing.append(leads[0].max() > NEGLIGIBLE)
         if cache.variables <= _MOST_FOR_ALL_SETS:
-            wanted += _wanted_elsewhere(cache, moves.every_set(cache.known.before), -_HOPEFUL)
+            wanted += _wanted_elsewhere(cache, moves.every_set(cache.known.before), NEGLIGIBLE)
         elif stale_rounds or np.mean(is_climbing) <= _CALM:
             turns = moves.turns(cache.with_estimates(), likely[:1], cache.known.before)
             # All are tried, since estimates of large changes are too far off to rule one out.
