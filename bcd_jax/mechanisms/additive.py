@@ -26,10 +26,8 @@ _LEAST_LEFT = 1e-4  # of a column's variance, which is what a float32 Gram matri
 class AdditiveEvidence:
     def __init__(self, causes: Sequence[Cause], blocks: np.ndarray, weights: np.ndarray) -> None:
         """From the basis [blocks, functions, rows] of these causes, and each row's weight."""
-        rows, spreads = (
-            np.full((len(causes), _WIDTH + 1), ZEROS),
-            np.ones((len(causes), _WIDTH + 1)),
-        )
+        rows = np.full((len(causes), _WIDTH + 1), ZEROS)
+        spreads = np.ones(rows.shape)
         for column, (start, cause) in enumerate(zip(first_rows(causes), causes, strict=True)):
             own, _, variances = (field[:_WIDTH] for field in main_terms(cause.shape, 0, 0))
             rows[column, : len(own)], spreads[column, : len(own)] = start + own, variances / _NOISE
@@ -41,7 +39,8 @@ class AdditiveEvidence:
         values *= np.float32(np.sqrt(spreads).reshape(-1, 1)) * np.sqrt(weights)
         self._gram, self._rows = values @ values.T, float(weights.sum())
         self._places = np.arange(len(values)).reshape(rows.shape)
-        self._own = np.float64(self._gram[self._places[:, :-1, None], self._places[:, None, :-1]])
+        terms = self._places[:, :-1]
+        self._own = self._gram[terms[:, :, None], terms[:, None]].astype(float)
         self._own += np.eye(_WIDTH) * (1 + _LEAST_LEFT * self._own)
 
     def log_evidence(self, child: int, parents: int) -> float:
@@ -68,8 +67,8 @@ class AdditiveEvidence:
         own = self._places[members(parents), :-1].ravel()
         across = self._gram[own]
         if not parents:
-            return np.float64(across[:, others]), 0.0
-        within = np.float64(across[:, own])
+            return across[:, others].astype(float), 0.0
+        within = across[:, own].astype(float)
         within.flat[:: len(own) + 1] += 1 + _LEAST_LEFT * within.diagonal()
         lower = lapack.dpotrf(within, lower=True)[0]
         whitened = lapack.dtrtri(lower, lower=True)[0] @ across[:, others]

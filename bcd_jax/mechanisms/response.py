@@ -10,6 +10,7 @@ import numpy as np
 from bcd_jax.graphs.influence import NEGATIVE, NON_MONOTONE, POSITIVE, UNORDERED, Influence
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.mechanism import Mechanism
+from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import Column, Table
 
 _ROWS, _STRATA = 64, 16
@@ -20,7 +21,8 @@ _MOST_AGAINST = 0.05
 def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> Influence:
     """`table` is complete."""
     source, target = table.columns[cause], table.columns[mechanism.family.child]
-    points, shares = _range(source, Marginal.of(table.values[:, cause], table.weights))
+    marginal = Marginal.of(table.values[:, cause], table.weights)
+    points, shares = _range(source, marginal)
     # Evenly spaced rows could all fall on one setting of a design.
     picked = np.random.default_rng(0).integers(table.observations, size=_ROWS)
     picked = table.weights.cumsum().searchsorted(picked, side="right")
@@ -34,8 +36,8 @@ def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> In
     most_moved = int(variances.argmax())
     curves = responses[most_moved]
 
-    ends = points[curves.mean(axis=0).argsort(kind="stable")[[0, -1]]]
-    lowest, highest = [source.levels[int(code)] for code in ends] if source.levels else [None] * 2
+    rising = points[curves.mean(axis=0).argsort(kind="stable")]
+    lowest, highest = _end_levels(source, marginal, rising) if source.levels else (None, None)
     sign = _sign(curves, shares) if source.has_order and target.has_order else UNORDERED
     strength = float(np.sqrt(variances.sum()))
     level = None if (code := levels[most_moved]) is None else target.levels[code]
@@ -51,6 +53,13 @@ def _range(column: Column, marginal: Marginal) -> tuple[np.ndarray, np.ndarray]:
     edges = np.linspace(0, 1, _STRATA * 8 + 1)
     fine = marginal.quantiles((edges[1:] + edges[:-1]) / 2)
     return fine.reshape(_STRATA, -1).mean(axis=1), np.full(_STRATA, 1 / _STRATA)
+
+
+def _end_levels(column: Column, marginal: Marginal, codes: np.ndarray) -> tuple[str, str]:
+    """The first and the last of these levels. A rare one is mostly noise, and has no name."""
+    common = codes[np.isin(codes, marginal.values[marginal.counts >= MANY_ROWS])]
+    first, *_, last = common if len(common) > 1 else codes
+    return column.levels[int(first)], column.levels[int(last)]
 
 
 def _sign(curves: np.ndarray, shares: np.ndarray) -> str:

@@ -120,6 +120,15 @@ def test_sentences_name_the_levels_and_each_plot_says_how_to_read_it(result):
     assert page.count('class="reading"') == 6
 
 
+def test_a_level_of_a_few_rows_is_never_named_as_the_highest():
+    soil = np.repeat(["clay", "sand", "peat"], [200, 200, 4])
+    crop = np.repeat([0, 2, 5], [200, 200, 4]) + np.random.default_rng(0).normal(size=len(soil))
+    table = pd.DataFrame({"soil": soil, "crop": crop}).sample(frac=1, random_state=0)
+    posterior = bcd_jax.discover(table, context="soil", progress=False)
+    influence = posterior._result.graphs.influences["mean", 0, 1]
+    assert (influence.lowest, influence.highest) == ("clay", "sand")
+
+
 def test_the_drawing_marks_signs_and_strengths_within_the_tiers(result):
     drawing = draw_result(bcd_jax.load_posterior(result)._result)
     marks = {arrow.edge[:2]: arrow.marks for arrow in drawing.arrows}
