@@ -16,8 +16,8 @@ from bcd_jax._base.wording import quoted, unknown
 from bcd_jax.effects.model import Model
 from bcd_jax.mechanisms.basis import Curves
 from bcd_jax.mechanisms.marginal import Marginal
-from bcd_jax.tables.cells import as_number
-from bcd_jax.tables.disclosure import without_rare_names
+from bcd_jax.tables.cells import amount, as_number
+from bcd_jax.tables.disclosure import rounded_outwards, without_rare_names
 from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import Column
 
@@ -57,10 +57,7 @@ class Treatment:
         if self.column.levels:
             return self.marginal.values[[0, -1]]
         low, high = self._inner
-        if low == high:
-            return np.array([low, high])
-        step = 10.0 ** math.floor(math.log10(high / 10 - low / 10))
-        return step * np.array([math.floor(low / step), math.ceil(high / step)])
+        return np.array((low, high) if low == high else rounded_outwards(low, high, parts=10))
 
     def read(self, given: Any) -> float:
         """A level may be named in any case, or by any spelling of its number."""
@@ -115,7 +112,7 @@ class Treatment:
 
     def _read_level(self, given: Any) -> float:
         column, text = self._table.columns[self.index], str(given).strip()
-        numbers = [{"false": 0, "true": 1}.get(level, as_number(level)) for level in column.levels]
+        numbers = list(map(amount, column.levels))
         for matches in (
             lambda: [level == text for level in column.levels],
             lambda: [level.casefold() == text.casefold() for level in column.levels],

@@ -22,13 +22,8 @@ from bcd_jax.report.findings import titled
 from bcd_jax.report.labels import numerals, shortened, text_width
 from bcd_jax.report.page import write_page
 from bcd_jax.report.plots import Axis
-from bcd_jax.report.summaries import (
-    deciles,
-    rounded_outwards,
-    sample,
-    winsorised,
-)
-from bcd_jax.tables.disclosure import without_rare_names
+from bcd_jax.report.summaries import deciles, sample, winsorised
+from bcd_jax.tables.disclosure import rounded_outwards, without_rare_names
 from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import Table
 

@@ -13,14 +13,8 @@ import numpy as np
 
 from bcd_jax.report.groups import Group, even_runs, extremes, grouped, quotable
 from bcd_jax.report.labels import fitted, numerals, text_width
-from bcd_jax.report.summaries import (
-    deciles,
-    density,
-    quantiles,
-    rounded_if_few,
-    rounded_outwards,
-    sample,
-)
+from bcd_jax.report.summaries import deciles, density, quantiles, rounded_if_few, sample
+from bcd_jax.tables.disclosure import rounded_outwards
 from bcd_jax.tables.table import NOMINAL, ORDINAL, Column
 
 _MOST_ROWS = 20_000

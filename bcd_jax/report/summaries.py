@@ -47,16 +47,6 @@ def winsorised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return values.clip(lower_end(values), -lower_end(-values))
 
 
-def rounded_outwards(low: float, high: float, parts: int) -> tuple[float, float]:
-    """To a power of ten that goes into their distance at least so many times.
-
-    >>> rounded_outwards(3217.4, 5391.8, parts=10)
-    (3200.0, 5400.0)
-    """
-    step = 10.0 ** math.floor(math.log10(((high - low) or abs(high) or 1) / parts))
-    return step * math.floor(low / step), step * math.ceil(high / step)
-
-
 def density(places: np.ndarray, tiles: int, shades: int = 4) -> np.ndarray:
     """A shade from 1 up for each tile that has enough rows, and 0 for the others.
 

@@ -59,6 +59,11 @@ def as_number(cell: str) -> float:
     return float(plain) if _match_number(plain) else math.nan
 
 
+def amount(level: str) -> float:
+    """The number that a level stands for, or NaN."""
+    return {"false": 0.0, "true": 1.0}.get(level, as_number(level))
+
+
 @dataclasses.dataclass(frozen=True)
 class RawColumn:
     """The cells of one column, before it has a kind."""

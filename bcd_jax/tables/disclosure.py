@@ -1,7 +1,8 @@
-"""What a result may hold of its table: a checksum, and the names of levels that many rows share."""
+"""What a result may hold of its table: a checksum, round ranges and the names of common levels."""
 
 import hashlib
 import json
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -31,6 +32,17 @@ def _rounded(values: np.ndarray) -> np.ndarray:
         return values + 0.0
     fraction, exponent = np.frexp(values)
     return np.ldexp((fraction * 2**_COMPARED_BITS).round(), exponent - _COMPARED_BITS) + 0.0
+
+
+def rounded_outwards(low: float, high: float, parts: int) -> tuple[float, float]:
+    """To a power of ten that goes into their distance at least so many times.
+
+    >>> rounded_outwards(3217.4, 5391.8, parts=10)
+    (3200.0, 5400.0)
+    """
+    half = (high / 2 - low / 2) or (abs(high) or 1) / 2  # the whole distance could overflow
+    step = 10.0 ** math.floor(math.log10(half / (parts / 2)))
+    return step * math.floor(low / step), step * math.ceil(high / step)
 
 
 def without_rare_names(table: Table, index: int, named: Collection[float] = ()) -> Column:

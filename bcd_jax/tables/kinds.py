@@ -10,7 +10,7 @@ import numpy as np
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
-from bcd_jax.tables.cells import RawColumn, as_number, has_thousands
+from bcd_jax.tables.cells import RawColumn, amount, has_thousands
 from bcd_jax.tables.sheet import Remarks, RowMetadata, all_listed
 from bcd_jax.tables.table import COLUMN_KINDS, CONTINUOUS, NOMINAL, ORDINAL, Column, Table
 
@@ -155,7 +155,7 @@ def _as_ordinal(
 ) -> Encoded:
     """In the order that was given, that the column's type states, or that its levels show."""
     codes, levels = cells.encode()
-    numbers = {} if cells.words.any() else {level: _amount(level) for level in levels}
+    numbers = {} if cells.words.any() else {level: amount(level) for level in levels}
     order = _given_order(cells, given, levels) if given else cells.order or list(numbers)
     if not (order := order or natural_order(levels) or ()):
         example = quoted(f"{cells.name}=lowest,next,highest")
@@ -191,10 +191,6 @@ def _require_few_levels(cells: RawColumn, named: bool, rows: RowMetadata) -> Non
         f"column {quoted(cells.name)} has {problem}, such as {quoted(example)}: leave it out with "
         f"`ignore`, group its values, or {remedy}"
     )
-
-
-def _amount(level: str) -> float:
-    return {"false": 0.0, "true": 1.0}.get(level, as_number(level))
 
 
 def _given_order(cells: RawColumn, given: Sequence[str], levels: Sequence[str]) -> Sequence[str]:

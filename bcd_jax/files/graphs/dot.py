@@ -59,7 +59,6 @@ def parse_dot(text: str, source: str, kind: str) -> Graphs:
 
 
 def _read_by_graphviz(text: str, source: str) -> dict[str, Any]:
-
     command = [sys.executable, "-P", str(_SCRIPT), str(MAX_EDGES)]
     deadline = time.monotonic() + _MOST_SECONDS
     with tempfile.TemporaryFile() as file:
