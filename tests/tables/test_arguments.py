@@ -52,7 +52,8 @@ def given_to_run(monkeypatch, tmp_path):
         {"context": "soil", "weight_column": "visits", "no_target": ["-", "mock"]},
     ],
 )
-def test_the_command_on_the_page_repeats_the_run(given_to_run, tmp_path, arguments):
+def test_the_command_on_the_page_repeats_the_run(given_to_run, tmp_path, monkeypatch, arguments):
+    monkeypatch.chdir(tmp_path)  # The page holds no absolute path.
     frame = mixed().assign(**{"-do": ["a+b", "", ""] * 40})
     frame.loc[:5, "soil"] = None
     frame.to_csv(tmp_path / "t.csv", index=False)
