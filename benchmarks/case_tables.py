@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from benchmarks.mixed_tables import mixed_table
 
@@ -184,6 +185,101 @@ def nominal_codes(random: Random) -> Drawn:
     return {"a": a, "b": label + 1, "c": means[label] + 0.7 * _noise(random)}, _CHAIN
 
 
+def bounded_share(random: Random) -> Drawn:
+    """A chain of lines, which ends on the logit scale. Half of the tables hold percentages."""
+    a = _noise(random)
+    b = _standard(a + random.uniform(0.6, 1.1) * _noise(random))
+    logit = random.uniform(-1.5, 1.5) + random.uniform(1, 1.7) * (b + _noise(random) / 3)
+    return {
+        "a": 50 + 12 * a,
+        "b": 5 + b,
+        "c": random.choice([1, 100]) * special.expit(logit),
+    }, _CHAIN
+
+
+def zero_spend(random: Random) -> Drawn:
+    """A coupon makes people buy more often, and spend less when they do."""
+    income, coupon = _noise(random), random.integers(2, size=ROWS)
+    odds = (
+        random.uniform(-1.3, 0)
+        + random.uniform(0.5, 1) * income
+        + random.uniform(0.7, 1.5) * coupon
+    )
+    amount = 3.7 + 0.5 * income - random.uniform(0.5, 1) * coupon + 0.4 * _noise(random)
+    spend = (random.logistic(size=ROWS) < odds) * np.exp(amount)
+    truth = [("income", "spend"), ("coupon", "spend")]
+    return {"income": income, "coupon": coupon, "spend": spend}, truth
+
+
+def price_demand(random: Random) -> Drawn:
+    quality = _noise(random)
+    log_price = random.uniform(0.2, 0.4) * quality + 0.25 * _noise(random)
+    log_units = 3 + 0.7 * quality - random.uniform(0.9, 1.5) * log_price + 0.3 * _noise(random)
+    columns = {"quality": quality, "price": 7 * np.exp(log_price)}
+    truth = [("quality", "price"), ("quality", "units"), ("price", "units")]
+    return columns | {"units": random.poisson(np.exp(log_units))}, truth
+
+
+def step(random: Random) -> Drawn:
+    x, z = _noise(random), _noise(random)
+    jump = random.uniform(1.5, 2.5) * (x > random.uniform(-0.5, 0.5))
+    return {"x": x, "z": z, "y": jump + (z + _noise(random)) / 2}, [("x", "y"), ("z", "y")]
+
+
+def pension(random: Random) -> Drawn:
+    age = random.uniform(50, 80, ROWS)
+    rise = random.uniform(300, 900) * (age > random.uniform(60, 70))
+    return {"age": age, "income": 1000 + rise + 100 * _noise(random)}, [("age", "income")]
+
+
+def case_control(random: Random) -> Drawn:
+    """Sixty cases and sixty controls in each band of age and sex."""
+    risks = random.normal(size=(2, 20_000))
+    ill = random.uniform(0.5, 1, 2) @ risks - 3 > random.logistic(size=20_000)
+    disease, band, sex = np.array(list(itertools.product(range(2), range(3), range(2)))).T.repeat(
+        60, 1
+    )
+    picked = np.concatenate([np.flatnonzero(ill == case)[:360] for case in (False, True)])
+    columns = dict(zip(("smoking", "bmi"), risks[:, picked], strict=True))
+    order = random.permutation(len(disease))
+    columns |= {"disease": disease, "band": band, "sex": sex}
+    return {name: columns[name][order] for name in columns}, [
+        (risk, "disease") for risk in ("smoking", "bmi")
+    ]
+
+
+def composition(random: Random) -> Drawn:
+    """Percentages of unrelated amounts, as they are or rounded."""
+    parts = random.integers(4, 9)
+    amounts = np.exp(random.normal(0, 0.7, (parts, 1)) + 0.5 * random.normal(size=(parts, ROWS)))
+    shares = (100 * amounts / amounts.sum(axis=0)).round(random.choice([1, 3]))
+    return {f"part_{index}": share for index, share in enumerate(shares)}, []
+
+
+def _copied(random: Random, codes: np.ndarray, share: float) -> np.ndarray:
+    return np.where(random.random(len(codes)) < share, codes, random.integers(3, size=len(codes)))
+
+
+def _as_labels(columns: Columns) -> Columns:
+    return {name: np.array(["ash", "elm", "oak"])[codes] for name, codes in columns.items()}
+
+
+def labels_noisy(random: Random) -> Drawn:
+    """A long table, in which the label between two causes and their effect is often misread."""
+    x, z = random.integers(3, size=(2, 12_000))
+    middle = _copied(random, np.where(random.random(len(x)) < 0.5, x, z), 0.95)
+    columns = {"x": x, "z": z, "m": _copied(random, middle, random.uniform(0.75, 0.9))}
+    truth = [("x", "m"), ("z", "m"), ("m", "y")]
+    return _as_labels(columns | {"y": _copied(random, middle, 0.75)}), truth
+
+
+def labels_in_time(random: Random) -> Drawn:
+    def series() -> np.ndarray:
+        return random.integers(3, size=1500)[np.cumsum(random.random(1500) < 0.03)]
+
+    return _as_labels({name: series() for name in "abcde"}), []
+
+
 def continuous(random: Random) -> Drawn:
     columns = {"x0": _noise(random)}
     truth = []
@@ -240,5 +336,14 @@ BROKEN = _by_name(
     count_column,
     one_hot,
     nominal_codes,
+    bounded_share,
+    zero_spend,
+    price_demand,
+    step,
+    pension,
+    case_control,
+    composition,
+    labels_noisy,
+    labels_in_time,
 )
 CLEAN = _by_name(continuous, mixed, rounded, counts_and_ratings)

@@ -4,8 +4,11 @@ import argparse
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 import bcd_jax
 from bcd_jax._base.findings import Finding
+from bcd_jax.graphs.metrics import SURE
 from benchmarks.case_tables import BROKEN, CLEAN, case_table
 
 # A wrong edge up to this probability counts as doubt.
@@ -16,8 +19,8 @@ class Outcome(NamedTuple):
     truth: set[tuple[str, str]]
     selected: set[tuple[str, str]]
     worst: float  # the highest probability of an edge that is false or reversed
+    of_variances: float  # the highest probability of a variance edge
     findings: tuple[Finding, ...]
-    notes: tuple[str, ...]
 
 
 Criterion = Callable[[Outcome], bool]
@@ -31,9 +34,20 @@ def doubt(outcome: Outcome) -> bool:
     return outcome.worst <= _DOUBT
 
 
-def mentions_logarithm(outcome: Outcome) -> bool:
-    sentences = [*outcome.notes, *(finding.message for finding in outcome.findings)]
-    return any("logarithm" in sentence.lower() for sentence in sentences)
+def nothing_sure_is_wrong(outcome: Outcome) -> bool:
+    return outcome.worst <= SURE
+
+
+def right_links(outcome: Outcome) -> bool:
+    return set(map(frozenset, outcome.selected)) == set(map(frozenset, outcome.truth))
+
+
+def only_means(outcome: Outcome) -> bool:
+    return outcome.of_variances < 0.5
+
+
+def both(first: Criterion, second: Criterion) -> Criterion:
+    return lambda outcome: first(outcome) and second(outcome)
 
 
 def no_alarm(outcome: Outcome) -> bool:
@@ -49,9 +63,9 @@ CRITERIA: dict[str, tuple[Criterion, ...]] = {
     "uniform-pair": (right_edges,),
     "capped-effect": (right_edges, finds("suspect_value")),
     "ratio-with-noise": (finds("derived_column"),),
-    "designed-grid": (right_edges,),
+    "designed-grid": (right_edges, both(right_links, doubt)),
     "coded-outcome": (right_edges, doubt),
-    "log-normal": (right_edges, mentions_logarithm),
+    "log-normal": (right_edges, both(right_links, doubt)),
     "log-link": (right_edges, doubt),
     "time-series": (right_edges, finds("dependent_rows")),
     "missing-code": (finds("suspect_value"),),
@@ -63,6 +77,15 @@ CRITERIA: dict[str, tuple[Criterion, ...]] = {
     "count-column": (finds("suspect_column"),),
     "one-hot": (right_edges, finds("suspect_column")),
     "nominal-codes": (finds("suspect_column"),),
+    "bounded-share": (right_edges, both(right_links, doubt)),
+    "zero-spend": (right_edges, both(right_links, doubt)),
+    "price-demand": (nothing_sure_is_wrong,),
+    "step": (both(right_edges, only_means),),
+    "pension": (both(right_edges, only_means),),
+    "case-control": (nothing_sure_is_wrong,),
+    "composition": (both(nothing_sure_is_wrong, finds("parts_of_a_whole")),),
+    "labels-noisy": (nothing_sure_is_wrong,),
+    "labels-in-time": (both(nothing_sure_is_wrong, finds("dependent_rows")),),
 } | dict.fromkeys(CLEAN, (no_alarm,))
 
 
@@ -74,8 +97,8 @@ def run(kind: str, seed: int) -> Outcome:
         truth=set(truth),
         selected={edge for edge, chosen in selected.items() if chosen},
         worst=max(chance for edge, chance in probabilities.items() if edge not in truth),
+        of_variances=posterior.sample().get("variance", np.zeros(1)).mean(axis=0).max(),
         findings=posterior.findings,
-        notes=posterior.notes,
     )
 
 

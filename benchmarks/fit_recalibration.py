@@ -1,195 +1,157 @@
-"""Fits the weights with which `order` recalibrates its plain posterior, on simulated tables alone.
+"""Fits the weights with which `order` recalibrates its links, on simulated tables alone.
 
-Run it after any change to the mechanisms, the search or the features. Those of each table are kept
-in the folder, so it resumes: delete them first after such a change.
+Run it when the test of its staleness fails. Each table's features are kept in the folder, so it
+resumes: delete them first after a change to the mechanisms or the features.
 """
 
 import argparse
+import functools
 import json
+import multiprocessing
 import pickle
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import threadpoolctl
 from scipy import optimize, special
 
-from bcd_jax import InputError
+from bcd_jax import InputError, Knowledge
 from bcd_jax._base.machine import cores_available
 from bcd_jax.diagnostics import recalibration
-from bcd_jax.diagnostics.features import EdgeFeatures, Features, edge_features
-from bcd_jax.discovery.design import make_design, make_evidence
-from bcd_jax.discovery.gaps import posteriors
+from bcd_jax.diagnostics.directions import CAUTION, Contests, RowScores, contests
+from bcd_jax.diagnostics.features import Features, link_features
+from bcd_jax.diagnostics.sources import shared_sources
+from bcd_jax.discovery.design import constraints
 from bcd_jax.discovery.options import OrderOptions
+from bcd_jax.discovery.order import plain_posterior
 from bcd_jax.files.tables.read import read_table
-from bcd_jax.graphs.distribution import GraphDistribution
-from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.metrics import SURE, skill
-from bcd_jax.mechanisms.regression import RegressionEvidence
+from bcd_jax.mechanisms.families import graph_of
 from benchmarks.wrong_models import TARGET, simulate
 
-# The seeds of each size. Tables of two or three columns cost next to nothing, and wide ones most.
-_USUAL, _WIDE, _SMALL = range(800), range(50_000, 50_030), range(100_000, 102_400)
+SEEDS = range(1200)
+# The features of some small tables, as they were when the weights were fitted.
+WITNESSES_FILE = Path(__file__).parents[1] / "tests" / "fixtures" / "recalibration_witnesses.json"
+_WITNESSES = (
+    ((), "curved"),
+    (("measured",), "linear"),
+    (("hidden", "warped"), "saturating"),
+    (("binned",), "curved"),
+)
 _SOUND_WEIGHT = 2.5  # with which tables that have no fault make up half of all
-_PRIOR_SPREAD = 0.15  # of the log-odds that one standard deviation of a feature adds
+_PRIOR_SPREAD = 1.5  # of a weight
 _FOLDS = 5
-
-# The log-odds of each case, and their derivatives by the weights [cases, weights].
-Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Example(NamedTuple):
-    seed: int
-    edges: EdgeFeatures
+    graph: np.ndarray  # the plain posterior's
+    plain: np.ndarray
+    features: Features
+    contests: Contests
     truth: np.ndarray
     sound: bool
 
     @property
     def weight(self) -> float:
-        return _SOUND_WEIGHT if self.sound else 1
+        """Of each edge. Those of one table share its faults, and so say less than as many others."""
+        return (_SOUND_WEIGHT if self.sound else 1) / np.sqrt(self.graph.sum())
+
+    def probabilities(self, weights: dict[str, float], caution: float = CAUTION) -> np.ndarray:
+        found, graph = self.plain.copy(), self.graph
+        real = (found + found.T)[graph] * recalibration.share_real(self.features, weights)
+        right = self.contests.chances(caution)[graph]
+        found[graph], found.T[graph] = real * right, real * (1 - right)
+        return found
 
 
 def size(seed: int) -> tuple[int, int]:
     """Columns and rows."""
     random = np.random.default_rng([seed, 1])
-    if seed in _WIDE:
-        return int(random.choice([16, 20, 24])), int(random.choice([250, 500, 500, 1000]))
-    if seed in _SMALL:
-        columns = random.choice([2, 3], p=[0.8, 0.2])
-        shares = [0.15, 0.25, 0.22, 0.2, 0.12, 0.06]
-        return int(columns), int(random.choice([100, 250, 500, 1000, 3000, 10_000], p=shares))
-    columns = random.choice([4, 5, 6, 8, 10, 12, 16], p=[0.12, 0.14, 0.2, 0.22, 0.17, 0.1, 0.05])
+    shares = [0.12, 0.1, 0.1, 0.12, 0.14, 0.16, 0.14, 0.07, 0.04, 0.01]
+    columns = random.choice([2, 3, 4, 5, 6, 8, 10, 12, 16, 20], p=shares)
     lengths = (100, 250, 500, 500, 1000, 1000, 3000, 10_000)
     return int(columns), int(random.choice([n for n in lengths if n * columns**2 <= 250_000]))
 
 
-def example(seed: int) -> Example | None:
-    """None for a table that is refused, or that holds only labels."""
-    simulated = simulate(seed, *size(seed))
-    target = TARGET if TARGET in simulated.table else None
+def example(seed: int, *how: object) -> Example | None:
+    """`how` are the other arguments of `simulate`. None if the table is refused, or has no edge."""
+    simulated = simulate(seed, *(how or size(seed)))
     try:
+        target = TARGET if TARGET in simulated.table else None
         table = read_table(simulated.table, target_column=target)
     except InputError:
         return None
-    with ThreadPoolExecutor(cores_available()) as pool:
-        design = make_design(table)
-        if not design.recalibrate:
+    with ThreadPoolExecutor(1) as pool, threadpoolctl.threadpool_limits(1, "blas"):
+        known = constraints(Knowledge(), table)
+        plain, _ = plain_posterior(OrderOptions(), table, known, 0, pool, lambda words: None)
+        if not (graph := graph_of(plain.selected)).any():
             return None
-        random = np.random.default_rng(0)
-        completed, evidence, found = next(
-            posteriors(design, make_evidence(design, pool), random, OrderOptions().sweeps)
-        )
-        assert isinstance(evidence, RegressionEvidence)
-        samples = dict(zip(MOMENTS, found.samples, strict=True))
-        chances = dict(zip(KINDS, found.probabilities, strict=True))
-        plain = GraphDistribution.from_samples(table.names, samples, chances)
-        edges = edge_features(completed, evidence, plain, design.dependence)
+        ((table, evidence),), chances = plain.checked(), plain.graphs.probabilities["any"]
+        sources, rows = shared_sources(table, graph), RowScores(plain.cache.evidence, evidence)
+        features = link_features(table, evidence, plain.selected, sources, plain.design.dependence)
+        found = contests(plain.cache, plain.selected, chances, rows)
     truth = simulated.graph.loc[list(table.names), list(table.names)].to_numpy()
-    return Example(seed, edges, truth, not simulated.faults)
+    return Example(graph, chances, features, found, truth, not simulated.faults)
 
 
-def fit(examples: Sequence[Example]) -> recalibration.Regressions:
-    examples = [one for one in examples if one.edges.graph.any()]
-    right, wrong, weights = _labels(examples, [one.edges.graph for one in examples])
-    features = _joined([one.edges.of_link for one in examples])
-    directions = _joined([one.edges.of_direction for one in examples])
-    plain = np.concatenate([(r.plain + r.plain.T)[r.graph] for _, r, *_ in examples])
-    of_edges = recalibration.Regressions(
-        _logistic(features, right | wrong, weights, ceiling=plain),
-        *_trusted_direction(directions, features, right, weights * (right | wrong)),
-        {},
-        {},
-    )
-    missed = [
-        recalibration.missed_features(r, *recalibration.chances(r, of_edges))
-        for _, r, *_ in examples
+def witnesses() -> list[dict[str, float]]:
+    """Each one's mean features."""
+    examples = (example(seed, 6, 1000, *how) for seed, how in enumerate(_WITNESSES))
+    return [
+        {name: round(float(own.mean()), 3) for name, own in one.features.items()}
+        for one in examples
+        if one
     ]
-    apart, of_links, of_directions = zip(*missed, strict=True)
-    forward, backward, weights = _labels(examples, apart)
-    return of_edges._replace(
-        missed_link=_logistic(_joined(of_links), forward | backward, weights),
-        missed_direction=_logistic(_joined(of_directions), forward, weights * (forward | backward)),
-    )
 
 
-def _labels(examples: Sequence[Example], chosen: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Whether each chosen edge is true, whether its reverse is, and its weight."""
+def fit(examples: Sequence[Example]) -> dict[str, float]:
+    features = {
+        name: np.concatenate([one.features[name] for one in examples])
+        for name in examples[0].features
+    }
     each = [
-        (one.truth[edges], one.truth.T[edges], np.full(edges.sum(), one.weight))
-        for one, edges in zip(examples, chosen, strict=True)
+        ((one.truth | one.truth.T)[g], np.full(g.sum(), one.weight), (one.plain + one.plain.T)[g])
+        for one in examples
+        for g in [one.graph]
     ]
-    return [np.concatenate(part) for part in zip(*each, strict=True)]
+    return logistic(features, *map(np.concatenate, zip(*each, strict=True)))
 
 
-def _joined(each: Sequence[Features]) -> Features:
-    return {name: np.concatenate([features[name] for features in each]) for name in each[0]}
-
-
-def _design(features: Features) -> tuple[np.ndarray, np.ndarray]:
-    """The features [cases, features], and the prior spread of each one's weight."""
-    design = np.transpose(list(features.values()))
-    spreads = design.std(axis=0)
-    return design, np.where(spreads > 0, _PRIOR_SPREAD / spreads.clip(1e-9), 10)
-
-
-def _logistic(
-    features: Features, outcome: np.ndarray, weights: np.ndarray, ceiling: np.ndarray | float = 1
-) -> recalibration.Weights:
-    design, spreads = _design(features)
-    found = _peak(lambda w: (design @ w, design), spreads, outcome, weights, ceiling)
-    return dict(zip(features, found, strict=True))
-
-
-def _trusted_direction(
-    directions: Features, features: Features, outcome: np.ndarray, weights: np.ndarray
-) -> tuple[recalibration.Weights, recalibration.Weights]:
-    leads, (design, spreads), count = _design(directions)[0], _design(features), len(directions)
-
-    def model(w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lead, trust = leads @ w[:count], 2 * special.expit(design @ w[count:])
-        slopes = leads * trust[:, None], design * (lead * trust * (1 - trust / 2))[:, None]
-        return lead * trust, np.hstack(slopes)
-
-    found = _peak(model, np.append(np.ones(count), spreads), outcome, weights, 1)
-    of_directions = dict(zip(directions, found[:count], strict=True))
-    return of_directions, dict(zip(features, found[count:], strict=True))
-
-
-def _peak(
-    model: Model,
-    spreads: np.ndarray,
-    outcome: np.ndarray,
-    weights: np.ndarray,
-    ceiling: np.ndarray | float,
-) -> list[float]:
+def logistic(
+    features: Features, outcome: np.ndarray, weights: np.ndarray, ceiling: np.ndarray
+) -> dict[str, float]:
     """The likeliest weights under normal priors, if P(outcome) = ceiling × σ(log-odds)."""
+    design = np.transpose(list(features.values()))
 
-    def loss(standard: np.ndarray) -> tuple[float, np.ndarray]:
-        log_odds, slopes = model(standard * spreads)
-        share = special.expit(log_odds)
+    def loss(found: np.ndarray) -> tuple[float, np.ndarray]:
+        share = special.expit(design @ found)
         chance = (ceiling * share).clip(1e-12, 1 - 1e-12)
         by_log_odds = (chance - outcome) * (1 - share) / (1 - chance)
         misfit = -np.log(np.where(outcome, chance, 1 - chance)) @ weights
-        return misfit + standard @ standard / 2, weights * by_log_odds @ slopes * spreads + standard
+        pull = found / _PRIOR_SPREAD**2
+        return misfit + found @ pull / 2, weights * by_log_odds @ design + pull
 
-    found = optimize.minimize(loss, np.zeros(len(spreads)), jac=True, method="L-BFGS-B")
-    return (found.x * spreads).round(3).tolist()
+    found = optimize.minimize(loss, np.zeros(len(features)), jac=True, method="L-BFGS-B")
+    return dict(zip(features, found.x.round(2).tolist(), strict=True))
 
 
 def report(examples: Sequence[Example]) -> None:
     """Each table is judged by weights that were fitted without it."""
-    folds = [fit([one for one in examples if one.seed % _FOLDS != k]) for k in range(_FOLDS)]
+    folds = [fit([x for i, x in enumerate(examples) if i % _FOLDS != k]) for k in range(_FOLDS)]
     for sound in True, False:
-        chosen = [one for one in examples if one.sound == sound and one.seed not in _SMALL]
-        chosen = [one for one in chosen if one.truth.any()]
-        truths = [one.truth[~np.eye(len(one.truth), dtype=bool)] for one in chosen]
-        plain = [one.edges.plain for one in chosen]
-        default = [
-            recalibration.edge_probabilities(r, folds[seed % _FOLDS]) for seed, r, *_ in chosen
+        chosen = [
+            (one, folds[index % _FOLDS], ~np.eye(len(one.truth), dtype=bool))
+            for index, one in enumerate(examples)
+            if one.sound == sound and len(one.truth) > 3 and one.truth.any()
         ]
-        for name, found in ("plain", plain), ("default", default):
-            chances = [one[~np.eye(len(one), dtype=bool)] for one in found]
+        truths = [one.truth[pairs] for one, _, pairs in chosen]
+        for name, chances in {
+            "plain": [one.plain[pairs] for one, _, pairs in chosen],
+            "default": [one.probabilities(weights)[pairs] for one, weights, pairs in chosen],
+        }.items():
             sure, true = np.concatenate(chances) > SURE, np.concatenate(truths)
             print(
                 f"{len(chosen)} tables {'without' if sound else 'with'} faults, {name}: skill "
@@ -198,21 +160,42 @@ def report(examples: Sequence[Example]) -> None:
             )
 
 
+def report_cautions(examples: Sequence[Example]) -> None:
+    """On the directions of the real links."""
+    real = [one.graph & (one.truth | one.truth.T) for one in examples]
+    pairs = list(zip(examples, real, strict=True))
+    right = np.concatenate([one.truth[own] for one, own in pairs])
+    weights = np.concatenate([np.full(own.sum(), one.weight) for one, own in pairs])
+    for caution in 0, 1, 1.5, 2, 2.5, 3:
+        chances = np.concatenate([one.contests.chances(caution)[own] for one, own in pairs])
+        sure = chances > SURE
+        print(
+            f"c = {caution}: Brier score {np.average((chances - right) ** 2, weights=weights):.4f}; "
+            f"{np.average(sure, weights=weights):.0%} of directions are sure, and "
+            f"{np.average(right[sure], weights=weights[sure]):.1%} of those right"
+        )
+
+
+def _kept(folder: Path, seed: int) -> tuple | None:
+    if not (file := folder / f"{seed}.pickle").is_file():
+        found = example(seed)
+        file.write_bytes(pickle.dumps(tuple(found) if found else None))
+    return pickle.loads(file.read_bytes())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("results/recalibration"), metavar="DIR")
-    arguments = parser.parse_args()
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    examples = []
-    for seed in (*_USUAL, *_WIDE, *_SMALL):
-        if not (file := arguments.out / f"{seed}.pickle").is_file():
-            found = example(seed)
-            file.write_bytes(pickle.dumps(tuple(found) if found else None))
-        if stored := pickle.loads(file.read_bytes()):
-            examples.append(Example(*stored))
+    folder = parser.parse_args().out
+    folder.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(cores_available(), multiprocessing.get_context("spawn")) as pool:
+        found = pool.map(functools.partial(_kept, folder), SEEDS)
+        examples = [Example(*one) for one in found if one]
     report(examples)
+    report_cautions(examples)
     file = Path(recalibration.__file__).with_name(recalibration.WEIGHTS_FILE)
-    file.write_text(json.dumps(fit(examples)._asdict(), indent=1) + "\n")
+    file.write_text(json.dumps(fit(examples), indent=1) + "\n")
+    WITNESSES_FILE.write_text(json.dumps(witnesses(), indent=1) + "\n")
     print(f"The weights from {len(examples)} tables are in {file}")
 
 

@@ -13,13 +13,28 @@ from scipy import signal, special
 
 # Those that act while the values arise, and those that act on their way into the table.
 IN_THE_SYSTEM = ("hidden", "batches", "serial", "mixture")
-IN_THE_RECORD = ("measured", "warped", "capped", "rounded", "mistaken", "repeated")
+IN_THE_RECORD = (
+    "measured",
+    "dropped",
+    "warped",
+    "capped",
+    "rounded",
+    "binned",
+    "mistaken",
+    "repeated",
+)
 FAULTS = (*IN_THE_SYSTEM, *IN_THE_RECORD)
 TARGET = "target"
 
 _SOUND_SHARE = 0.3  # of the tables, which have no fault
 # How common each fault is among the others. Hardly anything is measured without error.
-_CHANCES = dict.fromkeys(FAULTS, 0.13) | {"measured": 0.45, "hidden": 0.25, "warped": 0.3}
+_CHANCES = dict.fromkeys(FAULTS, 0.13) | {
+    "measured": 0.45,
+    "hidden": 0.18,
+    "dropped": 0.18,
+    "warped": 0.3,
+    "binned": 0.06,
+}
 
 Random = np.random.Generator
 
@@ -45,22 +60,40 @@ def simulate(
     faults = _some_faults(random) if faults is None else tuple(faults)
     style = style or str(random.choice(list(STYLES), p=[0.25, 0.35, 0.25, 0.15]))
     shape = shape or str(random.choice(list(SHAPES), p=[0.45, 0.2, 0.2, 0.15]))
+    spare = int(random.integers(1, 2 + columns // 6)) if "dropped" in faults else 0
+    columns += spare
     graph = SHAPES[shape](random, columns) if columns > 2 else _pair(random)
-    mixed, experiments = random.random(2) < (0 if plain_numbers else np.array([0.15, 0.12]))
+    # The share of the columns that have levels.
+    levelled = 0 if plain_numbers else random.choice([0, 0.5, 1], p=[0.65, 0.22, 0.13])
+    has_only_levels = levelled == 1 or "binned" in faults
+    experiments = not plain_numbers and random.random() < (0.35 if has_only_levels else 0.12)
     targets = _targets(random, columns, rows) if experiments else np.full(rows, -1)
 
-    values = _run(random, graph, style, faults, targets, mixed)
+    values = _run(random, graph, style, faults, targets, levelled)
     for fault, spoil in _SPOILERS.items():
         if fault in faults:
             values = spoil(random, values)
 
-    names = [f"x{index}" for index in random.permutation(columns)]
+    for _ in range(spare):
+        graph, gone = _without_a_common_cause(random, graph)
+        targets = np.where(targets == gone, -1, targets - (targets > gone))
+        del values[gone]
+
+    names = [f"x{index}" for index in random.permutation(len(graph))]
     table = pd.DataFrame(dict(zip(names, values, strict=True)))[sorted(names)]
     if experiments:
         table[TARGET] = np.array([*names, ""])[targets]
     if "repeated" in faults:
         table = table.iloc[random.integers(int(rows * random.uniform(0.2, 0.8)), size=rows)]
     return Simulated(table.reset_index(drop=True), pd.DataFrame(graph, names, names), faults, style)
+
+
+def _without_a_common_cause(random: Random, graph: np.ndarray) -> tuple[np.ndarray, int]:
+    """The graph in which that column's causes act on its effects, and the column."""
+    pull = np.where(graph.sum(axis=1) > 1, graph.sum(axis=1), 0.01)
+    gone = int(random.choice(len(graph), p=pull / pull.sum()))
+    through = graph | np.outer(graph[:, gone], graph[gone])
+    return np.delete(np.delete(through, gone, 0), gone, 1), gone
 
 
 def _some_faults(random: Random) -> tuple[str, ...]:
@@ -178,7 +211,7 @@ def _run(
     style: str,
     faults: Collection[str],
     targets: np.ndarray,
-    mixed: bool,
+    levelled: float,
 ) -> list[np.ndarray]:
     """Each column's true values."""
     rows, mechanism = len(targets), STYLES[style]
@@ -206,7 +239,9 @@ def _run(
             value = (_standard(own.argsort().argsort()) if flat_roots else own) + outside[child]
         value = value + minority * random.normal(0, 0.7)
         value = np.where(targets == child, random.normal(random.normal(0, 1.2), 0.8, rows), value)
-        acting[child], shown = _as_levels(random, value) if mixed else (value, value)
+        acting[child], shown = (
+            _as_levels(random, value) if random.random() < levelled else (value, value)
+        )
         acting[child] = _standard(acting[child])
         recorded.append(_standard(value) if shown is value else shown)
     return recorded
@@ -254,16 +289,14 @@ def _outside_influences(
 
 
 def _as_levels(random: Random, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What acts on the children and what is recorded. Half of the columns stay numbers."""
-    if random.random() < 0.5:
-        return value, value
+    """What acts on the children and what is recorded."""
     levels = random.choice([2, 2, 3, 5])
     cuts = np.quantile(value, random.dirichlet(np.full(levels, 6)).cumsum()[:-1])
     codes = cuts.searchsorted(value + 0.3 * value.std() * random.logistic(size=len(value)))
     return codes, np.array(list("pqr"))[codes] if levels == 3 else codes
 
 
-# Faults of the record. Each touches only the columns of measurements.
+# Faults of the record. All but the first touch only the columns of measurements.
 
 
 def _on_some(
@@ -283,6 +316,10 @@ def _measured(random: Random, columns: list[np.ndarray]) -> list[np.ndarray]:
         error = size * np.exp(random.normal(0, 0.3)) * random.normal(size=len(x))
         return (x - x.min() + 0.05) * np.exp(error / 2) if relative else x + error
 
+    def misread(x: np.ndarray) -> np.ndarray:
+        return np.where(random.random(len(x)) < size / 2, random.permutation(x), x)
+
+    columns = [x if x.dtype.kind == "f" else misread(x) for x in columns]
     return _on_some(random, columns, 0.7, with_error)
 
 
@@ -312,6 +349,17 @@ def _rounded(random: Random, columns: list[np.ndarray]) -> list[np.ndarray]:
     return _on_some(random, columns, 0.3, coarsen)
 
 
+def _binned(random: Random, columns: list[np.ndarray]) -> list[np.ndarray]:
+    """Every measurement is recorded as one of a few labels, or as a rating."""
+    levels = random.choice([3, 3, 5])
+
+    def cut(x: np.ndarray) -> np.ndarray:
+        shares = random.dirichlet(np.full(levels, 10)).cumsum()[:-1]
+        return np.quantile(x, shares).searchsorted(x) + 1
+
+    return [cut(x) if x.dtype.kind == "f" else x for x in columns]
+
+
 def _mistaken(random: Random, columns: list[np.ndarray]) -> list[np.ndarray]:
     """A few rows are far off, in several columns at once."""
     bad = random.random(len(columns[0])) < random.uniform(0.003, 0.04)
@@ -328,4 +376,5 @@ _SPOILERS = {
     "warped": _warped,
     "capped": _capped,
     "rounded": _rounded,
+    "binned": _binned,
 }

@@ -19,8 +19,8 @@ from bcd_jax.discovery.design import (
     REGRESSIONS,
     Design,
     evidence_bytes,
-    make_evidence,
     stored_design,
+    stored_evidence,
 )
 from bcd_jax.discovery.result import Result
 from bcd_jax.effects.answer import answer
@@ -89,7 +89,8 @@ class Interventions:
         # A thread holds some eight copies of a mechanism's terms, in float64, for every row.
         a_thread = _BATCH_BYTES + 64 * MOST_TERMS * min(len(design.table.values), MOST_ROWS)
         with cores(lambda count: evidence_bytes(design.table, count) + count * a_thread) as pool:
-            evidence = functools.cache(functools.partial(make_evidence, design, pool))
+            scales = self._result.diagnostics.get("scales", {})
+            evidence = functools.cache(functools.partial(stored_evidence, design, pool, scales))
             self._model = self._model or _make_model(self._result, design, evidence())
             yield Simulator(self._model, evidence, pool)
 

@@ -76,25 +76,31 @@ def dependent_rows(table: Table, dependence: Dependence, discounted: bool) -> It
 def _residuals(table: Table, has_counts: bool) -> tuple[np.ndarray, np.ndarray]:
     """What is left of the columns' normal quantiles [N, rows]: by all others, and by the settings.
 
-    The settings are the experiments, the labels, the context and what the rows are sorted by. A
-    table of counts is laid out by all columns whose values recur, one within the other.
+    The settings are the experiments, the context and what the rows are sorted by. A table of
+    counts is laid out by all columns whose values recur, one within the other. Labels stand for
+    whether they are the commonest.
     """
     rows = len(table.values)
     values = np.where(table.observed, table.values, _typical_values(table))
     nominal = np.array([column.kind == NOMINAL for column in table.columns])
-    setting = nominal | np.isin(table.names, table.context) | list(map(_orders_the_rows, values.T))
+    setting = np.isin(table.names, table.context) | list(map(_orders_the_rows, values.T))
+    setting |= _sorted_within_each_other(values, table.intervened)
     if has_counts:
         setting |= [2 * len(np.unique(column)) <= rows for column in values.T]
     if setting.all():
         return np.zeros(values.T.shape), np.zeros(values.T.shape)
     features = [smooth_features(table, values, column) for column in range(values.shape[1])]
     if sum(map(len, features)) > _LINEAR_RANK_SHARE * rows:
-        features = [own if whole else own[:1] for own, whole in zip(features, setting, strict=True)]
+        features = [
+            own if whole else own[:1]
+            for own, whole in zip(features, setting | nominal, strict=True)
+        ]
     features.append(np.vstack([np.ones(rows), table.intervened.T[table.intervened.any(axis=0)]]))
     owner = np.repeat(np.arange(len(features)), list(map(len, features)))
     design, of_settings = np.vstack(features), np.append(setting, True)[owner]
     gram = design @ design.T + 1e-3 * np.eye(len(design))
-    scores = special.ndtri([quantile_ranks(column) for column in values.T])
+    numbers = (_is_commonest(x) if label else x for x, label in zip(values.T, nominal, strict=True))
+    scores = special.ndtri(list(map(quantile_ranks, numbers)))
     products = design @ scores.T
 
     # With P the inverse of the Gram matrix, leaving the regressors o out of a regression takes its
@@ -121,6 +127,28 @@ def _orders_the_rows(values: np.ndarray) -> bool:
     steps = np.diff(values)
     stretches = np.count_nonzero(steps) <= min(_SORTED_RUNS * len(set(values)), len(values) / 50)
     return bool(stretches or (steps >= 0).all() or (steps <= 0).all())
+
+
+def _sorted_within_each_other(values: np.ndarray, intervened: np.ndarray) -> np.ndarray:
+    """[N] The columns whose combinations each stand in one stretch, as in a table of counts.
+
+    Each experiment may be sorted by itself.
+    """
+    changes, found = np.diff(values, axis=0) != 0, np.zeros(values.shape[1], bool)
+    starts = (intervened[1:] != intervened[:-1]).any(axis=1)
+    for column in np.argsort(changes.sum(axis=0), kind="stable"):
+        stretch, codes = np.append(0, starts.cumsum()), np.unique(values[:, column], False, True)[1]
+        starts = starts | changes[:, column]
+        # With a stretch for nearly every row, any column would pass.
+        if not len(np.unique(stretch * len(codes) + codes)) == starts.sum() + 1 <= len(codes) / 2:
+            break
+        found[column] = True
+    return found
+
+
+def _is_commonest(codes: np.ndarray) -> np.ndarray:
+    """Of equally common levels the first to appear, so that their names do not matter."""
+    return 1.0 * (codes == codes[np.bincount(codes.astype(int))[codes.astype(int)].argmax()])
 
 
 def _autocorrelations(residuals: np.ndarray) -> np.ndarray:

@@ -24,7 +24,6 @@ from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.families import Family, families_of, members
-from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.marginal import quantile_ranks
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.regression import RegressionEvidence
@@ -33,7 +32,14 @@ from bcd_jax.tables.table import NOMINAL, Table
 _FALSE_ALARMS = 0.01  # the chance of a warning about fit when the model is right
 _LEAST_MISFIT = 0.03  # share of the residuals' variation. With many rows, any model is wrong
 _GROSS_MISFIT = 0.15  # which is plain in a scatter plot, and worth saying even beside sure edges
-_CAUSES = ("hidden_cause", "dependent_rows", "duplicate_rows", "suspect_value", "derived_column")
+_CAUSES = (
+    "hidden_cause",
+    "dependent_rows",
+    "duplicate_rows",
+    "suspect_value",
+    "derived_column",
+    "parts_of_a_whole",
+)
 DEGREE = 4  # of polynomials in the ranks: a residual's mean, spread, skew and tails
 _ROWS_IN_CELL, _MOST_CELLS = 20, 36  # of a grid, so that its χ² test holds and keeps its power
 _LEAST_CURVATURE = 3.0  # nats by which a curve has to beat a line: odds of 20 to 1
@@ -87,19 +93,6 @@ class WeightedRows:
             for signal in signals
         ]
         return np.max(explained, axis=0), np.count_nonzero(shares, axis=1) - 1
-
-
-def fitted_residuals(
-    evidence: RegressionEvidence, families: Sequence[Family]
-) -> list[np.ndarray | None]:
-    """[signals, rows] for each family, or None if it could not be fitted."""
-
-    def keep(family: Family, fit: Fit) -> np.ndarray | None:
-        # The residuals of a column's classes add up to zero, so the last says nothing.
-        signals = max(evidence.models[family.child].effect.classes - 1, 1)
-        return np.asarray(fit.residuals[:signals]) if np.isfinite(fit.log_evidence) else None
-
-    return evidence.fit(families, keep)
 
 
 def check_model(
@@ -156,7 +149,7 @@ def _misfits(
     table: Table, evidence: RegressionEvidence, families: list[Family], graph: np.ndarray
 ) -> list[_Misfit]:
     """The worst of each family, over each non-descendant and each two of its parents."""
-    variables = len(table.names)
+    variables, effects = len(table.names), evidence.effects
     places = np.stack([_places(table, column) for column in range(variables)])
     unaffected = ~closure(graph) & ~np.eye(variables, dtype=bool)
 
@@ -164,7 +157,7 @@ def _misfits(
         used = ~table.intervened[:, family.child]
         if residuals is None or (count := table.weights[used].sum()) < _ROWS_IN_CELL:
             return _Misfit()
-        rows, effect = WeightedRows(table.weights[used]), evidence.models[family.child].effect
+        rows, effect = WeightedRows(table.weights[used]), effects[family.child]
         residuals = residuals[:, used].astype(float)
         if not effect.classes:
             residuals = special.ndtr(residuals)  # whose mean is known, even for ordered levels
@@ -183,7 +176,7 @@ def _misfits(
                 found.append(_Misfit(float(beyond_chance[best]), tuple(views[best].tolist())))
         return max(found)
 
-    return list(map(worst, families, fitted_residuals(evidence, families)))
+    return list(map(worst, families, evidence.residuals(evidence.in_form(families))))
 
 
 def _cells(places: np.ndarray, count: int) -> np.ndarray:
@@ -203,7 +196,7 @@ def _poor_fit(names: Sequence[str], misfits: dict[int, _Misfit]) -> Iterator[Fin
             tuple(names[child] for child in misfits),
             f"What its causes leave unexplained still follows a pattern for {where}. Plot them "
             "against each other. Separate bands or clouds mean that the rows mix groups: add the "
-            "group as a column. A sharp step or a bounded scale may be mended by another scale.",
+            "group as a column.",
             max(misfits.values()).share,
         )
 
@@ -214,7 +207,9 @@ def _linear(imputed: Sequence[RegressionEvidence], families: list[Family]) -> np
 
     def log_evidence(curved: bool) -> np.ndarray:
         """NaN for a family that could not be fitted, which is then not called linear."""
-        each = [one.fit(plain, lambda _, fit: fit.log_evidence, curved) for one in imputed]
+        each = [
+            one.fit(one.in_form(plain), lambda _, fit: fit.log_evidence, curved) for one in imputed
+        ]
         mean = np.array(each, float).mean(axis=0)
         return np.where(np.isfinite(mean), mean, np.nan)
 

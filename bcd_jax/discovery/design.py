@@ -4,10 +4,9 @@
 """
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,14 +19,14 @@ from bcd_jax.graphs.knowledge import Constraints, Knowledge, mentioned, with_con
 from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
-from bcd_jax.orders.score import TRUSTED_ROWS
+from bcd_jax.orders.score import MOST_CHECKED_ROWS, TRUSTED_ROWS
 from bcd_jax.tables.duplicates import copies
-from bcd_jax.tables.factorial import design_factors
 from bcd_jax.tables.limits import MAX_ROWS
 from bcd_jax.tables.table import NOMINAL, Table
 from bcd_jax.tables.variables import IDENTIFIER
 
 Say = Callable[[str], None]  # shows how far the work is
+AnyEvidence = TypeVar("AnyEvidence", bound=Evidence)
 
 COUNTS, REGRESSIONS = "counts", "regressions"
 PRIOR_ROWS = 1.0  # the usual equivalent sample size of BDeu
@@ -35,10 +34,6 @@ FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 3, 16  # by default. Each costs about a s
 # Sampled graphs. The fewest still give a probability to about ±0.02.
 FEWEST_SAMPLES, MOST_SAMPLES = 500, 2000
 _MOST_SAMPLED_CELLS = 80_000_000  # bytes for each kind of edge, reached at 200 columns
-# So many rows fix a coefficient to under a hundredth of the noise, and are twice the longest of
-# the tables on which the recalibration was fitted.
-_MOST_CHECKED_ROWS = 20_000
-_FEWEST_CELLS = 6  # of a factorial. Two columns that were split at their medians can balance four
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,11 +43,10 @@ class Design:
     checked_rows: np.ndarray  # the indices of all rows, or of a sample of a long table
     dependence: Dependence
     known: Constraints  # the allowed and the required edges
-    factors: tuple[str, ...]  # of a factorial experiment, which get no causes
     model: str  # COUNTS or REGRESSIONS
     equivalent_sample_size: float  # of the prior of counts
-    raw_scales: bool  # whether regressions take skewed columns without logarithms
-    recalibrate: bool  # whether the posterior allows for a wrong model, which needs regressions
+    raw_scales: bool  # whether regressions try no scale but the raw one
+    recalibrate: bool  # whether the posterior allows for a wrong model
     surplus_rows: float  # see `orders.score.Prior`
     imputations: int  # 0 for a complete table
     samples: int  # graphs that the posterior keeps
@@ -81,18 +75,17 @@ def make_design(
     columns, is_order = len(table.columns), method == "order"
     known = known or Constraints.none(columns)
     model = model or _usual_model(table, equivalent_sample_size)
-    recalibrate = is_order and model == REGRESSIONS and not plain
+    recalibrate = is_order and not plain
     # Judged on the rows as given, since those that are written out look like a series of copies.
     dependence, shares = row_dependence(table), np.ones(len(table.values))
     if recalibrate:
         shares = 1 / copies(table) / dependence.typical
-    factors = _factors(table) if is_order and model == REGRESSIONS else ()
     # Each observation with a gap is imputed by itself.
     one_by_one = np.asarray(~table.observed.all(axis=1) | (not is_order))
     repeats, table = np.where(one_by_one, table.weights, 1), table.written_out(one_by_one)
     if is_order:
         table = _with_levels_as_they_appear(table)
-        known = _allowed_edges(table, known, model, factors)
+        known = _allowed_edges(table, known, model)
 
     weights = table.weights * shares.repeat(repeats)
     samples = int(np.clip(_MOST_SAMPLED_CELLS // columns**2, FEWEST_SAMPLES, MOST_SAMPLES))
@@ -103,7 +96,6 @@ def make_design(
         checked_rows=_checked_rows(np.random.default_rng(seed), len(weights)),
         dependence=dependence,
         known=known,
-        factors=factors,
         model=model,
         equivalent_sample_size=equivalent_sample_size,
         raw_scales=raw_scales,
@@ -126,8 +118,17 @@ def stored_design(table: Table, config: Mapping[str, Any], model: str | None) ->
 def make_evidence(design: Design, pool: Executor) -> Evidence:
     """It has to be `completed` before it is used, if the table has gaps."""
     if design.model == COUNTS:
-        return CountEvidence(design.table, design.equivalent_sample_size, pool)
+        return _weighted(design, CountEvidence(design.table, design.equivalent_sample_size, pool))
     return regression_evidence(design, pool)
+
+
+def stored_evidence(design: Design, pool: Executor, scales: Mapping[str, str]) -> Evidence:
+    """With its mechanisms on the scales of a run's `diagnostics["scales"]`."""
+    evidence, chosen = make_evidence(design, pool), []
+    for column, name in enumerate(design.table.names):
+        own = evidence.scales(column)
+        chosen.append(own.index(scales[name]) if scales.get(name) in own else 0)
+    return evidence.on_scales(chosen)
 
 
 def regression_evidence(design: Design, pool: Executor) -> RegressionEvidence:
@@ -145,9 +146,12 @@ def regression_evidence(design: Design, pool: Executor) -> RegressionEvidence:
             f"the counts add up to {table.observations:,} rows, and the limit is "
             f"{MAX_ROWS:,} unless all columns are nominal: use the counts of a sample"
         )
-    evidence = RegressionEvidence(table, pool, design.raw_scales)
-    shares = design.effective_weights / table.weights
-    return evidence.on_rows(shares) if design.recalibrate else evidence
+    return _weighted(design, RegressionEvidence(table, pool, design.raw_scales))
+
+
+def _weighted(design: Design, evidence: AnyEvidence) -> AnyEvidence:
+    shares = design.effective_weights / design.table.weights
+    return evidence if (shares == 1).all() else evidence.on_rows(shares)
 
 
 def evidence_bytes(table: Table, threads: int) -> int:
@@ -192,9 +196,9 @@ def _usual_model(table: Table, equivalent_sample_size: float) -> str:
 
 
 def _checked_rows(random: np.random.Generator, rows: int) -> np.ndarray:
-    if rows <= _MOST_CHECKED_ROWS:
+    if rows <= MOST_CHECKED_ROWS:
         return np.arange(rows)
-    return np.sort(random.choice(rows, _MOST_CHECKED_ROWS, replace=False))
+    return np.sort(random.choice(rows, MOST_CHECKED_ROWS, replace=False))
 
 
 def _with_levels_as_they_appear(table: Table) -> Table:
@@ -214,17 +218,8 @@ def _with_levels_as_they_appear(table: Table) -> Table:
     return dataclasses.replace(table, columns=tuple(columns), values=values)
 
 
-def _factors(table: Table) -> tuple[str, ...]:
-    names = design_factors(table)
-    columns = (table.values[:, table.names.index(name)] for name in names)
-    cells = math.prod(len(np.unique(column[~np.isnan(column)])) for column in columns)
-    return names if cells >= _FEWEST_CELLS else ()
-
-
-def _allowed_edges(
-    table: Table, known: Constraints, model: str, factors: Sequence[str]
-) -> Constraints:
-    """Without causes of the factors, or of the spread of a column that has only shares."""
+def _allowed_edges(table: Table, known: Constraints, model: str) -> Constraints:
+    """Without causes of the spread of a column that has only shares."""
     mean, variance = known.allowed
     if table.kind == "categorical":
         # The knowledge speaks of one graph, but an ordinal effect may still spread out.
@@ -237,8 +232,7 @@ def _allowed_edges(
                 f"the knowledge requires {quoted(table.names[cause])} to move the variance of "
                 f"{quoted(table.names[effect])}, which is nominal: leave out the kind of edge"
             )
-    allowed = np.stack([mean, variance & (has_spread | needed)])
-    known = known._replace(allowed=allowed & (~np.isin(table.names, factors) | known.required[2]))
+    known = known._replace(allowed=np.stack([mean, variance & (has_spread | needed)]))
     evidence = CountEvidence if model == COUNTS else RegressionEvidence
     _require_few_parents(table.names, known, evidence.most_parents)
     return known

@@ -15,6 +15,7 @@ from bcd_jax.discovery.influences import selected_families, with_influences
 from bcd_jax.discovery.options import ENCOOptions
 from bcd_jax.discovery.restarts import pool_restarts, require_complete, train_restarts
 from bcd_jax.discovery.result import Result
+from bcd_jax.discovery.second_opinion import second_opinion
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.enco.acyclic import draw_dag
 from bcd_jax.learners.enco.problem import Problem
@@ -33,7 +34,7 @@ def find(
     options: ENCOOptions, table: Table, known: Constraints, seed: int, pool: Executor, say: Say
 ) -> Result:
     design = make_design(table, known, method="enco", seed=seed, model=COUNTS)
-    table, random = design.table, np.random.default_rng(seed)
+    given, table, random = table, design.table, np.random.default_rng(seed)
     _require_experiments(table)
     runs = _train(
         options, design, random.integers(2**32, size=options.restarts, dtype="uint32"), say
@@ -44,13 +45,14 @@ def find(
         samples.append([draw_dag(random, gamma, theta, known.before) for _ in draws])
     advice = "more epochs, more rows or prior knowledge may settle them"
     graphs, spread, findings = pool_restarts(design, {"any": np.array(samples)}, advice)
-    notes = _about_the_rows(table)
+    graphs, doubts, capped = second_opinion(graphs, given, known, seed, pool, say)
+    notes = [*_about_the_rows(table), *capped]
     if options.restarts > 1:
         notes.append(
             f"The {options.restarts} restarts differ by at most {spread:.2f} on the probability "
             "of an edge."
         )
-    findings += _few_experiments(table)
+    findings += [*doubts, *_few_experiments(table)]
     findings += _poor_fit(table, np.mean([run.misfits for run in runs], axis=0))
     return Result(
         graphs=with_influences(

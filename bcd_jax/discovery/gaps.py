@@ -16,7 +16,7 @@ short chains are therefore run, and each starts without the edges that only its 
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from bcd_jax.discovery.design import Design, percent_incomplete
 from bcd_jax.mechanisms.families import Family, as_mask, families_of, members
 from bcd_jax.mechanisms.imputation import first_guess, impute
 from bcd_jax.mechanisms.mechanism import Evidence
-from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.infer import Inferred, infer, order_sampler, summarise
 from bcd_jax.orders.score_cache import ScoreCache
 from bcd_jax.orders.search import OrderSampler, contenders, search
@@ -42,15 +41,8 @@ class Completed(NamedTuple):
     """A table without gaps, and its posterior."""
 
     table: Table
-    evidence: Evidence
+    cache: ScoreCache
     inferred: Inferred
-
-    def for_checks(self, design: Design) -> Self:
-        """A long table is judged on a sample of its rows. The posterior stays that of all."""
-        rows = design.checked_rows
-        if len(rows) == len(self.table.values) or not isinstance(self.evidence, RegressionEvidence):
-            return self
-        return self._replace(table=self.table.take(rows), evidence=self.evidence.take(rows))
 
 
 def posteriors(
@@ -67,8 +59,8 @@ def posteriors(
         yield from _imputed(design, evidence, random, order_sampler(random, known, sweeps), say)
     else:
         orders = order_sampler(random, known, sweeps)
-        found = infer(evidence, known, random, orders, design.samples, say, design.surplus_rows)
-        yield Completed(design.table, evidence, found)
+        cache = ScoreCache(evidence, known, design.surplus_rows)
+        yield Completed(design.table, cache, infer(cache, random, orders, design.samples, say))
 
 
 def _imputed(
@@ -98,12 +90,17 @@ def _imputed(
             if turn:
                 values = first_guess(random, table)
                 cache = rescored(values)
-            start = summarise(cache, random, orders, 1).samples[:, 0]
-            families = [_supported(family, table, cache) for family in families_of(*start)]
+            found = summarise(cache, random, orders, 1)
+            start = cache.evidence.on_scales(found.best_scales).in_form(
+                families_of(*found.samples[:, 0])
+            )
+            families = [_supported(family, table, cache) for family in start]
             # A chain's start may lack an edge that the earlier imputations have come to support.
             kept.update(families)
             shortlist.update(families)
-        values = impute(random, table, values, cache.evidence, families)
+        values = impute(
+            random, table, values, cache.evidence.on_scales(found.best_scales), families
+        )
         cache = rescored(values)
         if turn == 0 and percent_incomplete(table) > _FEW_PERCENT:
             # The first guess blurs sharp relations, so its search may have missed families.
@@ -115,7 +112,7 @@ def _imputed(
         if turn + 1 == _UNPRUNED:
             shortlist = set(kept)
         found = found._replace(families=fitted, settled=settled)
-        yield Completed(dataclasses.replace(table, values=values), cache.evidence, found)
+        yield Completed(dataclasses.replace(table, values=values), cache, found)
 
 
 def _supported(family: Family, table: Table, cache: ScoreCache) -> Family:
@@ -151,5 +148,6 @@ def pooled(each: list[Inferred]) -> Inferred:
     return each[-1]._replace(
         probabilities=np.mean([found.probabilities for found in each], axis=0),
         samples=np.concatenate([found.samples for found in each], axis=1),
+        scales=[np.mean(own, axis=0) for own in zip(*(one.scales for one in each), strict=True)],
         chains=np.mean(chains, axis=0) if chains else None,
     )

@@ -61,7 +61,7 @@ def _edges_of_each(
     """The likely edges that a family is the first to have. One without any needs no fit."""
     chances, first = graphs.probabilities, dict[Edge, Family]()
     for family in families:
-        for moment, mask in zip(MOMENTS, family[1:], strict=True):
+        for moment, mask in zip(MOMENTS, family.roles, strict=True):
             for cause in members(mask):
                 if chances.get(moment, chances["any"])[cause, family.child] >= _LEAST_PROBABILITY:
                     first.setdefault((moment, cause, family.child), family)

@@ -42,7 +42,9 @@ class OrderOptions(Checked):
         checks.switch,
     )
     raw_scales: bool = option(
-        False, "model skewed, positive columns as they are, not by their logarithms", checks.switch
+        False,
+        "model every number as it is, and try no logarithms, logits or normal scores",
+        checks.switch,
     )
 
 

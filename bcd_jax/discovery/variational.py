@@ -29,6 +29,7 @@ from bcd_jax.discovery.influences import selected_families, with_influences
 from bcd_jax.discovery.options import OrderOptions, VariationalOptions
 from bcd_jax.discovery.restarts import pool_restarts, require_complete, train_restarts
 from bcd_jax.discovery.result import Result
+from bcd_jax.discovery.second_opinion import second_opinion
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import causal_order
@@ -75,13 +76,19 @@ def find(
     if rounds.max() == options.rounds:
         message = f"Training had not settled after {options.rounds} rounds: allow more."
         findings.append(Finding("not_converged", (), message))
-    findings += dependent_rows(design.table, design.dependence, discounted=False)
+    notes: tuple[str, ...] = ()
+    if options.poster:
+        findings += dependent_rows(design.table, design.dependence, discounted=False)
+    else:
+        graphs, doubts, notes = second_opinion(graphs, table, known, seed, pool, say)
+        findings += doubts
     findings += check_model(fitted, known, graphs, findings, recalibrated=False)
     return Result(
         graphs=with_influences(graphs, fitted, selected_families(graphs)),
         method="variational",
         config={},
         findings=tuple(findings),
+        notes=notes,
         diagnostics={"spread": spread, "losses": losses, "rounds": rounds},
     )
 

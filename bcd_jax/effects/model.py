@@ -11,10 +11,7 @@ from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.redraw import redraw
 from bcd_jax.mechanisms.families import Family, as_mask, distinct_families
 from bcd_jax.mechanisms.imputation import first_guess, impute
-from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.mechanism import Evidence, Mechanism, fit_or_reduce
-from bcd_jax.mechanisms.nominal import Nominal
-from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.tables.table import Table
 
 GRAPHS = 500  # enough to place the ends of an interval to a tenth of a standard deviation
@@ -75,7 +72,7 @@ class Model:
         """For mean and variance `graphs` [2, graphs, N, N]."""
         self.table, self.columns = table, table.columns
         self.allowed, self.evident = known.allowed, evident
-        self.causes, self.effects = tuple(evidence.causes), _distributions(table, evidence)
+        self.causes, self.effects = tuple(evidence.causes), tuple(evidence.effects)
         self.paths = Paths.of(graphs[0] | graphs[1], known)
 
         self.families: list[Family] = []
@@ -133,12 +130,6 @@ class Model:
             values = impute(random, table, values, evidence.completed(values), families)
             each.append(values[~table.observed])
         return each
-
-
-def _distributions(table: Table, evidence: Evidence) -> list[Distribution]:
-    if isinstance(evidence, RegressionEvidence):
-        return [model.effect for model in evidence.models]
-    return [Nominal.unpooled(len(column.levels)) for column in table.columns]
 
 
 def graphs_for_effects(

@@ -22,6 +22,7 @@ from bcd_jax.mechanisms.columns import DISTRIBUTIONS
 from bcd_jax.mechanisms.grid import KNOTS, Field, Grid, interpolated
 from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
+from bcd_jax.mechanisms.terms import stepped
 
 _RAREST = 1e-4  # the share of the noise at each end that is not drawn. It would only add error
 _BASIS_BLOCK = 128  # so that similar tables share a compilation
@@ -68,6 +69,7 @@ class Step(NamedTuple):
     terms: Field  # []  how many are real
     factors: Field  # [T, 3]  rows of the basis
     predictor: Field  # [T]
+    cuts: Field  # [T]
     coefficients: Field  # [T]
     noise: Field  # the quantiles of the standard residuals
     combinations: Combinations
@@ -142,7 +144,8 @@ def _predictors(step: Step, rows: State) -> Array:
     def add_term(index: Array, total: Array) -> Array:
         first, second, third = (rows.basis[step.factors[index, place]] for place in range(3))
         predictor = step.predictor[index]
-        new = total[predictor] + step.coefficients[index] * first * second * third
+        term = stepped(first * second * third, step.cuts[index])
+        new = total[predictor] + step.coefficients[index] * term
         return jax.lax.dynamic_update_index_in_dim(total, new, predictor, 0)
 
     start = _of_combinations(step.combinations, rows.places)
@@ -163,8 +166,7 @@ class Tabulation:
     """From each column as a cause and as an effect."""
 
     def __init__(self, causes: Sequence[basis.Cause], effects: Sequence[Distribution]) -> None:
-        pairs = [effect.with_knots(cause) for cause, effect in zip(causes, effects, strict=True)]
-        self._causes, self.effects = causes, [effect for effect, _ in pairs]
+        self._causes, self.effects = causes, [effect.coarsened() for effect in effects]
         self.first_rows = basis.first_rows(causes)
         widths = np.array([cause.shape.rows for cause in causes])
         self._column_of = np.arange(len(causes)).repeat(widths)
@@ -173,14 +175,14 @@ class Tabulation:
         self._height = rounded_up(self.first_rows[-1] + width, _BASIS_BLOCK)
         self.predictors = max(MOST_CLASSES, *(effect.classes for effect in effects))
         functions = [
-            padded(cause.at(effect.values(knots)), width, KNOTS)
-            for cause, (effect, knots) in zip(causes, pairs, strict=True)
+            padded(cause.at(effect.values(effect.knots)), width, KNOTS)
+            for cause, effect in zip(causes, self.effects, strict=True)
         ]
         self.grids = as_32_bits(
             Grids(
                 kind=np.array([DISTRIBUTIONS.index(type(effect)) for effect in effects]),
                 grid=_stacked([effect.grid for effect in self.effects]),
-                knots=np.array([padded(knots, KNOTS, fill=np.inf) for _, knots in pairs]),
+                knots=np.array([padded(one.knots, KNOTS, fill=np.inf) for one in self.effects]),
                 functions=np.array(functions),
                 first_row=np.array(self.first_rows),
                 width=widths,

@@ -184,7 +184,8 @@ class Simulator:
         )
         zero, factors = np.int32(0), np.zeros((terms, 3), np.int32)
         predictor, coefficients = factors[:, 0], np.zeros(terms, np.float32)
-        return Step(zero, zero, factors, predictor, coefficients, NOISE_SHARES, combinations)
+        cuts = np.full(terms, np.inf, np.float32)
+        return Step(zero, zero, factors, predictor, cuts, coefficients, NOISE_SHARES, combinations)
 
     def _as_draws(
         self, shifts: np.ndarray, rows: np.ndarray, steps: Sequence[Sequence[Step]], blank: Step
@@ -324,7 +325,7 @@ class _StepSampler:
         self, mechanism: Mechanism, place: int, imputation: int, columns: Sequence[int]
     ) -> tuple[WeakTerms, _Wide]:
         """A mechanism with weak edges from as many of the columns as fit."""
-        child, *masks = mechanism.family
+        child, masks = mechanism.family.child, mechanism.family.roles
         edges = [
             (column, moment)
             for column in columns
@@ -332,9 +333,8 @@ class _StepSampler:
             if self._model.allowed[moment, column, child] and not mask >> column & 1
         ]
         levels = [len(column.levels) for column in self._model.columns]
-        classes = mechanism.effect.classes
         shapes, first_rows = [one.shape for one in self._model.causes], self.tabulation.first_rows
-        terms = weak_terms(edges, shapes, first_rows, classes)
+        terms = weak_terms(edges, shapes, first_rows, mechanism.effect.mean_predictors)
         lacking = {column for column, moment in edges if not moment} - set(terms.column.tolist())
         self.left_out.update([(column, child) for column in lacking])
         order = np.lexsort(terms)  # so that another cause finds the same widening

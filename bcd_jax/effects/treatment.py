@@ -14,7 +14,6 @@ import numpy as np
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, unknown
 from bcd_jax.effects.model import Model
-from bcd_jax.mechanisms.basis import Curves
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.tables.cells import amount, as_number
 from bcd_jax.tables.disclosure import rounded_outwards, without_rare_names
@@ -37,7 +36,7 @@ class Treatment:
         """`decimal_commas` says whether the table's own numbers were written with them."""
         self.index, self.column = index, without_rare_names(model.table, index)
         self.marginal = Marginal.of(model.table.values[:, index], model.table.weights)
-        self._table, self._cause = model.table, model.causes[index]
+        self._table = model.table
         self._decimal_commas = decimal_commas
         self._named: list[float] = []
         self._usable = self.marginal
@@ -127,11 +126,6 @@ class Treatment:
         name, (low, high) = quoted(self.column.name), self.marginal.values[[0, -1]]
         if not math.isfinite(number := self._as_number(given, lambda one: low <= one <= high)):
             raise InputError(f"{name} holds numbers, and {quoted(str(given).strip())} is not one")
-        if number <= 0 and isinstance(self._cause, Curves) and self._cause.units.logarithmic:
-            raise InputError(
-                f"{name} is modelled by its logarithm, so it cannot be set to {number:g}: use a "
-                "positive value, or rerun discover with --raw-scales"
-            )
         return number
 
     def _as_number(self, given: Any, occurs: Callable[[float], bool]) -> float:

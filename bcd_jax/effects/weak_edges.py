@@ -28,7 +28,7 @@ from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.likelihood import Likelihood, weighted
 from bcd_jax.mechanisms.nominal import Softmax
-from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN
+from bcd_jax.mechanisms.terms import LOG_SCALE, stepped
 
 MOST_TERMS = 256  # for one mechanism. The time to draw them grows with the cube
 # An edge that the search leaves out is within about this many standard errors of zero.
@@ -70,16 +70,15 @@ def weak_terms(
     edges: Iterable[tuple[int, int]],
     shapes: Sequence[Shape],
     first_rows: Sequence[int],
-    classes: int,
+    of_means: Sequence[int],
 ) -> WeakTerms:
-    """For as many of these (column, moment) as fit. `classes` are the child's log-odds, if any."""
+    """For as many of these (column, moment) as fit. A mean parent moves the predictors `of_means`."""
     terms: list[tuple[int, ...]] = []
-    of_classes = [1] if classes == 2 else range(classes)  # Of two, only the difference matters.
     for column, moment in edges:
         shape = shapes[column]
         bent = [FIRST_CURVE] if shape.curves and not moment else []
         functions = range(shape.contrasts) if shape.contrasts else [BOUNDED_LINE, *bent]
-        predictors = of_classes or [LOG_SCALE if moment else MEAN]
+        predictors = [LOG_SCALE] if moment else of_means
         new = [(column, moment, first_rows[column] + f, p) for f in functions for p in predictors]
         terms += new if len(terms) + len(new) <= MOST_TERMS else []
     return WeakTerms(*np.array(terms, int).reshape(-1, 4).T)
@@ -175,10 +174,11 @@ class WideRegression:
         self._mechanism, self._root = mechanism, mechanism.root.astype(float)
         self._factors = np.vstack([own, _as_factors(weak)])
         self._predictor = np.append(mechanism.predictor, weak.predictor)
+        self._cuts = np.append(mechanism.cuts, np.full(len(weak.row), np.inf, np.float32))
         self._noise = mechanism.noise
 
         first, second, third = (sample.basis[factor] for factor in self._factors.T)
-        design = first * second * third
+        design = stepped(first * second * third, self._cuts[:, None])
         likelihood = mechanism.effect.likelihood(sample.values[:, child])
         adds = mechanism.predictor == np.arange(likelihood.predictors)[:, None]
         predictors = (adds * mechanism.coefficients) @ design[: len(own)]
@@ -193,7 +193,7 @@ class WideRegression:
         """With these coefficients of the weak terms."""
         own = self._mechanism.coefficients + random.normal(size=len(self._root)) @ self._root
         coefficients = np.append(own - weak @ self.widening.shift, weak)
-        terms = _terms(self._factors, self._predictor, coefficients)
+        terms = _terms(self._factors, self._predictor, self._cuts, coefficients)
         nothing = np.zeros(0, int)
         combinations = Combinations(nothing, nothing, nothing, np.zeros((0, 0)))
         return Step(self._mechanism.family.child, *terms, self._noise, combinations)
@@ -231,7 +231,9 @@ class WideFrequencies:
         unseen = np.ones((1, levels))  # any shares are as likely as any others
         logs = np.log(random.gamma(np.vstack([unseen, self._concentrations])) + _TINY)
         logs[1:] -= (self._centres * weak) @ np.eye(levels)[self._weak.predictor]
-        terms = _terms(_as_factors(self._weak), self._weak.predictor, weak)
+        terms = _terms(
+            _as_factors(self._weak), self._weak.predictor, np.full(len(weak), np.inf), weak
+        )
         combinations = Combinations(self._parents, self._strides, self._keys, logs)
         return Step(self._mechanism.family.child, *terms, self._mechanism.noise, combinations)
 
@@ -249,7 +251,7 @@ def _as_factors(weak: WeakTerms) -> np.ndarray:
 
 
 def _terms(
-    factors: np.ndarray, predictor: np.ndarray, coefficients: np.ndarray
-) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    factors: np.ndarray, predictor: np.ndarray, cuts: np.ndarray, coefficients: np.ndarray
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     real = coefficients != 0
-    return int(real.sum()), factors[real], predictor[real], coefficients[real]
+    return int(real.sum()), factors[real], predictor[real], cuts[real], coefficients[real]

@@ -19,7 +19,7 @@ Record = dict[str, Any]
 
 
 def from_model(packed: bytes) -> dict[str, Any]:
-    """Fields of a `Result`."""
+    """Fields of a `Result`, and the `scales` for its diagnostics."""
     model = _unpack(packed)
     columns = [Column(**fields) for fields in model["columns"]]
     found = {"only_shares": tuple(column.name for column in columns if column.has_only_shares)}
@@ -27,7 +27,10 @@ def from_model(packed: bytes) -> dict[str, Any]:
         return found
     rows = model["background"]["rows"]
     source = Source(table=_table(columns, model["background"]), effective_weights=rows["worth"])
-    return found | {"source": source, "plain": _plain_links(model)}
+    units = (cause.get("units", {}) for cause in model["background"]["causes"])
+    logarithms = [c.name for c, own in zip(columns, units, strict=True) if own.get("logarithmic")]
+    scales = dict.fromkeys(logarithms, "log")
+    return found | {"source": source, "plain": _plain_links(model), "scales": scales}
 
 
 def _unpack(packed: bytes) -> Record:

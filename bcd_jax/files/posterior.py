@@ -165,6 +165,8 @@ def _as_result(arrays: Arrays, attributes: Attributes, home: Path) -> Result:
     if "plain_link" in arrays:
         fields["plain"] = PlainLinks(arrays["plain_link"], arrays["confounded"].astype(bool))
     about = {name: json.loads(attributes[name]) for name in _JSON_ATTRIBUTES}
+    if scales := fields.pop("scales", None):
+        about["diagnostics"]["scales"] = scales
     return Result(
         graphs=graphs,
         method=attributes["method"],

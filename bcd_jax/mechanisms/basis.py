@@ -1,15 +1,17 @@
 """A column as a cause: the functions of it from which its effects' predictors are built."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, special
 
 from bcd_jax.mechanisms.marginal import Marginal, Units
+from bcd_jax.mechanisms.scales import Scale, thinned
 
-# The rows that `Curves` gives.
-LINE, REMOTENESS, BOUNDED_LINE, FIRST_CURVE = range(4)
+# The rows that `Curves` gives. The first four are a line: in the values, on the scale on which the
+# column is most nearly normal, on the next best if it has one, and in its normal scores.
+LINE, NATURAL_LINE, OTHER_LINE, NORMAL_LINE, REMOTENESS, BOUNDED_LINE, FIRST_CURVE = range(7)
 MOST_CURVES = 13
 
 _KNOTS = 40  # three times the curves that are kept, which is enough to fix them
@@ -19,7 +21,6 @@ _KERNELS = (0, 1.0, 0.48), (1, 1.0, 0.48), (1, 0.3, 0.04)
 _BOUND = 4  # standard deviations, so that one remote value cannot blow up a log-scale
 _FARTHEST = 15  # standard deviations. Beyond it, a parent's value is more likely a mistake
 _MOST_POINTS = 8192  # over which the curves are made orthogonal. Neighbours beyond that are merged
-_MOST_RANKED = 1024  # values whose normal quantile is kept. Those between are interpolated
 
 
 class Shape(NamedTuple):
@@ -48,22 +49,39 @@ class Kernel(NamedTuple):
         views = np.stack([standard.values, special.ndtri(standard.ranks)])
         shares = special.ndtr(np.linspace(-3, 3, _KNOTS))
         knots = np.stack([standard._replace(values=view).quantiles(shares) for view in views])
-        if len(standard.values) > _MOST_RANKED:
-            evenly = np.linspace(views[1, 0], views[1, -1], _MOST_RANKED)
-            views = views[:, np.unique(views[1].searchsorted(evenly))]
-        return cls(views, knots)
+        return cls(views[:, thinned(views[1])], knots)
 
-    def at(self, standard: np.ndarray) -> np.ndarray:
-        """[knots, values]."""
-        return self.between(np.stack([standard, np.interp(standard, *self.ranked)]))
+    def views(self, standard: np.ndarray) -> np.ndarray:
+        return np.stack([standard, np.interp(standard, *self.ranked)])
 
     def between(self, views: np.ndarray) -> np.ndarray:
+        """[knots, values]."""
         kernel = np.zeros((self.knots.shape[1], views.shape[1]))
         for view, length, share in _KERNELS:
             gaps = (self.knots[view, :, None] - views[view]) ** 2
             # The floor spares the exponential its slow path, where the result is 0 in any case.
             kernel += share * np.exp((gaps * (-0.5 / length**2)).clip(-100))
         return kernel
+
+
+class Features(NamedTuple):
+    """Functions of a number whose weights have independent, standard normal priors."""
+
+    units: Units
+    kernel: Kernel
+    whitening: np.ndarray  # [knots, knots]  gives Nyström's, whose inner products are the kernel
+    scales: Sequence[Scale]  # one or two. A line on the first that is not raw is one more
+    mass: float  # a value that many rows hold, whose indicator is another. Or NaN
+
+    def at(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The four lines [4, values], and the features [knots + 2, values]."""
+        standard, scores = views = self.kernel.views(self.units.standard(numbers).clip(-1e9, 1e9))
+        on_scales = np.zeros((2, len(numbers)))
+        on_scales[: len(self.scales)] = [scale.standard(numbers) for scale in self.scales]
+        bent = on_scales[int(type(self.scales[0]) is Scale)].clip(-_BOUND, _BOUND)
+        smooth = self.whitening @ self.kernel.between(views)
+        lines = np.vstack([standard, on_scales, scores]).clip(-_FARTHEST, _FARTHEST)
+        return lines, np.vstack([smooth, bent, numbers == self.mass])
 
 
 class Curves(NamedTuple):
@@ -74,38 +92,39 @@ class Curves(NamedTuple):
     """
 
     amounts: np.ndarray  # of an ordinal column's codes, or empty if the values are the amounts
-    units: Units
-    kernel: Kernel
+    features: Features
     line: np.ndarray  # [2]  the mean and the standard deviation of the bounded values
-    whitening: np.ndarray  # [knots, knots]  from the kernel to features with independent weights
-    linear_part: np.ndarray  # [knots, 2]  each feature's level, and its slope along the line
-    leading: np.ndarray  # [curves, knots]  from what is left of the features to the curves
+    linear_part: np.ndarray  # [features, 2]  each one's level, and its slope along the line
+    leading: np.ndarray  # [curves, features]  from what is left of the features to the curves
 
     @classmethod
     def of(
-        cls, marginal: Marginal, amounts: Iterable[float] = (), logarithmic: bool = False
+        cls,
+        marginal: Marginal,
+        amounts: Iterable[float] = (),
+        scales: Sequence[Scale] = (),
+        mass: float = np.nan,
     ) -> Self:
+        """`scales` are the simple ones that the column may have, the most natural first."""
         amounts = np.array(amounts, float)
         numbers = marginal._replace(values=_as_amounts(marginal.values, amounts))
-        units = Units.of(numbers, logarithmic)
-        standard = numbers._replace(values=units.standard(numbers.values))
-        kernel = Kernel.of(standard)
-        standard = standard.grouped(_MOST_POINTS)
-
-        # Nyström's features, whose inner products are the kernel.
+        units = Units.of(numbers)
+        kernel = Kernel.of(numbers._replace(values=units.standard(numbers.values)))
         sizes, directions = np.linalg.eigh(kernel.between(kernel.knots))
         whitening = (directions / np.sqrt(np.abs(sizes) + 1e-6)).T
-        features = whitening @ kernel.at(standard.values)
+        features = Features(units, kernel, whitening, scales[:2] or [Scale(units)], mass)
+        numbers = numbers.grouped(_MOST_POINTS)
+        lines, found = features.at(numbers.values)
 
         # The level and the line have priors of their own, so the curves keep only the rest.
-        line = np.array(standard.moments(standard.values.clip(-_BOUND, _BOUND)))
-        straight = _level_and_line(standard.values, line)
-        linear_part = (features * standard.shares) @ straight.T
-        rest = features - linear_part @ straight
+        line = np.array(numbers.moments(lines[LINE].clip(-_BOUND, _BOUND)))
+        straight = _level_and_line(lines[LINE], line)
+        linear_part = (found * numbers.shares) @ straight.T
+        rest = found - linear_part @ straight
 
-        principal = np.linalg.eigh((rest * standard.shares) @ rest.T)[1].T[::-1]
-        curves = min(MOST_CURVES, len(standard.values) - 2)
-        return cls(amounts, units, kernel, line, whitening, linear_part, principal[:curves])
+        principal = np.linalg.eigh((rest * numbers.shares) @ rest.T)[1].T[::-1]
+        curves = min(MOST_CURVES, len(numbers.values) - 2)
+        return cls(amounts, features, line, linear_part, principal[:curves])
 
     @property
     def shape(self) -> Shape:
@@ -117,15 +136,14 @@ class Curves(NamedTuple):
         return self._at(distinct).take(places, axis=1)
 
     def _at(self, values: np.ndarray) -> np.ndarray:
-        standard = self.units.standard(_as_amounts(values, self.amounts))
-        features = self.whitening @ self.kernel.at(standard)
-        straight = _level_and_line(standard, self.line)
+        lines, features = self.features.at(_as_amounts(values, self.amounts))
+        straight = _level_and_line(lines[LINE], self.line)
         rest = features - self.linear_part @ straight
         curves = self.leading @ rest
-        beyond_the_knots = 1 - np.sum(features**2, axis=0)
+        beyond_the_knots = 1 - np.sum(features[:_KNOTS] ** 2, axis=0)
         beyond_the_curves = np.sum(rest**2, axis=0) - np.sum(curves**2, axis=0)
         remoteness = np.sqrt((beyond_the_knots + beyond_the_curves).clip(0, 1))
-        return np.vstack([standard.clip(-_FARTHEST, _FARTHEST), remoteness, straight[1], curves])
+        return np.vstack([lines, remoteness, straight[1], curves])
 
 
 class Contrasts(NamedTuple):

@@ -1,6 +1,7 @@
 """A table as the arrays that fits read, and the program that fits a batch of families to them."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,7 @@ from jax import Array
 from bcd_jax._base.compilation import FITTING_KERNELS, on_cpu, stored_program
 from bcd_jax.mechanisms import basis, passes
 from bcd_jax.mechanisms.columns import ColumnModel
+from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.laplace import Fit, fit_family
 from bcd_jax.mechanisms.likelihood import Likelihood
 from bcd_jax.mechanisms.passes import Problem
@@ -30,7 +32,7 @@ class Prepared(NamedTuple):
     rows: int  # before that
     blocks: np.ndarray  # [blocks with rows, functions, rows of a block]  the basis
     on_device: Array  # the same with its padding. A CPU keeps one copy for both
-    likelihoods: list[Likelihood]  # of each column
+    likelihood: Callable[[int, int], Likelihood]  # of a column on one of its scales
 
     @classmethod
     def of(cls, models: Sequence[ColumnModel], values: np.ndarray, pool: Executor) -> Self:
@@ -47,11 +49,13 @@ class Prepared(NamedTuple):
             block[: len(stacked), : len(part)] = stacked
 
         list(pool.map(fill, blocks, parts))
-        likelihoods = [
-            model.effect.likelihood(np.pad(column, (0, room - len(values)), mode="edge"))
-            for model, column in zip(models, values.T, strict=True)
-        ]
-        return cls(len(values), blocks[: len(parts), :height], jax.device_put(blocks), likelihoods)
+
+        @functools.cache
+        def likelihood(column: int, scale: int) -> Likelihood:
+            padded = np.pad(values[:, column], (0, room - len(values)), mode="edge")
+            return models[column].effects[scale].likelihood(padded)
+
+        return cls(len(values), blocks[: len(parts), :height], jax.device_put(blocks), likelihood)
 
     def batch_size(self, capacity: int) -> int:
         """For families with room for so many terms."""
@@ -61,22 +65,24 @@ class Prepared(NamedTuple):
         cells = capacity * (passes.block_rows() + capacity) + 16 * room
         return int(np.clip(_ACCELERATOR_CELLS // cells, 1, _ACCELERATOR_FAMILIES))
 
-    def fit(self, used: np.ndarray, children: list[int], terms: list[Terms]) -> list[Fit]:
+    def fit(self, used: np.ndarray, families: list[Family], terms: list[Terms]) -> list[Fit]:
         """One batch, whose likelihoods are of one kind. `used` [N, rows] are the rows' weights.
 
         A fit's root is cut to its real terms, and its slopes and information to the blocks.
         """
-        count, size = len(children), self.batch_size(len(terms[0].group))
-        children = children + children[:1] * (size - count)
+        count, size = len(families), self.batch_size(len(terms[0].group))
+        families = families + families[:1] * (size - count)
         terms = terms + terms[:1] * (size - count)
         weights = np.zeros((size, passes.room_for(self.rows)), np.float32)
-        weights[:, : self.rows] = used[children]
-        batch = _stack([self.likelihoods[child] for child in children]), weights, _stack(terms)
+        weights[:, : self.rows] = used[[family.child for family in families]]
+        likelihoods = [self.likelihood(family.child, family.scale) for family in families]
+        batch = _stack(likelihoods), weights, _stack(terms)
         numbers = np.array([len(self.blocks), max(map(passes.size_class, terms)), count], np.int32)
         arguments = self.on_device, *numbers, batch
         fits = jax.device_get(stored_program(fit_batch, FITTING_KERNELS, *arguments)(*arguments))
         length = len(self.blocks) * self.blocks.shape[-1]
         fits = fits._replace(
+            densities=fits.densities[..., : self.rows],
             residuals=fits.residuals[..., : self.rows],
             slopes=fits.slopes[..., :length],
             information=fits.information[..., :length],

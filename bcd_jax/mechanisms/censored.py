@@ -10,11 +10,9 @@ from jax import Array
 from jax.scipy.special import log_ndtr, ndtri
 
 from bcd_jax.mechanisms.continuous import MISTAKES, Continuous, SinhArcsinh
-from bcd_jax.mechanisms.grid import EitherArray, Grid
-from bcd_jax.mechanisms.likelihood import Distribution, NoiseShape, Peak, Responses, Rows
-from bcd_jax.tables.table import Column
+from bcd_jax.mechanisms.grid import Grid
+from bcd_jax.mechanisms.likelihood import NoiseShape, Peak, Rows, evenly_spread
 
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval evenly
 _FAR = 12  # standard deviations, within which a float32 holds the normal tail
 
 
@@ -74,42 +72,27 @@ class Tobit(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Censored(Distribution):
-    free: Continuous  # of the value that would have been seen without bounds
+class Censored(Continuous):
+    """The fields that it inherits are of the value that would have been seen without bounds."""
+
     bounds: np.ndarray  # [2]  the floor and the ceiling, or infinite
 
-    @property
-    def classes(self) -> int:
-        return 0
+    def likelihood(self, values: np.ndarray) -> Tobit:  # type: ignore[override]
+        return Tobit(*super().likelihood(values), self._side(values), evenly_spread(len(values)))  # type: ignore[arg-type]
 
-    def likelihood(self, values: np.ndarray) -> Tobit:
-        depth = np.float32((np.arange(len(values)) + 0.5) * _GOLDEN % 1)
-        return Tobit(*self.free.likelihood(values), self._side(values), depth)  # type: ignore[arg-type]
-
-    def log_constant(self, values: np.ndarray) -> np.ndarray:
-        return self.free.log_constant(values) * (self._side(values) == 0)
+    def has_density(self, values: np.ndarray) -> np.ndarray:
+        return self._side(values) == 0
 
     @property
     def grid(self) -> Grid:
-        standard = self.free.units.standard(self.bounds)
-        return Grid(self.free.least_scale, np.where(np.isinf(self.bounds), self.bounds, standard))
-
-    @staticmethod
-    def draw(
-        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
-    ) -> EitherArray:
-        return Continuous.draw(grid, predictors, noise, uniform)
+        standard = self.scale.standard(np.nan_to_num(self.bounds, posinf=0, neginf=0))
+        return Grid(self.least_scale, np.where(np.isinf(self.bounds), self.bounds, standard))
 
     def values(self, places: np.ndarray) -> np.ndarray:
         """A bound comes back exactly, whatever standard units have rounded away."""
-        floor, ceiling = self.grid.bounds.astype(places.dtype)
-        at_bounds = [places <= floor, places >= ceiling]
-        return np.select(at_bounds, self.bounds.tolist(), self.free.values(places))
-
-    def responses(
-        self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str
-    ) -> Responses:
-        return self.free.responses(column, predictors, weights, moment)
+        floor, ceiling = self.grid.bounds.astype(np.float32)
+        at_bounds = [np.float32(places) <= floor, np.float32(places) >= ceiling]
+        return np.select(at_bounds, self.bounds.tolist(), super().values(places))
 
     def _side(self, values: np.ndarray) -> np.ndarray:
         return (values >= self.bounds[1]).astype(np.float32) - (values <= self.bounds[0])

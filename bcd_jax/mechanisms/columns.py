@@ -1,106 +1,119 @@
 """Which basis and which likelihood each kind of column gets. A new kind is listed at the end."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from bcd_jax.mechanisms.basis import Cause, Contrasts, Curves
 from bcd_jax.mechanisms.censored import Censored
-from bcd_jax.mechanisms.continuous import Continuous
+from bcd_jax.mechanisms.continuous import Continuous, Support
+from bcd_jax.mechanisms.hurdle import Hurdle
 from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.nominal import Nominal
 from bcd_jax.mechanisms.ordinal import Ordinal
+from bcd_jax.mechanisms.scales import NormalScores, Scale, by_normality, raw_scale, simple_scales
+from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.point_masses import has_ceiling, has_floor
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL, Column, Table
 
 # A density would gain without limit by closing in on a value that fills this share of the rows,
 # and this many. Such a column, a count or one with many zeros, is modelled by its order.
 _TIED_SHARE, _TIED_ROWS = 0.1, 5
-
-_SKEWED = 0.75  # as a log-normal column is whose spread is a quarter of its mean
-# The share of its skewness that a column keeps under the logarithm is 0 if it is log-normal, and
-# about -0.55 for a sum of positive noise, which is better left as it is.
-_LOG_NORMAL, _LESS_SKEWED = (-0.33, 0.45), 0.8
+# Its commonest value is a point mass, for which a hurdle is tried, if the next has under half its
+# rows, and under this share of the others.
+_TIED_BEYOND_A_HURDLE = 1 / 3
 
 
 class ColumnModel(NamedTuple):
     """Set from the observed cells alone, so that it is the same however the gaps are filled."""
 
     cause: Cause
-    effect: Distribution
+    effects: tuple[Distribution, ...]  # one for each scale, the raw one or the ranks first
     has_spread: bool  # apart from its mean. Shares of levels and a yes or no have none
 
     @property
-    def logarithmic(self) -> bool:
-        return isinstance(self.cause, Curves) and self.cause.units.logarithmic
+    def classes(self) -> int:
+        return self.effects[0].classes
 
 
 def column_models(table: Table, raw_scales: bool = False) -> tuple[ColumnModel, ...]:
-    """Without `raw_scales`, columns that look log-normal are modelled by their logarithms."""
-    everywhere = [Marginal.of(values, table.weights) for values in table.values.T]
-    logarithmic = [] if raw_scales else _log_normal(table.columns, everywhere)
     models = []
-    for index, column in enumerate(table.columns):
-        free = Marginal.of(table.values[:, index], table.weights * ~table.intervened[:, index])
-        build = _logarithmic if index in logarithmic else _MODELS[column.kind]
-        models.append(
-            build(column, everywhere[index], free if len(free.values) else everywhere[index])
-        )
+    for column, values, was_set in zip(
+        table.columns, table.values.T, table.intervened.T, strict=True
+    ):
+        everywhere = Marginal.of(values, table.weights)
+        free = Marginal.of(values, table.weights * ~was_set) if was_set.any() else everywhere
+        build = _raw if raw_scales and column.kind == CONTINUOUS else _MODELS[column.kind]
+        models.append(build(column, everywhere, free if len(free.values) else everywhere))
     return tuple(models)
 
 
-def _log_normal(columns: Sequence[Column], marginals: Sequence[Marginal]) -> list[int]:
-    """The skewed, positive columns are judged together.
-
-    One column's skewness is a noisy guide, and a line between two columns turns into a curve if
-    only one of them is taken in logarithms.
-    """
-    kept = {}
-    for index, (column, marginal) in enumerate(zip(columns, marginals, strict=True)):
-        positive = column.kind == CONTINUOUS and marginal.values[0] > 0
-        if positive and (skewness := marginal.skewness()) > _SKEWED:
-            share = marginal._replace(values=np.log(marginal.values)).skewness() / skewness
-            if abs(share) < _LESS_SKEWED:
-                kept[index] = share
-    low, high = _LOG_NORMAL
-    return list(kept) if kept and low < np.median(list(kept.values())) < high else []
-
-
 def _continuous(
-    column: Column, everywhere: Marginal, free: Marginal, logarithmic: bool = False
+    column: Column, everywhere: Marginal, free: Marginal, raw: bool = False
 ) -> ColumnModel:
-    if (
-        free.counts.max() >= max(_TIED_SHARE * free.counts.sum(), _TIED_ROWS)
-        or len(free.values) < 2
-    ):
+    if len(everywhere.values) == 2 or len(free.values) < 2:
         return _ordinal(column, everywhere, free)
-    curves = Curves.of(everywhere, logarithmic=logarithmic)
-    effect = Continuous.of(free, curves.units)
-    piled = [has_floor(free), has_ceiling(free)]
-    bounds = np.where(piled, free.values[[0, -1]], [-np.inf, np.inf])
-    return ColumnModel(curves, Censored(effect, bounds) if any(piled) else effect, True)
+
+    def scales(marginal: Marginal, ranks: np.ndarray) -> list[Scale]:
+        if raw:
+            return [raw_scale(marginal)]
+        simple = simple_scales(marginal)
+        return [*simple, NormalScores.of(marginal, ranks, simple)]
+
+    piled = np.array([has_floor(free), has_ceiling(free)])
+    is_tied = free.counts.max() >= max(_TIED_SHARE * free.counts.sum(), _TIED_ROWS)
+    effects: list[Distribution]
+    if is_tied:
+        effects = [Ordinal.of(free)]
+    elif piled.any():
+        bounds, ranks = np.where(piled, free.values[[0, -1]], [-np.inf, np.inf]), free.ranks
+        ranks[[0, -1]] += piled * free.shares[[0, -1]] * [0.5, -0.5]  # where each pile ends
+        effects = [Censored.of(free, scale, bounds=bounds) for scale in scales(free, ranks)]
+    else:
+        effects = [Continuous.of(free, scale) for scale in scales(free, free.ranks)]
+
+    mass = _point_mass(free) if is_tied or piled.any() else np.nan
+    if not np.isnan(mass):
+        rest = free.pick(free.values != mass)
+        fields = {"mass": mass, "share_passed": rest.counts.sum() / free.counts.sum()}
+        for scale in scales(rest, rest.ranks):
+            # Draws of the rest stay on their side of the point mass.
+            support, (low, high) = Support.of(free, scale), rest.values[[0, -1]]
+            support = support._replace(low=low) if mass < low else support
+            support = support._replace(high=high) if mass > high else support
+            effects.append(Hurdle.of(rest, scale, support=support, **fields))
+    simple = [] if raw else by_normality(everywhere.pick(everywhere.values != mass))
+    return ColumnModel(Curves.of(everywhere, scales=simple, mass=mass), tuple(effects), True)
 
 
-_logarithmic = functools.partial(_continuous, logarithmic=True)
+def _raw(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
+    return _continuous(column, everywhere, free, raw=True)
+
+
+def _point_mass(marginal: Marginal) -> float:
+    """The commonest value, if the others can be modelled as a number. Or NaN."""
+    next_most, most = np.partition(marginal.counts, -2)[-2:]
+    others = marginal.counts.sum() - most
+    is_lone = next_most < min(most / 2, _TIED_BEYOND_A_HURDLE * others)
+    return marginal.values[marginal.counts.argmax()] if is_lone and others >= MIN_ROWS else np.nan
 
 
 def _ordinal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
     curves = Curves.of(everywhere, column.amounts)
     if len(everywhere.values) == 2:  # whose order says nothing
-        return ColumnModel(curves, Nominal.of(everywhere), has_spread=False)
-    return ColumnModel(curves, Ordinal.of(free), has_spread=True)
+        return ColumnModel(curves, (Nominal.of(everywhere),), has_spread=False)
+    return ColumnModel(curves, (Ordinal.of(free),), has_spread=True)
 
 
 def _nominal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
     levels = len(column.levels)
     cause = Curves.of(everywhere) if levels == 2 else Contrasts.of(everywhere, levels)
-    return ColumnModel(cause, Nominal.of(everywhere), has_spread=False)
+    return ColumnModel(cause, (Nominal.of(everywhere),), has_spread=False)
 
 
-DISTRIBUTIONS: tuple[type[Distribution], ...] = (Continuous, Censored, Ordinal, Nominal)
+DISTRIBUTIONS: tuple[type[Distribution], ...] = (Continuous, Censored, Hurdle, Ordinal, Nominal)
 _MODELS: dict[str, Callable[..., ColumnModel]] = {
     CONTINUOUS: _continuous,
     ORDINAL: _ordinal,

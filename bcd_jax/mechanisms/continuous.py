@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
-from bcd_jax.mechanisms.grid import NOISE_SHARES, EitherArray, Grid
+from bcd_jax.mechanisms.basis import LINE, NATURAL_LINE, NORMAL_LINE
+from bcd_jax.mechanisms.grid import KNOTS, NOISE_SHARES, REACH, EitherArray, Grid
 from bcd_jax.mechanisms.likelihood import (
     NOISE_KNOTS,
     Distribution,
@@ -23,7 +24,8 @@ from bcd_jax.mechanisms.likelihood import (
     matmul,
     weighted,
 )
-from bcd_jax.mechanisms.marginal import Marginal, Units
+from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.scales import Logit, NormalScores, Scale
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, SKEW, TAIL
 from bcd_jax.tables.table import Column
 
@@ -120,28 +122,71 @@ class SinhArcsinh(NamedTuple):
         return jnp.stack([inverse, spread * inverse, *jnp.ones((2, len(spread)))])
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Continuous(Distribution):
-    units: Units
-    least_scale: float
+class Support(NamedTuple):
+    """The values that a column can have: shares stay shares, and counts stay counts."""
+
+    low: float
+    high: float
+    whole: bool
 
     @classmethod
-    def of(cls, marginal: Marginal, units: Units) -> Self:
-        rounded = 2 * len(marginal.values) < marginal.counts.sum()
-        # Rounding to steps of h adds uniform noise, whose standard deviation is h / √12.
-        step = np.median(np.diff(units.standard(marginal.values))) if rounded else 0
-        return cls(units, max(float(step) / 12**0.5, _LEAST_SCALE))
+    def of(cls, marginal: Marginal, scale: Scale) -> Self:
+        low, high = marginal.values[[0, -1]]
+        whole = scale.whole if isinstance(scale, Logit) else 1
+        is_share = low >= 0 and whole / 2 < high <= whole
+        return cls(0 if low >= 0 else -np.inf, whole if is_share else np.inf, marginal.whole)
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        return (values.round() if self.whole else values).clip(self.low, self.high)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Continuous(Distribution):
+    scale: Scale
+    support: Support
+    least_scale: float
+    crowded: np.ndarray  # places, as close together as the column's values are
+
+    @classmethod
+    def of(cls, marginal: Marginal, scale: Scale, **fields: Any) -> Self:
+        some = marginal.grouped(KNOTS // 2 - 2)
+        least = _LEAST_SCALE
+        if 2 * len(marginal.values) < marginal.counts.sum():
+            # Rounding to steps of h adds uniform noise, whose standard deviation is h / √12.
+            steps = np.diff(scale.standard(marginal.values))
+            step = Marginal.of(steps, marginal.counts[1:] + marginal.counts[:-1]).quantile(0.5)
+            least = max(step / 12**0.5, least)
+        fields.setdefault("support", Support.of(marginal, scale))
+        return cls(scale=scale, least_scale=least, crowded=scale.standard(some.values), **fields)
+
+    @property
+    def name(self) -> str:
+        return self.scale.name
+
+    @property
+    def line(self) -> int:
+        """What is straight between two logarithms, or two normal scores, needs no curves."""
+        return {Scale: LINE, NormalScores: NORMAL_LINE}.get(type(self.scale), NATURAL_LINE)
 
     @property
     def classes(self) -> int:
         return 0
 
     def likelihood(self, values: np.ndarray) -> SinhArcsinh:
-        standard = self.units.standard(values).clip(-1e6, 1e6)
+        standard = self.scale.standard(values).clip(-1e6, 1e6)
         return SinhArcsinh(np.float32(standard), np.float32(self.least_scale))  # type: ignore[arg-type]
 
+    def has_density(self, values: np.ndarray) -> np.ndarray:
+        """Which of them do, and not a probability of their own."""
+        return np.ones(len(values), bool)
+
     def log_constant(self, values: np.ndarray) -> np.ndarray:
-        return self.units.log_slope(values)
+        return self.scale.log_slope(values) * self.has_density(values)
+
+    @property
+    def knots(self) -> np.ndarray:
+        places = np.append(np.linspace(-REACH, REACH, KNOTS // 2), self.crowded.clip(-REACH, REACH))
+        return np.unique(np.float32(places)).astype(float)
 
     @property
     def grid(self) -> Grid:
@@ -161,7 +206,7 @@ class Continuous(Distribution):
         return (predictors[MEAN] + scale * residuals).clip(*grid.bounds)
 
     def values(self, places: np.ndarray) -> np.ndarray:
-        return self.units.original(places.astype(float))
+        return self.support.nearest(self.scale.original(places.astype(float)))
 
     def responses(
         self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str

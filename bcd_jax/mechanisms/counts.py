@@ -12,6 +12,8 @@ from bcd_jax.mechanisms.crossing import Cells
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.frequencies import Frequencies
 from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.mechanism import Evidence
+from bcd_jax.mechanisms.nominal import Nominal
 from bcd_jax.tables.table import Table
 
 _ROWS_FOR_PAIRS = 2000  # on which pairs are proposed. They are then scored on all
@@ -55,7 +57,7 @@ class Tally(NamedTuple):
         return self.counts * ~self.intervened[child]
 
 
-class CountEvidence:
+class CountEvidence(Evidence):
     """`Evidence` by BDeu: a table of probabilities, with a Dirichlet prior spread evenly over it.
 
     With q combinations of the parents' levels, r levels of the child and a prior worth α rows:
@@ -72,6 +74,7 @@ class CountEvidence:
     def __init__(self, table: Table, prior_rows: float, pool: Executor) -> None:
         self._levels = [len(column.levels) for column in table.columns]
         self._table, self._prior_rows, self._pool = table, prior_rows, pool
+        self._weights = table.weights.astype(float)
         never_set = ~table.intervened.any(axis=0)
         self.reversible = np.outer(never_set, never_set)
         if table.observed.all():
@@ -81,6 +84,14 @@ class CountEvidence:
     def causes(self) -> list[Contrasts]:
         marginals = (Marginal.of(column, self._table.weights) for column in self._table.values.T)
         return list(map(Contrasts.of, marginals, self._levels))
+
+    @property
+    def effects(self) -> list[Nominal]:
+        return list(map(Nominal.unpooled, self._levels))
+
+    @property
+    def used(self) -> np.ndarray:  # type: ignore[override]
+        return self._weights * ~self._table.intervened.T
 
     def completed(self, values: np.ndarray) -> Self:
         other = copy.copy(self)
@@ -95,7 +106,14 @@ class CountEvidence:
 
     def on_rows(self, rows: np.ndarray) -> Self:
         other = copy.copy(self)
-        other._table = self._table.take(rows)
+        other._weights = self._weights * rows
+        if hasattr(self, "_values"):
+            other._take(self._values)
+        return other
+
+    def take(self, rows: np.ndarray) -> Self:
+        other = copy.copy(self)
+        other._table, other._weights = self._table.take(rows), self._weights[rows]
         other._take(self._values[rows])
         return other
 
@@ -104,6 +122,18 @@ class CountEvidence:
             return self._log_evidence(family, [()])[0]
 
         return np.fromiter(self._pool.map(of_one, families), float)
+
+    def row_log_densities(self, families: Sequence[Family]) -> list[np.ndarray]:
+        return [mechanism.log_density(self._values) for mechanism in self.mechanisms(families)]
+
+    def residuals(self, families: Sequence[Family]) -> list[np.ndarray]:
+        """Of each level's indicator but the last."""
+        found = []
+        for mechanism in self.mechanisms(families):
+            shares = np.exp(mechanism.predict(self._values))[:-1]
+            levels = np.arange(len(shares))[:, None]
+            found.append((self._values[:, mechanism.family.child] == levels) - shares)
+        return found
 
     def mechanisms(self, families: Sequence[Family]) -> list[Frequencies]:
         return list(self._pool.map(self._mechanism, families))
@@ -114,7 +144,7 @@ class CountEvidence:
 
     def _take(self, values: np.ndarray) -> None:
         self._values = values
-        self._all = Tally.of(values, self._table.intervened, self._table.weights)
+        self._all = Tally.of(values, self._table.intervened, self._weights)
         self._few = self._all.thinned(_ROWS_FOR_PAIRS)
         self._owners, self._indicators = _indicators(self._few)
 

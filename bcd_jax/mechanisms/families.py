@@ -7,11 +7,21 @@ import numpy as np
 
 
 class Family(NamedTuple):
-    """Sets of variables are bit masks. A model with one graph leaves `variance` empty."""
+    """Sets of variables are bit masks. A model with one graph leaves `variance` empty.
+
+    The last two fields are its *form*. Forms are summed over like sets of parents, and a graph
+    does not show them.
+    """
 
     child: int
     mean: int = 0
     variance: int = 0
+    scale: int = 0  # among those on which the child can be modelled
+    step: tuple[int, float] | tuple[()] = ()  # a mean parent, and where on its line the mean jumps
+
+    @property
+    def roles(self) -> tuple[int, int]:
+        return self.mean, self.variance
 
     @property
     def parents(self) -> int:
@@ -21,8 +31,21 @@ class Family(NamedTuple):
     def columns(self) -> int:
         return self.parents | 1 << self.child
 
+    def with_parents(self, mean: int, variance: int) -> "Family":
+        """In the same form, as far as these allow."""
+        step = self.step if self.step and mean >> self.step[0] & 1 else ()
+        return Family(self.child, mean, variance, self.scale, step)
+
+    def with_mean_parents(self, added: int) -> "Family":
+        return self._replace(mean=self.mean | added)
+
+    def on_scale(self, scale: int) -> list["Family"]:
+        """As it is, and without the variance edges beside mean edges, which a wrong scale makes."""
+        variances = {self.variance, self.variance & ~self.mean}
+        return [self._replace(variance=variance, scale=scale) for variance in sorted(variances)]
+
     def without(self, parent: int) -> "Family":
-        return Family(self.child, self.mean & ~(1 << parent), self.variance & ~(1 << parent))
+        return self.with_parents(self.mean & ~(1 << parent), self.variance & ~(1 << parent))
 
 
 def members(mask: int) -> list[int]:
@@ -57,6 +80,11 @@ def families_of(mean: np.ndarray, variance: np.ndarray) -> list[Family]:
     return list(map(Family, range(len(mean)), map(as_mask, mean.T), map(as_mask, variance.T)))
 
 
+def graph_of(families: Sequence[Family]) -> np.ndarray:
+    """[N, N], of the edges of either kind in one family for each column."""
+    return as_flags((family.parents for family in families), len(families)).T
+
+
 def distinct_families(
     samples: np.ndarray | Sequence[np.ndarray], child: int
 ) -> tuple[list[Family], np.ndarray]:
@@ -64,4 +92,4 @@ def distinct_families(
     parents = np.stack([graphs[..., child] for graphs in samples])
     packed = np.packbits(np.hstack(list(parents)), axis=1)
     _, examples, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-    return [Family(child, *map(as_mask, parents[:, one])) for one in examples], which
+    return [Family(child, *(as_mask(role) for role in parents[:, one])) for one in examples], which

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -10,10 +10,10 @@ from bcd_jax._base.compilation import SMALL_KERNELS, stored_program
 from bcd_jax.mechanisms import basis
 from bcd_jax.mechanisms.continuous import noise_quantiles
 from bcd_jax.mechanisms.families import Family, members
-from bcd_jax.mechanisms.likelihood import NOISE_KNOTS, Distribution, Likelihood
+from bcd_jax.mechanisms.likelihood import Distribution, Likelihood, NoiseShape
 from bcd_jax.mechanisms.mechanism import Known
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
-from bcd_jax.mechanisms.terms import TAIL
+from bcd_jax.mechanisms.terms import HURDLE, stepped
 
 _BLOCK = 1024  # rows in one call, so that any number of them needs one compilation
 
@@ -26,25 +26,27 @@ class Regression(NamedTuple):
     effect: Distribution
     factors: np.ndarray  # [terms, 3]  rows of the causes' basis
     predictor: np.ndarray  # [terms]
+    cuts: np.ndarray  # [terms]
     coefficients: np.ndarray  # [terms]
     root: np.ndarray  # [terms, terms]  the coefficients' covariance is rootᵀ root
     noise_ratios: np.ndarray  # [knots]
 
     def predict(self, values: np.ndarray, functions: Known | None = None) -> np.ndarray:
-        """The mean, log-scale, skew and tail in standard units, or each class's log-odds."""
+        """A number's predictors in standard units, or each class's log-odds."""
         own = [
             functions(parent) if functions else cause.at(values[:, parent])
             for parent, cause in zip(members(self.family.parents), self.causes, strict=True)
         ]
         stacked = basis.stacked(own, len(values))
         # The classes of a nominal effect share their terms, and most terms have one factor.
-        keys = self.factors @ len(stacked) ** np.arange(3)
+        keys = np.where(np.isinf(self.cuts), self.factors @ len(stacked) ** np.arange(3), -1)
         _, first, term = np.unique(keys, return_index=True, return_inverse=True)
         factors = self.factors[first]
         design = stacked[factors[:, 0]]
         for further in factors.T[1:]:
             design[further != basis.ONES] *= stacked[further[further != basis.ONES]]
-        weights = np.zeros((MOST_CLASSES if self.effect.classes else TAIL + 1, len(design)))
+        design[:1] = stepped(design[:1], self.cuts[first[:1], None])
+        weights = np.zeros((MOST_CLASSES if self.effect.classes else HURDLE + 1, len(design)))
         np.add.at(weights, (self.predictor, term), self.coefficients)
         return weights.astype(np.float32) @ design
 
@@ -54,7 +56,7 @@ class Regression(NamedTuple):
         for start in range(0, len(values), _BLOCK):
             rows = np.arange(start, start + _BLOCK)
             likelihood = self.effect.likelihood(child.take(rows, mode="clip"))
-            some = predictors.take(rows, axis=1, mode="clip")
+            some = predictors[: likelihood.predictors].take(rows, axis=1, mode="clip")
             arguments = likelihood, some, np.float32(self.noise_ratios)
             program = program or stored_program(log_density, SMALL_KERNELS, *arguments)
             blocks.append(program(*arguments))
@@ -71,5 +73,4 @@ class Regression(NamedTuple):
 
 def log_density(likelihood: Likelihood, predictors: Array, noise_ratios: Array) -> Array:
     rows = likelihood.rows(predictors)
-    ratios = jax.numpy.interp(rows.residuals[0], NOISE_KNOTS, noise_ratios)
-    return rows.log_likelihood + jax.numpy.log(ratios)
+    return rows.log_likelihood + NoiseShape(jnp.zeros(()), noise_ratios).log_ratios(rows.residuals)

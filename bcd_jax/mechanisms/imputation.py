@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import special
 
-from bcd_jax.mechanisms.basis import BOUNDED_LINE, Contrasts, Curves
+from bcd_jax.mechanisms.basis import BOUNDED_LINE, Cause, Contrasts, Curves
 from bcd_jax.mechanisms.families import Family, as_mask
-from bcd_jax.mechanisms.grid import Functions, tabulated
+from bcd_jax.mechanisms.grid import interpolated
+from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.marginal import Marginal, quantile_ranks
 from bcd_jax.mechanisms.mechanism import Evidence, Mechanism, fit_or_reduce, sample
 from bcd_jax.tables.table import NOMINAL, Table
@@ -19,7 +20,10 @@ _CHAINED_SWEEPS = 5  # van Buuren (2018) finds 5 to 20 enough, and this is only 
 _DONORS = 5  # the usual number in predictive mean matching
 _COUNTED_DONORS = 10_000  # observations drawn from a table of counts, which fix a share to 1%
 _GUESSING_CURVES, _GUESSING_POINTS = 4, 200
+_SET_KNOTS = 256  # among the values of a column, which an experiment may have set to any
 _RIDGE = 1.0  # rows' worth, which keeps a regression on many columns and few rows defined
+
+Functions = Callable[[np.ndarray], np.ndarray]  # of a cause: from [values] to [functions, values]
 
 
 def impute(
@@ -37,14 +41,22 @@ def impute(
     """
     gappy = as_mask(table.gappy)
     families = [family for family in families if family.columns & gappy]
-    causes = evidence.causes
-    functions = functools.cache(lambda index: tabulated(table.columns[index], causes[index]))
+    causes, effects = evidence.causes, evidence.effects
+    functions = functools.cache(lambda i: tabulated(causes[i], effects[i], values[:, i]))
     for refit in range(refits):
         fitted = fit_or_reduce(evidence.completed(values) if refit else evidence, families)
         mechanisms = [mechanism.drawn(random) for mechanism in fitted]
         for _ in range(sweeps):
             values = redraw(random, table, values, mechanisms, functions)
     return values
+
+
+def tabulated(cause: Cause, effect: Distribution, values: np.ndarray) -> Functions:
+    """A quick stand-in for `cause.at`, for draws of the effect and for values like these."""
+    effect = effect.coarsened()
+    set_ones = np.quantile(values, np.linspace(0, 1, _SET_KNOTS), method="nearest")
+    knots = np.unique(np.append(effect.values(effect.knots), set_ones))
+    return functools.partial(interpolated, knots, cause.at(knots).astype(np.float32))
 
 
 def redraw(

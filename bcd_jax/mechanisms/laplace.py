@@ -49,6 +49,7 @@ class Fit(NamedTuple):
     root: Array  # [terms, terms]  lower triangular. Their covariance is rootᵀ root
     precision: Array  # [terms]  of the prior, at the amplitudes that were learnt
     noise_ratios: Array  # [knots]  see `NoiseShape`
+    densities: Array  # [rows]  the log-likelihood of each, with the noise's learnt shape
     residuals: Array  # [residuals, rows]
     slopes: Array  # [predictors, rows]  of the weighted log-likelihood
     information: Array  # [predictors, rows]
@@ -98,6 +99,7 @@ def fit_family(problem: Problem) -> Fit:
         root=end.around.root,
         precision=end.precision,
         noise_ratios=shape.ratios,
+        densities=rows.densities.ravel() + shape.log_ratios(residuals),
         residuals=residuals,
         slopes=passes.by_row(rows.slopes[:, varying]),
         information=passes.by_row(information[:, varying]),

@@ -8,14 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.mechanisms.basis import Cause
-from bcd_jax.mechanisms.grid import EitherArray, Grid, knots_of
+from bcd_jax.mechanisms.basis import NATURAL_LINE
+from bcd_jax.mechanisms.grid import EitherArray, Grid
+from bcd_jax.mechanisms.terms import MEAN
 from bcd_jax.tables.table import Column
 
 matmul = functools.partial(jnp.matmul, precision="highest")
 
 # The points at which a histogram of standard residuals is held, a fifth of a unit apart.
 NOISE_KNOTS = np.linspace(-4, 4, 41, dtype=np.float32)
+_KNOT_STEP = NOISE_KNOTS[1] - NOISE_KNOTS[0]
+_GOLDEN = (5**0.5 - 1) / 2
+_STRATA = 64
 
 
 class Rows(NamedTuple):
@@ -40,12 +44,35 @@ class NoiseShape(NamedTuple):
     log_bayes_factor: Array  # []  for allowing that
     ratios: Array  # [knots]  of the histogram's density to the normal one
 
+    def log_ratios(self, residuals: Array) -> Array:
+        """What it adds to the log density of each row."""
+        place = ((residuals[0] - NOISE_KNOTS[0]) / _KNOT_STEP).clip(0, len(NOISE_KNOTS) - 1.001)
+        below, above = self.ratios[place.astype(int)], self.ratios[place.astype(int) + 1]
+        return jnp.log(below + (above - below) * (place % 1))
+
 
 class Responses(NamedTuple):
     """There is one, or one for each level if they have no order."""
 
     values: np.ndarray  # [responses, rows]  in the column's standard deviations, or a log-scale
     levels: Sequence[int | None] = (None,)  # the code of the one that each is about
+
+    @classmethod
+    def of_draws(cls, drawn: np.ndarray, weights: np.ndarray) -> Self:
+        """The mean of numbers [strata, rows]."""
+        drawn = drawn / max(np.abs(drawn).max(), np.finfo(float).tiny)  # so no square overflows
+        variance = ((drawn - drawn.mean(axis=0) @ weights) ** 2).mean(axis=0) @ weights
+        return cls(drawn.mean(axis=0)[None] / max(np.sqrt(variance), 1e-9))
+
+
+def strata() -> np.ndarray:
+    """Uniform numbers [strata, 1], over whose draws a mean is taken."""
+    return (np.arange(_STRATA)[:, None] + 0.5) / _STRATA
+
+
+def evenly_spread(count: int) -> np.ndarray:
+    """Multiples of the golden ratio, which fill the unit interval in step with no design."""
+    return np.float32((np.arange(count) + 0.5) * _GOLDEN % 1).clip(1e-6, 1 - 1e-6)
 
 
 def normal_shape() -> NoiseShape:
@@ -84,8 +111,22 @@ class Likelihood(Protocol):
 class Distribution(Protocol):
     """A column as an effect: all that is fixed before any family is fitted.
 
-    The methods that have a body here are those of a number.
+    A number has one for each scale on which it can be modelled.
     """
+
+    @property
+    def name(self) -> str:
+        """Of what its kinds of edge refer to."""
+
+    @property
+    def line(self) -> int:
+        """Which of its causes' lines it is regressed on."""
+        return NATURAL_LINE
+
+    @property
+    def mean_predictors(self) -> tuple[int, ...]:
+        """Those that a mean parent moves."""
+        return (MEAN,)
 
     @property
     def classes(self) -> int:
@@ -111,9 +152,13 @@ class Distribution(Protocol):
     def values(self, places: np.ndarray) -> np.ndarray:
         """As a table holds them."""
 
-    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
-        """Nearly itself, and at most `KNOTS` places between which any other can be interpolated."""
-        return self, knots_of(cause)
+    @property
+    def knots(self) -> np.ndarray:
+        """Rising places, between which any other can be interpolated."""
+
+    def coarsened(self) -> Self:
+        """Nearly itself, with at most `KNOTS` knots."""
+        return self
 
     @property
     def held(self) -> list[int]:

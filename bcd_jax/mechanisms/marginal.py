@@ -6,8 +6,6 @@ import numpy as np
 
 from bcd_jax.tables.point_masses import ValueCounts
 
-_LARGEST_LOG = 700  # whose exponential is still finite
-
 
 class Marginal(ValueCounts):
     """Only these enter a column's model, so weights and repeated rows give the same one."""
@@ -31,13 +29,16 @@ class Marginal(ValueCounts):
         return below + (above - below) * (places % 1)
 
     def grouped(self, most: int) -> Self:
-        """With neighbouring values merged at their mean, if there are more than this many."""
+        """With neighbouring values merged, if there are more than this many.
+
+        The median of a group stands for it, so that a point mass stays one.
+        """
         if len(self.values) <= most:
             return self
         starts = np.linspace(0, len(self.values), most, endpoint=False).astype(int)
         counts = np.add.reduceat(self.counts, starts)
-        means = np.add.reduceat(self.values * self.counts, starts) / counts
-        return self._replace(values=means, counts=counts)
+        middles = self.counts.cumsum().searchsorted(counts.cumsum() - counts / 2)
+        return self._replace(values=self.values[middles], counts=counts)
 
     def moments(self, values: np.ndarray) -> tuple[float, float]:
         """The mean and the standard deviation of a function with these values."""
@@ -49,41 +50,29 @@ class Marginal(ValueCounts):
         core = self.values.clip(*self.quantiles(np.array([0.01, 0.99])))
         return core if core[-1] > core[0] else self.values
 
-    def skewness(self) -> float:
-        """Of the core."""
-        core = self.core() / np.abs(self.values).max()
-        mean, spread = self.moments(core)
-        return float(((core - mean) / spread) ** 3 @ self.shares)
-
 
 class Units(NamedTuple):
     """Standard units that a few gross outliers do not set. All priors are stated in them."""
 
-    magnitude: float  # divided out first, so that no square overflows
-    centre: float
-    spread: float
-    logarithmic: bool = False  # whether the other three are those of the logarithms
+    magnitude: float = 1.0  # divided out first, so that no square overflows
+    centre: float = 0.0
+    spread: float = 1.0
 
     @classmethod
-    def of(cls, marginal: Marginal, logarithmic: bool = False) -> Self:
-        values = np.log(marginal.values) if logarithmic else marginal.values
-        magnitude = float(np.abs(values).max())
-        core = marginal._replace(values=values / magnitude).core()
-        return cls(magnitude, *marginal.moments(core), logarithmic)
+    def of(cls, marginal: Marginal) -> Self:
+        magnitude = float(np.abs(marginal.values).max())
+        core = marginal._replace(values=marginal.values / magnitude).core()
+        return cls(magnitude, *marginal.moments(core))
 
     def standard(self, values: np.ndarray) -> np.ndarray:
-        if self.logarithmic:
-            values = np.log(np.maximum(values, np.finfo(float).tiny))
         return (values / self.magnitude - self.centre) / self.spread
 
     def original(self, standard: np.ndarray) -> np.ndarray:
-        values = (standard * self.spread + self.centre) * self.magnitude
-        return np.exp(values.clip(-_LARGEST_LOG, _LARGEST_LOG)) if self.logarithmic else values
+        return (standard * self.spread + self.centre) * self.magnitude
 
-    def log_slope(self, values: np.ndarray) -> np.ndarray:
-        """Of `standard`. It takes a log density from standard units to the column's own."""
-        constant = np.full(len(values), -np.log(self.magnitude) - np.log(self.spread))
-        return constant - np.log(values) if self.logarithmic else constant
+    @property
+    def log_slope(self) -> float:
+        return -np.log(self.magnitude) - np.log(self.spread)
 
 
 def standardise(column: np.ndarray) -> np.ndarray:

@@ -41,16 +41,32 @@ class Mechanism(Protocol):
 
 
 class Evidence(Protocol):
-    """How well each set of parents explains a column of one table."""
+    """How well each set of parents explains a column of one table.
+
+    The methods that have a body here are those of a model whose families have one form.
+    """
 
     most_parents: tuple[int, int]  # of the mean and of the variance
     # [N, N] bool, the edges that can be turned with no change in the evidence when both of their
     # ends have the same other parents.
     reversible: np.ndarray
+    used: np.ndarray  # [N, rows]  the weight of each row in each column's mechanism
 
     @property
     def causes(self) -> Sequence[Cause]:
         """The functions of each column, from which a regression on it is built."""
+
+    @property
+    def effects(self) -> Sequence[Distribution]:
+        """Of each column, on the scale that its mechanisms have."""
+
+    def scales(self, child: int) -> list[str]:
+        """The names of those on which a column can be modelled."""
+        return ["shares"]
+
+    def on_scales(self, scales: Sequence[int]) -> Self:
+        """With one of each column's scales chosen for its mechanisms. By default it is the first."""
+        return self
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
         """log p(child | parents) of each family, or -inf to rule it out."""
@@ -62,8 +78,26 @@ class Evidence(Protocol):
         it is one.
         """
 
+    def other_forms(self, family: Family) -> list[tuple[Family, float]]:
+        """Those of a tested family that may be better, each with an estimate of its gain."""
+        return []
+
+    def with_best_steps(self, families: Sequence[Family]) -> list[Family]:
+        """Each with the step that these rows show, or with none."""
+        return list(families)
+
+    def in_form(self, families: Sequence[Family]) -> list[Family]:
+        """On the chosen scales, and with their best steps."""
+        return list(families)
+
+    def row_log_densities(self, families: Sequence[Family]) -> list[np.ndarray]:
+        """Of the child in each row, at each family's best parameters."""
+
+    def residuals(self, families: Sequence[Family]) -> Sequence[np.ndarray | None]:
+        """[signals, rows] for each family, or None if it cannot be fitted."""
+
     def mechanisms(self, families: Sequence[Family]) -> Sequence[Mechanism | None]:
-        """Fitted on all of the rows. A family that cannot be fitted gets None."""
+        """Fitted `in_form` on all of the rows. A family that cannot be fitted gets None."""
 
     def completed(self, values: np.ndarray) -> Self:
         """The same model for the table with its gaps filled in, which these values are."""
@@ -75,7 +109,10 @@ class Evidence(Protocol):
         """A much quicker and rougher model, if a search gains by starting from its best graph."""
 
     def on_rows(self, rows: np.ndarray) -> Self:
-        """The same model, in which only the rows of this mask count."""
+        """The same model, in which each row keeps this share of its weight."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The same model on the rows with these indices."""
 
 
 def sample(random: np.random.Generator, mechanism: Mechanism, predictors: np.ndarray) -> np.ndarray:
@@ -91,7 +128,9 @@ def fit_or_reduce(evidence: Evidence, families: Sequence[Family]) -> list[Mechan
     def reduced(family: Family) -> Mechanism:
         if not (smaller := [family.without(parent) for parent in members(family.parents)]):
             raise NumericalError("a column could not be fitted, even without any causes")
-        return fit_or_reduce(evidence, [smaller[evidence.log_evidence(smaller).argmax()]])[0]
+        return fit_or_reduce(
+            evidence, [smaller[evidence.log_evidence(evidence.in_form(smaller)).argmax()]]
+        )[0]
 
     fitted = zip(families, evidence.mechanisms(families), strict=True)
     return [mechanism or reduced(family) for family, mechanism in fitted]

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.grid import EitherArray, Grid
 from bcd_jax.mechanisms.likelihood import (
     Distribution,
@@ -20,6 +19,7 @@ from bcd_jax.mechanisms.likelihood import (
     normal_shape,
 )
 from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.terms import free_log_odds
 from bcd_jax.tables.table import Column
 
 # Each class multiplies a family's terms, and the time grows with their square. The rarest levels
@@ -90,6 +90,14 @@ class Nominal(Distribution):
         return cls(np.arange(levels, dtype=float), np.arange(levels), np.ones(levels))
 
     @property
+    def name(self) -> str:
+        return "shares"
+
+    @property
+    def mean_predictors(self) -> tuple[int, ...]:
+        return tuple(free_log_odds(self.classes))
+
+    @property
     def classes(self) -> int:
         return int(self.class_of.max()) + 1
 
@@ -115,8 +123,9 @@ class Nominal(Distribution):
     def values(self, places: np.ndarray) -> np.ndarray:
         return self.levels[places.astype(int)]
 
-    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
-        return self, np.arange(len(self.levels), dtype=float)
+    @property
+    def knots(self) -> np.ndarray:
+        return np.arange(len(self.levels), dtype=float)
 
     @property
     def pooled(self) -> list[int]:

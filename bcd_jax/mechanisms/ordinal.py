@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.grid import KNOTS, EitherArray, Grid
 from bcd_jax.mechanisms.likelihood import (
     Distribution,
@@ -20,6 +19,7 @@ from bcd_jax.mechanisms.likelihood import (
     coupled_information,
     coupled_row_information,
     normal_shape,
+    strata,
     weighted,
 )
 from bcd_jax.mechanisms.marginal import Marginal
@@ -30,7 +30,6 @@ from bcd_jax.tables.table import Column
 # unlike it has logarithms that are cheap and exact far out.
 _PROBIT = 0.04
 _UNBOUNDED = 1e3  # stands for the open end of the lowest and the highest level
-_STRATA = 64  # of the noise, over which a mean level is taken
 
 
 class OrderedProbit(NamedTuple):
@@ -110,6 +109,10 @@ class Ordinal(Distribution):
         return cls(marginal.values, _end_with(special.logit(below)).clip(-_UNBOUNDED, _UNBOUNDED))
 
     @property
+    def name(self) -> str:
+        return "ranks"
+
+    @property
     def classes(self) -> int:
         return 0
 
@@ -140,15 +143,18 @@ class Ordinal(Distribution):
     def values(self, places: np.ndarray) -> np.ndarray:
         return self.levels[places.astype(int)]
 
-    def with_knots(self, cause: Cause) -> tuple[Self, np.ndarray]:
+    @property
+    def knots(self) -> np.ndarray:
+        return np.arange(len(self.levels), dtype=float)
+
+    def coarsened(self) -> Self:
         """A number with a pile of zeros has a level for each other value. Near ones are merged."""
         if len(self.levels) <= KNOTS:
-            return self, np.arange(len(self.levels), dtype=float)
+            return self
         above = self.cuts.searchsorted(np.linspace(self.cuts[1], self.cuts[-2], KNOTS // 2 - 1))
         # With the cuts on both sides of each point, a level that holds many rows stays as it is.
         kept = np.unique([0, *(above - 1), *above, len(self.levels)])
-        merged = type(self)(self.levels[(kept[:-1] + kept[1:] - 1) // 2], self.cuts[kept])
-        return merged.with_knots(cause)
+        return type(self)(self.levels[(kept[:-1] + kept[1:] - 1) // 2], self.cuts[kept])
 
     @property
     def held(self) -> list[int]:
@@ -164,11 +170,8 @@ class Ordinal(Distribution):
         if moment == "variance":
             return Responses(predictors[[LOG_SCALE]])
         # The hidden number could fall while the mean level rises, if the spread grows too.
-        evenly = (np.arange(_STRATA)[:, None] + 0.5) / _STRATA
-        drawn = self.values(self.draw(self.grid, predictors, np.zeros(0), evenly))
-        numbers = column.as_numbers(drawn) / np.abs(column.as_numbers(self.levels)).max()
-        variance = ((numbers - numbers.mean(axis=0) @ weights) ** 2).mean(axis=0) @ weights
-        return Responses(numbers.mean(axis=0)[None] / max(np.sqrt(variance), 1e-9))
+        drawn = self.values(self.draw(self.grid, predictors, np.zeros(0), strata()))
+        return Responses.of_draws(column.as_numbers(drawn), weights)
 
 
 def _end_with(log_odds: EitherArray) -> EitherArray:

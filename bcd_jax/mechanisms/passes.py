@@ -19,7 +19,7 @@ from jax import Array
 
 from bcd_jax._base.compilation import keep, on_cpu
 from bcd_jax.mechanisms.likelihood import Likelihood, matmul, weighted
-from bcd_jax.mechanisms.terms import LOG_SCALE, USUAL_TERMS, Terms
+from bcd_jax.mechanisms.terms import LOG_SCALE, TAIL, USUAL_TERMS, Terms, stepped
 
 T = TypeVar("T")
 
@@ -51,6 +51,7 @@ class Evaluation(NamedTuple):
     log_likelihood: Array  # not added up, since a running float32 sum would lose whole nats
     spread: Array  # [blocks, 2]  the sum of `Likelihood.first_spreads`, and of the weights
     predictors: Array  # of a number, only its mean and its log-scale
+    densities: Array  # the log-likelihood of each row, without its weight
     residuals: Array
     slopes: Array  # of the weighted log-likelihood, by each predictor
     curvature: tuple[Array, Array]
@@ -142,8 +143,10 @@ def by_row(blocks: Array) -> Array:
 
 
 def varying_predictors(likelihood: Likelihood) -> slice:
-    """A number's skew and tail are the same in every row."""
-    return slice(LOG_SCALE + 1 if likelihood.has_scale else None)
+    """A number's skew and tail are the same in every row, and are left out if they come last."""
+    return slice(
+        LOG_SCALE + 1 if likelihood.has_scale and likelihood.predictors == TAIL + 1 else None
+    )
 
 
 @jax.jit  # so that it is traced once, for its shapes and for the loop
@@ -157,7 +160,9 @@ def _evaluate_block(likelihood: Likelihood, weights: Array, predictors: Array) -
     sums = matmul(weighted(summed, weights), jnp.ones(len(weights)))
     varying = predictors[varying_predictors(likelihood)]
     slopes = weighted(rows.slopes, weights)
-    return Evaluation(sums[0], sums[1:], varying, rows.residuals, slopes, curvature)
+    return Evaluation(
+        sums[0], sums[1:], varying, rows.log_likelihood, rows.residuals, slopes, curvature
+    )
 
 
 def _rows_of(problem: Problem, block: Array | int) -> tuple[Likelihood, Array]:
@@ -175,13 +180,13 @@ def _design(problem: Problem, block: Array, size: int) -> Array:
     """The values [size, rows of a block] of the first terms."""
     functions = jnp.reshape(problem.basis, (-1, problem.basis.shape[-1]))
     rows = block * problem.basis.shape[1] + problem.terms.factors[:size]
-    return _products(functions, rows)
+    return _products(functions, rows, problem.terms.cuts[:size])
 
 
 @jax.jit  # so that the passes share a trace
-def _products(functions: Array, rows: Array) -> Array:
+def _products(functions: Array, rows: Array, cuts: Array) -> Array:
     first, second, third = (functions.at[factor].get(**_IN_BOUNDS) for factor in rows.T)
-    return first * second * third
+    return stepped(first * second * third, cuts[:, None])
 
 
 def _at(block: Array, blocks: Any) -> Any:

@@ -33,13 +33,12 @@ from bcd_jax.mechanisms.basis import (
 )
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.laplace import AMPLITUDE_PRIOR, Fit
+from bcd_jax.mechanisms.likelihood import evenly_spread
 from bcd_jax.mechanisms.terms import (
     GROUPS,
     INTERACTIONS,
     LOG_SCALE,
-    MEAN,
     Terms,
-    free_log_odds,
     main_terms,
     of_the_variance,
     product_variance,
@@ -121,10 +120,9 @@ class ScoreTests:
         sizes = [len(CONSTANT_ROWS), *(cause.shape.rows for cause in causes)]
         self._owners = np.arange(-1, len(causes)).repeat(sizes)
 
-        # Multiples of the golden ratio spread over the rows, and keep in step with no design.
         rows = np.flatnonzero(blocks[:, ONES])
         count = np.clip(len(rows) // 64, *SAMPLE_ROWS)
-        self._rows = np.sort(rows[np.argsort(rows * (1 + 5**0.5) / 2 % 1)[:count]])
+        self._rows = np.sort(rows[np.argsort(evenly_spread(len(rows)))[:count]])
         block, within = np.divmod(self._rows, blocks.shape[-1])
         self._sample = np.ascontiguousarray(blocks[block, :, within].T)  # [functions, rows]
 
@@ -133,17 +131,21 @@ class ScoreTests:
         self._factors = np.concatenate([self._starts + LINE, curves])
         self._grouped: dict[tuple[int, int], list[_Candidates]] = {}
 
-    def changes(self, each: Sequence[Fitted], classes: int) -> np.ndarray:
-        """[fits, 2, N], as `Evidence.score_tests` gives them. All children have these `classes`."""
+    def changes(self, each: Sequence[Fitted], classes: int, of_means: Sequence[int]) -> np.ndarray:
+        """[fits, 2, N], as `Evidence.score_tests` gives them.
+
+        All children have these `classes`, and these predictors that a mean parent moves.
+        """
         changes = np.full((len(each), 2, len(self._starts)), -np.inf)
         amplitudes = _Amplitudes.after(each)
-        changes[:, 0] = self._gains(each, amplitudes, classes, role=0)
+        changes[:, 0] = self._gains(each, amplitudes, classes, 0, of_means)
         if not classes:
-            changes[:, 1] = self._gains(each, amplitudes, classes, role=1)
+            changes[:, 1] = self._gains(each, amplitudes, classes, 1, [LOG_SCALE])
         for own, one in zip(changes, each, strict=True):
             if not classes and (stretching := _with_the_mean_following(one.fit)):
                 other = [one._replace(fit=stretching)]
-                own[1] = np.maximum(own[1], self._gains(other, _Amplitudes.after(other), 0, role=1))
+                gains = self._gains(other, _Amplitudes.after(other), 0, 1, [LOG_SCALE])
+                own[1] = np.maximum(own[1], gains)
             own[:, one.family.child] = -np.inf
             for role, parent, change in self._losses(one, classes):
                 own[role, parent] = change
@@ -176,10 +178,14 @@ class ScoreTests:
         return found
 
     def _gains(
-        self, each: Sequence[Fitted], amplitudes: _Amplitudes, classes: int, role: int
+        self,
+        each: Sequence[Fitted],
+        amplitudes: _Amplitudes,
+        classes: int,
+        role: int,
+        predictors: Sequence[int],
     ) -> np.ndarray:
         """[fits, N], of each column as a new parent in this role."""
-        predictors = free_log_odds(classes) if classes else [(MEAN, LOG_SCALE)[role]]
         partners, degrees = self._partners([one.family for one in each])
         # Each is gᵀ(S + Λ)⁻¹g and log det(1 + S Λ⁻¹), for both guesses at the amplitudes.
         mains, products = np.zeros((2, 2, 2, len(each), len(self._starts)))
@@ -266,7 +272,7 @@ class ScoreTests:
         within = terms.factors[:, 0] - self._starts[owners[:, 0]]
         roles = of_the_variance(terms, within) if not classes else np.zeros(len(owners), bool)
         root, rows = np.asarray(fit.root.T, float), 0 if classes else _rows_worth(fit)
-        for role, parents in enumerate(family[1:]):
+        for role, parents in enumerate(family.roles):
             for parent in members(parents):
                 gone = np.flatnonzero((roles == role) & (owners == parent).any(axis=1))
                 if not len(gone):  # as for a variance parent that the knowledge gives a yes or no
@@ -335,7 +341,7 @@ def _with_the_mean_following(fit: Fit) -> Fit | None:
     in either role alone.
     """
     roots = np.sqrt(fit.information)
-    of_mean, of_scale = np.divide(fit.slopes, roots, out=0 * roots, where=roots > 0)
+    of_mean, of_scale = np.divide(fit.slopes, roots, out=0 * roots, where=roots > 0)[:2]
     left = of_scale - of_mean * (of_mean @ of_scale) / (of_mean @ of_mean)
     if not left @ left < _UNCOUPLED * (of_scale @ of_scale):
         return None

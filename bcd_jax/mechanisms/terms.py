@@ -20,23 +20,28 @@ from bcd_jax.mechanisms.basis import (
     BOUNDED_LINE,
     FIRST_CURVE,
     LINE,
+    NATURAL_LINE,
+    NORMAL_LINE,
     ONES,
+    OTHER_LINE,
     REMOTENESS,
     ZEROS,
     Shape,
 )
+from bcd_jax.mechanisms.grid import EitherArray
 
 MEAN, LOG_SCALE, SKEW, TAIL = range(4)  # a number's predictors, and the places of their constants
+HURDLE = 4  # a further one, if the number has a point mass: the log-odds of any other value
 # The first group's amplitude stays 1.
-GROUPS = range(7)
-_FIXED, _MEAN_CURVES, INTERACTIONS, _SCALE_TERMS, _NOISE_SHAPE, _DETAIL, _LEVELS = GROUPS
+GROUPS = range(8)
+_FIXED, _MEAN_CURVES, INTERACTIONS, _SCALE_TERMS, _NOISE_SHAPE, _DETAIL, _LEVELS, _PASSING = GROUPS
 
 USUAL_TERMS = 112  # interactions and fine curves are added while a family stays within these
 MOST_TERMS = 16 * USUAL_TERMS  # which only parents or effects with very many levels can pass
 MOST_PARENTS = (8, 5)  # of the mean and of the variance: so many numbers nearly fill USUAL_TERMS
 
 # The curves of a parent. A level says less than a number.
-_SMOOTH_CURVES, _SCALE_CURVES, _ODDS_CURVES = 7, 4, 4
+_SMOOTH_CURVES, _SCALE_CURVES, _ODDS_CURVES, _HURDLE_CURVES = 7, 4, 4, 3
 
 _CONSTANTS = (
     (MEAN, _FIXED, 1.0),  # within the column's range
@@ -59,6 +64,8 @@ _ODDS = _LEVEL / _SLOPE
 # point away from the levels. So they start small, and their amplitude grows if the data ask.
 _ODDS_CURVE = 0.05
 _ODDS_CONSTANT = 4.0  # shares down to a few in a thousand, at 2 sd
+# A jump of a standard deviation, or of the odds by a factor of 20.
+STEP, ODDS_STEP = 1.0, 9.0
 
 # Products of one function from each of several parents, with their prior variances. A family gets
 # as many of these classes, whole, as fit. 0 stands for a parent's line or each of its contrasts,
@@ -80,16 +87,30 @@ class Terms(NamedTuple):
     predictor: np.ndarray  # [terms]  that it adds to
     group: np.ndarray  # [terms]
     variance: np.ndarray  # [terms]  of the prior, at amplitude 1
+    cuts: np.ndarray  # [terms]  where the term steps from −½ to ½, or infinite if it is no step
     real: np.int32  # how many are not padding
 
     @property
     def are_main(self) -> np.ndarray:
-        """Neither products nor the finest curves."""
-        return (self.factors[:, 1] == ONES) & (self.group != _DETAIL)
+        """Neither products, nor a step, nor the finest curves."""
+        return (self.factors[:, 1] == ONES) & np.isinf(self.cuts) & (self.group != _DETAIL)
 
     def without_padding(self) -> "Terms":
-        factors, predictor, group, variance = (field[: self.real] for field in self[:4])
-        return Terms(factors, predictor, group, variance, self.real)
+        return Terms._make([*(field[: self.real] for field in self[:-1]), self.real])
+
+
+def stepped(products: EitherArray, cuts: EitherArray) -> EitherArray:
+    """The values of terms, from the products of their factors."""
+    xp = products.__array_namespace__()
+    return xp.where(cuts < np.inf, xp.sign(products - cuts) / 2, products)
+
+
+class Child(NamedTuple):
+    """What the terms depend on, of the column that they predict."""
+
+    classes: int = 0  # the number of its log-odds if it is nominal, or 0 for a number
+    has_hurdle: bool = False
+    line: int = LINE  # which of its parents' lines it takes
 
 
 class Parent(NamedTuple):
@@ -102,23 +123,33 @@ class _Term(NamedTuple):
     predictor: int
     group: int
     variance: float
+    cut: float = np.inf
 
 
 def family_terms(
-    mean: Sequence[Parent], variance: Sequence[Parent], classes: int = 0, curved: bool = True
+    mean: Sequence[Parent],
+    variance: Sequence[Parent],
+    child: Child,
+    step: tuple[Parent, float] | None = None,
+    curved: bool = True,
 ) -> Terms:
     """The terms for these parents.
 
     Args:
-        classes: The number of log-odds for a nominal effect, or 0 for a number.
+        step: One of the mean parents, and the place on its line at which the mean jumps.
         curved: Whether the mean is more than linear.
     """
     # Parents of one shape are interchangeable, so sorting lets more families share a template.
     mean, variance = (sorted(some, key=lambda parent: parent.shape) for some in (mean, variance))
     shapes = (tuple(parent.shape for parent in some) for some in (mean, variance))
-    places, terms = _template(*shapes, classes, curved)
+    places, terms = _template(*shapes, child, step is not None, curved)
     starts = np.array([parent.first_row for parent in (*mean, *variance)] + [0], np.int32)
-    return terms._replace(factors=starts[places] + terms.factors)
+    terms = terms._replace(factors=starts[places] + terms.factors)
+    if step is None:
+        return terms
+    is_step = np.isfinite(terms.cuts)
+    terms.factors[is_step, 0] = step[0].first_row + LINE
+    return terms._replace(cuts=np.where(is_step, np.float32(step[1]), terms.cuts))
 
 
 class MainTerms(NamedTuple):
@@ -161,24 +192,54 @@ def of_the_variance(terms: Terms, first_functions: np.ndarray) -> np.ndarray:
 
 @functools.lru_cache(maxsize=4096)
 def _template(
-    means: tuple[Shape, ...], variances: tuple[Shape, ...], classes: int, curved: bool
+    means: tuple[Shape, ...],
+    variances: tuple[Shape, ...],
+    child: Child,
+    has_step: bool,
+    curved: bool,
 ) -> tuple[np.ndarray, Terms]:
     """Each factor's parent (-1 for none), and the terms with the factors' rows within it."""
-    terms = (
-        _odds_terms(means, classes, curved) if classes else _number_terms(means, variances, curved)
-    )
+    further = _hurdle_terms(means, curved) if child.has_hurdle else []
+    if child.line == NATURAL_LINE and not child.classes:
+        # A logarithm may be straight in a cause, or in its logarithm, whichever is more normal.
+        numbers = (place for place, shape in enumerate(means) if shape.curves)
+        further += [_Term(((place, OTHER_LINE),), MEAN, _FIXED, _SLOPE) for place in numbers]
+    if has_step:
+        predictor, size = (1, ODDS_STEP) if child.classes else (MEAN, STEP)
+        further.append(_Term((), predictor, _FIXED, size, cut=0))
+    if child.classes:
+        terms = _odds_terms(means, child.classes, curved) + further
+    else:
+        terms = _number_terms(means, variances, further, curved)
     real, capacity = len(terms), USUAL_TERMS
     while capacity < real:
         capacity *= 2
     terms += [_Term(((-1, ZEROS),), MEAN, _FIXED, 1.0)] * (capacity - real)
-    factors, predictor, group, variance = zip(*terms, strict=True)
+    factors, *rest = zip(*terms, strict=True)
     padded = np.array([[*term, *[(-1, ONES)] * (3 - len(term))] for term in factors], np.int32)
-    rest = np.array(predictor, np.int32), np.array(group, np.int32), np.array(variance, np.float32)
-    return padded[..., 0], Terms(padded[..., 1], *rest, np.int32(real))
+    places, rows = padded[..., 0], padded[..., 1]
+    if child.line != LINE:
+        of_a_number = np.array([not shape.contrasts for shape in (*means, *variances)] + [False])
+        rows[of_a_number[places] & (rows == LINE)] = child.line
+        rows[of_a_number[places] & (rows == BOUNDED_LINE)] = NORMAL_LINE
+    predictors, groups, sizes, cuts = map(np.array, rest, [np.int32] * 2 + [np.float32] * 2)
+    return places, Terms(rows, predictors, groups, sizes, cuts, np.int32(real))
 
 
-def _number_terms(means: Sequence[Shape], variances: Sequence[Shape], curved: bool) -> list[_Term]:
-    terms = [_Term((), *constant) for constant in _CONSTANTS]
+def _hurdle_terms(parents: Sequence[Shape], curved: bool) -> list[_Term]:
+    """As for a yes or no, but with fewer curves and no products."""
+    terms = [_Term((), HURDLE, _FIXED, 2 * _ODDS_CONSTANT)]
+    for place, shape in enumerate(parents):
+        for term in _own_mean_terms(place, shape, _HURDLE_CURVES if curved else 0):
+            size = 2 * (_ODDS_CURVE if term.group == _MEAN_CURVES else _ODDS * term.variance)
+            terms.append(_Term(term.factors, HURDLE, _PASSING, size))
+    return terms
+
+
+def _number_terms(
+    means: Sequence[Shape], variances: Sequence[Shape], further: list[_Term], curved: bool
+) -> list[_Term]:
+    terms = [_Term((), *constant) for constant in _CONSTANTS] + further
     for place, shape in enumerate(means):
         terms += _own_mean_terms(place, shape, _SMOOTH_CURVES if curved else 0)
         if not shape.contrasts:

@@ -8,7 +8,6 @@ import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms.families import Family, as_flags
-from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders import exact
 from bcd_jax.orders.chains import Chains
 from bcd_jax.orders.equivalence import even_out
@@ -26,20 +25,22 @@ class Inferred(NamedTuple):
     chains: np.ndarray | None  # [chains, N, N]  each one's union graph; None if the sum is exact
     families: int  # how many were fitted
     support: set[Family]  # those that have more than a trace of the probability
+    scales: list[np.ndarray]  # the probability of each column's scales, were it to have parents
     settled: bool = True  # whether the search for families came to an end by itself
+
+    @property
+    def best_scales(self) -> list[int]:
+        return [int(own.argmax()) for own in self.scales]
 
 
 def infer(
-    evidence: Evidence,
-    known: Constraints,
+    cache: ScoreCache,
     random: np.random.Generator,
     orders: OrderSampler,
     samples: int,
     say: Callable[[str], None] = lambda words: None,
-    surplus_rows: float = 0,
 ) -> Inferred:
     """The posterior with a uniform prior over the allowed orders."""
-    cache = ScoreCache(evidence, known, surplus_rows)
     settled = search(cache, orders, random, say)
     say("summing over orders")
     return summarise(cache, random, orders, samples)._replace(settled=settled)
@@ -61,11 +62,14 @@ def summarise(
     scores = cache.local_scores()
     drawn, chances = orders.finish(scores, samples)
     earlier = predecessors(drawn)
-    columns, sampled, support = [], [], set[Family]()
+    columns, sampled, scales, support = [], [], [], set[Family]()
     for child, local in enumerate(scores):
         parents = _parents(local)
         columns.append((chances[child] @ parents).swapaxes(0, 1))
         support.update(itertools.compress(local.families, chances[child].mean(axis=0) > _TRACE))
+        weights = chances[child].mean(axis=0) * np.where(parents[2].any(axis=1), 1, _TRACE)
+        own, count = [one.scale for one in local.families], len(cache.evidence.scales(child))
+        scales.append(np.bincount(own, weights, count) / weights.sum())
         cumulative = local.given(earlier[:, child]).cumsum(axis=1)
         chosen = np.argmax(cumulative > random.random((samples, 1)) * cumulative[:, -1:], axis=1)
         sampled.append(parents[:2, chosen])
@@ -76,11 +80,11 @@ def summarise(
             random, graphs[0], probabilities[0], reversible, cache.known
         )
     chains = of_chains[:, 2] if len(of_chains) > 1 else None
-    return Inferred(probabilities, graphs, chains, len(cache), support)
+    return Inferred(probabilities, graphs, chains, len(cache), support, scales)
 
 
 def _parents(local: LocalScores) -> np.ndarray:
     """[3, families, N], in the mean, variance and union graphs."""
-    _, *masks = zip(*local.families, strict=True)
+    masks = zip(*(family.roles for family in local.families), strict=True)
     mean, variance = (as_flags(graph, local.needs.shape[1]) for graph in masks)
     return np.stack([mean, variance, mean | variance])

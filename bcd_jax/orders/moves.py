@@ -63,9 +63,14 @@ def every_set(before: np.ndarray) -> list[np.ndarray]:
     ]
 
 
+def best_graph(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:
+    """In an order with these predecessors [child, N]."""
+    return [local.best(earlier[child, None])[0] for child, local in enumerate(scores)]
+
+
 def compound_moves(scores: list[LocalScores], earlier: np.ndarray) -> list[Family]:
     """From the best graph in an order with these predecessors [child, N]."""
-    graph = [local.best(earlier[child, None])[0] for child, local in enumerate(scores)]
+    graph = best_graph(scores, earlier)
     return (
         with_effects_as_parents(graph)
         + turned_hubs(scores, graph, earlier)
@@ -83,9 +88,10 @@ def with_effects_as_parents(graph: list[Family]) -> list[Family]:
     for effect in graph:
         for cause in members(effect.parents):
             others = [one for one in members(effect.parents) if not graph[one].columns >> cause & 1]
-            wanted.append(graph[cause]._replace(mean=graph[cause].mean | 1 << effect.child))
+            wanted.append(graph[cause].with_mean_parents(1 << effect.child))
             if others:
-                wanted.append(Family(cause, sum(1 << one for one in (effect.child, *others))))
+                parents = sum(1 << one for one in (effect.child, *others))
+                wanted.append(graph[cause].with_parents(parents, 0))
     return wanted
 
 
@@ -105,7 +111,7 @@ def turned_hubs(
         others = np.arange(len(scores)) != hub
         losses = [_loss(scores[child], earlier[child], others) for child in children]
         joined = itertools.accumulate(1 << children[place] for place in np.argsort(losses))
-        wanted += [family._replace(mean=family.mean | mask) for mask in joined][_HUB - 1 :]
+        wanted += [family.with_mean_parents(mask) for mask in joined][_HUB - 1 :]
     return wanted
 
 
@@ -134,5 +140,5 @@ def without_proxies(graph: list[Family]) -> list[Family]:
 
 def _bypassing(graph: list[Family], family: Family, proxies: list[int]) -> Family:
     for proxy in proxies:
-        family = family._replace(mean=family.mean | graph[proxy].mean)
+        family = family.with_mean_parents(graph[proxy].mean)
     return functools.reduce(Family.without, proxies, family)

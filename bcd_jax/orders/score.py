@@ -8,8 +8,10 @@ import numpy as np
 from bcd_jax.mechanisms.families import Family
 
 # A misfit gains in proportion to the rows, so on a long table any prior would give way to it. Each
-# row beyond those for which the doubt was calibrated therefore raises an edge's price, in nats.
+# row beyond those on which the recalibration was fitted therefore raises an edge's price, in nats.
 TRUSTED_ROWS = 10_000
+# Checks read at most twice those. So many fix a coefficient to under a hundredth of the noise.
+MOST_CHECKED_ROWS = 20_000
 _ANY_EDGE = 1e-4  # what a correlation of 0.014 gains
 # What a change of the spread by 5% for each standard deviation gains. A slightly wrong curve looks
 # like that, and so this is asked of a variance edge beside a mean edge.

@@ -6,7 +6,7 @@ search.
 
 import copy
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,6 +68,7 @@ class _FamilyList:
         self._estimates: dict[Family, _Estimate] = {}
         self._neighbours: dict[Family, list[Family]] = {}  # of each tested family
         self._log_scores: dict[Family, float] = {}
+        self._shortfalls: dict[tuple[int, int], float] = {}  # of estimates from a scale to another
         self._before, self._needs = before, np.zeros((0, len(before)), bool)
         self._arrays: LocalScores | None = None
 
@@ -77,9 +78,20 @@ class _FamilyList:
     def enter_fit(self, family: Family, log_score: float) -> None:
         self.fitted[family] = self._log_scores[family] = log_score
         self._arrays = None
-        if (old := self._estimates.pop(family, None)) and _added_role(family, old.source):
+        if not (old := self._estimates.pop(family, None)):
+            return
+        if family.scale != old.source.scale:
+            scales, gain = (old.source.scale, family.scale), log_score - self.fitted[old.source]
+            if family.roles == old.source.roles and old.distance > 0:
+                self._shortfalls[scales] = old.distance - gain
+        elif _added_role(family, old.source):
             kept = (log_score - self.fitted[old.source] + _OCCAM) / max(old.change + _OCCAM, 1)
             self._lower_those_like(family, old.source, 1 - _SHARED_ERROR * (1 - max(kept, 0.2)))
+
+    def of_a_form(self, source: Family, family: Family, promise: float) -> _Estimate:
+        """Heavy tails make another scale promise too much, by about as much in every family."""
+        shortfall = self._shortfalls.get((source.scale, family.scale), 0) if promise > 0 else 0
+        return _Estimate(source, promise - max(shortfall, 0), max(promise, 0))
 
     def enter_test(self, source: Family, estimates: Mapping[Family, _Estimate]) -> None:
         """Of two estimates for one family, that from the nearer source stands."""
@@ -116,7 +128,7 @@ def _added_role(family: Family, source: Family) -> str | None:
     """In which a neighbour has one parent more, if that is all that differs."""
     mean, variance = family.mean ^ source.mean, family.variance ^ source.variance
     removed = mean & source.mean | variance & source.variance
-    if removed or mean.bit_count() + variance.bit_count() > 1:
+    if removed or mean.bit_count() + variance.bit_count() != 1 or family.scale != source.scale:
         return None
     return "mean" if mean else "variance"
 
@@ -157,7 +169,7 @@ class ScoreCache:
         return Family(child, mean | in_mean, variance | (either & ~in_mean))
 
     def allows(self, family: Family) -> bool:
-        child, mean, variance = family
+        child, mean, variance, *_ = family
         most_mean, most_variance = self.evidence.most_parents
         needs_mean, needs_variance, needs_either = (graph[child] for graph in self._required)
         missing = needs_mean & ~mean | needs_variance & ~variance | needs_either & ~family.parents
@@ -185,7 +197,30 @@ class ScoreCache:
                 for neighbour, change, distance in self._neighbours(family, tests)
                 if self.allows(neighbour)
             }
-            self._lists[family.child].enter_test(family, estimates)
+            own = self._lists[family.child]
+            for rival, promise in self.evidence.other_forms(family):
+                if self.allows(rival):
+                    estimates[rival] = own.of_a_form(family, rival, promise)
+            own.enter_test(family, estimates)
+
+    def log_score(self, family: Family) -> float:
+        """Of a fitted one."""
+        return self._lists[family.child].fitted[family]
+
+    def of_child(self, child: int) -> LocalScores:
+        """Its fitted families."""
+        return self._lists[child].arrays().fitted()
+
+    def in_best_form(self, families: Sequence[Family], scales: Sequence[int]) -> list[Family]:
+        """Each fitted, at least on its child's scale. One with too many parents loses some."""
+        self.fit(family._replace(scale=scales[family.child]) for family in families)
+        found = []
+        for family in families:
+            fitted = self._lists[family.child].fitted
+            forms = [one for one in fitted if one.roles == family.roles]
+            forms = forms or [one for one in fitted if not one.parents & ~family.parents]
+            found.append(max(forms, key=fitted.__getitem__))
+        return found
 
     def with_estimates(self) -> list[LocalScores]:
         """Of each child."""
@@ -193,13 +228,13 @@ class ScoreCache:
 
     def local_scores(self) -> list[LocalScores]:
         """Of each child's fitted families."""
-        return [local.fitted() for local in self.with_estimates()]
+        return list(map(self.of_child, range(self.variables)))
 
     def _neighbours(
         self, family: Family, tests: np.ndarray
     ) -> Iterator[tuple[Family, float, float]]:
         """Each with the change and the distance of its `_Estimate`."""
-        child, mean, variance = family
+        child, mean, variance, *_ = family
         present = as_flags((mean, variance), self.variables)
         changes = tests + np.where(present, -1, 1) * self.prior.edge_log_odds(present[::-1])
         changes = np.where(self.known.allowed[:, :, child], changes, -np.inf)
@@ -210,12 +245,12 @@ class ScoreCache:
         worth_listing = present | (changes > -NEGLIGIBLE)
         for column in np.flatnonzero(worth_listing[0]).tolist():
             change = of_mean[column]
-            yield Family(child, mean ^ 1 << column, variance), change, abs(change)
+            yield family.with_parents(mean ^ 1 << column, variance), change, abs(change)
         for column in np.flatnonzero(worth_listing[1]).tolist():
             change = of_variance[column]
-            yield Family(child, mean, variance ^ 1 << column), change, abs(change)
+            yield family.with_parents(mean, variance ^ 1 << column), change, abs(change)
         for column in members(family.parents):  # without both roles, or with the other one
-            both = Family(child, mean ^ 1 << column, variance ^ 1 << column)
+            both = family.with_parents(mean ^ 1 << column, variance ^ 1 << column)
             parts = of_mean[column], of_variance[column]
             yield both, sum(parts), sum(map(abs, parts))
 
@@ -225,7 +260,15 @@ class ScoreCache:
         best = newcomers.max(axis=0)
         hopes = best.clip(max=_TWO_STEPS) - 0.5
         for column in np.flatnonzero(newcomers[1] > 0).tolist():
-            yield Family(child, mean | 1 << column, variance | 1 << column), hopes[column], np.inf
+            yield (
+                family.with_parents(mean | 1 << column, variance | 1 << column),
+                hopes[column],
+                np.inf,
+            )
         first, second = np.argsort(-best)[:2].tolist()
         if best[second] > 0:
-            yield Family(child, mean | 1 << first | 1 << second, variance), hopes[first], np.inf
+            yield (
+                family.with_parents(mean | 1 << first | 1 << second, variance),
+                hopes[first],
+                np.inf,
+            )

@@ -30,7 +30,7 @@ from bcd_jax.orders import moves
 from bcd_jax.orders.score_cache import NEGLIGIBLE, LocalScores, ScoreCache
 from bcd_jax.orders.start import first_graph
 
-MOST_FOR_ALL_FAMILIES = 4  # variables, which have 256 families
+_MOST_TO_FIT_ALL = 256  # families, as many as 4 variables have on one scale each
 _MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to climb in every order
 _MOST_ROUNDS = 200  # of a stage, as a safeguard. A search that reaches it says so
 
@@ -71,13 +71,17 @@ def predecessors(orders: np.ndarray) -> np.ndarray:
 def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator, say: Say) -> bool:
     """Fill the cache, and say whether the search came to an end before the rounds ran out."""
     variables, some_rows = cache.variables, cache.evidence.abridged(random)
-    if variables <= MOST_FOR_ALL_FAMILIES and some_rows is None:
-        every = itertools.product(range(variables), *[range(2**variables)] * 2)
-        cache.fit(itertools.starmap(Family, every))
-        return True
-    cache.fit(map(cache.smallest, range(variables)))
+    smallest = [
+        cache.smallest(child)._replace(scale=scale)
+        for child in range(variables)
+        for scale in range(len(cache.evidence.scales(child)))
+    ]
+    cache.fit(smallest)
     if some_rows is None:
-        if additive := cache.evidence.additive():
+        if len(smallest) * 4 ** (variables - 1) <= _MOST_TO_FIT_ALL:
+            every = itertools.product(smallest, *[range(2**variables)] * 2)
+            cache.fit(itertools.starmap(Family.with_parents, every))
+        elif additive := cache.evidence.additive():
             say("finding where to start")
             cache.fit(first_graph(additive, cache, random))
         settled = _climb(cache, orders, say)
@@ -86,7 +90,9 @@ def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator,
         settled = search(sample, orders, random, lambda words: say(f"on some rows, {words}"))
         found = contenders(sample, orders, _ON_A_SAMPLE)
         say(f"fitting the best {len(found):,} sets of parents on all rows")
-        cache.fit(found)
+        # The sample only roughly shows where a step is.
+        cache.fit(one for one in found if not one.step)
+        cache.fit(cache.evidence.with_best_steps([one for one in found if one.step]))
     return _complete(cache, orders, say) and settled
 
 
@@ -118,7 +124,14 @@ def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
 
         if stale_rounds and best > at_last_compound_moves + _PROGRESS:
             at_last_compound_moves = best
-            new += cache.fit(moves.compound_moves(cache.local_scores(), likely[0]))
+            scores = cache.local_scores()
+            # Estimates favour other scales, on which they see no variance edges and no long tails.
+            rescaled = (
+                one for one in moves.best_graph(scores, likely[0]) if one.scale and one.mean
+            )
+            raw = [twin for one in rescaled for twin in one.on_scale(0) if cache.allows(twin)]
+            new += cache.fit(moves.compound_moves(scores, likely[0]) + raw)
+            cache.estimate_around(raw)
         if stale_rounds >= (_PATIENCE if new else 1):
             return True
     return False

@@ -7,6 +7,7 @@ Both steps are remembered, so an order is mostly scored by looking up earlier on
 
 import functools
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from bcd_jax.mechanisms.families import Family, as_mask, members
 from bcd_jax.orders.score_cache import ScoreCache
 
 _MOST_SWEEPS = 10  # over all variables, of which three or four are usual
+# Starts end once two reach the same peak, to within so many nats. A wide table has too many peaks.
+_MOST_STARTS, _SAME_PEAK, _NARROW = 4, 3.0, 32
 _PROGRESS = 1e-3  # nats, so that rounding cannot move a variable back and forth
 
 
@@ -23,7 +26,32 @@ def first_graph(
 ) -> list[Family]:
     """A family for each child. The `cache` gives the prior and the knowledge."""
     parents, before = _Parents(evidence, cache), cache.known.before
-    order = np.lexsort((random.random(len(before)), before.sum(axis=0))).tolist()
+    peaks: list[_Peak] = []
+    for turn in range(_MOST_STARTS if len(before) <= _NARROW else 2):
+        # Effects that mix the same causes can pass for their causes, so the reverse is tried too.
+        places = -np.argsort(peaks[0].order) if turn == 1 else random.random(len(before))
+        order = np.lexsort((places, before.sum(axis=0))).tolist()
+        peaks.append(_climbed(parents, order, before, random))
+        peaks.sort(reverse=True)
+        if turn and peaks[0].log_score - peaks[1].log_score < _SAME_PEAK:
+            break
+    return [
+        cache.smallest(child)._replace(
+            mean=mean, scale=int(evidence.by_scale(child, mean).argmax())
+        )
+        for child, mean in sorted(zip(peaks[0].order, peaks[0].parents, strict=True))
+    ]
+
+
+class _Peak(NamedTuple):
+    log_score: float
+    order: list[int]
+    parents: tuple[int, ...]  # of each variable in that order
+
+
+def _climbed(
+    parents: "_Parents", order: list[int], before: np.ndarray, random: np.random.Generator
+) -> _Peak:
     for _ in range(_MOST_SWEEPS):
         old = list(order)
         for moved in random.permutation(len(order)).tolist():
@@ -31,10 +59,8 @@ def first_graph(
         if order == old:
             break
     earlier = itertools.accumulate((1 << one for one in order), initial=0)
-    return [
-        cache.smallest(child)._replace(mean=parents.best(child, own)[1])
-        for child, own in zip(order, earlier, strict=False)
-    ]
+    log_scores, found = zip(*map(parents.best, order, earlier), strict=True)
+    return _Peak(sum(log_scores), order, found)
 
 
 def _reinsert(parents: "_Parents", order: list[int], moved: int, before: np.ndarray) -> None:
@@ -81,7 +107,7 @@ class _Parents:
     def _score(self, child: int, parents: int) -> float:
         if (child, parents) not in self._scores:
             price = self._price * parents.bit_count()
-            self._scores[child, parents] = self._evidence.log_evidence(child, parents) - price
+            self._scores[child, parents] = self._evidence.by_scale(child, parents).max() - price
         return self._scores[child, parents]
 
     def _helpful_additions(self, child: int, parents: int) -> list[int]:

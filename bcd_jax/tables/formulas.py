@@ -73,7 +73,7 @@ def among_numbers(table: Table, codes: Mapping[str, Sequence[float]]) -> Iterato
     columns = [table.columns[i] for i in numeric]
     if len(columns) < 2 or all(column.kind != CONTINUOUS for column in columns):
         return
-    rows = sampled_rows(table, _SAMPLE_ROWS)
+    rows = sampled_rows(table.weights, _SAMPLE_ROWS)
     sample = np.empty((len(numeric), len(rows)))
     standard = np.empty((len(numeric), len(table.values)))
     for place, column in enumerate(columns):

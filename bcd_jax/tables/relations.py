@@ -2,7 +2,8 @@
 
 Every relation is found in the same way. Products of the columns propose a few groups, and each
 group is then judged in the rows that hold all of its columns. A copy or an exact linear relation is
-an error, since it leaves no noise to model, and any other relation is a finding.
+an error, since it leaves no noise to model, unless it is that of parts of a whole. Any other
+relation is a finding.
 """
 
 import math
@@ -12,11 +13,13 @@ import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
+from bcd_jax.tables.compositions import parts_of_wholes
 from bcd_jax.tables.formulas import LOGARITHM, SUM, Relation, among_numbers
-from bcd_jax.tables.sheet import Remarks
+from bcd_jax.tables.sheet import Remarks, all_listed
 from bcd_jax.tables.table import CONTINUOUS, Table
 
 RECODING, DUMMIES = "recoding", "dummies"
+DERIVED_COLUMN, PARTS_OF_A_WHOLE = "derived_column", "parts_of_a_whole"
 
 _SWITCHES = {("0", "1"), ("false", "true"), ("no", "yes")}
 # The chance that independent columns never meet, shared among a table's pairs of switches.
@@ -29,10 +32,21 @@ _CHUNK_ROWS = 20_000
 
 def check(table: Table, codes: Mapping[str, Sequence[float]], remarks: Remarks) -> None:
     """`codes` are the values in each column that seem to stand for missing."""
-    dummies = list(_dummies(table))
+    dummies, wholes = list(_dummies(table)), list(parts_of_wholes(table))
+    for parts in wholes:
+        names = [table.names[position] for position in parts]
+        remarks.warn(
+            PARTS_OF_A_WHOLE,
+            f"{all_listed(map(quoted, names))} add up to the same total in every row, so they are "
+            "parts of a whole. Where one rises the others must fall, and so they get no edges "
+            "among themselves. To ask what acts on them, use the amounts that they come from, or "
+            "the logarithm of each one's ratio to one of them.",
+            *names,
+        )
     for relation in [*dummies, *_recodings(table), *among_numbers(table, codes)]:
         names = [table.names[position] for position in relation.columns]
         implied = any(set(relation.columns) <= set(found.columns) for found in dummies)
+        implied |= any(set(relation.columns) <= set(parts) for parts in wholes)
         if remarks.refused.intersection(names) or (implied and relation.form != DUMMIES):
             continue
         # The factors of an experiment may be functions of each other.
@@ -82,17 +96,17 @@ def _warn(table: Table, relation: Relation, names: list[str], remarks: Remarks) 
         same = len({table.columns[i].levels for i in relation.columns}) == 1
         how = "order of their levels or for their gaps" if same else "names of their levels"
         remarks.warn(
-            "derived_column",
+            DERIVED_COLUMN,
             f"{listed(map(quoted, names[::-1]))} are the same but for the {how}, so their edges "
             "cannot be told apart.",
             *names[::-1],
         )
     else:
         remarks.warn(
-            "derived_column",
+            DERIVED_COLUMN,
             f"{quoted(names[0])} is very nearly {_formula(relation, names)}, so one of these "
             "columns seems to have been computed from the rest. A formula reads equally well in "
-            "every direction, and the edges among them can be sure and wrong. Leave the computed "
+            "every direction, so those of the edges among them are left open. Leave the computed "
             "column out with --ignore.",
             *names,
             figure=relation.left,

@@ -116,8 +116,8 @@ class Table:
         return dataclasses.replace(repeated, weights=(self.weights // repeats).repeat(repeats))
 
 
-def sampled_rows(table: Table, size: int) -> np.ndarray:
+def sampled_rows(weights: np.ndarray, size: int) -> np.ndarray:
     """The rows of at most `size` observations, always the same, as a file must read alike."""
-    total = table.observations
+    total = int(weights.sum())
     picked = np.random.default_rng(0).choice(total, min(size, total), replace=False)
-    return np.searchsorted(table.weights.cumsum(), np.sort(picked), side="right")
+    return np.searchsorted(weights.cumsum(), np.sort(picked), side="right")

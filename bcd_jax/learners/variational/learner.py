@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.learners.variational import doubt, graphs
+from bcd_jax.learners.variational import graphs
 from bcd_jax.learners.variational.annealed import Annealed, batch_rows
 from bcd_jax.learners.variational.networks import Masked
 from bcd_jax.learners.variational.poster import GRAPHS, Poster
@@ -88,9 +88,7 @@ class Variational(Settings, kw_only=True):  # type: ignore[misc]
     def sample_graphs(self, params: Params, known: Constraints, noise: Noise) -> Array:
         """The answer's adjacency matrices [2, N, N] for one draw of the noise."""
         arguments = params["mean"]["positions"], edge_logits(params), noise, known
-        if self.poster:
-            return graphs.sample(*arguments, self.temperature)
-        return doubt.sample(*arguments)
+        return graphs.sample(*arguments, self.temperature if self.poster else 1)
 
     def _init(self, key: Array, data: Data) -> Params:
         problem, features = data.problem, data.features[..., :1]
