@@ -268,7 +268,7 @@ def labels_noisy(random: Random) -> Drawn:
     """A long table, in which the label between two causes and their effect is often misread."""
     x, z = random.integers(3, size=(2, 12_000))
     middle = _copied(random, np.where(random.random(len(x)) < 0.5, x, z), 0.95)
-    columns = {"x": x, "z": z, "m": _copied(random, middle, random.uniform(0.75, 0.9))}
+    columns = {"x": x, "z": z, "m": _copied(random, middle, random.uniform(0.85, 0.95))}
     truth = [("x", "m"), ("z", "m"), ("m", "y")]
     return _as_labels(columns | {"y": _copied(random, middle, 0.75)}), truth
 

@@ -21,7 +21,7 @@ import pandas as pd
 
 from bcd_jax.discovery.design import make_design, make_evidence
 from bcd_jax.files.tables.read import read_table
-from bcd_jax.mechanisms.families import families_of
+from bcd_jax.mechanisms.families import Family, families_of
 from bcd_jax.orders.score import Prior
 from benchmarks.beside import ROOT, checked_out
 from benchmarks.known_graphs import DATA
@@ -105,12 +105,19 @@ def best_scores(problem: Problem, answers: list[Answer]) -> list[float]:
     if design.imputations:
         return [np.nan] * len(answers)
     evidence, prior = make_evidence(design, ThreadPoolExecutor()), Prior(len(problem.names))
+
+    def score(family: Family) -> float:
+        """In its best form."""
+        scales = range(len(evidence.scales(family.child)))
+        forms = evidence.with_best_steps([family._replace(scale=scale) for scale in scales])
+        return prior.log_scores(forms, evidence.log_evidence(forms)).max()
+
     best = []
     for answer in answers:
         some = (answer.samples[kind][:_GRAPHS_SCORED] for kind in ("mean", "variance"))
         graphs = list(map(families_of, *some))
-        evidence.log_evidence(sorted(set().union(*graphs)))
-        best.append(max(prior.log_scores(one, evidence.log_evidence(one)).sum() for one in graphs))
+        scores = {family: score(family) for family in set().union(*graphs)}
+        best.append(max(sum(map(scores.get, graph)) for graph in graphs))
     return best
 
 

@@ -29,6 +29,7 @@ from bcd_jax.tables.sheet import all_listed
 from bcd_jax.tables.table import Table
 
 WEIGHTS_FILE = "weights.json"
+_CLEAR_SOURCE = 10.0  # nats by which one factor has to beat a tree: odds of 20,000 to 1
 _MOST_CONFOUNDED = 0.75  # for the link of a skewed pair. A real edge often lies beside its source
 
 
@@ -63,8 +64,8 @@ def recalibrate(
     wanted = np.where(_named_together(table, DERIVED_COLUMN), (wanted + wanted.T) / 2, wanted)
     wanted = _obeying(known, wanted * ~_named_together(table, PARTS_OF_A_WHOLE))
 
-    doubted = (links > SURE) & (wanted + wanted.T < 0.5)
-    return wanted, skewed | skewed.T, list(_hidden_causes(table, sources, doubted, skewed))
+    named = [source for source in sources if _is_worth_naming(table, source, links, wanted)]
+    return wanted, skewed | skewed.T, list(_hidden_causes(table, named, skewed))
 
 
 @functools.cache
@@ -79,7 +80,7 @@ def share_real(features: Features, weights: Mapping[str, float]) -> np.ndarray:
 def _named_together(table: Table, code: str) -> np.ndarray:
     """[N, N] The pairs that a finding of the table ties together by their construction."""
     named = [np.isin(table.names, one.columns) for one in table.findings if one.code == code]
-    return np.any([np.outer(own, own) for own in named], axis=0)
+    return np.any([np.outer(own, own) for own in (*named, np.isin(table.names, ()))], axis=0)
 
 
 def _obeying(known: Constraints, wanted: np.ndarray) -> np.ndarray:
@@ -89,22 +90,28 @@ def _obeying(known: Constraints, wanted: np.ndarray) -> np.ndarray:
     return np.where(required | required.T, required, wanted)
 
 
+def _is_worth_naming(table: Table, source: Source, links: np.ndarray, wanted: np.ndarray) -> bool:
+    """Real edges can look like one factor too, but then tend to be sure."""
+    within = np.ix_(source.columns, source.columns)
+    if _named_together(table, PARTS_OF_A_WHOLE)[within].any():
+        return False
+    was_sure, wanted = links[within] > SURE, wanted[within]
+    is_clear = source.fit > 0 and source.gain * table.observations > _CLEAR_SOURCE
+    return bool((is_clear and wanted.max() < SURE) or (was_sure & (wanted + wanted.T < 0.5)).any())
+
+
 def _hidden_causes(
-    table: Table, sources: Sequence[Source], doubted: np.ndarray, skewed: np.ndarray
+    table: Table, sources: Sequence[Source], skewed: np.ndarray
 ) -> Iterator[Finding]:
-    """One for each set. `doubted` are the links that were sure, and are now less likely than not."""
-    parts = _named_together(table, PARTS_OF_A_WHOLE)
     for source in sources:
-        within = np.ix_(source.columns, source.columns)
-        if (doubted & ~parts)[within].any() or source.is_plain(table.observations):
-            names = tuple(table.names[index] for index in source.columns)
-            message = (
-                f"{all_listed(map(quoted, names))} seem to share a source, as the items of one "
-                "scale do: a single factor explains how they go together. It may be missing from "
-                "the table, or be one of them, measured with error. So edges among them may mean "
-                "nothing. Add a column that measures it, or replace them with their mean."
-            )
-            yield Finding("hidden_cause", names, message, source.gain)
+        names = tuple(table.names[index] for index in source.columns)
+        message = (
+            f"{all_listed(map(quoted, names))} seem to share a source, as the items of one scale "
+            "do: a single factor explains how they go together. It may be missing from the table, "
+            "or be one of them, measured with error. So edges among them may mean nothing. Add a "
+            "column that measures it, or replace them with their mean."
+        )
+        yield Finding("hidden_cause", names, message, source.gain)
     for cause, effect in np.argwhere(skewed).tolist():
         pair = table.names[cause], table.names[effect]
         message = (

@@ -34,6 +34,7 @@ _LEAST_MISFIT = 0.03  # share of the residuals' variation. With many rows, any m
 _GROSS_MISFIT = 0.15  # which is plain in a scatter plot, and worth saying even beside sure edges
 _CAUSES = (
     "hidden_cause",
+    "contradicted_knowledge",
     "dependent_rows",
     "duplicate_rows",
     "suspect_value",

@@ -16,7 +16,6 @@ from bcd_jax.tables.table import CONTINUOUS, Table
 
 _LEAST_LOADING = 0.4  # the usual bound for counting an item towards a scale
 _LEAST_UNIQUE = 0.002  # of a column's variance, so that the matrices can be inverted
-_PLAIN_FIT, _PLAIN_NATS = 0.5, 20.0
 _ITERATIONS = 12
 _MOST_COLUMNS = 30  # of a set, which bounds the time
 
@@ -31,11 +30,8 @@ class Source(NamedTuple):
 
     @property
     def fit(self) -> float:
-        """The share of the tree's misfit that the factor removes. Any three columns would fit it."""
+        """The share of the tree's misfit that the factor removes. Any three would fit it."""
         return self.gain / (self.gain + self.misfit) if len(self.columns) > 3 else 0.0
-
-    def is_plain(self, rows: float) -> bool:
-        return self.fit > _PLAIN_FIT and self.gain * rows > _PLAIN_NATS
 
 
 def shared_sources(table: Table, graph: np.ndarray) -> list[Source]:
@@ -61,16 +57,26 @@ def shared_sources(table: Table, graph: np.ndarray) -> list[Source]:
     for source in sorted(_judged(correlations, triangles), key=lambda one: -one.gain):
         if source.gain <= 0 or not taken.isdisjoint(source.columns):
             continue
-        while len(source.columns) < _MOST_COLUMNS:
-            beside = set().union(*(linked_to[one] for one in source.columns))
-            larger = [[*source.columns, one] for one in sorted(beside - taken - {*source.columns})]
-            best = max([source, *_judged(correlations, larger)], key=lambda one: one.gain)
-            if best is source:
-                break
-            source = best
+        while larger := _grown(correlations, source, linked, taken):
+            source = larger
         found.append(source._replace(columns=sorted(source.columns)))
         taken.update(source.columns)
     return found
+
+
+def _grown(
+    correlations: np.ndarray, source: Source, linked: np.ndarray, taken: set[int]
+) -> Source | None:
+    """With the best further column that raises its gain, or that has two links into it.
+
+    Two items of a scale may be more alike than the rest, and a tree then gains on the factor.
+    """
+    links = linked[source.columns].sum(axis=0)
+    beside = set(np.flatnonzero(links).tolist()).difference(taken, source.columns)
+    larger = _judged(correlations, [[*source.columns, one] for one in sorted(beside)])
+    better = [one for one in larger if one.gain > source.gain * (links[one.columns[-1]] < 2)]
+    has_room = len(source.columns) < _MOST_COLUMNS
+    return max(better, key=lambda one: one.gain) if better and has_room else None
 
 
 def _judged(correlations: np.ndarray, sets: list[list[int]]) -> list[Source]:

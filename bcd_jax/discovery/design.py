@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
 from bcd_jax.orders.score import MOST_CHECKED_ROWS, TRUSTED_ROWS
 from bcd_jax.tables.duplicates import copies
+from bcd_jax.tables.factorial import design_factors
 from bcd_jax.tables.limits import MAX_ROWS
 from bcd_jax.tables.table import NOMINAL, Table
 from bcd_jax.tables.variables import IDENTIFIER
@@ -34,6 +36,7 @@ FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 3, 16  # by default. Each costs about a s
 # Sampled graphs. The fewest still give a probability to about ±0.02.
 FEWEST_SAMPLES, MOST_SAMPLES = 500, 2000
 _MOST_SAMPLED_CELLS = 80_000_000  # bytes for each kind of edge, reached at 200 columns
+_FEWEST_CELLS = 6  # of a factorial. Two columns that were split at their medians can balance four
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,6 +46,7 @@ class Design:
     checked_rows: np.ndarray  # the indices of all rows, or of a sample of a long table
     dependence: Dependence
     known: Constraints  # the allowed and the required edges
+    factors: tuple[str, ...]  # of a balanced design, which get no edges among themselves
     model: str  # COUNTS or REGRESSIONS
     equivalent_sample_size: float  # of the prior of counts
     raw_scales: bool  # whether regressions try no scale but the raw one
@@ -80,12 +84,13 @@ def make_design(
     dependence, shares = row_dependence(table), np.ones(len(table.values))
     if recalibrate:
         shares = 1 / copies(table) / dependence.typical
+    factors = _factors(table) if is_order else ()
     # Each observation with a gap is imputed by itself.
     one_by_one = np.asarray(~table.observed.all(axis=1) | (not is_order))
     repeats, table = np.where(one_by_one, table.weights, 1), table.written_out(one_by_one)
     if is_order:
         table = _with_levels_as_they_appear(table)
-        known = _allowed_edges(table, known, model)
+        known = _allowed_edges(table, known, model, factors)
 
     weights = table.weights * shares.repeat(repeats)
     samples = int(np.clip(_MOST_SAMPLED_CELLS // columns**2, FEWEST_SAMPLES, MOST_SAMPLES))
@@ -96,6 +101,7 @@ def make_design(
         checked_rows=_checked_rows(np.random.default_rng(seed), len(weights)),
         dependence=dependence,
         known=known,
+        factors=factors,
         model=model,
         equivalent_sample_size=equivalent_sample_size,
         raw_scales=raw_scales,
@@ -218,8 +224,20 @@ def _with_levels_as_they_appear(table: Table) -> Table:
     return dataclasses.replace(table, columns=tuple(columns), values=values)
 
 
-def _allowed_edges(table: Table, known: Constraints, model: str) -> Constraints:
-    """Without causes of the spread of a column that has only shares."""
+def _factors(table: Table) -> tuple[str, ...]:
+    names = design_factors(table)
+    columns = (table.values[:, table.names.index(name)] for name in names)
+    cells = math.prod(len(np.unique(column[~np.isnan(column)])) for column in columns)
+    return names if cells >= _FEWEST_CELLS else ()
+
+
+def _allowed_edges(
+    table: Table, known: Constraints, model: str, factors: Sequence[str]
+) -> Constraints:
+    """Without edges among the factors, or into the spread of a column that has only shares.
+
+    A factor may still be an effect, as the disease is in a study of cases and controls.
+    """
     mean, variance = known.allowed
     if table.kind == "categorical":
         # The knowledge speaks of one graph, but an ordinal effect may still spread out.
@@ -232,7 +250,11 @@ def _allowed_edges(table: Table, known: Constraints, model: str) -> Constraints:
                 f"the knowledge requires {quoted(table.names[cause])} to move the variance of "
                 f"{quoted(table.names[effect])}, which is nominal: leave out the kind of edge"
             )
-    known = known._replace(allowed=np.stack([mean, variance & (has_spread | needed)]))
+    allowed, balanced = (
+        np.stack([mean, variance & (has_spread | needed)]),
+        np.isin(table.names, factors),
+    )
+    known = known._replace(allowed=allowed & (~np.outer(balanced, balanced) | known.required[2]))
     evidence = CountEvidence if model == COUNTS else RegressionEvidence
     _require_few_parents(table.names, known, evidence.most_parents)
     return known

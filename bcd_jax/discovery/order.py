@@ -98,9 +98,7 @@ def find(
         graphs = _distribution(design, redraw(random, inferred.samples, wanted, design.known))
         families += commonest_families(graphs)
     findings += remarks.findings(design, cache.evidence, inferred.settled, graphs)
-    findings += contradicted_knowledge(
-        table, design.known, cache, selected, rows, design.dependence
-    )
+    findings += contradicted_knowledge(table, known, cache, selected, rows, design.dependence)
 
     names = zip(table.columns, evidence.effects, strict=True)
     scales = {column.name: effect.name for column, effect in names if column.kind == CONTINUOUS}

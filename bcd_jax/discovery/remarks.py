@@ -39,6 +39,12 @@ def notes(
     effects = {name: scales[name] for name in scales if name not in design.table.context}
     yield from _about_the_scales(effects, design.raw_scales)
     yield from (_about_a_step(design.table, evidence, family) for family in stepped)
+    if design.factors:
+        yield (
+            f"The levels of {listed(map(quoted, design.factors))} are combined too evenly for "
+            "chance, so they get no edges among themselves. If they were set in an experiment, "
+            "and not chosen as cases and controls are, name them in the option context."
+        )
     if design.recalibrate:
         yield (
             "The probabilities allow for the model being wrong, as far as simulated tables show "

@@ -24,6 +24,10 @@ class Turns(NamedTuple):
     sets: np.ndarray  # [2, turns, N]
     handicaps: np.ndarray  # [turns]  nats that the best families of the two then lose together
 
+    def handicaps_of_each_child(self) -> list[np.ndarray]:
+        both = np.stack([self.handicaps] * 2)
+        return [both[self.children == child] for child in range(self.sets.shape[-1])]
+
     def sets_of_each_child(self, within: float = np.inf) -> list[np.ndarray]:
         chosen = self.handicaps < within
         children, sets = self.children[:, chosen], self.sets[:, chosen]

@@ -20,7 +20,7 @@ of a family.
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
@@ -39,6 +39,8 @@ _HOPEFUL = 1.0  # nats by which an estimate may trail the best fit, and still be
 # Turns wait until only this share of the children expect a clear gain from a step. Until then the
 # graph that they start from is gone a round later.
 _CALM = 0.3
+# A turn is refined only by steps that promise this share of what it still lacks.
+_OF_A_HANDICAP = 0.2
 _PROGRESS, _PATIENCE = 1.0, 3  # the climb ends after so many rounds that gain under so many nats
 
 _COMPLETING_ORDERS, _COMPLETING_FITS = 8, 6
@@ -118,8 +120,11 @@ def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:
             wanted += _wanted_elsewhere(cache, moves.every_set(cache.known.before), NEGLIGIBLE)
         elif stale_rounds or np.mean(is_climbing) <= _CALM:
             turns = moves.turns(cache.with_estimates(), likely[:1], cache.known.before)
-            # All are tried, since estimates of large changes are too far off to rule one out.
-            wanted += _wanted_elsewhere(cache, turns.sets_of_each_child(), NEGLIGIBLE)
+            # None is ruled out, since estimates of large changes are too far off for that.
+            least = [
+                NEGLIGIBLE + _OF_A_HANDICAP * own.clip(0) for own in turns.handicaps_of_each_child()
+            ]
+            wanted += _wanted_elsewhere(cache, turns.sets_of_each_child(), least)
         new = cache.fit(wanted)
 
         if stale_rounds and best > at_last_compound_moves + _PROGRESS:
@@ -196,11 +201,15 @@ def _test_the_best(cache: ScoreCache, sets: Iterable[np.ndarray]) -> None:
     cache.estimate_around(best)
 
 
-def _wanted_elsewhere(cache: ScoreCache, sets: Sequence[np.ndarray], least: float) -> list[Family]:
-    """The best estimate in each of these sets of each child, if it leads by so much."""
+def _wanted_elsewhere(cache: ScoreCache, sets: Sequence[np.ndarray], least: Any) -> list[Family]:
+    """The best estimate in each of these sets of each child, if it leads by so much.
+
+    `least` is one number, or for each child one for each set.
+    """
     _test_the_best(cache, sets)
-    each = zip(cache.with_estimates(), sets, strict=True)
-    return [family for local, own in each for family in _leading(local, _leads(local, own), least)]
+    bounds = [least] * len(sets) if np.isscalar(least) else least
+    each = zip(cache.with_estimates(), sets, bounds, strict=True)
+    return [one for local, own, bound in each for one in _leading(local, _leads(local, own), bound)]
 
 
 def _leads(local: LocalScores, sets: np.ndarray) -> np.ndarray:
@@ -210,7 +219,7 @@ def _leads(local: LocalScores, sets: np.ndarray) -> np.ndarray:
     return np.where(local.is_fitted, -np.inf, logs - best)
 
 
-def _leading(local: LocalScores, leads: np.ndarray, least: float) -> list[Family]:
+def _leading(local: LocalScores, leads: np.ndarray, least: Any) -> list[Family]:
     """The best estimate of each set, if it leads by so much."""
     places = leads.argmax(axis=1)[leads.max(axis=1) > least]
     return [local.families[place] for place in dict.fromkeys(places.tolist())]

@@ -1,5 +1,6 @@
 """With gaps, the checks rest on several imputations, and a failed fit never ends them."""
 
+import copy
 import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from bcd_jax.diagnostics import recalibration
 from bcd_jax.diagnostics.residuals import WeightedRows, check_model
 from bcd_jax.discovery import gaps, order
 from bcd_jax.discovery.design import make_design, make_evidence
-from bcd_jax.discovery.influences import commonest_families, with_influences
+from bcd_jax.discovery.influences import commonest_families, selected_families, with_influences
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.mechanisms.batches import Prepared
@@ -39,7 +40,9 @@ def odd_last_imputation(monkeypatch):
         *others, last = posteriors(design, *arguments)
         values = np.where(design.table.observed, last.table.values, -20 * last.table.values[:, :1])
         table = dataclasses.replace(last.table, values=values)
-        yield from (*others, last._replace(table=table, evidence=last.evidence.completed(values)))
+        cache = copy.copy(last.cache)
+        cache.evidence = cache.evidence.completed(values)
+        yield from (*others, last._replace(table=table, cache=cache))
 
     monkeypatch.setattr(gaps, "posteriors", spoiled)
 
@@ -62,13 +65,13 @@ def test_one_imputation_sets_neither_the_check_of_fit_nor_a_sign():
 
 
 def test_features_are_read_on_four_imputations_however_many_there_are(monkeypatch):
-    read, edge_features = [], recalibration.edge_features
+    read, link_features = [], recalibration.link_features
 
     def noted(table, *arguments):
         read.append(table.values.tobytes())
-        return edge_features(table, *arguments)
+        return link_features(table, *arguments)
 
-    monkeypatch.setattr(recalibration, "edge_features", noted)
+    monkeypatch.setattr(recalibration, "link_features", noted)
     a, noise = np.random.default_rng(0).normal(size=(2, ROWS))
     discover(with_gaps(a, a + noise), imputations=7, progress=False)
     assert len(read) == len(set(read)) == 4
@@ -93,7 +96,9 @@ def test_a_family_that_cannot_be_fitted_is_passed_over(monkeypatch, failure):
     graphs = GraphDistribution.from_samples("abc", {"mean": mean, "variance": mean & False})
     with ThreadPoolExecutor(1) as pool:
         fitted = [(design.table, make_evidence(design, pool))]
-        wanted, *_ = recalibration.recalibrate(fitted, graphs, design.known, design.dependence)
+        wanted, *_ = recalibration.recalibrate(
+            fitted, selected_families(graphs), *[1.0 * mean[0]] * 2, design.known, design.dependence
+        )
         findings = check_model(fitted, design.known, graphs, [], recalibrated=False)
         influences = with_influences(graphs, fitted, commonest_families(graphs)).influences
     assert np.isfinite(wanted).all()
@@ -125,10 +130,10 @@ def test_a_sign_allows_for_a_parent_that_the_recalibration_makes_unlikely(monkey
 def test_a_fit_that_fails_is_left_out_with_a_finding_and_ends_no_run(monkeypatch):
     real_fit = Prepared.fit
 
-    def failing_for_b(prepared, used, children, terms):
-        fits = zip(children, real_fit(prepared, used, children, terms), strict=True)
+    def failing_for_b(prepared, used, families, terms):
+        fits = zip(families, real_fit(prepared, used, families, terms), strict=True)
         spoiled = lambda fit: fit._make(np.nan * field for field in fit)  # noqa: E731
-        return [spoiled(fit) if child == 1 and len(fit.root) > 4 else fit for child, fit in fits]
+        return [spoiled(fit) if one.child == 1 and one.parents else fit for one, fit in fits]
 
     monkeypatch.setattr(Prepared, "fit", failing_for_b)
     chain = np.random.default_rng(0).normal(size=(ROWS, 5)).cumsum(axis=1)

@@ -6,7 +6,7 @@ import pytest
 from scipy import signal
 
 from bcd_jax.diagnostics.dependence import dependent_rows, row_dependence
-from bcd_jax.diagnostics.hidden_causes import looks_confounded
+from bcd_jax.diagnostics.sources import looks_confounded
 from bcd_jax.files.tables.read import read_table
 from benchmarks.case_tables import CLEAN, ROWS, case_table
 

@@ -17,6 +17,7 @@ from bcd_jax.learners.variational import learner, rounds
 from bcd_jax.mechanisms import batches, passes, terms
 from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.continuous import SinhArcsinh
+from bcd_jax.mechanisms.hurdle import TwoParts
 from bcd_jax.mechanisms.nominal import Softmax
 from bcd_jax.mechanisms.ordinal import OrderedProbit
 from bcd_jax.orders import chains
@@ -41,17 +42,28 @@ def test_the_check_refuses_rounded_products_and_callbacks_on_the_accelerators_pa
 
 @pytest.mark.parametrize(
     ("column", "kind"),
-    [(COLUMNS[0], SinhArcsinh), (COLUMNS[0].round(), OrderedProbit), (COLUMNS[0] > 0, Softmax)],
-    ids=["continuous", "ordinal", "nominal"],
+    [
+        (COLUMNS[0], SinhArcsinh),
+        (COLUMNS[0].round(), OrderedProbit),
+        (COLUMNS[0] > 0, Softmax),
+        (COLUMNS[0].clip(0), TwoParts),
+    ],
+    ids=["continuous", "ordinal", "nominal", "hurdle"],
 )
 def test_families_are_fitted_side_by_side(column, kind, monkeypatch):
     monkeypatch.delattr(batches, "fit_in_turn")
     (model,) = column_models(Table.of((Column("a"),), column[:, None]))
     prepared = batches.Prepared.of([model], np.float64(column)[:, None], ThreadPoolExecutor(1))
-    (child,), weights = prepared.likelihoods, np.ones(passes.room_for(60), np.float32)
+    child, weights = prepared.likelihood(0, -1), np.ones(passes.room_for(60), np.float32)
     assert isinstance(child, kind)
     parents = [terms.Parent(2, model.cause.shape)]
-    one = child, weights, terms.family_terms(parents, parents, model.effect.classes)
+    one = (
+        child,
+        weights,
+        terms.family_terms(
+            parents, parents, terms.Child(model.classes, kind is TwoParts), (parents[0], 0.1)
+        ),
+    )
     batch = jax.tree.map(lambda x: np.stack([x, x]), one)
     assert_portable(batches.fit_batch, prepared.on_device, 1, 0, 2, batch)
 

@@ -78,7 +78,7 @@ def test_laplace_agrees_with_importance_sampling():
     x = random.normal(size=ROWS)
     columns = np.stack([standardise(c) for c in (x, x + random.normal(size=ROWS))])
     cause = basis.Curves.of(Marginal.of(columns[0]))
-    free = terms.family_terms([terms.Parent(2, cause.shape)], [], curved=False)
+    free = terms.family_terms([terms.Parent(2, cause.shape)], [], terms.Child(), curved=False)
     variance = np.where(np.isin(range(terms.USUAL_TERMS), (0, 1, 4)), free.variance, 1e-10)
     free = free._replace(variance=variance.astype(np.float32), group=0 * free.group)
     used = np.ones(ROWS, np.float32)
@@ -111,7 +111,9 @@ def test_laplace_agrees_with_importance_sampling_for_three_levels():
     x = standardise(random.normal(size=200))
     y = np.argmax(np.outer([-1, 0, 1], x) + random.gumbel(size=(3, 200)), axis=0)
     cause, effect = basis.Curves.of(Marginal.of(x)), Nominal.of(Marginal.of(y))
-    free = terms.family_terms([terms.Parent(2, cause.shape)], [], classes=3, curved=False)
+    free = terms.family_terms(
+        [terms.Parent(2, cause.shape)], [], terms.Child(classes=3), curved=False
+    )
     free, line = free._replace(group=0 * free.group), cause.at(x)[basis.LINE]
     blocks = basis.stacked([cause.at(x)], 200).reshape(-1, 5, 40).swapaxes(0, 1)
     problem = passes.Problem(blocks, 5, 0, effect.likelihood(y), np.ones(200), free)
@@ -235,10 +237,10 @@ def test_weighted_quantiles_are_those_of_the_column_written_out(pairs):
 
 
 def test_every_allowed_family_of_numbers_fits_and_treats_its_parents_alike():
-    parents = [terms.Parent(2 + 16 * i, basis.Shape(curves=basis.MOST_CURVES)) for i in range(8)]
+    parents = [terms.Parent(2 + 19 * i, basis.Shape(curves=basis.MOST_CURVES)) for i in range(8)]
     for means, variances in np.ndindex(*np.add(terms.MOST_PARENTS, 1)):
         found = [
-            terms.family_terms(parents[:means][::step], parents[:variances][::step])
+            terms.family_terms(parents[:means][::step], parents[:variances][::step], terms.Child())
             for step in (1, -1)
         ]
         first, second = (

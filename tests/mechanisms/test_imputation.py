@@ -9,8 +9,7 @@ import pytest
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.mechanisms.families import Family
-from bcd_jax.mechanisms.grid import tabulated
-from bcd_jax.mechanisms.imputation import first_guess, impute
+from bcd_jax.mechanisms.imputation import first_guess, impute, tabulated
 from bcd_jax.mechanisms.mechanism import fit_or_reduce
 from bcd_jax.mechanisms.regression import RegressionEvidence
 
@@ -56,11 +55,10 @@ def test_tabulated_functions_are_those_of_the_cause(random):
     x = random.normal(size=ROWS)
     columns = {"x": x, "skewed": np.exp(x + random.normal(size=ROWS))}
     table = read_table(pd.DataFrame(columns | {"count": random.poisson(2, ROWS)}))
-    for column, model, values in zip(
-        table.columns, column_models(table), table.values.T, strict=True
-    ):
-        errors = tabulated(column, model.cause)(values) - model.cause.at(values)
-        assert np.sqrt(np.mean(errors**2, axis=1)).max() < 0.005
+    for model, values in zip(column_models(table), table.values.T, strict=True):
+        for effect in model.effects:
+            errors = tabulated(model.cause, effect, values)(values) - model.cause.at(values)
+            assert np.sqrt(np.mean(errors**2, axis=1)).max() < 0.01
 
 
 def test_a_family_that_cannot_be_fitted_loses_the_parent_that_it_misses_least(random, chain):

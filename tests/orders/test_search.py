@@ -30,18 +30,18 @@ def one_lapack_thread():
         yield
 
 
-def evidence_of(values, levels=()):
+def evidence_of(values, levels=(), raw_scales=False):
     columns = [Column(f"x{index}") for index in range(values.shape[1])]
     if levels:
         columns[-1] = Column("label", NOMINAL, levels)
-    return RegressionEvidence(Table.of(tuple(columns), values), ThreadPoolExecutor(1))
+    return RegressionEvidence(Table.of(tuple(columns), values), ThreadPoolExecutor(1), raw_scales)
 
 
 def posterior(evidence, before=None):
     random, known = np.random.default_rng(0), Constraints.none(len(evidence.models))
     if before is not None:
         known = known._replace(before=before, allowed=known.allowed & before)
-    return infer(evidence, known, random, Exact(random), 100)
+    return infer(ScoreCache(evidence, known), random, Exact(random), 100)
 
 
 def system(seed, rows=500):
@@ -55,7 +55,7 @@ def system(seed, rows=500):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_search_gives_the_posterior_of_all_small_families_from_a_few(seed):
-    evidence, random = evidence_of(system(seed)), np.random.default_rng(0)
+    evidence, random = evidence_of(system(seed), raw_scales=True), np.random.default_rng(0)
     lazy, everything = posterior(evidence), ScoreCache(evidence, Constraints.none(6))
     families = itertools.starmap(Family, itertools.product(range(6), range(64), range(64)))
     everything.fit(f for f in families if f.mean.bit_count() + f.variance.bit_count() <= 3)
@@ -81,7 +81,7 @@ def test_siblings_that_mix_the_causes_do_not_pass_for_the_causes(seed):
 
 
 def true_changes(evidence, family):
-    child, mean, variance = family
+    child, mean, variance, *_ = family
     bits = [1 << index for index in range(len(evidence.models)) if index != child]
     toggled = [Family(child, mean ^ bit, variance) for bit in bits]
     toggled += [Family(child, mean, variance ^ bit) for bit in bits]

@@ -32,7 +32,7 @@ def start(evidence, seed, **knowledge):
 @pytest.mark.parametrize("parents", [0, 0b10, 0b10010])
 def test_all_additions_at_once_are_those_made_one_by_one(evidence, parents):
     additive, others = evidence.additive(), [0, 2]
-    one_by_one = [additive.log_evidence(3, parents | 1 << column) for column in others]
+    one_by_one = [additive.by_scale(3, parents | 1 << column).max() for column in others]
     np.testing.assert_allclose(additive.with_each_column(3, parents)[others], one_by_one, atol=0.01)
 
 

@@ -13,44 +13,26 @@ from bcd_jax import Knowledge
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.families import Family, as_flags
+from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders import parent_sets
 from bcd_jax.orders.chains import Chains
 from bcd_jax.orders.equivalence import even_out
 from bcd_jax.orders.exact import Exact
 from bcd_jax.orders.infer import infer
-from bcd_jax.orders.score_cache import LocalScores
+from bcd_jax.orders.score_cache import LocalScores, ScoreCache
 
 
 def inferred(evidence, known, seed, samples=1000, sweeps=200, use_chains=False):
     random = np.random.default_rng(seed)
     orders = Chains(random, known.before, sweeps) if use_chains else Exact(random)
-    return infer(evidence, known, random, orders, samples)
+    return infer(ScoreCache(evidence, known), random, orders, samples)
 
 
-class Arbitrary:
-    """A random evidence for every family."""
-
-    most_parents, reversible = (8, 8), np.False_
-
-    def __init__(self, variables, seed):
-        shape = variables, 2**variables, 2**variables
-        self.table = 2.5 * np.random.default_rng(seed).normal(size=shape)
-
-    def log_evidence(self, families):
-        return np.array([self.table[family] for family in families])
-
-    def additive(self):
-        return None
-
-    def abridged(self, random):
-        return None
-
-
-class Foreseeing:
+class Foreseeing(Evidence):
     """Its estimates are the true changes."""
 
     def score_tests(self, families):
-        def with_each_toggled(child, mean, variance):
+        def with_each_toggled(child, mean, variance, *form):
             bits = [1 << index for index in range(self.variables)]
             toggled = [Family(child, mean ^ bit, variance) for bit in bits]
             return toggled + [Family(child, mean, variance ^ bit) for bit in bits]
@@ -69,6 +51,19 @@ class Foreseeing:
         return None
 
 
+class Arbitrary(Foreseeing):
+    """A random evidence for every family."""
+
+    most_parents, reversible = (8, 8), np.False_
+
+    def __init__(self, variables, seed):
+        self.variables, shape = variables, (variables, 2**variables, 2**variables)
+        self.table = 2.5 * np.random.default_rng(seed).normal(size=shape)
+
+    def of(self, families):
+        return np.array([self.table[family[:3]] for family in families])
+
+
 class Planted(Foreseeing):
     """An evidence that rises with each edge of a hidden DAG, and less so with its reverse."""
 
@@ -81,7 +76,7 @@ class Planted(Foreseeing):
         self.gains = np.where(dag, 30 + random.exponential(3, dag.shape), np.where(dag.T, 30, -2))
 
     def of(self, families):
-        children, means, variances = zip(*families, strict=True)
+        children, means, variances, *_ = zip(*families, strict=True)
         mean, variance = (as_flags(masks, len(self.gains)) for masks in (means, variances))
         return np.sum(mean * self.gains.T[list(children)] - 3 * variance, axis=1)
 
@@ -183,7 +178,7 @@ class Hub(Foreseeing):
     variables = 6
 
     def of(self, families):
-        def of_one(child, mean, _):
+        def of_one(child, mean, *_):
             if child == 0:
                 return 60.0 * mean.bit_count() * (mean.bit_count() > 3)
             return 40.0 * (mean & 1)
