@@ -84,7 +84,8 @@ def _residuals(table: Table, has_counts: bool) -> tuple[np.ndarray, np.ndarray]:
     values = np.where(table.observed, table.values, _typical_values(table))
     nominal = np.array([column.kind == NOMINAL for column in table.columns])
     setting = np.isin(table.names, table.context) | list(map(_orders_the_rows, values.T))
-    setting |= _sorted_within_each_other(values, table.intervened)
+    complete = table.observed.all(axis=1)
+    setting |= _sorted_within_each_other(values[complete], table.intervened[complete])
     if has_counts:
         setting |= [2 * len(np.unique(column)) <= rows for column in values.T]
     if setting.all():

@@ -80,6 +80,7 @@ def make_design(
     known = known or Constraints.none(columns)
     model = model or _usual_model(table, equivalent_sample_size)
     recalibrate = is_order and not plain
+    table = _with_levels_as_they_appear(table) if is_order else table
     # Judged on the rows as given, since those that are written out look like a series of copies.
     dependence, shares = row_dependence(table), np.ones(len(table.values))
     if recalibrate:
@@ -89,7 +90,6 @@ def make_design(
     one_by_one = np.asarray(~table.observed.all(axis=1) | (not is_order))
     repeats, table = np.where(one_by_one, table.weights, 1), table.written_out(one_by_one)
     if is_order:
-        table = _with_levels_as_they_appear(table)
         known = _allowed_edges(table, known, model, factors)
 
     weights = table.weights * shares.repeat(repeats)

@@ -126,7 +126,7 @@ def _about_a_step(table: Table, evidence: Evidence, family: Family) -> str:
     parent, cut = family.step
     cause = evidence.causes[parent]
     assert isinstance(cause, Curves)
-    low, place = cause.features.units.original(np.array([cut - 0.1, cut]))
+    low, place = cause.features.scales[0].original(np.array([cut - 0.1, cut]))
     where = f"about {round(place, -int(np.floor(np.log10(place - low)))):.10g}"
     where = "a level" if table.columns[parent].levels else where
     child, name = table.names[family.child], table.names[parent]

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import linalg, special
 
-from bcd_jax.mechanisms.marginal import Marginal, Units
-from bcd_jax.mechanisms.scales import Scale, thinned
+from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.scales import Scale, raw_scale, thinned
 
-# The rows that `Curves` gives. The first four are a line: in the values, on the scale on which the
-# column is most nearly normal, on the next best if it has one, and in its normal scores.
-LINE, NATURAL_LINE, OTHER_LINE, NORMAL_LINE, REMOTENESS, BOUNDED_LINE, FIRST_CURVE = range(7)
+# The rows that `Curves` gives. The first three are a line: on the column's own scale as a cause, on
+# another if it has one, and in its normal scores.
+LINE, OTHER_LINE, NORMAL_LINE, REMOTENESS, BOUNDED_LINE, FIRST_CURVE = range(6)
 MOST_CURVES = 13
 
 _KNOTS = 40  # three times the curves that are kept, which is enough to fix them
@@ -28,6 +28,7 @@ class Shape(NamedTuple):
 
     curves: int = 0
     contrasts: int = 0
+    has_other_line: bool = False
 
     @property
     def rows(self) -> int:
@@ -67,21 +68,17 @@ class Kernel(NamedTuple):
 class Features(NamedTuple):
     """Functions of a number whose weights have independent, standard normal priors."""
 
-    units: Units
+    scales: Sequence[Scale]  # the kernel's, and perhaps another
     kernel: Kernel
     whitening: np.ndarray  # [knots, knots]  gives Nyström's, whose inner products are the kernel
-    scales: Sequence[Scale]  # one or two. A line on the first that is not raw is one more
-    mass: float  # a value that many rows hold, whose indicator is another. Or NaN
+    mass: float  # a value that many rows hold, whose indicator is one more. Or NaN
 
     def at(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The four lines [4, values], and the features [knots + 2, values]."""
-        standard, scores = views = self.kernel.views(self.units.standard(numbers).clip(-1e9, 1e9))
-        on_scales = np.zeros((2, len(numbers)))
-        on_scales[: len(self.scales)] = [scale.standard(numbers) for scale in self.scales]
-        bent = on_scales[int(type(self.scales[0]) is Scale)].clip(-_BOUND, _BOUND)
-        smooth = self.whitening @ self.kernel.between(views)
-        lines = np.vstack([standard, on_scales, scores]).clip(-_FARTHEST, _FARTHEST)
-        return lines, np.vstack([smooth, bent, numbers == self.mass])
+        """The three lines [3, values], and the features [knots + 1, values]."""
+        standard, other = (self.scales[i].standard(numbers).clip(-1e9, 1e9) for i in (0, -1))
+        views = self.kernel.views(standard)
+        lines = np.stack([standard, other, views[1]]).clip(-_FARTHEST, _FARTHEST)
+        return lines, np.vstack([self.whitening @ self.kernel.between(views), numbers == self.mass])
 
 
 class Curves(NamedTuple):
@@ -105,14 +102,14 @@ class Curves(NamedTuple):
         scales: Sequence[Scale] = (),
         mass: float = np.nan,
     ) -> Self:
-        """`scales` are the simple ones that the column may have, the most natural first."""
+        """`scales` are as from `scales_of_a_cause`. By default there is only the raw one."""
         amounts = np.array(amounts, float)
         numbers = marginal._replace(values=_as_amounts(marginal.values, amounts))
-        units = Units.of(numbers)
-        kernel = Kernel.of(numbers._replace(values=units.standard(numbers.values)))
+        scales = scales or [raw_scale(numbers)]
+        kernel = Kernel.of(numbers._replace(values=scales[0].standard(numbers.values)))
         sizes, directions = np.linalg.eigh(kernel.between(kernel.knots))
         whitening = (directions / np.sqrt(np.abs(sizes) + 1e-6)).T
-        features = Features(units, kernel, whitening, scales[:2] or [Scale(units)], mass)
+        features = Features(scales, kernel, whitening, mass)
         numbers = numbers.grouped(_MOST_POINTS)
         lines, found = features.at(numbers.values)
 
@@ -128,7 +125,7 @@ class Curves(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return Shape(curves=len(self.leading))
+        return Shape(curves=len(self.leading), has_other_line=len(self.features.scales) > 1)
 
     def at(self, values: np.ndarray) -> np.ndarray:
         """[functions, values]."""

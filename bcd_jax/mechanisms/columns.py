@@ -13,7 +13,13 @@ from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.nominal import Nominal
 from bcd_jax.mechanisms.ordinal import Ordinal
-from bcd_jax.mechanisms.scales import NormalScores, Scale, by_normality, raw_scale, simple_scales
+from bcd_jax.mechanisms.scales import (
+    NormalScores,
+    Scale,
+    scales_of_a_cause,
+    raw_scale,
+    simple_scales,
+)
 from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.point_masses import has_ceiling, has_floor
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL, Column, Table
@@ -84,7 +90,7 @@ def _continuous(
             support = support._replace(low=low) if mass < low else support
             support = support._replace(high=high) if mass > high else support
             effects.append(Hurdle.of(rest, scale, support=support, **fields))
-    simple = [] if raw else by_normality(everywhere.pick(everywhere.values != mass))
+    simple = [] if raw else scales_of_a_cause(everywhere.pick(everywhere.values != mass))
     return ColumnModel(Curves.of(everywhere, scales=simple, mass=mass), tuple(effects), True)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
-from bcd_jax.mechanisms.basis import LINE, NATURAL_LINE, NORMAL_LINE
 from bcd_jax.mechanisms.grid import KNOTS, NOISE_SHARES, REACH, EitherArray, Grid
 from bcd_jax.mechanisms.likelihood import (
     NOISE_KNOTS,
@@ -25,7 +24,7 @@ from bcd_jax.mechanisms.likelihood import (
     weighted,
 )
 from bcd_jax.mechanisms.marginal import Marginal
-from bcd_jax.mechanisms.scales import Logit, NormalScores, Scale
+from bcd_jax.mechanisms.scales import Logit, Scale
 from bcd_jax.mechanisms.terms import LOG_SCALE, MEAN, SKEW, TAIL
 from bcd_jax.tables.table import Column
 
@@ -40,6 +39,7 @@ _LEAST_SCALE = 1e-3  # below it, float32 would no longer resolve a fit
 # The rows that a Dirichlet prior around the normal histogram is worth: a loose, a middling and a
 # firm one, which are equally likely.
 _STRENGTHS = np.array([[30], [150], [750]], np.float32)
+_SURELY_MISTAKEN = 4.0  # scales. A bounded noise ends within about two
 _BOXES = (1, 4, 12)  # equal parts of a bounded noise's range: flat, sloping or lumpy
 
 
@@ -66,8 +66,7 @@ class SinhArcsinh(NamedTuple):
         scale = self.least_scale + jnp.exp(predictors[LOG_SCALE])
         standard = _standard_rows((self.values - predictors[MEAN]) / scale, predictors[SKEW:, 0])
         regular = standard.log_likelihood - jnp.log(scale)
-        mistaken = np.log(MISTAKES / np.pi) - jnp.log1p(self.values**2)
-        either = jnp.logaddexp(regular, mistaken)
+        either = jnp.logaddexp(regular, self._log_mistaken)
         share = jnp.exp(regular - either)
         slopes = jnp.where(share > 0, standard.slopes * self._chain_rule(predictors) * share, 0)
         return Rows(either, slopes, standard.residuals)
@@ -97,7 +96,9 @@ class SinhArcsinh(NamedTuple):
         scale = self.least_scale + jnp.exp(peak.predictors[LOG_SCALE])
         residuals = (self.values - peak.predictors[MEAN]) / scale
         step = 12**0.5 * self.least_scale / scale.mean()
-        boxed = _log_boxed(residuals, weights, step) - weighted(jnp.log(scale), weights).sum()
+        inside = weights * (jnp.abs(residuals) < _SURELY_MISTAKEN)
+        boxed = _log_boxed(residuals, inside, step) - weighted(jnp.log(scale), inside).sum()
+        boxed += weighted(self._log_mistaken, weights - inside).sum()
         either = jnp.logaddexp(lumpy.log_bayes_factor, boxed - peak.log_likelihood)
         return lumpy._replace(log_bayes_factor=either)
 
@@ -114,6 +115,10 @@ class SinhArcsinh(NamedTuple):
         shares = jnp.vstack([(prior + counts) / (_STRENGTHS + weights.sum()), normal])
         ratios = matmul(jax.nn.softmax(log_weights), shares) / normal
         return NoiseShape(jax.nn.logsumexp(log_weights), ratios)
+
+    @property
+    def _log_mistaken(self) -> Array:
+        return np.log(MISTAKES / np.pi) - jnp.log1p(self.values**2)
 
     def _chain_rule(self, predictors: Array) -> Array:
         """The derivatives [4, rows] of the standard noise's four parameters by the predictors."""
@@ -162,11 +167,6 @@ class Continuous(Distribution):
     @property
     def name(self) -> str:
         return self.scale.name
-
-    @property
-    def line(self) -> int:
-        """What is straight between two logarithms, or two normal scores, needs no curves."""
-        return {Scale: LINE, NormalScores: NORMAL_LINE}.get(type(self.scale), NATURAL_LINE)
 
     @property
     def classes(self) -> int:

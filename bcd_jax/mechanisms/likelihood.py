@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.mechanisms.basis import NATURAL_LINE
 from bcd_jax.mechanisms.grid import EitherArray, Grid
 from bcd_jax.mechanisms.terms import MEAN
 from bcd_jax.tables.table import Column
@@ -117,11 +116,6 @@ class Distribution(Protocol):
     @property
     def name(self) -> str:
         """Of what its kinds of edge refer to."""
-
-    @property
-    def line(self) -> int:
-        """Which of its causes' lines it is regressed on."""
-        return NATURAL_LINE
 
     @property
     def mean_predictors(self) -> tuple[int, ...]:

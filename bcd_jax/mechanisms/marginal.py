@@ -50,6 +50,12 @@ class Marginal(ValueCounts):
         core = self.values.clip(*self.quantiles(np.array([0.01, 0.99])))
         return core if core[-1] > core[0] else self.values
 
+    def skewness(self) -> float:
+        """Of the core."""
+        core = self.core() / np.abs(self.values).max()
+        mean, spread = self.moments(core)
+        return float(((core - mean) / spread) ** 3 @ self.shares)
+
 
 class Units(NamedTuple):
     """Standard units that a few gross outliers do not set. All priors are stated in them."""

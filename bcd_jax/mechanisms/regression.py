@@ -15,6 +15,7 @@ from bcd_jax.mechanisms import basis, rivals
 from bcd_jax.mechanisms.additive import AdditiveEvidence
 from bcd_jax.mechanisms.batches import Prepared
 from bcd_jax.mechanisms.columns import column_models
+from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.hurdle import Hurdle
@@ -329,7 +330,8 @@ class RegressionEvidence(Evidence):
     def _terms(self, family: Family, parents: dict[int, Parent], curved: bool = True) -> Terms:
         mean, variance = ([parents[i] for i in members(mask)] for mask in family.roles)
         effect = self._effect(family)
-        child = Child(effect.classes, isinstance(effect, Hurdle), effect.line)
+        is_scored = isinstance(effect, Continuous) and rivals.is_ranked(effect)
+        child = Child(effect.classes, isinstance(effect, Hurdle), is_scored)
         step = (parents[family.step[0]], family.step[1]) if family.step else None
         return family_terms(mean, variance, child, step, curved)
 
@@ -357,7 +359,7 @@ def working_bytes(table: Table, threads: int) -> int:
     classes = min(levels[-1], MOST_CLASSES) if levels else 1
     terms = np.clip(2 * classes * sum(levels[-2:]), USUAL_TERMS, MOST_TERMS)
     # A table with gaps has the bases of several fillings at a time.
-    bases = (19 * (len(table.columns) + 16) + sum(levels)) * (1 if table.observed.all() else 4)
+    bases = (18 * (len(table.columns) + 16) + sum(levels)) * (1 if table.observed.all() else 4)
     of_a_row = bases + 24 * len(table.columns) + (300 if levels else 100) * threads
     of_a_thread = 8 * terms * (terms + block_rows())
     # Score tests keep some 50 functions of each column on a sample, for each kind of child.

@@ -18,6 +18,7 @@ _WHOLES = 1, 100  # of a share, and of a percentage
 _MOST_RANKED = 1024  # values whose normal score is kept. Those between are interpolated
 _SPLINE_KNOTS = 6, 12, 24
 _BENDS = 0.1, 0.3, 1.0  # by how much a spline's log slope may typically change at a knot
+_SKEWED = 0.75  # as a log-normal column is whose spread is a quarter of its mean
 _FAR = 16  # normal scores, up to which the tails are continued
 
 
@@ -66,7 +67,7 @@ class Log(Scale):
     price = 2.0
 
     offset: float  # with which a zero counts as half the least other value
-    least: float  # for values that are set far below the data
+    least: float  # for a value far below all others, such as the 1e-8 that was added to a zero
 
     def _warp(self, values: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(values + self.offset, self.least))
@@ -199,15 +200,23 @@ def simple_scales(marginal: Marginal) -> list[Scale]:
     return [scale.fitted_to(marginal) for scale in found]
 
 
-def by_normality(marginal: Marginal) -> list[Scale]:
-    """The simple scales, from that on which the column by itself is most nearly normal."""
-    some = marginal.grouped(_MOST_RANKED)
+def scales_of_a_cause(marginal: Marginal) -> list[Scale]:
+    """Its own, and another if it has one, since an effect may be straight in either.
 
-    def log_evidence(scale: Scale) -> float:
+    One is the raw scale, and the other that on which the column is most nearly normal. That is its
+    own if it is skewed, and is more nearly normal there than as it is.
+    """
+    (raw, *others), some = simple_scales(marginal), marginal.grouped(_MOST_RANKED)
+
+    def log_likelihood(scale: Scale) -> float:
         _, spread = some.moments(scale.standard(some.values).clip(-_FAR, _FAR))
-        return (scale.log_slope(some.values) - np.log(spread)) @ some.counts - scale.price
+        return (scale.log_slope(some.values) - np.log(spread)) @ some.counts
 
-    return sorted(simple_scales(marginal), key=log_evidence, reverse=True)
+    if not others:
+        return [raw]
+    best = max(others, key=log_likelihood)
+    is_skewed = abs(marginal.skewness()) > _SKEWED
+    return [best, raw] if is_skewed and log_likelihood(best) > log_likelihood(raw) else [raw, best]
 
 
 def thinned(scores: np.ndarray) -> np.ndarray:
@@ -220,7 +229,7 @@ def thinned(scores: np.ndarray) -> np.ndarray:
 def _log_of(values: np.ndarray) -> Log:
     """For rising values, none of which is negative."""
     offset = values[1] / 2 if values[0] == 0 else 0.0
-    return Log(Units(), offset, max((values[0] + offset) / 10, np.finfo(float).tiny))
+    return Log(Units(), offset, max(values[1] / 10, np.finfo(float).tiny))
 
 
 def _slopes(knots: np.ndarray) -> np.ndarray:

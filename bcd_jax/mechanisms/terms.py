@@ -20,7 +20,6 @@ from bcd_jax.mechanisms.basis import (
     BOUNDED_LINE,
     FIRST_CURVE,
     LINE,
-    NATURAL_LINE,
     NORMAL_LINE,
     ONES,
     OTHER_LINE,
@@ -33,8 +32,9 @@ from bcd_jax.mechanisms.grid import EitherArray
 MEAN, LOG_SCALE, SKEW, TAIL = range(4)  # a number's predictors, and the places of their constants
 HURDLE = 4  # a further one, if the number has a point mass: the log-odds of any other value
 # The first group's amplitude stays 1.
-GROUPS = range(8)
-_FIXED, _MEAN_CURVES, INTERACTIONS, _SCALE_TERMS, _NOISE_SHAPE, _DETAIL, _LEVELS, _PASSING = GROUPS
+GROUPS = range(9)
+_FIXED, _MEAN_CURVES, INTERACTIONS, _SCALE_TERMS, _NOISE_SHAPE, _DETAIL, _LEVELS = GROUPS[:7]
+_PASSING, _OTHER_LINES = GROUPS[7:]
 
 USUAL_TERMS = 112  # interactions and fine curves are added while a family stays within these
 MOST_TERMS = 16 * USUAL_TERMS  # which only parents or effects with very many levels can pass
@@ -110,7 +110,7 @@ class Child(NamedTuple):
 
     classes: int = 0  # the number of its log-odds if it is nominal, or 0 for a number
     has_hurdle: bool = False
-    line: int = LINE  # which of its parents' lines it takes
+    is_scored: bool = False  # whether it has normal scores, and so takes those of its parents
 
 
 class Parent(NamedTuple):
@@ -200,10 +200,9 @@ def _template(
 ) -> tuple[np.ndarray, Terms]:
     """Each factor's parent (-1 for none), and the terms with the factors' rows within it."""
     further = _hurdle_terms(means, curved) if child.has_hurdle else []
-    if child.line == NATURAL_LINE and not child.classes:
-        # A logarithm may be straight in a cause, or in its logarithm, whichever is more normal.
-        numbers = (place for place, shape in enumerate(means) if shape.curves)
-        further += [_Term(((place, OTHER_LINE),), MEAN, _FIXED, _SLOPE) for place in numbers]
+    if curved and not (child.classes or child.is_scored):
+        others = (place for place, shape in enumerate(means) if shape.has_other_line)
+        further += [_Term(((place, OTHER_LINE),), MEAN, _OTHER_LINES, _SLOPE) for place in others]
     if has_step:
         predictor, size = (1, ODDS_STEP) if child.classes else (MEAN, STEP)
         further.append(_Term((), predictor, _FIXED, size, cut=0))
@@ -218,10 +217,9 @@ def _template(
     factors, *rest = zip(*terms, strict=True)
     padded = np.array([[*term, *[(-1, ONES)] * (3 - len(term))] for term in factors], np.int32)
     places, rows = padded[..., 0], padded[..., 1]
-    if child.line != LINE:
+    if child.is_scored:
         of_a_number = np.array([not shape.contrasts for shape in (*means, *variances)] + [False])
-        rows[of_a_number[places] & (rows == LINE)] = child.line
-        rows[of_a_number[places] & (rows == BOUNDED_LINE)] = NORMAL_LINE
+        rows[of_a_number[places] & np.isin(rows, (LINE, BOUNDED_LINE))] = NORMAL_LINE
     predictors, groups, sizes, cuts = map(np.array, rest, [np.int32] * 2 + [np.float32] * 2)
     return places, Terms(rows, predictors, groups, sizes, cuts, np.int32(real))
 

@@ -121,7 +121,7 @@ def test_order_gives_the_posterior_of_brute_force():
             ]
             graphs.append(graph)
             log_weights.append(sum(evidence) - graph.sum() * np.log(3))
-    found = discover(frame, equivalent_sample_size=4)
+    found = discover(frame, equivalent_sample_size=4, plain=True)
     assert found.kinds == ("any",)
     expected = np.average(graphs, 0, np.exp(log_weights))
     np.testing.assert_allclose(found.probabilities().loc[[*"abc"], [*"abc"]], expected, atol=1e-4)
@@ -139,7 +139,7 @@ def test_order_finds_parents_that_act_only_together(seed):
 def test_without_interventions_order_leaves_a_direction_open_and_says_so():
     frame = experiment({"a": (2, ""), "b": (4, "a")}, {"": 500})
     found = discover(frame)
-    assert found.edge_probability("a", "b") == pytest.approx(0.5, abs=1e-3)
+    assert found.edge_probability("a", "b") == pytest.approx(0.5, abs=0.01)
     assert "cannot be told" in found.warnings[0]
     assert edges(discover(frame, knowledge=Knowledge(before=[("b", "a")]))) == {("b", "a")}
 

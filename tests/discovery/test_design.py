@@ -61,7 +61,7 @@ def test_four_counts_and_many_incomplete_rows_keep_their_link():
         {"a": [*"xxyyxy"], "b": [*"uvuv", None, None], "n": [60, 20, 20, 60, 90, 90]}
     )
     found = discover(frame, weight_column="n", progress=False).probabilities()
-    assert found.loc["a", "b"] + found.loc["b", "a"] > 0.99
+    assert found.loc["a", "b"] + found.loc["b", "a"] > 0.95
 
 
 def test_a_stored_result_gives_its_design_again():

@@ -36,7 +36,8 @@ def test_noise_that_multiplies_is_one_mean_edge_between_logarithms(random):
     known = bcd_jax.Knowledge(before=[("a", "b")])
     posterior = discover(columns, knowledge=known)
     assert edges(posterior) == {("a", "b", "mean")}
-    assert any("Logarithms were taken of 'a'" in note for note in posterior.notes)
+    assert posterior.diagnostics["scales"] == {"a": "log", "b": "log"}
+    assert any("refer to the logarithms of 'a' and 'b'" in note for note in posterior.notes)
     drawn = discover(columns, knowledge=known, plain=True).what_if({"a": 1}, 9000)["b"]
     assert (np.log(drawn).mean(), np.log(drawn).std()) == pytest.approx((0, 0.5), abs=0.08)
     assert edges(discover(columns, knowledge=known, raw_scales=True)) == {("a", "b", "both")}
@@ -52,9 +53,9 @@ def test_a_ceiling_hides_values_and_is_no_variance_edge(random):
     assert (drawn.max(), np.mean(drawn == 1.6)) == pytest.approx((1.6, 0.5), abs=0.12)
 
 
-def test_the_factors_of_a_grid_have_no_causes(random):
+def test_the_factors_of_a_grid_get_no_edge_between_them(random):
     grid = np.resize(list(itertools.product(range(5), range(0, 20, 5))), (ROWS, 2)).T
     response = np.tanh((grid[0] + grid[1] / 4) / 3 - 1) + random.normal(0, 0.2, ROWS)
     posterior = discover({"heat": grid[0], "time": grid[1], "y": response})
     assert {edge[:2] for edge in edges(posterior)} == {("heat", "y"), ("time", "y")}
-    assert posterior.probabilities()[["heat", "time"]].to_numpy().max() == 0
+    assert posterior.link_probability("heat", "time") == 0

@@ -325,7 +325,7 @@ def test_one_gap_in_an_unrelated_column_of_a_long_table_leaves_an_interval_alone
     noise, monkeypatch
 ):
     """Samples of the rows serve for checks and averages, and the fits still take all of them."""
-    monkeypatch.setattr(design, "_MOST_CHECKED_ROWS", ROWS // 8)
+    monkeypatch.setattr(design, "MOST_CHECKED_ROWS", ROWS // 8)
     monkeypatch.setattr(model, "MOST_ROWS", ROWS // 8)
     on = 1 * (noise[0] > 0)
     table = pd.DataFrame({"on": on, "other": noise[1], "y": on + noise[2]})

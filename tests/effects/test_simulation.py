@@ -70,9 +70,10 @@ def test_the_program_draws_what_the_mechanisms_do(make, monkeypatch):
         assert stats.ks_2samp(fast[:, 0, column].ravel(), plain[:, column]).statistic < 0.025
 
 
-def test_a_logarithm_refuses_a_value_that_has_none():
-    with pytest.raises(InputError, match=r"modelled by its logarithm.* cannot be set to 0"):
-        scales().effect("log", "count", (0, 1))
+def test_a_logarithm_can_be_set_to_zero_with_a_finding():
+    found = scales().effect("log", "count", (0, 1))
+    assert np.isfinite(found.mean_change).all()
+    assert "outside_data" in [finding.code for finding in found.findings]
 
 
 def test_an_accelerator_gets_the_same_rows_from_all_worlds_at_once(monkeypatch):

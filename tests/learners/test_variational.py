@@ -12,7 +12,7 @@ from scipy import optimize, special, stats
 from bcd_jax import Knowledge
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
-from bcd_jax.learners.variational import doubt, graphs
+from bcd_jax.learners.variational import graphs
 from bcd_jax.learners.variational.learner import Variational
 from bcd_jax.learners.variational.networks import Masked, expand
 from bcd_jax.learners.variational.poster import scale_gradient
@@ -82,18 +82,6 @@ def test_edges_are_drawn_with_their_probabilities(noise):
     np.testing.assert_allclose(
         drawn.mean(axis=0), special.expit(logits) * known.allowed, atol=0.015
     )
-
-
-@pytest.mark.parametrize("required", [[], [("a", "c")]])
-def test_no_side_of_a_triangle_is_sure_unless_it_is_required(noise, required):
-    known = Constraints.of(Knowledge(required=required), "abcd")
-    logits = np.full((2, 4, 4), -50, np.float32)
-    logits[:, [0, 0, 1, 2], [1, 2, 2, 3]] = 50
-    draw = jax.jit(jax.vmap(lambda one: doubt.sample(50.0 * jnp.arange(4), logits, one, known)))
-    chances = np.asarray(draw(noise)).max(axis=1).mean(axis=0)
-    expected = [0.85, 1 if required else 0.85, 0.85, 1]
-    np.testing.assert_allclose(chances[logits[0] > 0], expected, atol=0.01)
-    assert not chances[logits[0] < 0].any()
 
 
 def test_the_divergence_is_that_of_independent_coins():

@@ -179,11 +179,18 @@ def chain(seed, rows=400):
     )
 
 
-def test_ratings_that_were_read_as_labels_are_pointed_out():
-    table = read_table(chain(0))
-    assert found(table) == [("unsure_kind", "a", "b", "c")]
-    assert "--ordinal" in table.findings[0].message
-    assert not read_table(chain(0), nominal=[*"abc"]).findings
+def kinds(frame, **arguments):
+    return {column.kind for column in read_table(frame, **arguments).columns}
+
+
+def test_whole_numbers_that_rise_together_are_ratings():
+    assert kinds(chain(0)) == {"ordinal"}
+    assert kinds(chain(0), nominal=[*"abc"]) == kinds(chain(0), kind="categorical") == {"nominal"}
+
+
+def test_unrelated_whole_numbers_are_ratings_if_they_share_a_scale():
+    codes = np.random.default_rng(0).integers(1, [6, 6, 6, 5], size=(300, 4))
+    assert (kinds(codes[:, :3]), kinds(codes)) == ({"ordinal"}, {"nominal"})
 
 
 def test_labels_are_seldom_taken_for_ratings():
@@ -191,7 +198,7 @@ def test_labels_are_seldom_taken_for_ratings():
         random = np.random.default_rng(seed)
         return chain(seed).apply(lambda codes: random.permutation(5)[codes])
 
-    assert sum(bool(read_table(shuffled(seed)).findings) for seed in range(50)) <= 2
+    assert sum(kinds(shuffled(seed)) == {"ordinal"} for seed in range(50)) <= 2
 
 
 def responding(means, seed):
