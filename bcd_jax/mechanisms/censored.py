@@ -48,7 +48,8 @@ class Tobit(NamedTuple):
     def curvature(self, predictors: Array, weights: Array) -> tuple[Array, Array]:
         """A row at a bound says the less, the more surely it lies beyond."""
         share = jnp.where(self.side == 0, 1, jnp.sqrt(1.01 - jnp.exp(self._log_tail(predictors))))
-        return self._free.curvature(predictors, weights * share)
+        share *= jnp.where(self.side == 0, self._free.regular_shares(predictors), 1)
+        return self._free.expected_curvature(predictors, weights * share)
 
     def information(self, curvature: tuple[Array, Array], design: Array, predictor: Array) -> Array:
         return self._free.information(curvature, design, predictor)

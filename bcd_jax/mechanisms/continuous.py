@@ -40,6 +40,7 @@ _LEAST_SCALE = 1e-3  # below it, float32 would no longer resolve a fit
 # firm one, which are equally likely.
 _STRENGTHS = np.array([[30], [150], [750]], np.float32)
 _SURELY_MISTAKEN = 4.0  # scales. A bounded noise ends within about two
+_LEAST_SHARE = 1e-4  # of its information that a mistake keeps
 _BOXES = (1, 4, 12)  # equal parts of a bounded noise's range: flat, sloping or lumpy
 
 
@@ -72,6 +73,15 @@ class SinhArcsinh(NamedTuple):
         return Rows(either, slopes, standard.residuals)
 
     def curvature(self, predictors: Array, weights: Array) -> tuple[Array, Array]:
+        """A likely mistake has no slope. With information, it would hold the fit where it is."""
+        return self.expected_curvature(predictors, weights * self.regular_shares(predictors))
+
+    def regular_shares(self, predictors: Array) -> Array:
+        """The probability that each row is no mistake."""
+        mistaken = jnp.exp(self._log_mistaken - self.rows(predictors).log_likelihood)
+        return (1 - mistaken).clip(_LEAST_SHARE)
+
+    def expected_curvature(self, predictors: Array, weights: Array) -> tuple[Array, Array]:
         """The expected information, which is the same in every row but for the scale."""
         skew, tail = predictors[SKEW, 0], jnp.exp(predictors[TAIL, 0])
         u = jnp.sinh(np.arcsinh(_NODES) / tail + skew)
