@@ -12,7 +12,7 @@ import pickle
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import threadpoolctl
@@ -56,7 +56,7 @@ class Example(NamedTuple):
 
     @property
     def weight(self) -> float:
-        """Of each edge. Those of one table share its faults, and so say less than as many others."""
+        """Of each edge. Those of one table share its faults, and so count for less."""
         return (_SOUND_WEIGHT if self.sound else 1) / np.sqrt(self.graph.sum())
 
     def probabilities(self, weights: dict[str, float], caution: float = CAUTION) -> np.ndarray:
@@ -76,7 +76,7 @@ def size(seed: int) -> tuple[int, int]:
     return int(columns), int(random.choice([n for n in lengths if n * columns**2 <= 250_000]))
 
 
-def example(seed: int, *how: object) -> Example | None:
+def example(seed: int, *how: Any) -> Example | None:
     """`how` are the other arguments of `simulate`. None if the table is refused, or has no edge."""
     simulated = simulate(seed, *(how or size(seed)))
     try:
@@ -170,7 +170,7 @@ def report_cautions(examples: Sequence[Example]) -> None:
         chances = np.concatenate([one.contests.chances(caution)[own] for one, own in pairs])
         sure = chances > SURE
         print(
-            f"c = {caution}: Brier score {np.average((chances - right) ** 2, weights=weights):.4f}; "
+            f"c = {caution}: Brier {np.average((chances - right) ** 2, weights=weights):.4f}; "
             f"{np.average(sure, weights=weights):.0%} of directions are sure, and "
             f"{np.average(right[sure], weights=weights[sure]):.1%} of those right"
         )

@@ -81,7 +81,7 @@ def answer(method: str, problem: Problem, peer_seconds: float) -> Answer:
             graph = probability = PEERS[method].find(module, rows)
     else:
         arguments = problem.arguments() | OURS[method]
-        posterior = bcd_jax.discover(problem.file, progress=False, **arguments)
+        posterior = bcd_jax.discover(problem.table(), progress=False, **arguments)
         # A column that was left out has no edges.
         graph, probability = (
             matrix.astype(float).reindex(problem.names, columns=problem.names).fillna(0).to_numpy()

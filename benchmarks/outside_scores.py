@@ -16,8 +16,9 @@ RECORDED_FILE = DATA.parent / "reference" / "outside_peers.csv"
 RECORDED = ("tetrad_boss_bf", "tetrad_boss_dg")
 PAIRS = "tuebingen"
 LEGEND = f"""\
-F1, SHD, skill and CPU seconds are means over the tables, and "empty" is the empty graph's SHD on
-them. Sure edges, with a probability above {SURE}, are added up: "right" is the share of them that
+F1, SHD, skill, average precision (AP) and CPU seconds are means over the tables, and "empty" is the
+empty graph's SHD on them.
+Sure edges, with a probability above {SURE}, are added up: "right" is the share of them that
 is true, and "found" their share of the true edges. A peer gives no probabilities, so its directed
 edges count as sure, and an undirected one as a half each way. Peers are not told the targets.
 * Recorded elsewhere, on another machine, and not run here."""
@@ -37,10 +38,17 @@ def measured(answer: Answer, truth: np.ndarray) -> dict[str, float]:
         "f1": 2 * graph[truth].sum() / (graph.sum() + truth.sum()),
         "shd": expected_shd(graph, truth),
         "skill": skill(probability[pairs], truth[pairs]),
+        "ap": average_precision(probability[pairs], truth[pairs]),
         "sure": sure.sum(),
         "sure_true": sure[truth].sum(),
         "cpu_s": seconds,
     }
+
+
+def average_precision(chances: np.ndarray, truth: np.ndarray) -> float:
+    """Over the true edges, the mean share that is true of all edges that are rated as high."""
+    as_high = chances >= chances[truth, None]
+    return float(np.mean((as_high & truth).sum(axis=1) / as_high.sum(axis=1)))
 
 
 def by_table(runs: Sequence[Run], problems: Sequence[Problem], methods: Sequence[str]) -> Any:
@@ -68,6 +76,7 @@ def by_line(tables: pd.DataFrame, problems: Sequence[Problem]) -> pd.DataFrame:
                 "SHD": _spelled(own["shd"].mean(), ".1f"),
                 "empty": _spelled(own["edges"].mean(), ".1f"),
                 "skill": _spelled(own["skill"].mean(), ".2f"),
+                "AP": _spelled(own["ap"].mean() if "ap" in own else np.nan, ".2f"),
                 "sure": _spelled(sure, ".0f"),
                 "right": _spelled(right / sure if sure else np.nan, ".0%"),
                 "found": _spelled(right / own["edges"].sum(), ".0%"),

@@ -1,11 +1,12 @@
 """The tables of `benchmarks.outside`, and their true graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from benchmarks.known_graphs import DATA
 
@@ -16,6 +17,8 @@ SUITES = {
     "chambers": "outside/chambers",
     "grandag": "outside/grandag",
     "grandag_dense": "outside/grandag_dense",
+    "grandag_warped": "outside/grandag",
+    "hidden": "hidden",
     "light_tunnel": "light_tunnel",
     "bnlearn": "outside/bnlearn",
     "csuite": "outside/csuite",
@@ -35,6 +38,16 @@ POOLED = (
 )
 _UNALIKE = ("sachs", "chambers", "bnlearn")  # suites whose tables differ too much for a mean
 _NOT_TABLES = ("graph", "graph_with_cycle", "weights")
+_WARPED = "grandag_warped"  # each of whose columns gets one of these, at random
+_WARPS: tuple[Callable[[Any], Any], ...] = (
+    np.exp,
+    np.sinh,
+    np.arcsinh,
+    special.expit,
+    lambda x: np.logaddexp(0, 2 * x),
+    lambda x: x + x**3,
+    lambda x: -np.exp(-x),
+)
 # Columns that are not variables.
 _TARGET, _CONDITION = "target", "condition"
 
@@ -69,9 +82,19 @@ class Problem(NamedTuple):
             "ignore": [_CONDITION] if _CONDITION in header else [],
         }
 
+    def table(self) -> Path | pd.DataFrame:
+        if self.suite != _WARPED:
+            return self.file
+        random, table = np.random.default_rng(list(self.name.encode())), pd.read_csv(self.file)
+        standard = (table - table.mean()) / table.std()
+        return standard.apply(
+            lambda x: _WARPS[random.integers(len(_WARPS))](random.uniform(0.7, 1.5) * x)
+        )
+
     def numbers(self) -> np.ndarray:
         """For the peers, which take neither text nor targets: standardised, with text as codes."""
-        table = pd.read_csv(self.file, usecols=self.names, keep_default_na=False)
+        if isinstance(table := self.table(), Path):
+            table = pd.read_csv(table, usecols=self.names, keep_default_na=False)
         for name in table.select_dtypes(exclude="number"):
             table[name] = pd.factorize(table[name], sort=True)[0]
         values = table.to_numpy(float)

@@ -117,7 +117,7 @@ def best_scores(problem: Problem, answers: list[Answer]) -> list[float]:
         some = (answer.samples[kind][:_GRAPHS_SCORED] for kind in ("mean", "variance"))
         graphs = list(map(families_of, *some))
         scores = {family: score(family) for family in set().union(*graphs)}
-        best.append(max(sum(map(scores.get, graph)) for graph in graphs))
+        best.append(max(sum(scores[family] for family in graph) for graph in graphs))
     return best
 
 

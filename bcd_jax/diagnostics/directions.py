@@ -124,8 +124,8 @@ class _Turns:
 
     def measured(self, steps: list[tuple[_Rival, Edge]]) -> list[_Rival]:
         """Those that make no cycle, and that the knowledge allows."""
-        plans = [(rival, edge, self._free_ends(rival, *edge)) for rival, edge in steps]
-        plans = [(rival, edge, free) for rival, edge, free in plans if free is not None]
+        each = ((rival, edge, self._free_ends(rival, *edge)) for rival, edge in steps)
+        plans = [(rival, edge, free) for rival, edge, free in each if free is not None]
         self._cache.fit(one for rival, edge, _ in plans for one in self._obvious(rival, *edge))
         rivals = list(filter(None, (self._turned(*plan) for plan in plans)))
         errors = self._rows.errors(self._graph, [rival.families.values() for rival in rivals])

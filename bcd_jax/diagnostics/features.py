@@ -27,7 +27,7 @@ _KEPT_COLUMNS = 128  # whose functions take 80 MB on the most rows that are chec
 
 
 class _Measures(NamedTuple):
-    """[N, N], of each edge, by polynomials in the ranks or indicators, which assume no mechanism."""
+    """[N, N], of each edge, from polynomials in the ranks, or from indicators of labels."""
 
     strength: np.ndarray  # the nats a row that the best correlated functions of its ends share
     trend: np.ndarray  # the size of the correlation of their first ones
@@ -73,7 +73,7 @@ def link_features(
         "side effects": _log(0.01 + measures.side_effect[graph], 0.01, 0.5),
         "table: both roles": of_the_table(both),
         "table: shared sources": of_the_table(fit_of_a_source[graph]),
-        "table: other scales": of_the_table(np.array([families[b].scale > 0 for b in effects])),
+        "table: other scales": of_the_table(np.array([families[b].scale > 0 for _, b in edges])),
         "table: misfit": of_the_table(_log(0.02 + measures.misfit[graph], 0.02, 0.5)),
         # CANDIDATES
         "strength": _log(strength, 0.01, 2),

@@ -209,7 +209,8 @@ def _linear(imputed: Sequence[RegressionEvidence], families: list[Family]) -> np
     def log_evidence(curved: bool) -> np.ndarray:
         """NaN for a family that could not be fitted, which is then not called linear."""
         each = [
-            one.fit(one.in_form(plain), lambda _, fit: fit.log_evidence, curved) for one in imputed
+            one.fits.each(one.in_form(plain), lambda _, fit: fit.log_evidence, curved)
+            for one in imputed
         ]
         mean = np.array(each, float).mean(axis=0)
         return np.where(np.isfinite(mean), mean, np.nan)

@@ -139,7 +139,7 @@ def find(
 def plain_posterior(
     options: OrderOptions, table: Table, known: Constraints, seed: int, pool: Executor, say: Say
 ) -> tuple[Plain, np.random.Generator]:
-    """The average over all imputations. Labels start again with regressions, if those fit better."""
+    """Of all imputations together. Labels start again with regressions, if those fit better."""
     settings = {name: value for name, value in vars(options).items() if name != "sweeps"}
     is_open = not options.plain and options.equivalent_sample_size == PRIOR_ROWS
     for model in None, REGRESSIONS:

@@ -1,7 +1,7 @@
 """A learner's graphs, with no edge sure unless `order` is sure of it too.
 
 The beliefs that training leaves are nearly all 0 or 1, on a table that breaks the model as on any
-other. They do not allow for a wrong scale, a hidden cause or the luck of the rows, and `order` does.
+other. Unlike `order`, they do not allow for a wrong scale, a hidden cause or luck.
 """
 
 from concurrent.futures import Executor

@@ -72,7 +72,7 @@ def weak_terms(
     first_rows: Sequence[int],
     of_means: Sequence[int],
 ) -> WeakTerms:
-    """For as many of these (column, moment) as fit. A mean parent moves the predictors `of_means`."""
+    """For as many of these (column, moment) as fit. A mean parent moves `of_means`."""
     terms: list[tuple[int, ...]] = []
     for column, moment in edges:
         shape = shapes[column]

@@ -55,7 +55,8 @@ class AdditiveEvidence:
         self._own = self._gram[terms[:, :, None], terms[:, None]].astype(float)
         self._own += np.eye(_WIDTH) * (1 + _LEAST_LEFT * self._own)
 
-        numbers = np.float32([one.numbers for own in targets for one in own]) * np.sqrt(weights)
+        numbers = np.array([one.numbers for own in targets for one in own], np.float32)
+        numbers *= np.sqrt(weights)
         ends = np.cumsum(list(map(len, targets)))[:-1]
         self._across = np.split(values @ numbers.T, ends, axis=1)  # Xᵀy [terms, scales]
         self._without_parents = [np.array([one.log_evidence for one in own]) for own in targets]

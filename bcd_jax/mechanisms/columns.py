@@ -16,8 +16,8 @@ from bcd_jax.mechanisms.ordinal import Ordinal
 from bcd_jax.mechanisms.scales import (
     NormalScores,
     Scale,
-    scales_of_a_cause,
     raw_scale,
+    scales_of_a_cause,
     simple_scales,
 )
 from bcd_jax.tables.limits import MIN_ROWS

@@ -92,4 +92,5 @@ def distinct_families(
     parents = np.stack([graphs[..., child] for graphs in samples])
     packed = np.packbits(np.hstack(list(parents)), axis=1)
     _, examples, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-    return [Family(child, *(as_mask(role) for role in parents[:, one])) for one in examples], which
+    means, variances = (map(as_mask, own[examples]) for own in parents)
+    return list(map(Family, [child] * len(examples), means, variances)), which

@@ -97,10 +97,10 @@ class Hurdle(Continuous):
         return MEAN, HURDLE
 
     def likelihood(self, values: np.ndarray) -> TwoParts:  # type: ignore[override]
-        standard, least_scale = super().likelihood(values)
-        passed = self.has_density(values)
-        standard = np.where(passed, standard, special.ndtri(evenly_spread(len(values))))
-        return TwoParts(*map(np.float32, (standard, least_scale, passed, self.share_passed)))
+        rest, passed = super().likelihood(values), self.has_density(values)
+        standard = np.where(passed, rest.values, special.ndtri(evenly_spread(len(values))))
+        fields = standard, rest.least_scale, passed, self.share_passed
+        return TwoParts._make(np.asarray(field, np.float32) for field in fields)
 
     def has_density(self, values: np.ndarray) -> np.ndarray:
         return values != self.mass

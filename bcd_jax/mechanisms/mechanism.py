@@ -65,7 +65,7 @@ class Evidence(Protocol):
         return ["shares"]
 
     def on_scales(self, scales: Sequence[int]) -> Self:
-        """With one of each column's scales chosen for its mechanisms. By default it is the first."""
+        """With these scales for the columns' mechanisms, in place of the first ones."""
         return self
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:

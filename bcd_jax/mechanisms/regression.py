@@ -1,46 +1,34 @@
-"""The evidence of families as regressions on their parents, fitted in batches on every core."""
+"""The evidence of families as regressions on their parents, on each scale and with a step."""
 
 import copy
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import Any, Self, TypeVar
+from typing import Self
 
-import cachetools
 import numpy as np
 
-from bcd_jax._base.compilation import on_cpu
-from bcd_jax.mechanisms import basis, rivals
+from bcd_jax.mechanisms import basis, between_scales
 from bcd_jax.mechanisms.additive import AdditiveEvidence
 from bcd_jax.mechanisms.batches import Prepared
 from bcd_jax.mechanisms.columns import column_models
-from bcd_jax.mechanisms.continuous import Continuous
-from bcd_jax.mechanisms.families import Family, members
+from bcd_jax.mechanisms.families import Family
+from bcd_jax.mechanisms.fits import KEPT_BYTES, Fits
 from bcd_jax.mechanisms.fitted import Regression
-from bcd_jax.mechanisms.hurdle import Hurdle
 from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
-from bcd_jax.mechanisms.passes import LEAST_ROOM, block_rows, room_for, size_class
-from bcd_jax.mechanisms.score_tests import SAMPLE_ROWS, Fitted, ScoreTests
+from bcd_jax.mechanisms.passes import LEAST_ROOM, block_rows, room_for
+from bcd_jax.mechanisms.score_tests import SAMPLE_ROWS, ScoreTests
 from bcd_jax.mechanisms.steps import StepTests
 from bcd_jax.mechanisms.terms import (
     MOST_PARENTS,
     MOST_TERMS,
     USUAL_TERMS,
-    Child,
-    Parent,
-    Terms,
-    family_terms,
 )
 from bcd_jax.tables.table import NOMINAL, Table
-
-T = TypeVar("T")
-
-KEPT_BYTES = 200_000_000  # of recent fits
-_KEPT_AT_ONCE = 24  # of those, whose score tests share their products
 
 
 class RegressionEvidence(Evidence):
@@ -48,8 +36,6 @@ class RegressionEvidence(Evidence):
 
     A number is m(mean parents) + v(variance parents) × noise, an ordinal column is cut from such
     a number, and a nominal one has log-odds m(mean parents) for each level.
-
-    Results are cached, which only saves time: a family's fit is the same whenever it is made.
     """
 
     most_parents = MOST_PARENTS
@@ -60,7 +46,7 @@ class RegressionEvidence(Evidence):
         self.reversible = np.zeros((len(self.models),) * 2, bool)
         self.unfitted: set[Family] = set()  # on these rows, however their gaps were filled
         self._pool = pool
-        self._parents = self._as_parents(range(len(self.causes)))
+        self._additive: AdditiveEvidence | None = None
         self._scales: Sequence[int] = [0] * len(self.models)
         # A column does not follow its parents in the rows where it was set.
         self.used = table.weights.astype(np.float32) * ~table.intervened.T
@@ -91,27 +77,29 @@ class RegressionEvidence(Evidence):
     def on_rows(self, rows: np.ndarray) -> Self:
         other = copy.copy(self)
         other.used = self.used * np.float32(rows)
-        other._forget()
         other.unfitted = set()
+        if hasattr(self, "_values"):
+            other._start_afresh()
         return other
 
     def take(self, rows: np.ndarray) -> Self:
-        other = self.completed(self._values[rows])
+        other = copy.copy(self)
         other.used, other.unfitted = self.used[:, rows], set()
+        other._take(self._values[rows])
         return other
 
     def abridged(self, random: np.random.Generator) -> Self | None:
-        if not self._is_long:
+        if not self.fits.is_long:
             return None
         return self.take(np.sort(random.choice(len(self._values), LEAST_ROOM, replace=False)))
 
     def additive(self) -> AdditiveEvidence:
         if self._additive is None:
             blocks, weights, targets = self._prepared.blocks, self.used.max(axis=0), []
-            for column, (start, shape) in self._parents.items():
+            for column, (start, shape) in self.fits.parents.items():
                 scores = blocks[:, start + basis.NORMAL_LINE * (not shape.contrasts)].ravel()
                 own = self.models[column].effects, self._values[:, column], scores[: len(weights)]
-                targets.append(rivals.targets(*own, weights))
+                targets.append(between_scales.targets(*own, weights))
             self._additive = AdditiveEvidence(self.causes, blocks, weights, targets)
         return self._additive
 
@@ -127,9 +115,9 @@ class RegressionEvidence(Evidence):
         tests, new = self._tests(), [one for one in families if one not in self._changes]
 
         def test(batch: list[Family], fits: list[Fit]) -> np.ndarray:
-            each = list(map(self._fitted, batch, fits))
+            each = list(map(self.fits.with_terms, batch, fits))
             found = np.zeros((len(batch), 2, len(self.models)))
-            kinds = [(one.classes, one.mean_predictors) for one in map(self._effect, batch)]
+            kinds = [(one.classes, one.mean_predictors) for one in map(self.fits.effect, batch)]
             with np.errstate(all="ignore"):
                 for kind in set(kinds):
                     alike = [own == kind for own in kinds]
@@ -137,16 +125,16 @@ class RegressionEvidence(Evidence):
             list(map(self._test_steps, batch, fits))
             return np.where(np.isnan(found), 0, found)
 
-        for family, found in zip(new, self._fit(new, test), strict=True):
+        for family, found in zip(new, self.fits.in_batches(new, test), strict=True):
             self._changes[family] = np.zeros((2, len(self.models))) if found is None else found
         return [self._changes[family] for family in families]
 
     def other_forms(self, family: Family) -> list[tuple[Family, float]]:
         """A long table keeps the scales that a sample of its rows chose."""
         effects, found = self.models[family.child].effects, list(self._with_steps.get(family, ()))
-        if family.parents and len(effects) > 1 and not self._is_long:
+        if family.parents and len(effects) > 1 and not self.fits.is_long:
             rough = self.additive().by_scale(family.child, family.mean)
-            found += rivals.on_other_scales(family, effects, rough)
+            found += between_scales.on_other_scales(family, effects, rough)
         return found
 
     def in_form(self, families: Sequence[Family]) -> list[Family]:
@@ -154,7 +142,7 @@ class RegressionEvidence(Evidence):
 
     def with_best_steps(self, families: Sequence[Family]) -> list[Family]:
         smooth = [family._replace(step=()) for family in families]
-        self.fit(
+        self.fits.each(
             [one for one in smooth if one.mean and one not in self._with_steps], self._test_steps
         )
         pairs = [(one, rival) for one in smooth for rival, _ in self._with_steps.get(one, ())]
@@ -170,10 +158,10 @@ class RegressionEvidence(Evidence):
             itertools.compress(zip(empty, best, strict=True), map(self._is_lifted, empty))
         )
         wanted = list({*families, *itertools.chain(*ranked)})
-        rows = dict(zip(wanted, self.fit(wanted, lambda _, fit: fit.densities), strict=True))
+        rows = dict(zip(wanted, self.fits.each(wanted, lambda _, fit: fit.densities), strict=True))
 
         def density(family: Family) -> np.ndarray:
-            constant = self._effect(family).log_constant(self._values[:, family.child])
+            constant = self.fits.effect(family).log_constant(self._values[:, family.child])
             return np.nan_to_num(constant + (0 if rows[family] is None else rows[family]))
 
         return [
@@ -187,59 +175,17 @@ class RegressionEvidence(Evidence):
             signals = max(self.models[family.child].classes - 1, 1)
             return np.asarray(fit.residuals[:signals]) if np.isfinite(fit.log_evidence) else None
 
-        return self.fit(families, keep)
+        return self.fits.each(families, keep)
 
     def mechanisms(self, families: Sequence[Family]) -> list[Regression | None]:
-        return self.fit(self.in_form(families), self._mechanism, by_row=False)
-
-    def fit(
-        self,
-        families: Sequence[Family],
-        keep: Callable[[Family, Fit], T],
-        curved: bool = True,
-        by_row: bool = True,
-    ) -> list[T | None]:
-        """What `keep` takes from each family's fit, or None for one with too many terms.
-
-        Args:
-            keep: Whole fits would fill the memory with their rows.
-            curved: Whether means are more than linear.
-            by_row: Whether `keep` needs what a fit has for each row.
-        """
-        return self._fit(families, functools.partial(map, keep), curved, by_row)
-
-    def _fit(
-        self,
-        families: Sequence[Family],
-        keep: Callable[[list[Family], list[Fit]], Iterable[T]],
-        curved: bool = True,
-        by_row: bool = True,
-    ) -> list[T | None]:
-        """As `fit`, with a `keep` that takes a batch."""
-        recent = {} if not curved or (by_row and self._is_long) else self._recent
-        kept: dict[Family, T] = {}
-        cached = [family for family in dict.fromkeys(families) if family in recent]
-        for start in range(0, len(cached), _KEPT_AT_ONCE):
-            batch = cached[start : start + _KEPT_AT_ONCE]
-            kept.update(zip(batch, keep(batch, [recent[one] for one in batch]), strict=True))
-        terms = {f: self._terms(f, self._parents, curved) for f in families if f not in kept}
-
-        def run(batch: list[Family]) -> list[tuple[Family, Fit, T]]:
-            fits = self._prepared.fit(self.used, batch, [terms[family] for family in batch])
-            return list(zip(batch, map(self._to_cache, fits), keep(batch, fits), strict=True))
-
-        for found in self._pool.map(run, self._batches(terms)):
-            for family, fit, kept[family] in found:
-                if curved:
-                    self._recent[family] = fit
-        return [kept.get(family) for family in families]
+        return self.fits.each(self.in_form(families), self.fits.mechanism, by_row=False)
 
     def _of_fits(self, families: Sequence[Family]) -> np.ndarray:
         """The log evidence in each family's own standard units, and given its form."""
         new = [family for family in families if family not in self._log_evidence]
-        if self._is_long:  # whose rows are not kept until a test is asked for
+        if self.fits.is_long:  # whose rows are not kept until a test is asked for
             self.score_tests(new)
-        logs = self.fit(new, lambda _, fit: float(fit.log_evidence), by_row=False)
+        logs = self.fits.each(new, lambda _, fit: float(fit.log_evidence), by_row=False)
         self._log_evidence.update(zip(new, logs, strict=True))
         found = np.array([self._log_evidence[family] for family in families], float)
         return np.where(np.isfinite(found), found, -np.inf)
@@ -251,7 +197,7 @@ class RegressionEvidence(Evidence):
         for child, own in empty.items():
             about = self._values[:, child], self.used[child].astype(float)
             self._offsets[child] = (
-                rivals.offsets(self.models[child].effects, self._of_fits(own), *about)
+                between_scales.offsets(self.models[child].effects, self._of_fits(own), *about)
                 if own[1:]
                 else (np.zeros(1), 0)
             )
@@ -259,98 +205,29 @@ class RegressionEvidence(Evidence):
     def _is_lifted(self, family: Family) -> bool:
         """Whether its scale takes the marginal of another."""
         best = self._offsets[family.child][1]
-        return family.scale != best and rivals.is_ranked(self._effect(family))
+        return family.scale != best and between_scales.is_ranked(self.fits.effect(family))
 
     def _test_steps(self, family: Family, fit: Fit) -> None:
         with np.errstate(all="ignore"):
-            found = self._steps().best(self._fitted(family, fit), self.models[family.child].classes)
+            found = self._steps().best(
+                self.fits.with_terms(family, fit), self.models[family.child].classes
+            )
         self._with_steps[family] = [found] if found else []
 
-    def _effect(self, family: Family) -> Distribution:
-        return self.models[family.child].effects[family.scale]
+    def _take(self, values: np.ndarray) -> None:
+        self._values, self._prepared = values, Prepared.of(self.models, values, self._pool)
+        basis_of = self.causes, self._prepared.blocks
+        self._tests = functools.cache(functools.partial(ScoreTests, *basis_of))
+        self._steps = functools.cache(functools.partial(StepTests, *basis_of, len(values)))
+        self._start_afresh()
 
-    def _fitted(self, family: Family, fit: Fit) -> Fitted:
-        return Fitted(family, self._terms(family, self._parents).without_padding(), fit)
-
-    def _to_cache(self, fit: Fit) -> Fit:
-        """A long table's rows would crowd out all else."""
-        if not self._is_long:
-            return fit
-        nothing = fit.precision[:0]
-        return fit._replace(
-            densities=nothing, residuals=nothing, slopes=nothing, information=nothing
-        )
-
-    def _batches(self, terms: dict[Family, Terms]) -> list[list[Family]]:
-        """Of families that share a program. The slowest go first, so no core waits at the end."""
-        alike: dict[Any, list[Family]] = {}
-        for family, own in terms.items():
-            if own.real <= MOST_TERMS:
-                likelihood = type(self._effect(family)).__name__
-                # An accelerator is better off with one full batch than with smaller matrices.
-                size = size_class(own) if on_cpu() else 0
-                alike.setdefault((len(own.group), size, likelihood), []).append(family)
-        batches = []
-        for (capacity, *_), families in sorted(alike.items(), reverse=True):
-            size = self._prepared.batch_size(capacity)
-            batches += [families[start : start + size] for start in range(0, len(families), size)]
-        return batches
-
-    @property
-    def _is_long(self) -> bool:
-        return len(self._values) > 2 * LEAST_ROOM
-
-    def _forget(self) -> None:
+    def _start_afresh(self) -> None:
+        self.fits = Fits(self.models, self._prepared, self.used, self._pool)
         self._log_evidence: dict[Family, float | None] = {}
         self._changes: dict[Family, np.ndarray] = {}
         self._with_steps: dict[Family, list[tuple[Family, float]]] = {}
         self._offsets: dict[int, tuple[np.ndarray, int]] = {}
-        self._additive: AdditiveEvidence | None = None
-        self._recent = cachetools.LRUCache[Family, Fit](
-            KEPT_BYTES, getsizeof=lambda fit: sum(field.nbytes for field in fit)
-        )
-
-    def _take(self, values: np.ndarray) -> None:
-        self._forget()
-        self._values = values
-        self._prepared = Prepared.of(self.models, values, self._pool)
-        self._tests = functools.cache(
-            functools.partial(ScoreTests, self.causes, self._prepared.blocks)
-        )
-        self._steps = functools.cache(
-            functools.partial(StepTests, self.causes, self._prepared.blocks, len(values))
-        )
-
-    def _as_parents(self, columns: Sequence[int]) -> dict[int, Parent]:
-        """Their places in a basis that holds just these columns."""
-        causes = [self.models[column].cause for column in columns]
-        places = zip(columns, basis.first_rows(causes), causes, strict=True)
-        return {column: Parent(row, cause.shape) for column, row, cause in places}
-
-    def _terms(self, family: Family, parents: dict[int, Parent], curved: bool = True) -> Terms:
-        mean, variance = ([parents[i] for i in members(mask)] for mask in family.roles)
-        effect = self._effect(family)
-        is_scored = isinstance(effect, Continuous) and rivals.is_ranked(effect)
-        child = Child(effect.classes, isinstance(effect, Hurdle), is_scored)
-        step = (parents[family.step[0]], family.step[1]) if family.step else None
-        return family_terms(mean, variance, child, step, curved)
-
-    def _mechanism(self, family: Family, fit: Fit) -> Regression | None:
-        if not np.isfinite(fit.log_evidence):
-            return None
-        parents = members(family.parents)
-        terms = self._terms(family, self._as_parents(parents)).without_padding()
-        return Regression(
-            Family(family.child, *family.roles),
-            tuple(self.models[parent].cause for parent in parents),
-            self._effect(family),
-            terms.factors,
-            terms.predictor,
-            terms.cuts,
-            np.array(fit.coefficients[: terms.real]),
-            np.asarray(fit.root),
-            np.array(fit.noise_ratios),
-        )
+        self._additive = None
 
 
 def working_bytes(table: Table, threads: int) -> int:

@@ -55,7 +55,7 @@ class StepTests:
         best = int(np.argmax(means))
         if not means[best] > _LEAST_LOG_FACTOR:
             return None
-        slopes = fitted.fit.slopes[predictor, : self._rows]
+        slopes = np.asarray(fitted.fit.slopes[predictor, : self._rows])
         cut = _sharpest_cut(self._binned(parents[best]), int(each[best].argmax()), slopes)
         return family._replace(step=(parents[best], cut)), means[best] + _LOG_ODDS
 

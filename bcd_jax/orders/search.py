@@ -31,6 +31,7 @@ from bcd_jax.orders.score_cache import NEGLIGIBLE, LocalScores, ScoreCache
 from bcd_jax.orders.start import first_graph
 
 _MOST_TO_FIT_ALL = 256  # families, as many as 4 variables have on one scale each
+_MOST_ROWS_TO_FIT_ALL = 2**21  # over all of them
 _MOST_FOR_ALL_SETS = 7  # variables, for which it is cheap to climb in every order
 _MOST_ROUNDS = 200  # of a stage, as a safeguard. A search that reaches it says so
 
@@ -79,11 +80,10 @@ def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator,
         for scale in range(len(cache.evidence.scales(child)))
     ]
     cache.fit(smallest)
-    if some_rows is None:
-        if len(smallest) * 4 ** (variables - 1) <= _MOST_TO_FIT_ALL:
-            every = itertools.product(smallest, *[range(2**variables)] * 2)
-            cache.fit(itertools.starmap(Family.with_parents, every))
-        elif additive := cache.evidence.additive():
+    few = _every_family(cache, smallest)
+    if few or some_rows is None:
+        cache.fit(few)
+        if not few and (additive := cache.evidence.additive()):
             say("finding where to start")
             cache.fit(first_graph(additive, cache, random))
         settled = _climb(cache, orders, say)
@@ -96,6 +96,24 @@ def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator,
         cache.fit(one for one in found if not one.step)
         cache.fit(cache.evidence.with_best_steps([one for one in found if one.step]))
     return _complete(cache, orders, say) and settled
+
+
+def _every_family(cache: ScoreCache, smallest: list[Family]) -> list[Family]:
+    """If there are so few that fitting them all costs about as little as a search."""
+    allowed = cache.known.allowed[:, :, [family.child for family in smallest]]
+    count, rows = np.sum(2.0 ** allowed.sum(axis=(0, 1)).clip(max=50)), cache.evidence.used.shape[1]
+    if count > _MOST_TO_FIT_ALL or count * rows > _MOST_ROWS_TO_FIT_ALL:
+        return []
+
+    def subsets(flags: np.ndarray) -> list[int]:
+        each = ((0, 1 << int(one)) for one in np.flatnonzero(flags))
+        return list(map(sum, itertools.product(*each)))
+
+    return [
+        family.with_parents(*roles)
+        for family, own in zip(smallest, np.moveaxis(allowed, -1, 0), strict=True)
+        for roles in itertools.product(*map(subsets, own))
+    ]
 
 
 def _climb(cache: ScoreCache, orders: OrderSampler, say: Say) -> bool:

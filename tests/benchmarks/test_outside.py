@@ -32,8 +32,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_stored_answers_are_reported_and_not_worked_out_again(run, tmp_path):
     first = run(lambda *_: FORWARD, "--skip", "two")
-    assert "messy flop 2/2 1.00 0.0 1.0 1.00 2 100% 100%" in first
-    assert "pooled flop 3/3 0.67 0.3 1.0 -0.33 3 67% 67%" in run(lambda *_: FORWARD.T)
+    assert "messy flop 2/2 1.00 0.0 1.0 1.00 1.00 2 100% 100%" in first
+    assert "pooled flop 3/3 0.67 0.3 1.0 -0.33 0.83 3 67% 67%" in run(lambda *_: FORWARD.T)
     assert (tmp_path / "out" / "reliability.png").is_file()
     assert (tmp_path / "out" / "accuracy_and_time.png").is_file()
 
@@ -49,6 +49,11 @@ def test_a_peer_that_runs_out_of_time_is_given_up_on(run):
             pass
 
     assert "flop on messy/two gave up after 0.01" in run(endless, "--peer-seconds", "0.01")
+
+
+def test_average_precision_takes_tied_edges_together():
+    chances, truth = np.array([0.9, 0.8, 0.5, 0.5, 0]), np.array([1, 0, 1, 0, 0], bool)
+    assert outside_scores.average_precision(chances, truth) == pytest.approx((1 + 2 / 4) / 2)
 
 
 def test_an_undirected_edge_counts_a_half():

@@ -18,7 +18,7 @@ from bcd_jax.discovery.influences import commonest_families, selected_families, 
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.mechanisms.batches import Prepared
-from bcd_jax.mechanisms.regression import RegressionEvidence
+from bcd_jax.mechanisms.fits import Fits
 
 ROWS = 1000
 
@@ -79,17 +79,17 @@ def test_features_are_read_on_four_imputations_however_many_there_are(monkeypatc
 
 @pytest.mark.parametrize("failure", [np.nan, -np.inf])
 def test_a_family_that_cannot_be_fitted_is_passed_over(monkeypatch, failure):
-    real_fit = RegressionEvidence.fit
+    real_fit = Fits.each
 
-    def failing_for_b(evidence, families, keep, *arguments, **named):
+    def failing_for_b(fits, families, keep, *arguments, **named):
         def spoiled(family, fit):
             if family.child == 1 and family.parents:
                 fit = fit._replace(log_evidence=failure, residuals=np.nan * fit.residuals)
             return keep(family, fit)
 
-        return real_fit(evidence, families, spoiled, *arguments, **named)
+        return real_fit(fits, families, spoiled, *arguments, **named)
 
-    monkeypatch.setattr(RegressionEvidence, "fit", failing_for_b)
+    monkeypatch.setattr(Fits, "each", failing_for_b)
     chain = np.random.default_rng(0).normal(size=(ROWS, 3)).cumsum(axis=1)
     design = make_design(read_table(pd.DataFrame(chain, columns=[*"abc"])))
     mean = np.eye(3, k=1, dtype=bool)[None]

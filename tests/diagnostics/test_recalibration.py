@@ -1,5 +1,7 @@
 """The default posterior, which allows for a wrong model. Tables of 1000 rows share programs."""
 
+import json
+
 import chex
 import numpy as np
 import pandas as pd
@@ -86,7 +88,6 @@ def test_the_page_says_whether_the_posterior_was_recalibrated(plain, words, tmp_
 
 
 def test_a_line_between_logarithms_has_no_favoured_direction():
-    """The features are read on the mechanisms' scale. On the raw one they would turn the edge."""
     tables = np.random.default_rng(0).normal(size=(9, 2, ROWS))
     found = [discover(pd.DataFrame({"a": a, "b": np.exp(0.8 * a + 0.6 * e)})) for a, e in tables]
     assert 0.4 < np.median([one.edge_probability("a", "b") for one in found]) < 0.7
@@ -118,11 +119,37 @@ def test_the_fit_recovers_known_weights():
     features = {"constant": np.ones(50_000), "feature": random.normal(size=50_000)}
     ceiling = random.uniform(0.6, 1, 50_000)
     outcome = random.random(50_000) < ceiling / (1 + np.exp(-1 + 0.5 * features["feature"]))
-    found = fit_recalibration._logistic(features, outcome, np.ones(50_000), ceiling)
+    found = fit_recalibration.logistic(features, outcome, np.ones(50_000), ceiling)
     assert found == pytest.approx({"constant": 1, "feature": -0.5}, abs=0.07)
 
 
-def test_the_stored_weights_are_those_of_the_features_that_are_read(monkeypatch):
-    monkeypatch.setattr(fit_recalibration, "size", lambda seed: (4, ROWS))
-    refitted = fit_recalibration.fit([fit_recalibration.example(seed) for seed in SEEDS[:2]])
-    assert list(map(set, refitted)) == list(map(set, recalibration.fitted_regressions()))
+def test_the_weights_are_not_stale():
+    """If this fails, run `python -m benchmarks.fit_recalibration`."""
+    then, now = (
+        json.loads(fit_recalibration.WITNESSES_FILE.read_text()),
+        fit_recalibration.witnesses(),
+    )
+    assert list(recalibration.fitted_weights()) == list(now[0])
+    assert len(now[0]) <= 13
+    for earlier, present in zip(then, now, strict=True):
+        assert present == pytest.approx(earlier, abs=0.03)
+
+
+def test_no_link_rises_and_a_strong_one_in_a_sound_table_stays():
+    cases = [simulate(s, COLUMNS, ROWS, (), "curved", "sparse", True) for s in SEEDS[:3]]
+    for table in noisy_hub(), *(case.table for case in cases):
+        default, plain = (discover(table, plain=plain).probabilities() for plain in (False, True))
+        assert ((default + default.T) <= (plain + plain.T) + 0.005).all(axis=None)
+    a, b = np.random.default_rng(0).normal(size=(2, ROWS))
+    assert discover(pd.DataFrame({"a": a, "b": 0.4 * a + b})).link_probability("a", "b") > 0.97
+
+
+def test_each_scale_of_a_questionnaire_is_named_as_one_source():
+    random = np.random.default_rng(0)
+    traits = random.normal(size=(2, ROWS)).repeat(5, axis=0) * np.resize([1, 1, -1], 10)[:, None]
+    answers = np.digitize(traits + random.normal(size=traits.shape), [-1.5, -0.5, 0.5, 1.5])
+    names = [f"{scale}{item}" for scale in "pq" for item in range(5)]
+    posterior = discover(pd.DataFrame(dict(zip(names, answers + 1, strict=True))))
+    named = {one.columns for one in posterior.findings if one.code == "hidden_cause"}
+    assert named == {tuple(names[:5]), tuple(names[5:])}
+    assert posterior.probabilities().to_numpy().max() < SURE

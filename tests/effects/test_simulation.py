@@ -12,7 +12,6 @@ from hypothesis import given
 from posteriors import random_dag, randoms, sizes
 from scipy import special, stats
 
-from bcd_jax import InputError
 from bcd_jax.effects import program, simulator
 from bcd_jax.effects.measures import Measures
 from bcd_jax.effects.model import Population

@@ -12,7 +12,7 @@ import threadpoolctl
 from bcd_jax import discover
 from bcd_jax._base import compilation
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.mechanisms import laplace, regression, score_tests
+from bcd_jax.mechanisms import fits, laplace, score_tests
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders import search
@@ -177,7 +177,7 @@ def test_starting_on_a_few_blocks_of_sorted_rows_leaves_the_evidence(monkeypatch
 
 def test_fits_that_were_dropped_for_want_of_memory_come_out_the_same(monkeypatch):
     expected = posterior(evidence_of(system(0)))
-    monkeypatch.setattr(regression, "KEPT_BYTES", 200_000)
+    monkeypatch.setattr(fits, "KEPT_BYTES", 200_000)
     found = posterior(evidence_of(system(0)))
     np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-3)
 

@@ -31,6 +31,8 @@ def inferred(evidence, known, seed, samples=1000, sweeps=200, use_chains=False):
 class Foreseeing(Evidence):
     """Its estimates are the true changes."""
 
+    used = np.ones((1, 1))
+
     def score_tests(self, families):
         def with_each_toggled(child, mean, variance, *form):
             bits = [1 << index for index in range(self.variables)]

@@ -179,18 +179,22 @@ def chain(seed, rows=400):
     )
 
 
-def kinds(frame, **arguments):
+def kinds_read(frame, **arguments):
     return {column.kind for column in read_table(frame, **arguments).columns}
 
 
 def test_whole_numbers_that_rise_together_are_ratings():
-    assert kinds(chain(0)) == {"ordinal"}
-    assert kinds(chain(0), nominal=[*"abc"]) == kinds(chain(0), kind="categorical") == {"nominal"}
+    assert kinds_read(chain(0)) == {"ordinal"}
+    assert (
+        kinds_read(chain(0), nominal=[*"abc"])
+        == kinds_read(chain(0), kind="categorical")
+        == {"nominal"}
+    )
 
 
 def test_unrelated_whole_numbers_are_ratings_if_they_share_a_scale():
     codes = np.random.default_rng(0).integers(1, [6, 6, 6, 5], size=(300, 4))
-    assert (kinds(codes[:, :3]), kinds(codes)) == ({"ordinal"}, {"nominal"})
+    assert (kinds_read(codes[:, :3]), kinds_read(codes)) == ({"ordinal"}, {"nominal"})
 
 
 def test_labels_are_seldom_taken_for_ratings():
@@ -198,7 +202,7 @@ def test_labels_are_seldom_taken_for_ratings():
         random = np.random.default_rng(seed)
         return chain(seed).apply(lambda codes: random.permutation(5)[codes])
 
-    assert sum(kinds(shuffled(seed)) == {"ordinal"} for seed in range(50)) <= 2
+    assert sum(kinds_read(shuffled(seed)) == {"ordinal"} for seed in range(50)) <= 2
 
 
 def responding(means, seed):

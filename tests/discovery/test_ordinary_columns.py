@@ -1,0 +1,158 @@
+"""Shares, zeros, thresholds and designs are modelled, and what is drawn keeps to its column."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import bcd_jax
+from bcd_jax import Knowledge
+from benchmarks import cases
+from benchmarks.case_tables import case_table
+
+ROWS = 1000
+KINDS = (
+    "bounded-share",
+    "zero-spend",
+    "price-demand",
+    "step",
+    "pension",
+    "case-control",
+    "composition",
+    "labels-in-time",
+    "designed-grid",
+)
+
+
+def discover(columns, **arguments):
+    return bcd_jax.discover(pd.DataFrame(columns), progress=False, **arguments)
+
+
+def edges(posterior):
+    return set(posterior.to_networkx().edges(data="kind"))
+
+
+def in_order(columns, **arguments):
+    return discover(columns, knowledge=Knowledge(tiers=[[name] for name in columns]), **arguments)
+
+
+@pytest.fixture
+def noise():
+    return np.random.default_rng(0).normal(size=(8, ROWS))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_ordinary_table_gets_no_sure_wrong_answer(kind):
+    assert all(cases.passes(kind, seed) for seed in range(2))
+
+
+@pytest.mark.parametrize(
+    ("scale", "warp"),
+    [
+        ("raw", lambda x: x + 10),
+        ("log", np.exp),
+        ("logit", special.expit),
+        ("logit", lambda x: 100 * special.expit(x)),
+        ("normal scores", np.sinh),
+    ],
+)
+def test_a_warp_is_undone_and_leaves_a_mean_edge_alone(scale, warp, noise):
+    columns = {"a": noise[0], "b": warp(1.5 * noise[0] + noise[1] / 2)}
+    posterior = in_order(columns)
+    assert posterior.diagnostics["scales"]["b"] == scale
+    assert edges(posterior) == {("a", "b", "mean")}
+    raw = in_order(columns, raw_scales=True)
+    assert set(raw.diagnostics["scales"].values()) == {"raw"}
+    assert edges(raw) == {("a", "b", "mean" if scale == "raw" else "both")}
+
+
+def test_a_true_variance_edge_is_not_absorbed_by_a_scale(noise):
+    a = np.tanh(noise[0])
+    assert edges(in_order({"a": a, "b": 9 + a + np.exp(0.7 * a) * noise[1] / 2})) == {
+        ("a", "b", "both")
+    }
+
+
+def test_far_values_of_a_precise_line_are_no_variance_edge(noise):
+    a = np.exp(noise[0])
+    for raw_scales in False, True:
+        posterior = in_order({"a": a, "b": a + noise[1] / 10}, raw_scales=raw_scales)
+        assert posterior.edge_probability("a", "b", "variance") < 0.1
+
+
+def test_a_power_law_is_straight_whatever_the_shape_of_its_cause(noise):
+    a = 3 * special.ndtr(noise[0])
+    assert edges(in_order({"a": a, "b": a**2 * np.exp(noise[1] / 10)})) == {("a", "b", "mean")}
+
+
+def test_scales_and_steps_are_found_in_a_table_too_wide_to_fit_every_family(noise):
+    columns = dict(zip("abcdefgh", noise, strict=True))
+    columns["c"] = 2 * (noise[0] > 0.3) + (noise[1] + noise[2]) / 2
+    columns["d"] = special.expit(columns["c"] + noise[3] / 2)
+    columns["f"] = np.exp(np.sin(2 * noise[4]) + noise[5] / 3)
+    posterior = discover(columns)
+    assert edges(posterior) == {(*pair, "mean") for pair in ("ac", "bc", "cd", "ef")}
+    assert "'c' jumps where 'a' passes about 0.3." in posterior.notes
+
+
+def test_an_effect_is_all_at_the_threshold():
+    random = np.random.default_rng(0)
+    age = random.uniform(50, 80, ROWS)
+    posterior = in_order({"age": age, "income": 800 * (age > 65) + random.normal(0, 100, ROWS)})
+    across, beyond = (posterior.effect("age", "income", two) for two in ((64.5, 65.5), (66, 70)))
+    assert across.mean_change.estimate == pytest.approx(800, abs=30)
+    assert beyond.mean_change.low < 0 < beyond.mean_change.high
+
+
+def test_a_hurdle_moves_the_zeros_and_the_rest_apart():
+    table = case_table("zero-spend", 0).table[["income", "coupon", "spend"]]
+    posterior = in_order(table)
+    assert posterior.diagnostics["scales"]["spend"] == "hurdle, log"
+    for coupon, seen in table.groupby("coupon")["spend"]:
+        drawn = posterior.what_if({"coupon": coupon}, 5000)["spend"]
+        assert drawn.min() == 0
+        assert np.mean(drawn == 0) == pytest.approx(np.mean(seen == 0), abs=0.06)
+        assert drawn[drawn > 0].median() == pytest.approx(seen[seen > 0].median(), rel=0.15)
+
+
+def test_gaps_in_a_column_with_many_zeros_leave_its_causes(noise):
+    table = case_table("zero-spend", 1).table
+    table = table.assign(spend=table["spend"].mask(table.index % 7 == 0))
+    assert {edge[:2] for edge in edges(discover(table, imputations=3))} == {
+        ("income", "spend"),
+        ("coupon", "spend"),
+    }
+
+
+@pytest.mark.parametrize("raw_scales", [False, True])
+def test_drawn_shares_stay_shares_and_counts_stay_counts(raw_scales, noise):
+    count = np.random.default_rng(1).poisson(np.exp(2.5 + 0.7 * noise[0]))
+    columns = {"a": noise[0], "share": special.expit(2 * noise[0] + noise[1]), "count": count}
+    posterior = in_order(columns, raw_scales=raw_scales)
+    drawn = pd.concat([posterior.what_if({"a": value}, 2000) for value in (-2, 2)])
+    assert drawn["share"].between(0, 1).all()
+    assert (drawn["count"] >= 0).all()
+    assert (drawn["count"] % 1 == 0).all()
+
+
+def test_a_stored_result_keeps_its_scales(noise, tmp_path):
+    posterior = in_order({"a": noise[0], "b": np.exp(noise[0] + noise[1] / 2)})
+    posterior.save(tmp_path, data=True)
+    again = bcd_jax.load_posterior(tmp_path)
+    assert again.effect("a", "b").mean_change == posterior.effect("a", "b").mean_change
+
+
+def test_exact_parts_of_a_whole_are_named_and_not_refused(noise):
+    amounts = np.exp(noise[:4] / 2)
+    posterior = discover(
+        dict(zip("abcd", amounts / amounts.sum(axis=0), strict=True)) | {"x": noise[4]}
+    )
+    assert [(one.code, one.columns) for one in posterior.findings] == [
+        ("parts_of_a_whole", tuple("abcd"))
+    ]
+    assert not edges(posterior)
+
+
+def test_the_edges_of_a_formula_have_open_directions():
+    posterior = discover(case_table("ratio-with-noise", 0).table)
+    assert posterior.probabilities().to_numpy().max() <= 0.51
