@@ -24,9 +24,9 @@ from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders.score import MOST_CHECKED_ROWS
 from bcd_jax.orders.score_cache import ScoreCache
 
-# c. It is 1 for tables as large as the user's. Theirs differ by more than the luck of the draw,
-# and `benchmarks.fit_recalibration` shows which value is best on simulated ones.
-CAUTION = 2.5
+# c, which would be 1 if a wrong model erred only by the luck of the rows. Of the values that
+# `benchmarks.fit_recalibration` tries on simulated tables, this one has the best Brier score.
+CAUTION = 2.0
 _LOGISTIC = 1.7
 _CHEAP = 2.0  # standard errors, beyond which a turn leads to no others
 _RESOLVED = 0.01  # of a link. Below that, the sampled orders say little about a direction's odds

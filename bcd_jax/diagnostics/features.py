@@ -12,7 +12,6 @@ import numpy as np
 
 from bcd_jax.diagnostics.dependence import Dependence
 from bcd_jax.diagnostics.residuals import DEGREE, WeightedRows
-from bcd_jax.diagnostics.sources import Source
 from bcd_jax.graphs.paths import widest_detours
 from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.families import Family, graph_of, members
@@ -30,71 +29,49 @@ class _Measures(NamedTuple):
     """[N, N], of each edge, from polynomials in the ranks, or from indicators of labels."""
 
     strength: np.ndarray  # the nats a row that the best correlated functions of its ends share
-    trend: np.ndarray  # the size of the correlation of their first ones
     misfit: np.ndarray  # the dependence of the effect's residuals on the cause
     side_effect: np.ndarray  # and on which experiment a row is from
 
 
 def link_features(
-    table: Table,
-    evidence: Evidence,
-    families: Sequence[Family],
-    sources: Sequence[Source],
-    dependence: Dependence,
+    table: Table, evidence: Evidence, families: Sequence[Family], dependence: Dependence
 ) -> Features:
     """Of the edges of these families, in the order of `numpy.argwhere`. `table` is complete."""
     graph = graph_of(families)
     edges, (causes, effects) = np.argwhere(graph).tolist(), np.nonzero(graph)
     with np.errstate(invalid="ignore"):
         without = evidence.log_evidence([families[b].without(a) for a, b in edges])
-        gain = np.nan_to_num(evidence.log_evidence(families)[effects] - without)
+        gain = np.nan_to_num(evidence.log_evidence(families)[effects] - without).clip(0, 1e12)
     a_row = gain / evidence.used.sum(axis=1, dtype=float).clip(1)[effects]
-    measures, linked = _measure(table, evidence, families), graph | graph.T
-    fit_of_a_source = np.zeros(graph.shape)
-    for source in sources:
-        fit_of_a_source[np.ix_(source.columns, source.columns)] = source.fit
+    # The rows' weights allow for the typical dependence among them, and a pair may have more.
+    inflation = np.maximum(dependence.overall[graph] / dependence.typical, 1)
+
+    measures = _measure(table, evidence, families)
+    strength = measures.strength[graph]
+    detour = widest_detours(measures.strength + measures.strength.T)[graph]
     has_levels = np.array([bool(column.levels) for column in table.columns])
     both = np.array([(families[b].mean & families[b].variance) >> a & 1 for a, b in edges])
-
-    def of_the_table(own: np.ndarray) -> np.ndarray:
-        """A wrong model spoils a whole table, so each edge also answers for all the others."""
-        return np.full(len(own), own.sum() / (len(own) + _FEW_EDGES))
-
-    detour = widest_detours(measures.strength + measures.strength.T)[graph]
-    strength = measures.strength[graph]
     return {
         "constant": np.ones(len(edges)),
-        "gain": _log(gain / np.maximum(dependence.overall[graph] / dependence.typical, 1), 3, 300),
+        "gain": _log(gain / inflation, 3, 300),
         "gain a row": _log(a_row, 0.003, 0.3),
-        "trend": measures.trend[graph],
-        "triangles": np.log1p((linked[causes] & linked[effects]).sum(axis=1).clip(max=4)),
-        "detour": _log(0.1 + detour, 0.1, 2),
-        "levels": 1.0 * (has_levels[causes] | has_levels[effects]),
-        "side effects": _log(0.01 + measures.side_effect[graph], 0.01, 0.5),
-        "table: both roles": of_the_table(both),
-        "table: shared sources": of_the_table(fit_of_a_source[graph]),
-        "table: other scales": of_the_table(np.array([families[b].scale > 0 for _, b in edges])),
-        "table: misfit": of_the_table(_log(0.02 + measures.misfit[graph], 0.02, 0.5)),
-        # CANDIDATES
         "strength": _log(strength, 0.01, 2),
-        "weaker": 1 / (1 + ((strength + 0.01) / (detour + 0.01)) ** 6) * (detour > 0),
-        "explained": _log((strength + 0.005) / (a_row.clip(0) + 0.005), 1, 100),
-        "induced": _log((a_row.clip(0) + 0.005) / (strength + 0.005), 1, 30),
-        "source": fit_of_a_source[graph],
-        "both": 1.0 * both,
-        "vonly": np.array([1.0 - (families[b].mean >> a & 1) for a, b in edges]),
-        "parents": _log(graph.sum(axis=0)[effects], 1, 8),
-        "misfit": _log(0.02 + measures.misfit[graph], 0.02, 0.5),
-        "serial": _log(dependence.overall[graph], 1, 30),
-        "mediators": np.log1p(1.0 * graph @ graph)[graph],
-        "shared parents": np.log1p(1.0 * graph.T @ graph)[graph],
-        "shared children": np.log1p(1.0 * graph @ graph.T)[graph],
-        "side share": _log(
-            (measures.side_effect[graph] + 0.001) / (a_row.clip(0) + 0.003), 0.3, 30
-        ),
-        "sgain": of_the_table(np.ones(len(edges)))
-        * _log(0.002 + sum(s.gain for s in sources) / len(graph), 0.002, 0.1),
+        "detour": _log(0.1 + detour, 0.1, 2),
+        # From 0 to 1, as the strength falls from about 1.5 to 0.7 times the detour's.
+        "weakest side": (detour > 0) / (1 + ((strength + 0.01) / (detour + 0.01)) ** 6),
+        "shared children": np.log1p(np.sum(graph[causes] & graph[effects], axis=1)),
+        "side effects": _log(0.01 + measures.side_effect[graph], 0.01, 0.5),
+        "levels": 1.0 * (has_levels[causes] | has_levels[effects]),
+        "table: misfit": _mean(_log(0.02 + measures.misfit[graph], 0.02, 0.5)),
+        "table: both roles": _mean(both),
+        "table: explained away": _mean(_log((strength + 0.005) / (a_row + 0.005), 1, 100)),
+        "table: detours": _mean(_log(0.1 + detour, 0.1, 2)),
     }
+
+
+def _mean(own: np.ndarray) -> np.ndarray:
+    """A wrong model spoils a whole table, so each edge also answers for all the others."""
+    return np.full(len(own), own.sum() / (len(own) + _FEW_EDGES))
 
 
 def _log(values: np.ndarray, least: float, most: float) -> np.ndarray:
@@ -135,10 +112,8 @@ class _Sample:
         """The fields of `_Measures`."""
         correlations = self._functions(cause) @ self._functions(effect).T
         largest = np.linalg.svd(correlations, compute_uv=False).max(initial=0)
-        has_order = self._table.columns[cause].has_order and self._table.columns[effect].has_order
         return [
             -np.log1p(-(min(largest, _MOST_CORRELATION) ** 2)) / 2,
-            np.abs(correlations[:1, :1]).sum() if has_order else largest,
             self._rows.dependence(signals, self._functions(cause)),
             self._rows.dependence(signals, self._experiments),
         ]

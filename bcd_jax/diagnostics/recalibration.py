@@ -51,9 +51,8 @@ def recalibrate(
     """
     graph, table = graph_of(families), imputed[0][0]
     links, wanted = (plain + plain.T).clip(max=1), plain.copy()
-    sources = shared_sources(table, graph)
     if graph.any():
-        each = [link_features(*one, families, sources, dependence) for one in imputed]
+        each = [link_features(*one, families, dependence) for one in imputed]
         real = links[graph] * np.mean([share_real(one, fitted_weights()) for one in each], axis=0)
         wanted[graph], wanted.T[graph] = real * directions[graph], real * (1 - directions[graph])
 
@@ -64,6 +63,7 @@ def recalibrate(
     wanted = np.where(_named_together(table, DERIVED_COLUMN), (wanted + wanted.T) / 2, wanted)
     wanted = _obeying(known, wanted * ~_named_together(table, PARTS_OF_A_WHOLE))
 
+    sources = shared_sources(table, graph)
     named = [source for source in sources if _is_worth_naming(table, source, links, wanted)]
     return wanted, skewed | skewed.T, list(_hidden_causes(table, named, skewed))
 
@@ -96,7 +96,8 @@ def _is_worth_naming(table: Table, source: Source, links: np.ndarray, wanted: np
     if _named_together(table, PARTS_OF_A_WHOLE)[within].any():
         return False
     was_sure, wanted = links[within] > SURE, wanted[within]
-    is_clear = source.fit > 0 and source.gain * table.observations > _CLEAR_SOURCE
+    # Any three columns would fit one factor.
+    is_clear = len(source.columns) > 3 and source.gain * table.observations > _CLEAR_SOURCE
     return bool((is_clear and wanted.max() < SURE) or (was_sure & (wanted + wanted.T < 0.5)).any())
 
 

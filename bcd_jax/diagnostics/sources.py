@@ -26,12 +26,6 @@ _LEAST_CORRELATION = 0.3  # below it, any bend in a real edge passes too
 class Source(NamedTuple):
     columns: list[int]
     gain: float  # of one factor over a tree, in nats a row
-    misfit: float  # what the factor leaves, in the same units
-
-    @property
-    def fit(self) -> float:
-        """The share of the tree's misfit that the factor removes. Any three would fit it."""
-        return self.gain / (self.gain + self.misfit) if len(self.columns) > 3 else 0.0
 
 
 def shared_sources(table: Table, graph: np.ndarray) -> list[Source]:
@@ -92,7 +86,7 @@ def _judged(correlations: np.ndarray, sets: list[list[int]]) -> list[Source]:
     traces = np.trace(np.linalg.solve(implied, own), axis1=1, axis2=2)
     of_factor = (np.linalg.slogdet(implied)[1] - log_det + traces - len(sets[0])) / 2
     of_tree = -log_det / 2 - _best_trees(-np.log1p(-(own**2).clip(max=1 - 1e-9)) / 2)
-    sources = map(Source, sets, (of_tree - of_factor).tolist(), of_factor.tolist())
+    sources = map(Source, sets, (of_tree - of_factor).tolist())
     return list(itertools.compress(sources, np.abs(loadings).min(axis=1) >= _LEAST_LOADING))
 
 
