@@ -33,14 +33,14 @@ def contradicted_knowledge(
     # The conditions of an experiment may be combined in any way.
     context = np.isin(table.names, table.context)
     forbidden &= ~np.outer(context, context)
+    missed = _missed(cache, graph, forbidden, dependence)
+    # Turning an edge can stand in for a forbidden one, which is then the better thing to name.
+    missing_one = np.isin(np.arange(len(graph)), [effect for _, effect in missed])
+    turned = _turned(cache, graph, forbidden & ~missing_one[:, None], rows)
     complaints = {
         "The knowledge forbids {}, but those columns go together beyond all that the graph "
-        "explains. Either the edge exists, or they share a cause that the table lacks.": _missed(
-            cache, graph, forbidden, dependence
-        ),
-        "The knowledge directs {}, but the table fits the reverse far better.": _turned(
-            cache, graph, forbidden, rows
-        ),
+        "explains. Either the edge exists, or they share a cause that the table lacks.": missed,
+        "The knowledge directs {}, but the table fits the reverse far better.": turned,
         "The knowledge requires {}, of which the table shows no trace.": _idle(cache, graph),
     }
     for message, found in complaints.items():

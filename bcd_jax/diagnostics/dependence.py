@@ -20,6 +20,7 @@ from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.mechanisms.imputation import smooth_features
 from bcd_jax.mechanisms.marginal import quantile_ranks
+from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.table import NOMINAL, Table
 
 _SIGNIFICANT = 3.5  # standard errors, which chance reaches in about one column in 500
@@ -78,7 +79,7 @@ def _residuals(table: Table, has_counts: bool) -> tuple[np.ndarray, np.ndarray]:
 
     The settings are the experiments, the context and what the rows are sorted by. A table of
     counts is laid out by all columns whose values recur, one within the other. Labels stand for
-    whether they are the commonest.
+    whether they are the commonest. For numbers they are settings too, since they may name groups.
     """
     rows = len(table.values)
     values = np.where(table.observed, table.values, _typical_values(table))
@@ -98,7 +99,7 @@ def _residuals(table: Table, has_counts: bool) -> tuple[np.ndarray, np.ndarray]:
         ]
     features.append(np.vstack([np.ones(rows), table.intervened.T[table.intervened.any(axis=0)]]))
     owner = np.repeat(np.arange(len(features)), list(map(len, features)))
-    design, of_settings = np.vstack(features), np.append(setting, True)[owner]
+    design = np.vstack(features)
     gram = design @ design.T + 1e-3 * np.eye(len(design))
     numbers = (_is_commonest(x) if label else x for x, label in zip(values.T, nominal, strict=True))
     scores = special.ndtri(list(map(quantile_ranks, numbers)))
@@ -112,11 +113,17 @@ def _residuals(table: Table, has_counts: bool) -> tuple[np.ndarray, np.ndarray]:
         own = owner == column
         excess = np.linalg.solve(precision[np.ix_(own, own)], slopes[own, column])
         slopes[:, column] -= precision[:, own] @ excess
-    by_settings = np.linalg.solve(gram[np.ix_(of_settings, of_settings)], products[of_settings])
 
+    def fitted_by(columns: np.ndarray) -> np.ndarray:
+        own = np.append(columns, True)[owner]
+        return np.linalg.solve(gram[np.ix_(own, own)], products[own]).T @ design[own]
+
+    by_settings = np.where(nominal[:, None], fitted_by(setting), fitted_by(setting | nominal))
     counted = (table.observed & ~table.intervened & ~setting).T
-    fits = slopes.T @ design, by_settings.T @ design[of_settings]
-    return (scores - fits[0]) * counted, (scores - fits[1]) * counted
+    residuals = (scores - np.stack([slopes.T @ design, by_settings])) * counted
+    # Without the cells that do not count, a mean is left, which would pass for a long memory.
+    residuals -= counted * residuals.sum(2, keepdims=True) / counted.sum(1, keepdims=True).clip(1)
+    return residuals[0], residuals[1]
 
 
 def _typical_values(table: Table) -> np.ndarray:
@@ -136,6 +143,8 @@ def _sorted_within_each_other(values: np.ndarray, intervened: np.ndarray) -> np.
     Each experiment may be sorted by itself.
     """
     changes, found = np.diff(values, axis=0) != 0, np.zeros(values.shape[1], bool)
+    if len(values) < MIN_ROWS:
+        return found
     starts = (intervened[1:] != intervened[:-1]).any(axis=1)
     for column in np.argsort(changes.sum(axis=0), kind="stable"):
         stretch, codes = np.append(0, starts.cumsum()), np.unique(values[:, column], False, True)[1]

@@ -36,6 +36,13 @@ def test_independent_rows_are_not_accused_even_if_sorted(kind):
     assert sum(bool(named(table.sort_values(table.columns[0]))) for table in tables) <= 1
 
 
+def test_labels_are_a_series_only_if_they_last_from_row_to_row():
+    random, series = np.random.default_rng(0), case_table("labels-in-time", 0).table
+    assert len(named(series)[0]) == 5
+    alike = case_table("labels-noisy", 0).table[:ROWS]
+    assert not named(alike.mask(random.random(alike.shape) < 0.3))
+
+
 def test_a_skewed_hidden_cause_is_told_from_an_edge():
     def share(draw):
         return np.mean([looks_confounded(np.array(draw(s)), np.ones(ROWS)) for s in range(40)])
