@@ -21,7 +21,7 @@ from scipy import optimize, special
 from bcd_jax import InputError, Knowledge
 from bcd_jax._base.machine import cores_available
 from bcd_jax.diagnostics import recalibration
-from bcd_jax.diagnostics.directions import CAUTION, Contests, RowScores, contests
+from bcd_jax.diagnostics.directions import CAUTION, Comparison, Contests, contests
 from bcd_jax.diagnostics.features import Features, link_features
 from bcd_jax.discovery.design import constraints
 from bcd_jax.discovery.options import OrderOptions
@@ -89,9 +89,8 @@ def example(seed: int, *how: Any) -> Example | None:
         if not (graph := graph_of(plain.selected)).any():
             return None
         ((table, evidence),), chances = plain.checked(), plain.graphs.probabilities["any"]
-        rows = RowScores(plain.cache.evidence, evidence)
-        features = link_features(table, evidence, plain.selected, plain.design.dependence)
-        found = contests(plain.cache, plain.selected, chances, rows)
+        features = link_features(table, evidence, evidence, plain.selected, plain.design.dependence)
+        found = contests(Comparison(evidence, plain.selected), plain.cache, chances)
     truth = simulated.graph.loc[list(table.names), list(table.names)].to_numpy()
     return Example(graph, chances, features, found, truth, not simulated.faults)
 

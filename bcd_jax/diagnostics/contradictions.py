@@ -8,7 +8,7 @@ import numpy as np
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import arrows, listed
 from bcd_jax.diagnostics.dependence import Dependence
-from bcd_jax.diagnostics.directions import Edge, RowScores, distance
+from bcd_jax.diagnostics.directions import Comparison, Edge, distance
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.mechanisms.families import Family, graph_of
@@ -24,19 +24,19 @@ def contradicted_knowledge(
     table: Table,
     known: Constraints,
     cache: ScoreCache,
-    graph: Sequence[Family],
-    rows: RowScores,
+    comparison: Comparison,
     dependence: Dependence,
 ) -> Iterator[Finding]:
-    """`graph` is the selected one, and is fitted in the cache."""
+    """`comparison` is that of the selected graph."""
+    graph = comparison.graph
     forbidden = ~known.allowed.any(axis=0) & ~np.eye(len(graph), dtype=bool)
     # The conditions of an experiment may be combined in any way.
     context = np.isin(table.names, table.context)
     forbidden &= ~np.outer(context, context)
-    missed = _missed(cache, graph, forbidden, dependence)
+    missed = _missed(cache, comparison, forbidden, dependence)
     # Turning an edge can stand in for a forbidden one, which is then the better thing to name.
     missing_one = np.isin(np.arange(len(graph)), [effect for _, effect in missed])
-    turned = _turned(cache, graph, forbidden & ~missing_one[:, None], rows)
+    turned = _turned(comparison, forbidden & ~missing_one[:, None])
     complaints = {
         "The knowledge forbids {}, but those columns go together beyond all that the graph "
         "explains. Either the edge exists, or they share a cause that the table lacks.": missed,
@@ -53,21 +53,11 @@ def contradicted_knowledge(
             )
 
 
-def _gains(cache: ScoreCache, graph: Sequence[Family], rivals: Sequence[Family]) -> np.ndarray:
-    """Of the log score, whether or not the knowledge allows them."""
-    if not rivals:
-        return np.zeros(0)
-    both = [*rivals, *(graph[one.child] for one in rivals)]
-    with np.errstate(invalid="ignore"):
-        return np.subtract(
-            *cache.prior.log_scores(both, cache.evidence.log_evidence(both)).reshape(2, -1)
-        )
-
-
 def _missed(
-    cache: ScoreCache, graph: Sequence[Family], forbidden: np.ndarray, dependence: Dependence
+    cache: ScoreCache, comparison: Comparison, forbidden: np.ndarray, dependence: Dependence
 ) -> list[Edge]:
     """For each column, the forbidden parent that it misses most. Its descendants are none."""
+    graph = comparison.graph
     open_ones = forbidden & ~closure(graph_of(graph) | cache.known.before).T
     families = list(itertools.compress(graph, open_ones.any(axis=0)))
     edges, rivals = [], []
@@ -78,22 +68,20 @@ def _missed(
             edges.append((cause, family.child))
             mean, variance = (own | (role == i) << cause for i, own in enumerate(family.roles))
             rivals.append(family.with_parents(mean, variance))
-    gains = zip(edges, _gains(cache, graph, rivals), strict=True)
+    gains = zip(edges, comparison.gains(rivals), strict=True)
     found = [edge for edge, gain in gains if gain > _CLEAR * dependence.overall[edge]]
     return [edge for edge in found if edge[::-1] not in found or edge[0] < edge[1]]
 
 
-def _turned(
-    cache: ScoreCache, graph: Sequence[Family], forbidden: np.ndarray, rows: RowScores
-) -> list[Edge]:
+def _turned(comparison: Comparison, forbidden: np.ndarray) -> list[Edge]:
     """Among the edges that could be turned by themselves."""
-    edges = graph_of(graph)
+    edges = graph_of(graph := comparison.graph)
     has_detour = np.float32(edges) @ closure(edges) > 0
     tried = [(a, b) for a, b in np.argwhere(edges & forbidden.T & ~has_detour).tolist()]
     rivals = [(graph[a].with_mean_parents(1 << b), graph[b].without(a)) for a, b in tried]
-    leads = _gains(cache, graph, list(itertools.chain(*rivals))).reshape(-1, 2).sum(axis=1)
+    leads = comparison.gains(list(itertools.chain(*rivals))).reshape(-1, 2).sum(axis=1)
     better = np.flatnonzero(leads > _CLEAR)
-    errors = np.array(rows.errors(graph, [rivals[index] for index in better]))
+    errors = np.array(comparison.errors([rivals[index] for index in better]))
     return [tried[index] for index in better[distance(leads[better], errors) > _CLEARLY_TURNED]]
 
 

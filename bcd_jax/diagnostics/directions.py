@@ -21,7 +21,7 @@ from scipy import special
 
 from bcd_jax.mechanisms.families import Family, as_flags, as_mask, members
 from bcd_jax.mechanisms.mechanism import Evidence
-from bcd_jax.orders.score import MOST_CHECKED_ROWS
+from bcd_jax.orders.score import MOST_CHECKED_ROWS, Prior
 from bcd_jax.orders.score_cache import ScoreCache
 
 # c, which would be 1 if a wrong model erred only by the luck of the rows. Of the values that
@@ -48,37 +48,47 @@ def distance(lead: Any, error: Any, caution: float = CAUTION) -> Any:
     return lead / np.hypot(caution * error, _LOGISTIC)
 
 
-class RowScores:
-    """Each row's part in the difference between two graphs."""
+class Comparison:
+    """Of a graph with rivals that differ in a few families, on the rows that are checked.
 
-    def __init__(self, evidence: Evidence, checked: Evidence) -> None:
-        """`checked` is the same evidence, or that of a sample of a long table's rows."""
-        self._checked, self._used = checked, checked.used
+    More rows do not make a slight misfit less of one, so a long table says what its sample does.
+    """
+
+    def __init__(self, evidence: Evidence, graph: Sequence[Family]) -> None:
+        self.graph, self._evidence, self._used = graph, evidence, evidence.used
         self._densities: dict[Family, np.ndarray] = {}
-        # More rows do not make a slight misfit less of one, so they count as copies of these.
-        self._copies = evidence.used.sum(dtype=float) / self._used.sum(dtype=float)
-        self._copies *= np.sqrt(max(self._used.sum(axis=1).max() / MOST_CHECKED_ROWS, 1))
+        # A table of counts can stand for more rows than it has.
+        self._copies = max(self._used.sum(axis=1).max() / MOST_CHECKED_ROWS, 1)
 
-    def errors(self, graph: Sequence[Family], rivals: Sequence[Collection[Family]]) -> list[float]:
-        """s, for each set of families that take the place of the graph's."""
-        new = {one for rival in rivals for family in rival for one in (family, graph[family.child])}
-        fitted = sorted(new.difference(self._densities))
-        self._densities.update(zip(fitted, self._checked.row_log_densities(fitted), strict=True))
-        return [self._error(graph, rival) for rival in rivals]
+    def gains(self, families: Sequence[Family]) -> np.ndarray:
+        """Of the log score, were each to take the place of the graph's."""
+        if not families:
+            return np.zeros(0)
+        both = [*families, *(self.graph[family.child] for family in families)]
+        logs = Prior(len(self.graph)).log_scores(both, self._evidence.log_evidence(both))
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(np.subtract(*logs.reshape(2, -1)), nan=-np.inf, neginf=-np.inf)
 
-    def _error(self, graph: Sequence[Family], rival: Collection[Family]) -> float:
+    def errors(self, rivals: Sequence[Collection[Family]]) -> list[float]:
+        """s, for each set of families."""
+        new = {family for rival in rivals for family in rival}
+        fitted = sorted(new.union(self.graph[one.child] for one in new).difference(self._densities))
+        self._densities.update(zip(fitted, self._evidence.row_log_densities(fitted), strict=True))
+        return list(map(self._error, rivals))
+
+    def _error(self, rival: Collection[Family]) -> float:
         weights = self._used[[family.child for family in rival]]
-        each = [self._densities[graph[one.child]] - self._densities[one] for one in rival]
+        each = [self._densities[self.graph[one.child]] - self._densities[one] for one in rival]
         differences, weights = np.sum(each * (weights > 0), axis=0), weights.max(axis=0)
         mean = differences @ weights / max(weights.sum(), 1)
-        return float(self._copies * np.sqrt((differences - mean) ** 2 @ weights))
+        return float(np.sqrt(self._copies * (differences - mean) ** 2 @ weights))
 
 
 class _Rival(NamedTuple):
     """A graph, by the families in which it differs from the first."""
 
     families: dict[int, Family]
-    turned: tuple[Edge, ...] = ()
+    turned: tuple[int, ...] = ()  # the last edge
     loss: float = 0.0
     error: float = 0.0
 
@@ -87,17 +97,15 @@ class _Rival(NamedTuple):
         return distance(self.loss, self.error)
 
 
-def contests(
-    cache: ScoreCache, graph: Sequence[Family], plain: np.ndarray, rows: RowScores
-) -> Contests:
-    """For the edges of a fitted `graph`, whose `plain` probabilities [N, N] are these."""
-    turns, best, newest = _Turns(cache, graph, rows), dict[Edge, _Rival](), [_Rival({})]
+def contests(comparison: Comparison, cache: ScoreCache, plain: np.ndarray) -> Contests:
+    """For the edges of a graph, whose `plain` probabilities [N, N] came from this cache."""
+    turns, best, newest = _Turns(comparison, cache), dict[tuple[int, ...], _Rival](), [_Rival({})]
     while newest:
         found = turns.measured([step for rival in newest for step in turns.after(rival, best)])
         for rival in found:
-            edge = rival.turned[-1]
-            best[edge] = min(best.get(edge, rival), rival, key=lambda one: one.distance)
-        newest = [one for one in found if best[one.turned[-1]] is one and one.distance < _CHEAP]
+            earlier = best.get(rival.turned, rival)
+            best[rival.turned] = min(earlier, rival, key=lambda one: one.distance)
+        newest = [one for one in found if best[one.turned] is one and one.distance < _CHEAP]
 
     leads, errors = np.full(plain.shape, np.inf), np.zeros(plain.shape)
     for edge, rival in best.items():
@@ -108,13 +116,18 @@ def contests(
 
 
 class _Turns:
-    def __init__(self, cache: ScoreCache, graph: Sequence[Family], rows: RowScores) -> None:
-        self._cache, self._graph, self._rows = cache, graph, rows
+    def __init__(self, comparison: Comparison, cache: ScoreCache) -> None:
+        self._comparison, self._graph, self._cache = comparison, comparison.graph, cache
+        self._gains: dict[Family, float] = {}
         self._before = list(map(as_mask, cache.known.before.T))
+        # A long table's search has turned its edges on a sample of the rows.
+        self._fitted = [one.local_scores() for one in (cache, cache.on_a_sample) if one is not None]
 
-    def after(self, rival: _Rival, best: dict[Edge, _Rival]) -> Iterator[tuple[_Rival, Edge]]:
+    def after(
+        self, rival: _Rival, best: dict[tuple[int, ...], _Rival]
+    ) -> Iterator[tuple[_Rival, Edge]]:
         """The edges beside its last turn, which may still gain from it."""
-        near = sum(1 << end for end in rival.turned[-1]) if rival.turned else -1
+        near = sum(1 << end for end in rival.turned) if rival.turned else -1
         for first in self._graph:
             parents = first.parents & rival.families.get(first.child, first).parents
             for cause in members(parents if near >> first.child & 1 else parents & near):
@@ -124,42 +137,40 @@ class _Turns:
 
     def measured(self, steps: list[tuple[_Rival, Edge]]) -> list[_Rival]:
         """Those that make no cycle, and that the knowledge allows."""
-        each = ((rival, edge, self._free_ends(rival, *edge)) for rival, edge in steps)
-        plans = [(rival, edge, free) for rival, edge, free in each if free is not None]
-        self._cache.fit(one for rival, edge, _ in plans for one in self._obvious(rival, *edge))
-        rivals = list(filter(None, (self._turned(*plan) for plan in plans)))
-        errors = self._rows.errors(self._graph, [rival.families.values() for rival in rivals])
+        each = [(rival, edge, self._candidates(rival, *edge)) for rival, edge in steps]
+        tried = sorted({family for *_, ends in each for own in ends for family in own})
+        self._gains.update(zip(tried, self._comparison.gains(tried), strict=True))
+
+        rivals = []
+        for rival, edge, ends in each:
+            if ends and all(ends):
+                best = (max(own, key=self._gains.__getitem__) for own in ends)
+                families = rival.families | dict(zip(edge, best, strict=True))
+                loss = -sum(self._gains[family] for family in families.values())
+                rivals += [_Rival(families, edge, loss)] if np.isfinite(loss) else []
+        errors = self._comparison.errors([rival.families.values() for rival in rivals])
         return [rival._replace(error=error) for rival, error in zip(rivals, errors, strict=True)]
 
     def _family(self, rival: _Rival, child: int) -> Family:
         return rival.families.get(child, self._graph[child])
 
-    def _free_ends(self, rival: _Rival, cause: int, effect: int) -> np.ndarray | None:
-        """[2, N]: what may come before each end once the edge is turned, if it can be."""
-        if not self._cache.known.allowed[:, effect, cause].any():
-            return None
+    def _candidates(self, rival: _Rival, cause: int, effect: int) -> list[list[Family]]:
+        """For each end once the edge is turned: the obvious family, and the search's best ones."""
         earlier = [self._family(rival, i).parents | own for i, own in enumerate(self._before)]
-        earlier[effect] &= ~(1 << cause)
+        earlier[effect] = earlier[effect] & ~(1 << cause) | self._before[effect]
         after_cause, after_effect = _descendants(earlier, cause), _descendants(earlier, effect)
-        if after_cause >> effect & 1:
-            return None
-        return ~as_flags([after_cause, after_cause | after_effect], len(earlier))
-
-    def _obvious(self, rival: _Rival, cause: int, effect: int) -> list[Family]:
-        """The search may have fitted better families for the two ends, but need not have these."""
-        of_cause, of_effect = self._family(rival, cause), self._family(rival, effect)
-        return [of_effect.without(cause), of_cause.with_mean_parents(1 << effect)]
-
-    def _turned(self, rival: _Rival, edge: Edge, free: np.ndarray) -> _Rival | None:
-        families, loss = dict(rival.families), rival.loss
-        for end, own in zip(edge, free, strict=True):
-            local = self._cache.of_child(end)
-            logs = local.allowed(own[None])[0]
-            if end == edge[0]:
-                logs[~local.needs[:, edge[1]]] = -np.inf
-            families[end] = local.families[logs.argmax()]
-            loss += self._cache.log_score(self._family(rival, end)) - logs.max()
-        return _Rival(families, (*rival.turned, edge), loss) if np.isfinite(loss) else None
+        if after_cause >> effect & 1 or not self._cache.known.allowed[:, effect, cause].any():
+            return []
+        free = ~as_flags([after_cause, after_cause | after_effect], len(earlier))
+        of_cause = [self._family(rival, cause).with_mean_parents(1 << effect)]
+        of_effect = [self._family(rival, effect).without(cause)]
+        for scores in self._fitted:
+            of_effect += scores[effect].best(free[1:])
+            logs = np.where(
+                scores[cause].needs[:, effect], scores[cause].allowed(free[:1]), -np.inf
+            )
+            of_cause += [scores[cause].families[logs.argmax()]] * bool(logs.max() > -np.inf)
+        return [list(filter(self._cache.allows, own)) for own in (of_cause, of_effect)]
 
 
 def _descendants(earlier: Sequence[int], source: int) -> int:

@@ -5,6 +5,7 @@ odd table can push the odds further than they were seen to go. docs/trust.md exp
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from bcd_jax.tables.table import Table
 
 Features = dict[str, np.ndarray]
 
+_AMPLE_GAIN = 300  # nats, beyond which more say nothing new
 _FEW_EDGES = 2  # of no account, added to a table's mean so that one edge does not set it
 _MOST_CORRELATION = 0.9999
 _KEPT_COLUMNS = 128  # whose functions take 80 MB on the most rows that are checked
@@ -34,15 +36,22 @@ class _Measures(NamedTuple):
 
 
 def link_features(
-    table: Table, evidence: Evidence, families: Sequence[Family], dependence: Dependence
+    table: Table,
+    evidence: Evidence,
+    whole: Evidence,
+    families: Sequence[Family],
+    dependence: Dependence,
 ) -> Features:
-    """Of the edges of these families, in the order of `numpy.argwhere`. `table` is complete."""
+    """Of the edges of these families, in the order of `numpy.argwhere`.
+
+    `table` is complete, and `evidence` is of it. They may be a sample of the `whole`.
+    """
     graph = graph_of(families)
-    edges, (causes, effects) = np.argwhere(graph).tolist(), np.nonzero(graph)
-    with np.errstate(invalid="ignore"):
-        without = evidence.log_evidence([families[b].without(a) for a, b in edges])
-        gain = np.nan_to_num(evidence.log_evidence(families)[effects] - without).clip(0, 1e12)
-    a_row = gain / evidence.used.sum(axis=1, dtype=float).clip(1)[effects]
+    edges, (causes, effects) = np.argwhere(graph), np.nonzero(graph)
+    gain, rows = found = _gains(evidence, families, edges)
+    if whole.used.shape != evidence.used.shape:  # A sample may hardly show a weak edge.
+        found[:, gain < _AMPLE_GAIN] = _gains(whole, families, edges[gain < _AMPLE_GAIN])
+    a_row = gain / rows
     # The rows' weights allow for the typical dependence among them, and a pair may have more.
     inflation = np.maximum(dependence.overall[graph] / dependence.typical, 1)
 
@@ -50,10 +59,10 @@ def link_features(
     strength = measures.strength[graph]
     detour = widest_detours(measures.strength + measures.strength.T)[graph]
     has_levels = np.array([bool(column.levels) for column in table.columns])
-    both = np.array([(families[b].mean & families[b].variance) >> a & 1 for a, b in edges])
+    both = np.array([(families[b].mean & families[b].variance) >> a & 1 for a, b in edges.tolist()])
     return {
         "constant": np.ones(len(edges)),
-        "gain": _log(gain / inflation, 3, 300),
+        "gain": _log(gain / inflation, 3, _AMPLE_GAIN),
         "gain a row": _log(a_row, 0.003, 0.3),
         "strength": _log(strength, 0.01, 2),
         "detour": _log(0.1 + detour, 0.1, 2),
@@ -67,6 +76,15 @@ def link_features(
         "table: explained away": _mean(_log((strength + 0.005) / (a_row + 0.005), 1, 100)),
         "table: detours": _mean(_log(0.1 + detour, 0.1, 2)),
     }
+
+
+def _gains(evidence: Evidence, families: Sequence[Family], edges: np.ndarray) -> np.ndarray:
+    """[2, edges]: the log evidence that each adds to its family, and the rows that this is of."""
+    pairs = [(families[b], families[b].without(a)) for a, b in edges.tolist()]
+    logs = evidence.log_evidence(list(itertools.chain(*pairs))).reshape(-1, 2)
+    with np.errstate(invalid="ignore"):
+        gains = np.nan_to_num(logs[:, 0] - logs[:, 1]).clip(0, 1e12)
+    return np.stack([gains, evidence.used.sum(axis=1, dtype=float).clip(1)[edges[:, 1]]])
 
 
 def _mean(own: np.ndarray) -> np.ndarray:

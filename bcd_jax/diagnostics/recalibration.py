@@ -29,12 +29,17 @@ from bcd_jax.tables.sheet import all_listed
 from bcd_jax.tables.table import Table
 
 WEIGHTS_FILE = "weights.json"
+# So many of the strongest links in sound-looking tables are false, from a hidden cause that left no
+# mark. That says nothing about any one table, so a doubt this small is dropped. From twice as much
+# on, it counts in full.
+_UNMARKED = 0.015
 _CLEAR_SOURCE = 10.0  # nats by which one factor has to beat a tree: odds of 20,000 to 1
 _MOST_CONFOUNDED = 0.75  # for the link of a skewed pair. A real edge often lies beside its source
 
 
 def recalibrate(
     imputed: Sequence[tuple[Table, Evidence]],
+    whole: Evidence,
     families: Sequence[Family],
     plain: np.ndarray,
     directions: np.ndarray,
@@ -45,6 +50,7 @@ def recalibrate(
 
     Args:
         imputed: The complete table, or a few imputations of one with gaps.
+        whole: The evidence of all rows, if those are samples of a long table.
         families: Of the plain posterior's selected graph.
         plain: [N, N] Its probabilities of edges.
         directions: [N, N] The chance that each of that graph's links has the right direction.
@@ -52,7 +58,7 @@ def recalibrate(
     graph, table = graph_of(families), imputed[0][0]
     links, wanted = (plain + plain.T).clip(max=1), plain.copy()
     if graph.any():
-        each = [link_features(*one, families, dependence) for one in imputed]
+        each = [link_features(*one, whole, families, dependence) for one in imputed]
         real = links[graph] * np.mean([share_real(one, fitted_weights()) for one in each], axis=0)
         wanted[graph], wanted.T[graph] = real * directions[graph], real * (1 - directions[graph])
 
@@ -74,7 +80,8 @@ def fitted_weights() -> dict[str, float]:
 
 
 def share_real(features: Features, weights: Mapping[str, float]) -> np.ndarray:
-    return special.expit(np.sum([weights[name] * one for name, one in features.items()], axis=0))
+    doubt = special.expit(-np.sum([weights[name] * own for name, own in features.items()], axis=0))
+    return 1 - np.minimum(doubt, 2 * (doubt - _UNMARKED)).clip(0)
 
 
 def _named_together(table: Table, code: str) -> np.ndarray:

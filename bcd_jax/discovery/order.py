@@ -10,7 +10,7 @@ import numpy as np
 
 from bcd_jax._base.findings import Finding
 from bcd_jax.diagnostics.contradictions import contradicted_knowledge
-from bcd_jax.diagnostics.directions import RowScores, contests
+from bcd_jax.diagnostics.directions import Comparison, contests
 from bcd_jax.diagnostics.recalibration import recalibrate
 from bcd_jax.diagnostics.residuals import check_model
 from bcd_jax.discovery import gaps, remarks
@@ -43,9 +43,7 @@ from bcd_jax.tables.table import CONTINUOUS, Table
 
 _CHECKED_IMPUTATIONS = 4  # one from each chain. Checks cost several fits for each edge
 _CLEARLY = 5.0  # nats, or odds of 150 to 1, by which regressions must beat counts
-_FOR_A_SURPLUS_ROW = (
-    0.01  # further nats. Counts cannot misfit, which matters the more, the more rows
-)
+_FOR_A_SURPLUS_ROW = 0.01  # further nats: that counts cannot misfit matters more with more rows
 _TRIED_GRAPHS = 32  # among which a likely one is found for that comparison
 
 
@@ -82,7 +80,8 @@ def find(
     plain, random = plain_posterior(options, table, known, seed, pool, say)
     design, inferred, graphs, selected, cache, *_ = plain
     checked = plain.checked()
-    evidence, rows = checked[0][1], RowScores(cache.evidence, checked[0][1])
+    evidence = checked[0][1]
+    comparison = Comparison(evidence, selected)
 
     findings: list[Finding] = []
     # These come first, since a redrawn graph may lack a parent without which a sign turns.
@@ -91,14 +90,14 @@ def find(
     if design.recalibrate:
         say("weighing how far the model can be trusted")
         chances = graphs.probabilities["any"]
-        directions = contests(cache, selected, chances, rows).chances()
+        directions = contests(comparison, cache, chances).chances()
         wanted, confounded, findings = recalibrate(
-            checked, selected, chances, directions, design.known, design.dependence
+            checked, cache.evidence, selected, chances, directions, design.known, design.dependence
         )
         graphs = _distribution(design, redraw(random, inferred.samples, wanted, design.known))
         families += commonest_families(graphs)
     findings += remarks.findings(design, cache.evidence, inferred.settled, graphs)
-    findings += contradicted_knowledge(table, known, cache, selected, rows, design.dependence)
+    findings += contradicted_knowledge(table, known, cache, comparison, design.dependence)
 
     names = zip(table.columns, evidence.effects, strict=True)
     scales = {column.name: effect.name for column, effect in names if column.kind == CONTINUOUS}

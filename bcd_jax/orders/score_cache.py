@@ -141,6 +141,7 @@ class ScoreCache:
     ) -> None:
         self.evidence, self.known = evidence, constraints
         self.variables = len(constraints.before)
+        self.on_a_sample: ScoreCache | None = None  # where the search of a long table began
         self.prior = Prior(self.variables, surplus_rows)
         self._allowed = [list(map(as_mask, graph.T)) for graph in constraints.allowed]
         self._required = [list(map(as_mask, graph.T)) for graph in constraints.required]
@@ -203,14 +204,6 @@ class ScoreCache:
                     estimates[rival] = own.of_a_form(family, rival, promise)
             own.enter_test(family, estimates)
 
-    def log_score(self, family: Family) -> float:
-        """Of a fitted one."""
-        return self._lists[family.child].fitted[family]
-
-    def of_child(self, child: int) -> LocalScores:
-        """Its fitted families."""
-        return self._lists[child].arrays().fitted()
-
     def in_best_form(self, families: Sequence[Family], scales: Sequence[int]) -> list[Family]:
         """Each fitted, at least on its child's scale. One with too many parents loses some."""
         self.fit(family._replace(scale=scales[family.child]) for family in families)
@@ -228,7 +221,7 @@ class ScoreCache:
 
     def local_scores(self) -> list[LocalScores]:
         """Of each child's fitted families."""
-        return list(map(self.of_child, range(self.variables)))
+        return [local.fitted() for local in self.with_estimates()]
 
     def _neighbours(
         self, family: Family, tests: np.ndarray

@@ -88,7 +88,7 @@ def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator,
             cache.fit(first_graph(additive, cache, random))
         settled = _climb(cache, orders, say)
     else:
-        sample = ScoreCache(some_rows, cache.known)
+        sample = cache.on_a_sample = ScoreCache(some_rows, cache.known)
         settled = search(sample, orders, random, lambda words: say(f"on some rows, {words}"))
         found = contenders(sample, orders, _ON_A_SAMPLE)
         say(f"fitting the best {len(found):,} sets of parents on all rows")

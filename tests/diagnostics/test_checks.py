@@ -97,7 +97,12 @@ def test_a_family_that_cannot_be_fitted_is_passed_over(monkeypatch, failure):
     with ThreadPoolExecutor(1) as pool:
         fitted = [(design.table, make_evidence(design, pool))]
         wanted, *_ = recalibration.recalibrate(
-            fitted, selected_families(graphs), *[1.0 * mean[0]] * 2, design.known, design.dependence
+            fitted,
+            fitted[0][1],
+            selected_families(graphs),
+            *[1.0 * mean[0]] * 2,
+            design.known,
+            design.dependence,
         )
         findings = check_model(fitted, design.known, graphs, [], recalibrated=False)
         influences = with_influences(graphs, fitted, commonest_families(graphs)).influences

@@ -141,7 +141,7 @@ def test_no_link_rises_and_a_strong_one_in_a_sound_table_stays():
         default, plain = (discover(table, plain=plain).probabilities() for plain in (False, True))
         assert ((default + default.T) <= (plain + plain.T) + 0.005).all(axis=None)
     a, b = np.random.default_rng(0).normal(size=(2, ROWS))
-    assert discover(pd.DataFrame({"a": a, "b": 0.4 * a + b})).link_probability("a", "b") > 0.97
+    assert discover(pd.DataFrame({"a": a, "b": a + b})).link_probability("a", "b") > 0.995
 
 
 def test_each_scale_of_a_questionnaire_is_named_as_one_source():

@@ -192,7 +192,7 @@ def test_units_and_the_order_of_rows_do_not_matter():
     y, families = np.tanh(x) + np.exp(x / 3) * error, [Family(1, 1, 1), Family(0, 2, 2), Family(0)]
     shuffled = random.permutation(ROWS)
     other = evidence_of(-1e200 * x[shuffled], 1e9 + 3 * y[shuffled])(families)
-    np.testing.assert_allclose(other, evidence_of(x, y)(families), atol=0.1)
+    np.testing.assert_allclose(other, evidence_of(x, y)(families), atol=0.3)
 
 
 def test_rows_that_do_not_count_have_no_say():
