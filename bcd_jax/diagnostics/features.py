@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bcd_jax.diagnostics.dependence import Dependence
 from bcd_jax.diagnostics.residuals import DEGREE, WeightedRows
@@ -130,11 +131,19 @@ class _Sample:
         """The fields of `_Measures`."""
         correlations = self._functions(cause) @ self._functions(effect).T
         largest = np.linalg.svd(correlations, compute_uv=False).max(initial=0)
+        shared = -np.log1p(-(min(largest, _MOST_CORRELATION) ** 2)) / 2
         return [
-            -np.log1p(-(min(largest, _MOST_CORRELATION) ** 2)) / 2,
+            min(shared, self._entropy(cause), self._entropy(effect)),
             self._rows.dependence(signals, self._functions(cause)),
             self._rows.dependence(signals, self._experiments),
         ]
+
+    def _entropy(self, column: int) -> float:
+        """The most that it can share with another."""
+        if not self._table.columns[column].levels:
+            return np.inf
+        counts = np.bincount(self._table.values[self._used, column].astype(int), self._rows.weights)
+        return special.entr(counts / counts.sum()).sum()
 
     def _functions_of(self, column: int) -> np.ndarray:
         values = self._table.values[self._used, column]

@@ -43,6 +43,7 @@ _CAUSES = (
 )
 DEGREE = 4  # of polynomials in the ranks: a residual's mean, spread, skew and tails
 _ROWS_IN_CELL, _MOST_CELLS = 20, 36  # of a grid, so that its χ² test holds and keeps its power
+_FEWEST_SURPRISES = 1.0  # the squared residual of one row whose level was all but ruled out
 _LEAST_CURVATURE = 3.0  # nats by which a curve has to beat a line: odds of 20 to 1
 
 
@@ -72,7 +73,10 @@ class WeightedRows:
 
     def signals(self, residuals: np.ndarray, is_number: bool) -> np.ndarray:
         """Of a fit's residuals [signals, rows]. Of levels, only the mean is free of the parents."""
-        return self.polynomials(residuals[0], DEGREE) if is_number else self.orthonormal(residuals)
+        if is_number:
+            return self.polynomials(residuals[0], DEGREE)
+        # Where the parents fix a level, all that is left is the pull of the prior.
+        return self.orthonormal(residuals[residuals**2 @ self.weights > _FEWEST_SURPRISES])
 
     def largest_shares(
         self, signals: np.ndarray, cells: np.ndarray
