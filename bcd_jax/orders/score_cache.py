@@ -94,11 +94,9 @@ class _FamilyList:
         return _Estimate(source, promise - max(shortfall, 0), max(promise, 0))
 
     def enter_test(self, source: Family, estimates: Mapping[Family, _Estimate]) -> None:
-        """Of two estimates for one family, that from the nearer source stands."""
         self._neighbours[source], self._arrays = list(estimates), None
         for family, new in estimates.items():
-            old = self._estimates.get(family)
-            if family not in self.fitted and (old is None or new.distance < old.distance):
+            if family not in self.fitted and self._is_better(family, new):
                 self._enter_estimate(family, new)
 
     def arrays(self) -> LocalScores:
@@ -110,6 +108,17 @@ class _FamilyList:
             is_fitted = np.fromiter(map(self.fitted.__contains__, families), bool)
             self._arrays = LocalScores(families, self._needs, log_scores, is_fitted)
         return self._arrays
+
+    def _is_better(self, family: Family, new: _Estimate) -> bool:
+        """Than the family's estimate so far: from a nearer source.
+
+        An estimate from another scale is too rough to overrule the hope of one from its own.
+        """
+        if (old := self._estimates.get(family)) is None:
+            return True
+        if (old.source.scale == family.scale) == (new.source.scale == family.scale):
+            return new.distance < old.distance
+        return self.fitted[new.source] + new.change > self._log_scores[family]
 
     def _enter_estimate(self, family: Family, estimate: _Estimate) -> None:
         self._estimates[family] = estimate

@@ -18,7 +18,7 @@ from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders import search
 from bcd_jax.orders.exact import Exact
 from bcd_jax.orders.infer import infer, summarise
-from bcd_jax.orders.score_cache import ScoreCache
+from bcd_jax.orders.score_cache import ScoreCache, _Estimate, _FamilyList
 from bcd_jax.tables.table import NOMINAL, Column, Table
 
 LONG = 24_000  # rows, so that all long tables here share a program
@@ -248,3 +248,15 @@ def test_a_cause_with_many_labels_is_estimated_like_any_other():
     for family in Family(0), Family(1):
         estimate = evidence.score_tests([family])[0][0, 2]
         assert estimate == pytest.approx(true_changes(evidence, family)[0, 1], rel=0.1, abs=3)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_gloomy_estimate_from_another_scale_does_not_hide_a_better_family(way):
+    own, wanted = _FamilyList(np.zeros(3, bool)), Family(0, 0b110, 0b010)
+    hopeful, gloomy = Family(0, 0b110, 0b110), wanted._replace(scale=1)
+    own.enter_fit(hopeful, -10)
+    own.enter_fit(gloomy, -60)
+    estimates = [_Estimate(hopeful, 7, 7), own.of_a_form(gloomy, wanted, -2)]
+    for estimate in estimates[::way]:
+        own.enter_test(estimate.source, {wanted: estimate})
+    assert own.arrays().best(np.ones((1, 3), bool)) == [wanted]
