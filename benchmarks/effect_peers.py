@@ -7,7 +7,10 @@ from collections.abc import Callable
 import networkx as nx
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.model_selection import KFold
 
+from bcd_jax.effects.measures import Estimate
 from benchmarks.effect_tables import Problem, Question
 
 
@@ -53,6 +56,23 @@ def dowhy_gcm(problem: Problem, question: Question) -> float:
         for value in question.values
     )
     return float(_outcome(second, question).mean() - _outcome(first, question).mean())
+
+
+def aipw(problem: Problem, question: Question) -> Estimate:
+    """No library's: a plain AIPW for a cause of 0 or 1, with boosted trees in five folds."""
+    table, cause = problem.table, question.cause
+    given = pd.get_dummies(table.drop(columns=[cause, question.outcome])).to_numpy(float)
+    treated, y = table[cause].to_numpy(), _outcome(table, question).to_numpy()
+    scores, settings = np.zeros(len(y)), {"max_depth": 3, "random_state": 0}
+    for seen, held in KFold(5, shuffle=True, random_state=0).split(given):
+        chances = HistGradientBoostingClassifier(**settings).fit(given[seen], treated[seen])
+        for arm, propensity in enumerate(chances.predict_proba(given[held]).clip(0.02).T):
+            own = seen[treated[seen] == arm]
+            mean = HistGradientBoostingRegressor(**settings).fit(given[own], y[own])
+            predicted = mean.predict(given[held])
+            corrected = predicted + (treated[held] == arm) * (y[held] - predicted) / propensity
+            scores[held] += (2 * arm - 1) * corrected
+    return Estimate(*scores.mean() + np.array([0, -1.96, 1.96]) * scores.std() / np.sqrt(len(y)))
 
 
 PEERS: dict[str, Callable[[Problem, Question], float]] = {

@@ -1,6 +1,8 @@
 """Tables with known effects: from a folder that the project does not ship, or simulated."""
 
+import itertools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -47,6 +49,28 @@ def csuite() -> Iterator[Problem]:
             outcome, _, level = outcome.partition("=")
             questions.append(Question(cause, (first, second), outcome, level or None, effect))
         yield _stored(str(file).removesuffix(".effects.csv"), questions)
+
+
+def observational() -> Iterator[Problem]:
+    """IHDP and ACIC. Every other column comes before the cause, and may act on both ends."""
+    folder = DATA / "studies" / "observational"
+    for name, cause, outcome, *values, truth in _questions(folder).iloc[:, :6].to_numpy():
+        table = pd.read_csv(folder / f"{name}.csv")
+        earlier = [column for column in table if column not in (cause, outcome)]
+        graph = nx.DiGraph([(cause, outcome), *itertools.product(earlier, (cause, outcome))])
+        order = Knowledge(tiers=[earlier, [cause], [outcome]])
+        yield Problem(name, table, graph, order, [Question(cause, values, outcome, None, truth)])
+
+
+def trials() -> Iterator[tuple[Path, pd.Series]]:
+    """Each with its question, and the difference of its means with Welch's interval."""
+    folder = DATA / "studies" / "trials"
+    for _, question in _questions(folder).iterrows():
+        yield folder / f"{question['name']}.csv", question
+
+
+def _questions(folder: Path) -> pd.DataFrame:
+    return pd.read_csv(folder / "questions.csv")
 
 
 def _stored(stem: str, questions: list[Question]) -> Problem:

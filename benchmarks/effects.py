@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -13,12 +14,13 @@ import pandas as pd
 
 import bcd_jax
 from bcd_jax.graphs.paths import closure
-from benchmarks import effect_tables, known_graphs
-from benchmarks.effect_peers import PEERS
+from benchmarks import effect_systems, effect_tables, known_graphs
+from benchmarks.effect_peers import PEERS, aipw, dowhy_backdoor
 from benchmarks.effect_tables import Problem, Question
 from benchmarks.known_graphs import DATA
 
-SIMULATED, STORED = ("mixed", "gaps", "confounded", "speed"), ("whole", "csuite", "real", "messy")
+SIMULATED = "assorted", "hard", "close", "mixed", "gaps", "confounded", "speed"
+STORED = "trials", "observational", "whole", "csuite", "real"
 _NEAR = 0.1
 
 
@@ -29,6 +31,11 @@ def measure(problems: Iterable[Problem]) -> pd.DataFrame:
         for given, knowledge in {"nothing": None, "an order": problem.order}.items():
             posterior = bcd_jax.discover(problem.table, knowledge=knowledge, progress=False)
             for question in problem.questions:
+                # An effect takes it that the cause comes first, so it has no truth otherwise.
+                if knowledge is None and nx.has_path(
+                    problem.graph, question.outcome, question.cause
+                ):
+                    continue
                 no_path = not nx.has_path(problem.graph, question.cause, question.outcome)
                 about = {"table": problem.name, "given": given, "no path": no_path}
                 rows += [about | figure for figure in _figures(posterior, question)]
@@ -42,19 +49,17 @@ def measure(problems: Iterable[Problem]) -> pd.DataFrame:
 
 def _figures(posterior: bcd_jax.Posterior, question: Question) -> Iterator[dict[str, Any]]:
     effect = posterior.effect(question.cause, question.outcome, question.values)
-    corrected = any(one.code == "corrected_effect" for one in effect.findings)
     mean = effect.share_changes[question.level] if question.level else effect.mean_change
     for name, found, truth in [
         ("share" if question.level else "mean", mean, question.mean_change),
         ("sd", effect.sd_ratio, question.sd_ratio),
     ]:
         if found and truth is not None:
-            yield {"measure": name, "truth": truth, "corrected": corrected, **found._asdict()}
+            yield {"measure": name, "truth": truth, **found._asdict()}
 
 
 def coverage(problems: Iterable[Problem]) -> pd.DataFrame:
     totals = {"truth": "count", "held": "mean", "error": "median", "width": "median"}
-    totals["corrected"] = "sum"
     found = measure(problems)
     found.loc[found["no path"], "measure"] = "any, with no true path"
     found = found.groupby(["given", "measure"]).agg(totals)
@@ -94,29 +99,90 @@ def real() -> Iterator[str]:
         yield f"{title}\n{posterior.effect(cause, outcome)}\n"
 
 
-def messy() -> pd.DataFrame:
-    """On tables that break an assumption: the selected edges along which there is no true path."""
+def effect_of(study: effect_systems.Study) -> bcd_jax.Effect:
+    posterior = bcd_jax.discover(study.table, progress=False, **study.arguments)
+    return posterior.effect(study.cause, study.outcome, study.values)
+
+
+def holds(figure: Any, truth: float) -> bool:
+    return bool(figure and figure.low <= truth <= figure.high)
+
+
+def assorted(seeds: Iterable[int]) -> pd.DataFrame:
+    """The share of intervals that hold the truth, for one effect in each table."""
     rows = []
-    for file in sorted(DATA.glob("messy/*.graph.csv")):
-        name = file.name.removesuffix(".graph.csv")
-        posterior = bcd_jax.discover(file.with_name(f"{name}.csv"), progress=False)
-        truth = nx.DiGraph(pd.read_csv(file)[["cause", "effect"]].to_numpy().tolist())
-        truth.add_nodes_from(posterior.names)
-        for edge in posterior.to_networkx().edges:
-            if not nx.has_path(truth, *edge):
-                effect = posterior.effect(*edge)
-                wrong = effect._answer.change.is_clear
-                warned = any(one.code == "unsure_path" for one in effect.findings)
-                rows.append((name.rsplit("_", 1)[0], 1, wrong, wrong and not warned))
-    header = ["fault", "false edges", "with a clear effect", "and no unsure_path"]
-    return pd.DataFrame(rows, columns=header).groupby("fault").sum()
+    for study in map(effect_systems.assorted, seeds):
+        effect = effect_of(study)
+        held = holds(effect.mean_change, study.mean_change), holds(effect.sd_ratio, study.sd_ratio)
+        rows += [(study.kind, 1, *held), ("all", 1, *held)]
+    totals = pd.DataFrame(rows, columns=["outcome", "effects", "mean", "sd"]).groupby("outcome")
+    return totals.agg({"effects": "sum", "mean": "mean", "sd": "mean"})
+
+
+def hard(seeds: Sequence[int]) -> pd.DataFrame:
+    rows = []
+    for study in (make(seed) for make in effect_systems.HARD for seed in seeds):
+        change = effect_of(study).mean_change
+        rows.append((study.kind, 1, holds(change, study.mean_change), change is None))
+    header = ["kind", "tables", "hold the truth", "not identified"]
+    return pd.DataFrame(rows, columns=header).groupby("kind").sum()
+
+
+def close_values(seeds: Sequence[int]) -> pd.DataFrame:
+    """The interval's width over that of least squares, from 0 to 0.1 on a straight line."""
+    ratios: dict[int, list[float]] = {300: [], 3000: []}
+    for rows, seed in itertools.product(ratios, seeds):
+        z, a, b = np.random.default_rng(seed).normal(size=(3, rows))
+        table = pd.DataFrame({"z": z, "x": (x := 0.7 * z + a), "y": x + z + b})
+        order = {"knowledge": bcd_jax.Knowledge(tiers=[[name] for name in table])}
+        change = effect_of(effect_systems.Study("", table, order, "x", "y", (0, 0.1), 0.1, 1))
+        assert change.mean_change is not None
+        _, low, high = change.mean_change
+        ratios[rows].append((high - low) / (2 * 1.96 * 0.1 / np.sqrt(a @ a)))
+    return pd.DataFrame(ratios).describe().loc[["min", "50%", "max"]]
+
+
+def trials() -> pd.DataFrame:
+    """With the cause as context, beside the difference of means."""
+    rows = {}
+    for (file, asked), is_last in itertools.product(effect_tables.trials(), (False, True)):
+        known = bcd_jax.Knowledge(no_effects=[asked.outcome] * is_last)
+        posterior = bcd_jax.discover(file, context=asked.cause, knowledge=known, progress=False)
+        found = posterior.effect(asked.cause, asked.outcome, (asked["from"], asked.to)).mean_change
+        assert found is not None
+        width = asked.high - asked.low
+        rows[asked["name"], is_last] = {
+            "standard errors off": abs(found.estimate - asked.estimate) / (width / 3.92),
+            "width ratio": (found.high - found.low) / width,
+            "leaves out 0": found.low * found.high > 0,
+            "the reference does": asked.low * asked.high > 0,
+        }
+    return pd.DataFrame(rows).T.infer_objects().rename_axis(["trial", "outcome has no effects"])
+
+
+def observational() -> pd.DataFrame:
+    """Errors, and whether intervals hold. DoWhy is left out if it is not installed."""
+    rows: dict[str, dict[str, float]] = {}
+    for problem in effect_tables.observational():
+        (asked,), truth = problem.questions, problem.questions[0].mean_change
+        posterior = bcd_jax.discover(problem.table, knowledge=problem.order, progress=False)
+        ours = posterior.effect(asked.cause, asked.outcome, asked.values).mean_change
+        row = rows.setdefault(problem.name, {})
+        for name, found in {"ours": ours, "plain AIPW": aipw(problem, asked)}.items():
+            assert found is not None
+            row |= {name: abs(found.estimate - truth), f"{name}: held": 1 * holds(found, truth)}
+            row[f"{name}: width"] = found.high - found.low
+        if importlib.util.find_spec("dowhy"):
+            row["DoWhy back-door"] = abs(dowhy_backdoor(problem, asked) - truth)
+    table = pd.DataFrame(rows).T
+    return pd.concat([table, table.groupby(lambda name: f"mean of {name[:4]}").mean()])
 
 
 def speed(seeds: Sequence[int]) -> pd.DataFrame:
-    """Seconds on 20 columns, once compiled and fitted, for the pair with most between them."""
+    """CPU seconds on 20 columns and 5000 rows, for the pair with most columns between them."""
     rows = []
     for seed in seeds[:3]:
-        table = known_graphs.simulated("interacting", seed, variables=20).table
+        table = known_graphs.simulated("interacting", seed, variables=20, rows=5000).table
         posterior = bcd_jax.discover(table, progress=False)
         leads = 1.0 * closure(posterior.selected().to_numpy())
         pair = table.columns[list(np.unravel_index((leads @ leads).argmax(), leads.shape))]
@@ -130,9 +196,9 @@ def speed(seeds: Sequence[int]) -> pd.DataFrame:
         for name, work in jobs.items():
             if name != "discover":
                 work()
-            start = time.perf_counter()
+            start = time.process_time()
             work()
-            seconds[name] = time.perf_counter() - start
+            seconds[name] = time.process_time() - start
         rows.append(seconds | {"effect / discover": seconds["effect"] / seconds["discover"]})
     return pd.DataFrame(rows, index=seeds[:3])
 
@@ -145,13 +211,17 @@ def main() -> None:
     arguments = parser.parse_args()
     seeds = list(arguments.seeds)
     groups: dict[str, Any] = {
+        "assorted": lambda: assorted(range(100 * seeds[0], 100 * seeds[0] + 21 * len(seeds))),
+        "hard": lambda: hard(seeds),
+        "close": lambda: close_values(seeds),
+        "trials": trials,
+        "observational": observational,
         "mixed": lambda: coverage(map(effect_tables.mixed, seeds)),
         "gaps": lambda: coverage(effect_tables.mixed(seed, gaps=True) for seed in seeds[:4]),
         "confounded": lambda: coverage(map(effect_tables.weakly_confounded, seeds)),
         "speed": lambda: speed(seeds),
         "whole": lambda: coverage(effect_tables.whole()),
         "csuite": csuite,
-        "messy": messy,
         "real": lambda: "\n".join(real()),
     }
     for group in arguments.groups:

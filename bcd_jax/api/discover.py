@@ -45,6 +45,7 @@ def discover(
     no_target: str | Iterable[str] = (),
     context: str | Iterable[str] = (),
     weight_column: str | None = None,
+    sampling_weights: str | None = None,
     ignore: str | Iterable[str] = (),
     kind: str = "auto",
     nominal: str | Iterable[str] = (),
@@ -75,6 +76,8 @@ def discover(
         context: Columns that were set from outside, such as a condition, a batch or a design
             factor. They have no causes.
         weight_column: The column that says how many times each row was seen.
+        sampling_weights: The column of a survey's weights, which say how much of the population
+            each row stands for and add no evidence.
         ignore: A column, or several, to leave out.
         kind: "continuous" or "categorical" for every column, or "auto" to choose for each.
         nominal: Columns to read as labels without an order, whatever `kind` says.
@@ -112,12 +115,15 @@ def discover(
         target_column=target_column,
         no_target=no_target,
         weight_column=weight_column,
+        sampling_weights=sampling_weights,
         missing=missing,
         missing_as_level=missing_as_level,
         drop_missing=drop_missing,
     )
     if example == (table is not None):
         raise InputError("give either a table or `example`, which simulates one")
+    if sampling_weights is not None and method != "order":
+        raise InputError(f"the method {method} cannot use `sampling_weights`: leave out `method`")
     obey_thread_limit()
     source, truth = example_table(seed) if example else (table, None)
     data = read_table(source, **vars(choices))

@@ -4,9 +4,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from bcd_jax._base.errors import InputError
 from bcd_jax._base.findings import Finding
 from bcd_jax.effects.answer import Answer, Hump
 from bcd_jax.effects.measures import Estimate, interval
+from bcd_jax.effects.robustness import Robustness
+from bcd_jax.effects.subgroups import Subgroups
 from bcd_jax.effects.treatment import Value, shown
 from bcd_jax.report import effect_words
 
@@ -18,8 +21,8 @@ class Effect:
     """What setting a cause to B in place of A does to an outcome. Printing it says so in words.
 
     `effect` and `Posterior.effect` make one; the constructor is not public. Each figure is a named
-    tuple of an `estimate`, which is the posterior median, and the `low` and the `high` end of its
-    95% interval.
+    tuple of an `estimate`, and the `low` and the `high` end of its 95% interval. All take it that
+    the cause comes before the outcome. With the finding "not_identified" there are none.
 
     Attributes:
         cause, outcome: Their names.
@@ -30,9 +33,16 @@ class Effect:
         share_changes: By how much the share of each of its levels changes. Empty for a number, or
             for more than 12 ordered levels.
         path_probability: That the cause acts on the outcome at all, directly or through others.
-        humps: Empty, or two answers if the graphs fall into two modes. Each has its `condition`,
-            its `probability`, and the three figures above.
-        findings: Reasons for doubt: those of this effect, and then those of the posterior.
+        reverse_probability: That the outcome comes first, so that the cause does nothing to it.
+        adjusted_for: The columns that come before the cause in the likeliest graphs.
+        robustness: The share of the cause's and the outcome's variance that a hidden cause would
+            need to explain the change away, as `value`, or to bring its interval to 0, as
+            `value_for_interval`. `strongest` is the measured confounder to compare that with.
+        humps: Empty, or two answers if the graphs disagree about what to adjust for. Each has its
+            `condition`, its `probability`, and the three figures above.
+        subgroups: With `by`, its `column`, the `groups` with their `name`, `rows` and three
+            figures, and the `p_value` for no difference between them.
+        findings: Reasons for doubt: this effect's own, and the posterior's that bear on it.
     """
 
     def __init__(self, answer: Answer) -> None:
@@ -67,6 +77,22 @@ class Effect:
         return self._answer.path_probability
 
     @property
+    def reverse_probability(self) -> float:
+        return self._answer.reverse_probability
+
+    @property
+    def adjusted_for(self) -> tuple[str, ...]:
+        return self._answer.adjusted_for
+
+    @property
+    def robustness(self) -> Robustness | None:
+        return self._answer.robustness
+
+    @property
+    def subgroups(self) -> Subgroups | None:
+        return self._answer.subgroups
+
+    @property
     def humps(self) -> tuple[Hump, ...]:
         return self._answer.humps
 
@@ -92,9 +118,19 @@ class Effect:
 
     def plot(self) -> "Figure":
         """The outcome's mean and spread along the cause's range, and the change from A to B."""
-        from bcd_jax.report.effect_page import effect_figure
+        from bcd_jax.report.effect_figures import effect_figure
 
+        if not self._answer.modes:
+            raise InputError("this effect is not identified, so there is nothing to plot")
         return effect_figure(self._answer)
+
+    def plot_robustness(self) -> "Figure":
+        """The hidden causes that would explain the change away, beside the measured confounders."""
+        from bcd_jax.report.effect_figures import robustness_figure
+
+        if not self._answer.robustness:
+            raise InputError("this effect was not found by adjusting, and has no robustness")
+        return robustness_figure(self._answer)
 
     def __str__(self) -> str:
         return effect_words.summary(self._answer)

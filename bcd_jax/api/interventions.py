@@ -15,6 +15,7 @@ from bcd_jax._base.machine import cores, require_memory
 from bcd_jax._base.wording import quoted
 from bcd_jax.api.effect_result import Effect
 from bcd_jax.api.source import table_of
+from bcd_jax.diagnostics.dependence import inflation_of_effects
 from bcd_jax.discovery.design import (
     REGRESSIONS,
     Design,
@@ -23,40 +24,42 @@ from bcd_jax.discovery.design import (
     stored_evidence,
 )
 from bcd_jax.discovery.result import Result
-from bcd_jax.effects.answer import answer
+from bcd_jax.effects.answer import CURVE_POINTS, answer
 from bcd_jax.effects.drivers import drivers
-from bcd_jax.effects.model import MOST_ROWS, Model, graphs_for_effects
-from bcd_jax.effects.simulator import Simulator
+from bcd_jax.effects.model import LazyEvidence, Model
+from bcd_jax.effects.study import Study
 from bcd_jax.effects.support import warn_outside_data
 from bcd_jax.effects.treatment import Treatment, spoken
-from bcd_jax.effects.weak_edges import MOST_TERMS
 from bcd_jax.effects.what_if import what_if
-from bcd_jax.mechanisms.mechanism import Evidence
+from bcd_jax.mechanisms.columns import column_models
 from bcd_jax.tables.cells import DECIMAL_COMMAS
 
 _MOST_SAMPLED_ROWS = 1_000_000
-_BATCH_BYTES = 32 * 10**6  # of the draws that a thread simulates at once
 
 
 class Interventions:
-    """Reads the table for the first question, and keeps what it fits for the next ones."""
+    """Reads the table for the first question, and keeps it for the next ones."""
 
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._model: Model | None = None
 
-    def effect(self, cause: str, outcome: str, values: Any, seed: int) -> Effect:
-        graphs, random = self._result.graphs, np.random.default_rng(checks.seed(seed))
-        source, target = graphs.places(cause, outcome)
+    def effect(self, cause: str, outcome: str, values: Any, by: str | None, seed: int) -> Effect:
+        result, random = self._result, np.random.default_rng(checks.seed(seed))
+        source, target = result.graphs.places(cause, outcome)
         if source == target:
             raise InputError(
                 f"the cause and the outcome are both {quoted(str(cause))}: name two columns"
             )
-        probability, findings = graphs.path_probability(source, target), self._result.findings
-        with self.simulator() as simulator:
-            treatment = self._treatment(simulator, source)
+        groups = () if by is None else result.graphs.places(by)
+        with self._fitting() as (model, evidence):
+            treatment = self._treatment(model, source)
             pair = treatment.usual_pair() if values is None else _read_pair(treatment, values)
-            return Effect(answer(simulator, random, treatment, pair, target, probability, findings))
+            points = treatment.sweep(pair, CURVE_POINTS)
+            edge = (source, target) if model.possible[source, target] else None
+            study = Study(model, model.completed(evidence, edge), source, target, points, pair)
+            column = self._treatment(model, groups[0]) if groups else None
+            is_confounded = result.plain is not None and result.plain.confounded[source, target]
+            return Effect(answer(random, study, treatment, column, result.findings, is_confounded))
 
     def what_if(self, settings: Mapping[str, Any], n: int, seed: int) -> pd.DataFrame:
         if not isinstance(settings, Mapping) or not settings:
@@ -64,35 +67,36 @@ class Interventions:
         graphs, random = self._result.graphs, np.random.default_rng(checks.seed(seed))
         places, count = graphs.places(*settings), checks.whole("n", n, most=_MOST_SAMPLED_ROWS)
         require_memory(64 * count * len(graphs.names), f"{count:,} rows need", "lower `n`")
-        with self.simulator() as simulator:
-            treatments = (self._treatment(simulator, place) for place in places)
+        with self._fitting() as (model, evidence):
+            treatments = (self._treatment(model, place) for place in places)
             given = zip(treatments, settings.values(), strict=True)
             values = {treatment: treatment.read(value) for treatment, value in given}
             warn_outside_data(values)
-            return what_if(simulator, random, {one.index: values[one] for one in values}, count)
+            chosen = {treatment.index: value for treatment, value in values.items()}
+            return what_if(model, model.completed(evidence), evidence(), random, chosen, count)
 
     def drivers(self, outcome: str, by: str, seed: int) -> pd.DataFrame:
-        graphs, random = self._result.graphs, np.random.default_rng(checks.seed(seed))
-        (target,) = graphs.places(outcome)
+        random = np.random.default_rng(checks.seed(seed))
+        (target,) = self._result.graphs.places(outcome)
         by_spread = checks.one_of("by", by, ("mean", "spread")) == "spread"
-        if by_spread and not self._design.table.columns[target].has_order:
-            name = quoted(str(outcome))
-            raise InputError(f"{name} is nominal, and has no spread: leave out `by`")
-        others = (index for index in range(len(graphs.names)) if index != target)
-        probabilities = {index: graphs.path_probability(index, target) for index in others}
-        with self.simulator() as simulator:
-            return drivers(simulator, random, target, probabilities, by_spread)
+        with self._fitting() as (model, evidence):
+            if by_spread and not model.as_outcome(target).has_order:
+                name = quoted(str(outcome))
+                raise InputError(f"{name} is nominal, and has no spread: leave out `by`")
+            completed = model.completed(evidence)
+            return drivers(random, model, completed, target, self._result.findings, by_spread)
 
     @contextlib.contextmanager
-    def simulator(self) -> Iterator[Simulator]:
+    def _fitting(self) -> Iterator[tuple[Model, LazyEvidence]]:
         design = self._design
-        # A thread holds some eight copies of a mechanism's terms, in float64, for every row.
-        a_thread = _BATCH_BYTES + 64 * MOST_TERMS * min(len(design.table.values), MOST_ROWS)
-        with cores(lambda count: evidence_bytes(design.table, count) + count * a_thread) as pool:
+        with cores(functools.partial(evidence_bytes, design.table)) as pool:
             scales = self._result.diagnostics.get("scales", {})
             evidence = functools.cache(functools.partial(stored_evidence, design, pool, scales))
-            self._model = self._model or _make_model(self._result, design, evidence())
-            yield Simulator(self._model, evidence, pool)
+            yield self._model, evidence
+
+    @functools.cached_property
+    def _model(self) -> Model:
+        return _make_model(self._result, self._design)
 
     @functools.cached_property
     def _design(self) -> Design:
@@ -110,24 +114,24 @@ class Interventions:
             return design
         return dataclasses.replace(design, effective_weights=weights)
 
-    def _treatment(self, simulator: Simulator, index: int) -> Treatment:
-        return Treatment(simulator.model, index, DECIMAL_COMMAS in self._result.notes)
+    def _treatment(self, model: Model, index: int) -> Treatment:
+        return Treatment(model, index, DECIMAL_COMMAS in self._result.notes)
 
 
-def _make_model(result: Result, design: Design, evidence: Evidence) -> Model:
-    """With the seed of the discovery, so that all questions share graphs and imputations."""
-    random = np.random.default_rng(design.seed)
-    assert result.plain is not None
-    graphs = graphs_for_effects(random, result.graphs, design.known, *result.plain)
+def _make_model(result: Result, design: Design) -> Model:
+    """With the seed of the discovery, so that all questions share their graphs."""
+    inflation = inflation_of_effects(design.table, design.dependence)
+    is_categorical = result.source.reading.get("kind") == "categorical"
     return Model(
         design.table,
         design.effective_weights,
         design.known,
-        evidence,
-        graphs,
-        evident=result.plain.probabilities > 0.5,
+        result.graphs,
+        [one.cause for one in column_models(design.table, design.raw_scales)],
+        labels=design.table.names if is_categorical else result.config.get("nominal", ()),
+        reprieves=(design.dependence.typical / inflation) ** design.recalibrate,
         imputations=design.imputations,
-        random=random,
+        random=np.random.default_rng(design.seed),
     )
 
 

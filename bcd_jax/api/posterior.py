@@ -154,14 +154,21 @@ class Posterior:
         return average if average.ndim else float(average)
 
     def effect(
-        self, cause: str, outcome: str, values: Sequence[Any] | None = None, *, seed: int = 0
+        self,
+        cause: str,
+        outcome: str,
+        values: Sequence[Any] | None = None,
+        *,
+        by: str | None = None,
+        seed: int = 0,
     ) -> "Effect":
         """What setting `cause` to B in place of A does to the mean and the spread of `outcome`.
 
         `values` are A and B: numbers, or the names of levels. By default they are the cause's
-        quartiles, or its two commonest labels. The posterior has to be from the method "order".
+        quartiles, or its two commonest labels. With `by`, the effect is also given within each
+        level or quartile of that column. The posterior has to be from the method "order".
         """
-        return self._interventions.effect(cause, outcome, values, seed)
+        return self._interventions.effect(cause, outcome, values, by, seed)
 
     def what_if(
         self, settings: Mapping[str, Any], n: int = 1000, *, seed: int = 0
@@ -178,7 +185,8 @@ class Posterior:
         A row has the `mean_change` from `mean_from` to `mean_to`, the two usual values of the
         cause that differ most in that, with its 95% interval from `mean_low` to `mean_high`. It
         has the same for the `sd_ratio`. For an outcome of labels, the mean is the share of the
-        `level` that moves most. `corrected` marks the causes on which the rows dispute the model.
+        `level` that moves most. The `sign` is "positive", "negative", "non-monotone", "unordered",
+        "unclear" or, with no figures, "not identified".
         """
         return self._interventions.drivers(outcome, by, seed)
 

@@ -58,6 +58,7 @@ def add_flags(parser: Parser) -> None:
     add("--no-target", nargs="+", action=_Words, metavar="WORD", help=about)
     add("--context", **columns, help="columns set from outside, which have no causes")
     add("--weight-column", metavar="NAME", help="says how many times each row was seen")
+    add("--sampling-weights", metavar="NAME", help="holds a survey's weights")
     parser.add_common_flags(out="results/discover")
     add_option_flags(parser, "options of the methods", METHODS)
 

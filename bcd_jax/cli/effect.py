@@ -19,6 +19,7 @@ def add_flags(parser: Parser) -> None:
         "write a label like -x with a space before it, as ' -x'"
     )
     add("--values", nargs=2, metavar=("A", "B"), help=about)
+    add("--by", metavar="COLUMN", help="also give the effect within its levels or quartiles")
     about = "the table, if it is no longer where bcd discover read it or was not a file"
     add("--table", metavar="FILE", help=about)
     parser.add_output_flags(out="results/effect/CAUSE-OUTCOME", default=False)

@@ -54,6 +54,19 @@ def row_dependence(table: Table) -> Dependence:
     return Dependence(*inflations)
 
 
+def inflation_of_effects(table: Table, dependence: Dependence) -> np.ndarray:
+    """[N, N] Each pair's own τ, or the typical one as far as both of its columns have a memory.
+
+    A setting has no τ of its own, and may have been drawn afresh for each row or held for years.
+    """
+    table = table.take(np.arange(min(len(table.values), _MOST_ROWS)))
+    values = np.where(table.observed, table.values, _typical_values(table))
+    ranks = np.array(list(map(quantile_ranks, values.T))) - 0.5
+    memories = [1 + 2 * _autocorrelations(own).sum() for own in ranks]
+    shared = np.minimum.outer(memories, memories).clip(1, dependence.typical)
+    return np.maximum(dependence.inflation, shared)
+
+
 def dependent_rows(table: Table, dependence: Dependence, discounted: bool) -> Iterator[Finding]:
     """`discounted` says whether the method has allowed for it."""
     worst = np.max(dependence, axis=(0, 1))

@@ -92,7 +92,7 @@ def make_design(
     if is_order:
         known = _allowed_edges(table, known, model, factors)
 
-    weights = table.weights * shares.repeat(repeats)
+    weights = table.weights * shares.repeat(repeats) * table.sampling_factors
     samples = int(np.clip(_MOST_SAMPLED_CELLS // columns**2, FEWEST_SAMPLES, MOST_SAMPLES))
     imputations = (imputations or _usual_imputations(table)) if table.gappy.any() else 0
     return Design(

@@ -26,7 +26,7 @@ class Source(NamedTuple):
 
 
 class PlainLinks(NamedTuple):
-    """What the recalibration started from, as symmetric matrices. Effects condition on it."""
+    """What the recalibration started from, as symmetric matrices."""
 
     probabilities: np.ndarray  # of each link, were the model right
     confounded: np.ndarray  # the pairs with the marks of a hidden cause

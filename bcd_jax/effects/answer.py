@@ -1,26 +1,30 @@
 """What setting one column to one value in place of another does to an outcome."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bcd_jax._base.findings import Finding
-from bcd_jax._base.wording import arrows, quoted
-from bcd_jax.effects.measures import Change, Estimate, Measures, Outcome
-from bcd_jax.effects.reach import Paths
-from bcd_jax.effects.reality_check import Correction, reality_check
-from bcd_jax.effects.simulator import Simulator
-from bcd_jax.effects.support import support_findings
+from bcd_jax._base.wording import quoted
+from bcd_jax.effects import support
+from bcd_jax.effects.identification import obstacle
+from bcd_jax.effects.measures import Change, Estimate, Measures, Mixture, as_responses, turn
+from bcd_jax.effects.robustness import Confounder, Robustness, confounders, robustness
+from bcd_jax.effects.study import Study
+from bcd_jax.effects.subgroups import Subgroups, check_by, subgroups
 from bcd_jax.effects.treatment import Treatment
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.tables.table import Column
 
-_CURVE_POINTS = 10
-_CURVE_DRAWS, _CURVE_DRAWS_OF_A_HUMP = 96, 64  # enough for a band in a figure
-_LEAST_SHARE = 0.025  # of the graphs. A smaller mode lies outside a 95% interval
-_LEAST_OPEN = 0.05  # for the edges, which are many, and for both directions of the path
+CURVE_POINTS = 10
+_LEAST_HUMP = 0.05  # of the graphs
 _CORE = (0.05, 0.95)  # two modes are humps if these parts of them do not meet
+_SPOILS_AN_ADJUSTMENT = ("suspect_value", "suspect_column", "derived_column", "many_gaps")
+_ABOUT_THE_GRAPH = ("unsure_direction", "poor_fit", "parent_limit", "unfitted", "identifier")
+_SPOILS_ALL = ("suspect_layout", "suspect_targets", "duplicate_rows")
+_END_OF_A_SENTENCE = re.compile(r"(?<=\.) (?=[A-Z'])(?=(?:[^']*'[^']*')*[^']*$)")
 
 
 class Mode(NamedTuple):
@@ -29,8 +33,8 @@ class Mode(NamedTuple):
     condition: str
     probability: float
     change: Change
-    changes: Measures  # of each draw
-    curve: Measures  # [fewer draws, points]
+    changes: Measures  # [draws]
+    curve: Measures  # [draws, points]
 
 
 class Hump(NamedTuple):
@@ -47,10 +51,17 @@ class Answer(NamedTuple):
     values: np.ndarray  # [2]  as a table holds them
     points: np.ndarray  # of the curves, with those two among them
     seen: np.ndarray  # [2]  the cause's range, rounded outwards
-    change: Change
-    modes: list[Mode]  # two if the answer has two humps, and otherwise one
     path_probability: float
-    findings: tuple[Finding, ...]
+    reverse_probability: float
+    is_ruled_out: bool  # by the knowledge
+    change: Change = Change(None, None, {})
+    modes: Sequence[Mode] = ()  # two humps, one answer, or none if the effect is not identified
+    adjusted_for: tuple[str, ...] = ()
+    robustness: Robustness | None = None
+    confounders: Sequence[Confounder] = ()
+    turn: tuple[float, bool] | None = None  # a point at which the mean turns, and whether upwards
+    subgroups: Subgroups | None = None
+    findings: tuple[Finding, ...] = ()
 
     @property
     def humps(self) -> tuple[Hump, ...]:
@@ -59,124 +70,120 @@ class Answer(NamedTuple):
 
 
 def answer(
-    simulator: Simulator,
     random: np.random.Generator,
+    study: Study,
     treatment: Treatment,
-    values: np.ndarray,
-    outcome: int,
-    path_probability: float,
-    findings: Sequence[Finding],
+    by: Treatment | None,
+    findings: tuple[Finding, ...],
+    is_confounded: bool,
 ) -> Answer:
-    """`path_probability` and `findings` are the posterior's."""
-    watched, graphs = Outcome(simulator, outcome), np.arange(simulator.graphs)
-    points = treatment.sweep(values, _CURVE_POINTS)
-    correction = reality_check(simulator, random, treatment.index, outcome, points, values)
-
-    def measure(graphs: np.ndarray, settings: np.ndarray) -> Measures:
-        found = watched.measure(random, graphs, treatment.index, settings)
-        return correction.applied(found, graphs, settings) if correction else found
-
-    measures = measure(graphs, values)
-    changes = measures.change(0, 1)
-
-    def mode(condition: str, members: np.ndarray, draws: int) -> Mode:
-        if len(points) > len(values):
-            curve = measure(np.resize(random.permutation(members), draws), points)
-        else:
-            curve = measures.among(np.ix_(members, [values.tolist().index(x) for x in points]))
-        own, share = changes.among(members), len(members) / len(graphs)
-        return Mode(condition, share, Change.of(watched.column, own), own, curve)
-
-    names = [column.name for column in simulator.model.columns]
-    if humps := split(names, simulator.paths, treatment.index, outcome, changes.matrix()):
-        sides = zip(humps.conditions, (humps.first, ~humps.first), strict=True)
-        modes = [mode(words, graphs[side], _CURVE_DRAWS_OF_A_HUMP) for words, side in sides]
-        modes.sort(key=lambda one: -one.probability)
-    else:
-        modes = [mode("", graphs, _CURVE_DRAWS)]
+    """`findings` are the posterior's, and so is the word that the pair looks confounded."""
+    names, cause, outcome = study.model.table.names, study.cause, study.outcome
+    if by:
+        check_by(study, by.index)
     found = Answer(
         cause=treatment.column,
-        outcome=watched.column,
-        values=values,
-        points=points,
+        outcome=study.column,
+        values=study.points[study.pair],
+        points=study.points,
         seen=treatment.range,
-        change=Change.of(watched.column, changes),
-        modes=modes,
-        path_probability=path_probability,
-        findings=(),
+        path_probability=study.model.graphs.path_probability(cause, outcome),
+        reverse_probability=study.order.reverse_probability,
+        is_ruled_out=study.is_ruled_out,
     )
-    own = *support_findings(simulator, treatment, values, outcome), *_doubts(found, correction)
-    return found._replace(findings=(*own, *findings))
+    own = list(support.outside_data(treatment, found.values))
+    if blocked := obstacle(study, findings):
+        if blocked.response:
+            mode = _mode(study, "", [(1, blocked.response)])
+            adjusted = tuple(names[column] for column in blocked.adjusted)
+            found = found._replace(change=mode.change, modes=[mode], adjusted_for=adjusted)
+        others = [one for one in findings if one.code != "contradicted_knowledge"]
+        return found._replace(findings=(blocked.finding, *own, *_bearing_on(found, others)))
+
+    estimates = [study.estimated(random, one.columns) for one in study.sets]
+    mixture = study.mixture(estimates)
+    if is_confounded and not study.is_set:
+        real = study.model.graphs.link_probabilities[cause, outcome].clip(0.55)
+        mixture = [*mixture, (1 / real - 1, mixture[0][1].flat())]
+    whole = _mode(study, "", mixture)
+    found = found._replace(change=whole.change, modes=_humps(study, mixture) or [whole])
+    if not study.is_ruled_out:
+        place, change = _most_moved(_mode(study, "", mixture[:1]).change)
+        response = as_responses(study.column, study.rows.values[:, outcome])[place]
+        measured, mean = confounders(study, response), mixture[0][1].mean
+        where = turn(mean) if mean and treatment.column.has_order else None
+        found = found._replace(
+            adjusted_for=tuple(names[column] for column in study.adjusted),
+            robustness=robustness(change, estimates[0].fragility[place], measured),
+            confounders=measured,
+            turn=where and (study.points[where[0]], where[1]),
+            subgroups=subgroups(random, study, by) if by else None,
+        )
+        own = own or list(support.poor_overlap(study, treatment, estimates[0].propensity, measured))
+    return found._replace(findings=(*_doubts(study, found), *own, *_bearing_on(found, findings)))
 
 
-def _doubts(found: Answer, correction: Correction | None) -> Iterator[Finding]:
+def _mode(study: Study, condition: str, mixture: Mixture) -> Mode:
+    changes, share = Measures.changes(mixture, *study.pair), sum(own for own, _ in mixture)
+    curve = Measures.along(mixture, len(study.points))
+    return Mode(condition, min(share, 1), Change.of(study.column, changes), changes, curve)
+
+
+def _humps(study: Study, mixture: Mixture) -> list[Mode]:
+    """The answers with and without the most disputed column, if they are far apart."""
+    if study.disputed is None or study.is_ruled_out:
+        return []
+    name, cause = (quoted(study.model.columns[one].name) for one in (study.disputed, study.cause))
+    parts = list(zip(study.sets, mixture, strict=False))
+    modes = [
+        _mode(study, f"{name} comes {word} {cause}", [p for s, p in parts if s.has_disputed == has])
+        for word, has in [("before", True), ("after", False)]
+    ]
+    modes.sort(key=lambda one: -one.probability)
+    one, other = (np.quantile(mode.changes.matrix(), _CORE, axis=0) for mode in modes)
+    are_apart = (one[0] > other[1]).any() or (other[0] > one[1]).any()
+    return modes if are_apart and modes[1].probability >= _LEAST_HUMP else []
+
+
+def _most_moved(change: Change) -> tuple[int, Estimate]:
+    """The mean, or else the share that changes most, with its place among the responses."""
+    figures = [change.mean_change] if change.mean_change else change.share_changes.values()
+    return max(enumerate(figures), key=lambda pair: abs(pair[1].estimate))
+
+
+def _doubts(study: Study, found: Answer) -> Iterator[Finding]:
     pair = found.cause.name, found.outcome.name
     cause, outcome = map(quoted, pair)
-    if correction:
+    if found.is_ruled_out:
+        return
+    if (reverse := found.reverse_probability) > 1 - SURE:
         message = (
-            f"The rows dispute what the fitted model says {cause} does to {outcome}, by "
-            f"{correction.distance:.0f} standard errors, so the mean and the spread here are "
-            "corrected by a plain regression. A long tail, or a few rows that respond strongly, "
-            f"can do that: plot {outcome}. The probability of a path, the shares of levels and "
-            "what-if rows are not corrected."
+            f"The figures hold only if {cause} comes before {outcome}. In {reverse:.0%} of the "
+            f"graphs {outcome} comes first, and setting {cause} would then do nothing to it."
         )
-        yield Finding("corrected_effect", pair, message, correction.distance)
+        yield Finding("unsure_order", pair, message, reverse)
+    elif found.change.is_clear and found.path_probability < SURE and not study.is_set:
+        message = (
+            f"The interval holds if the table has every common cause of {cause} and {outcome}. "
+            "The graphs ask more of an edge, since they test every pair and allow for hidden "
+            f"causes, so only {found.path_probability:.0%} of them have a path."
+        )
+        yield Finding("unsure_path", pair, message, found.path_probability)
     if found.humps:
         first, second = found.humps
         message = (
-            f"The graphs disagree on whether {first.condition} ({first.probability:.0%}) or "
-            f"{second.condition} ({second.probability:.0%}), and the effect depends on it. Read "
-            "the two answers, not the one that pools them. Prior knowledge or an experiment can "
-            "settle it."
+            f"The effect depends on whether {first.condition} ({first.probability:.0%}) or "
+            f"{second.condition} ({second.probability:.0%}). Read the two answers, or settle that "
+            "with prior knowledge."
         )
         yield Finding("two_answers", pair, message, second.probability)
-    missed = correction is not None and found.path_probability < 0.5  # which says nothing, then
-    if found.change.is_clear and found.path_probability < SURE and not missed:
-        message = (
-            f"The intervals hold if the table has every common cause of {cause} and {outcome}. "
-            "Allowing for a hidden cause, a wrong model and a chance finding, there is a "
-            f"{1 - found.path_probability:.0%} chance that no path leads from one to the other, "
-            "and that the effect is nothing."
-        )
-        yield Finding("unsure_path", pair, message, found.path_probability)
 
 
-class Split(NamedTuple):
-    first: np.ndarray  # [graphs] bool, the graphs in the first mode
-    conditions: tuple[str, str]  # what holds in each
-
-
-def split(
-    names: Sequence[str], paths: Paths, cause: int, outcome: int, changes: np.ndarray
-) -> Split | None:
-    """`changes` [graphs, measures] has one draw for each graph."""
-    forward, backward = paths.leads[:, cause, outcome], paths.leads[:, outcome, cause]
-    source, target = quoted(names[cause]), quoted(names[outcome])
-    reverse = f"{target} leads to {source}"
-    if backward.sum() < 0.9 * np.sum(~forward):
-        reverse = f"{source} does not lead to {target}"
-    by_path = Split(forward, (f"{source} leads to {target}", reverse))
-    is_open = min(forward.mean(), backward.mean()) >= _LEAST_OPEN
-    if is_open or (_minority(forward) >= _LEAST_SHARE and _distance(changes, forward) > 1):
-        return by_path
-
-    edges = np.argwhere(_minority(paths.edges) >= _LEAST_OPEN)
-    distances = [_distance(changes, paths.edges[:, a, b]) for a, b in edges]
-    if max(distances, default=0) <= 1:
-        return None
-    a, b = edges[np.argmax(distances)]
-    has, edge = paths.edges[:, a, b], arrows(names[a], names[b])
-    turned = paths.edges[:, b, a].sum() >= 0.9 * np.sum(~has)
-    return Split(has, (edge, arrows(names[b], names[a]) if turned else f"there is no edge {edge}"))
-
-
-def _minority(flags: np.ndarray) -> np.ndarray:
-    share = flags.mean(axis=0)
-    return np.minimum(share, 1 - share)
-
-
-def _distance(changes: np.ndarray, first: np.ndarray) -> float:
-    """Between two modes, in the measure that parts them best. Above 1, their cores do not meet."""
-    one, other = (np.quantile(changes[mode], _CORE, axis=0) for mode in (first, ~first))
-    apart, widths = np.abs((one - other).sum(axis=0)), np.ptp(one, axis=0) + np.ptp(other, axis=0)
-    return float(np.max(apart / widths.clip(np.finfo(float).tiny * 1e9 + apart * 1e-9)))
+def _bearing_on(found: Answer, findings: Sequence[Finding]) -> Iterator[Finding]:
+    """Those of the posterior that could make this effect wrong, in their first two sentences."""
+    pair = {found.cause.name, found.outcome.name}
+    for finding in findings:
+        used = pair.union(found.adjusted_for if finding.code in _SPOILS_AN_ADJUSTMENT else ())
+        is_general = finding.code in _SPOILS_ALL or not finding.columns
+        if finding.code not in _ABOUT_THE_GRAPH and (is_general or used & set(finding.columns)):
+            yield finding._replace(message=" ".join(_END_OF_A_SENTENCE.split(finding.message)[:2]))

@@ -1,66 +1,122 @@
 """Every column, ranked by how far it can move an outcome's mean and its spread."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from bcd_jax.effects.measures import Estimate, Outcome
-from bcd_jax.effects.reality_check import reality_check
-from bcd_jax.effects.simulator import Simulator
+from bcd_jax._base.findings import Finding
+from bcd_jax.effects.identification import obstacle
+from bcd_jax.effects.measures import TAIL, Curve, Estimate, Measures, Mixture, turn
+from bcd_jax.effects.model import Model
+from bcd_jax.effects.rows import Rows
+from bcd_jax.effects.study import Study
 from bcd_jax.effects.treatment import Treatment
+from bcd_jax.graphs.metrics import SURE
+from bcd_jax.tables.limits import FEW_VALUES
 
-_DRAWS = 128
 _SHARES = np.linspace(0.1, 0.9, 6)  # of the rows, below each value that is tried
-_MOST_LABELS = 12
+_TRIALS = 2000  # which fix a 95% point to about 2%
 
 
 def drivers(
-    simulator: Simulator,
     random: np.random.Generator,
+    model: Model,
+    completed: Sequence[Rows],
     outcome: int,
-    path_probabilities: Mapping[int, float],
+    findings: tuple[Finding, ...],
     by_spread: bool,
 ) -> pd.DataFrame:
-    """For the causes that have these probabilities of a path, which also break ties."""
-    rows = [
-        _row(simulator, random, Treatment(simulator.model, cause), outcome)
-        | {"path_probability": path}
-        for cause, path in sorted(path_probabilities.items(), key=lambda pair: -pair[1])
-    ]
-    table = pd.DataFrame(rows).set_index("cause")
-    sizes = np.log(table["sd_ratio"]) if by_spread else table["mean_change"]
-    return table.iloc[np.argsort(-np.abs(sizes.to_numpy()), kind="stable")]
+    """A size counts as far as its cause may come first. The probability of a path breaks ties."""
+    causes = (Treatment(model, index) for index in range(len(model.columns)) if index != outcome)
+    rows = [_row(random, model, completed, treatment, outcome, findings) for treatment in causes]
+    fullest = max(rows, key=len)
+    table = pd.DataFrame(rows, columns=list(fullest)).set_index("cause")
+    figures = table.reindex(columns=["mean_change", "sd_ratio"])
+    sizes = np.log(figures["sd_ratio"]) if by_spread else figures["mean_change"]
+    sizes = sizes.abs() * (1 - table["reverse_probability"])
+    return table.iloc[np.lexsort([-table["path_probability"], -sizes])]
 
 
 def _row(
-    simulator: Simulator, random: np.random.Generator, treatment: Treatment, outcome: int
+    random: np.random.Generator,
+    model: Model,
+    completed: Sequence[Rows],
+    treatment: Treatment,
+    outcome: int,
+    findings: tuple[Finding, ...],
 ) -> dict[str, Any]:
     """The cause is moved between the two of its values that differ most, so no bend is missed."""
-    watched, points = Outcome(simulator, outcome), _usual_values(treatment)
-    graphs = np.resize(random.permutation(simulator.graphs), _DRAWS)
-    column, found = watched.column, watched.measure(random, graphs, treatment.index, points)
+    points = _usual_values(treatment)
+    study = Study(model, completed, treatment.index, outcome, points, points[[0, -1]])
     row: dict[str, Any] = {"cause": treatment.column.name}
-    ends = points[[0, -1]]
-    if correction := reality_check(simulator, random, treatment.index, outcome, points, ends):
-        found = correction.applied(found, graphs, points)
+    chances = {
+        "path_probability": model.graphs.path_probability(treatment.index, outcome),
+        "reverse_probability": study.order.reverse_probability,
+    }
+    if not (mixture := _mixture(study, findings)):
+        return row | {"sign": "not identified"} | chances
+    found, column = Measures.along(mixture, len(points)), study.column
+    widened = [(share, one.mapped(partial(_for_any_pair, random))) for share, one in mixture]
+    curve, level = mixture[0][1].mean, None
     if column.has_only_shares and not column.amounts:
-        shares = [one for one in found.each(column) if one.level][::-1]  # of two, the later
-        most = max(shares, key=lambda one: np.ptp(one.draws.mean(axis=0)).round(9))
-        row["level"], found = most.level, found._replace(mean=most.draws)
+        shares = [one for one in found.each(column) if one.level]
+        # Of two, the later.
+        level = max(reversed(range(len(shares))), key=lambda i: _range(shares[i].draws).round(9))
+        row["level"], found = shares[level].level, found._replace(mean=shares[level].draws)
+        curve = mixture[0][1].shares[level]
 
     for index, (name, stem) in enumerate([("mean_change", "mean"), ("sd_ratio", "sd")]):
         if (draws := found[index]) is not None:
-            ends = np.sort(draws.mean(axis=0).argsort(kind="stable")[[0, -1]])
-            change = Estimate.of(np.asarray(found.change(*ends)[index]))
-            row[name], row[f"{stem}_low"], row[f"{stem}_high"] = change
+            ends = np.sort(np.median(draws, axis=0).argsort(kind="stable")[[0, -1]])
+            changes = Measures.changes(widened, *ends)
+            own = changes[index] if index or level is None else np.asarray(changes.shares)[:, level]
+            row[name], row[f"{stem}_low"], row[f"{stem}_high"] = Estimate.of(np.asarray(own))
             row[f"{stem}_from"], row[f"{stem}_to"] = map(treatment.shown, points[ends])
-    return row | {"corrected": correction is not None}
+    assert curve is not None
+    return row | {"sign": _sign(treatment, row, turn(curve) is not None)} | chances
+
+
+def _for_any_pair(random: np.random.Generator, curve: Curve) -> Curve:
+    """With an error so large that the intervals of all pairs of points hold at once."""
+    points = np.eye(len(curve.centre))
+    if len(points) == 2:
+        return curve
+    contrasts = np.array([b - a for a, b in itertools.combinations(points, 2)])
+    sizes, directions = np.linalg.eigh(curve.covariance)
+    errors = random.normal(size=(_TRIALS, len(points))) * np.sqrt(sizes.clip(0)) @ directions.T
+    standard = errors @ contrasts.T / (curve.errors(contrasts) / curve.size).clip(1e-12)
+    factor = np.quantile(np.abs(standard).max(axis=1), 1 - 2 * TAIL) / -special.ndtri(TAIL)
+    return curve._replace(size=curve.size * max(factor, 1))
+
+
+def _range(draws: np.ndarray) -> np.float64:
+    return np.ptp(np.median(draws, axis=0))
+
+
+def _mixture(study: Study, findings: tuple[Finding, ...]) -> Mixture:
+    """A column that surely comes after the outcome does nothing to it."""
+    if blocked := obstacle(study, findings):
+        return [(1, blocked.response)] if blocked.response else []
+    if study.is_ruled_out or study.order.reverse_probability > SURE:
+        return [(1, study.estimated(None, []).response.flat())]
+    return study.mixture([study.estimated(None, one.columns) for one in study.sets])
+
+
+def _sign(treatment: Treatment, row: dict[str, Any], turns: bool) -> str:
+    if row["mean_low"] <= 0 <= row["mean_high"]:
+        return "unclear"
+    if not treatment.column.has_order:
+        return "unordered"
+    return "non-monotone" if turns else "positive" if row["mean_change"] > 0 else "negative"
 
 
 def _usual_values(treatment: Treatment) -> np.ndarray:
     if not treatment.column.has_order:
-        return treatment.commonest(_MOST_LABELS)
+        return treatment.commonest(FEW_VALUES)
     points = treatment.at_shares(_SHARES)
     return points if len(points) > 1 else treatment.usual_pair()

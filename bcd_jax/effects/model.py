@@ -1,61 +1,40 @@
-"""A posterior's graphs with their table, from which mechanisms are fitted when they are needed."""
+"""A posterior's graphs with their table: the rows that questions use, and their imputations."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+import functools
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from bcd_jax.effects.reach import Paths
+from bcd_jax.effects.rows import Rows
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.graphs.redraw import redraw
-from bcd_jax.mechanisms.families import Family, as_mask, distinct_families
+from bcd_jax.graphs.paths import closure
+from bcd_jax.mechanisms.basis import Cause
+from bcd_jax.mechanisms.families import Family, families_of
 from bcd_jax.mechanisms.imputation import first_guess, impute
-from bcd_jax.mechanisms.mechanism import Evidence, Mechanism, fit_or_reduce
-from bcd_jax.tables.table import Table
+from bcd_jax.mechanisms.mechanism import Evidence
+from bcd_jax.tables.cells import amount
+from bcd_jax.tables.disclosure import without_rare_names
+from bcd_jax.tables.limits import MIN_ROWS
+from bcd_jax.tables.table import ORDINAL, Column, Table
 
-GRAPHS = 500  # enough to place the ends of an interval to a tenth of a standard deviation
-# Of the population. So many fix an average, or a weak edge, to under a hundredth of the noise.
-MOST_ROWS = 20_000
-_MOST_CELLS = 4_000_000  # of it, over all imputations. Their functions then take about 0.5 GB
-_FEW_IMPUTATIONS = 3  # which a few gaps get. Up to these, the population is a complete table's
+_GRAPHS = 200  # so that five of them hold what lies just outside a 95% interval
+_FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS = 3, 8  # the interval allows for their being few
+_MOST_CELLS = 50_000_000  # of a regression's terms, which it holds about three times
+_TERMS_OF_A_COLUMN, _MOST_TERMS = 30, 500
 
 # It is made only if something is left to fit, since that takes seconds for a long table.
 LazyEvidence = Callable[[], Evidence]
 
 
-class Population(NamedTuple):
-    """The rows over which effects are averaged: all of a table's, or a sample of a long one."""
-
-    rows: np.ndarray  # their indices in the table
-    counts: np.ndarray  # how many times each was seen
-    effective_weights: np.ndarray
-    intervened: np.ndarray  # [rows, N]
-    share: float  # of the whole table's effective weight
-
-    @classmethod
-    def of(
-        cls, random: np.random.Generator, table: Table, effective_weights: np.ndarray, most: int
-    ) -> Self:
-        """Every observation has the same chance, however the rows are counted."""
-        counts = table.weights
-        if len(counts) > most:
-            chosen = random.choice(table.observations, most, replace=False)
-            rows = counts.cumsum().searchsorted(chosen, side="right")
-            counts = np.bincount(rows, minlength=len(counts))
-        rows = np.flatnonzero(counts)
-        kept = (effective_weights * counts / table.weights)[rows]
-        share = float(kept.sum() / effective_weights.sum())
-        return cls(rows, counts[rows], kept, table.intervened[rows], share)
-
-
 class Model:
-    """Each mechanism is fitted once, on all rows, and no answer depends on an earlier question.
+    """No answer depends on an earlier question, though what is imputed is kept for later ones.
 
     Attributes:
-        families, of_graphs: The distinct families, and [graphs, N] each column's place among them.
-        imputation_of: [graphs] The completed table on which each graph is fitted.
-        evident: [N, N] The links that the table shows, whether or not they are believed.
+        roles: [2, graphs, N, N] Some sampled graphs, for the mean and the variance.
+        possible: [N, N] The paths that the knowledge allows.
+        reprieves: [N, N] The factor by which the rows are worth more for a pair than for the table.
     """
 
     def __init__(
@@ -63,107 +42,110 @@ class Model:
         table: Table,
         effective_weights: np.ndarray,
         known: Constraints,
-        evidence: Evidence,
-        graphs: np.ndarray,
-        evident: np.ndarray,
+        graphs: GraphDistribution,
+        causes: Sequence[Cause],
+        labels: Collection[str],
+        reprieves: np.ndarray,
         imputations: int,
         random: np.random.Generator,
     ) -> None:
-        """For mean and variance `graphs` [2, graphs, N, N]."""
-        self.table, self.columns = table, table.columns
-        self.allowed, self.evident = known.allowed, evident
-        self.causes, self.effects = tuple(evidence.causes), tuple(evidence.effects)
-        self.paths = Paths.of(graphs[0] | graphs[1], known)
-
-        self.families: list[Family] = []
-        self.of_graphs = np.empty(graphs.shape[1:3], np.int32)
-        for child in range(len(self.columns)):
-            families, which = distinct_families(graphs, child)
-            self.of_graphs[:, child] = len(self.families) + which
-            self.families += families
-
-        count = len(self.of_graphs)
-        imputations = int(np.clip(imputations, 1, count))
-        self.imputation_of = np.arange(count) * imputations // count
-        room = _MOST_CELLS // (len(self.columns) * max(imputations, _FEW_IMPUTATIONS))
-        most = int(np.clip(room, MOST_ROWS // 20, MOST_ROWS))
-        self.population = Population.of(random, table, effective_weights, most)
+        """`labels` are the columns that the user has called nominal."""
+        self._labels, self.reprieves = labels, reprieves
+        self.table, self.columns, self.known = table, table.columns, known
+        self.causes, self.graphs = causes, graphs
+        self.roles = _believed_graphs(random, graphs, known)
+        self.edges = self.roles[0] | self.roles[1]
+        self.possible = closure(known.allowed[0] | known.allowed[1]) & ~known.before.T
+        self._imputations = int(np.clip(imputations, _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS))
         self._seed = random.integers(2**63)
-        self._gappy = as_mask(table.gappy)
-        self._imputed: list[np.ndarray] = []
-        self._fitted: dict[tuple[Family, int], Mechanism] = {}
+        self._imputed: dict[tuple[tuple[Family, ...], ...], list[np.ndarray]] = {}
 
-    def completed(self, evidence: LazyEvidence, imputation: int) -> np.ndarray:
-        """The whole table's values, with its gaps filled."""
-        if not self._gappy:
-            return self.table.values
-        self._imputed = self._imputed or self._impute(evidence())
-        values = self.table.values.copy()
-        values[~self.table.observed] = self._imputed[imputation]
-        return values
+        most = _MOST_CELLS // min(_TERMS_OF_A_COLUMN * len(self.columns), _MOST_TERMS)
+        counts = _sampled_counts(random, table, most)
+        self._kept = np.flatnonzero(counts)
+        self.counts, self.intervened = counts[self._kept], table.intervened[self._kept]
+        weights = (effective_weights * counts / table.weights)[self._kept]
+        seen = (counts * table.sampling_factors)[self._kept]
+        # Effects are about the system left to itself, if enough rows show it.
+        untouched = ~self.intervened.any(axis=1)
+        population = seen * untouched if self.counts @ untouched >= MIN_ROWS else seen
+        self._weights = weights / table.sampling_factors[self._kept], weights, population
 
-    def mechanisms(
-        self, evidence: LazyEvidence, places: Sequence[int], imputations: Sequence[int]
-    ) -> list[Mechanism]:
-        """Of the families at these places, each on its own imputation."""
-        families = [self.families[place] for place in places]
-        keys = [
-            (family, imputation if family.columns & self._gappy else 0)
-            for family, imputation in zip(families, imputations, strict=True)
-        ]
-        new = sorted(set(keys).difference(self._fitted))
-        for imputation in sorted({imputation for _, imputation in new}):
-            some = [family for family, own in new if own == imputation]
-            complete = evidence()
-            if self._gappy:
-                complete = complete.completed(self.completed(evidence, imputation))
-            for family, mechanism in zip(some, fit_or_reduce(complete, some), strict=True):
-                self._fitted[family, imputation] = mechanism
-        return [self._fitted[key] for key in keys]
+    @functools.cached_property
+    def as_observed(self) -> Rows:
+        return Rows.of(self.table.values[self._kept], self.causes, *self._weights)
 
-    def _impute(self, evidence: Evidence) -> list[np.ndarray]:
-        """The gaps of each imputation, from one chain that visits one of the graphs of each."""
+    def as_outcome(self, index: int) -> Column:
+        """Numbers that were only guessed to be labels may be counts or ratings, and get a mean."""
+        column, own = without_rare_names(self.table, index), self.columns[index]
+        amounts = tuple(amount(own.levels[code]) for code in own.listed_codes)
+        if column.has_order or column.name in self._labels or not np.isfinite(amounts).all():
+            return column
+        return column._replace(kind=ORDINAL, amounts=amounts)
+
+    def completed(
+        self, evidence: LazyEvidence, edge: tuple[int, int] | None = None
+    ) -> Sequence[Rows]:
+        """One for each imputation, under graphs that get this `edge` if they could have it.
+
+        Cells that were imputed without the edge in question would pull its effect to zero.
+        """
+        if not self.table.gappy.any():
+            return [self.as_observed]
+        roles = self.roles[:, :: _GRAPHS // self._imputations][:, : self._imputations].copy()
+        if edge:
+            leads = closure(roles[0] | roles[1])
+            roles[0, ~leads[:, edge[1], edge[0]], *edge] = True
+        graphs = tuple(tuple(families_of(*graph)) for graph in roles.swapaxes(0, 1))
+        if graphs not in self._imputed:
+            self._imputed[graphs] = self._impute(evidence(), graphs)
+        found = []
+        for cells in self._imputed[graphs]:
+            values = self.table.values.copy()
+            values[~self.table.observed] = cells
+            found.append(Rows.of(values[self._kept], self.causes, *self._weights))
+        return found
+
+    def fitting(self, evidence: Evidence, rows: Rows) -> Evidence:
+        """The evidence of some completed rows."""
+        if not self.table.gappy.any():
+            return evidence
+        values = first_guess(np.random.default_rng(self._seed), self.table)
+        values[self._kept] = rows.values
+        return evidence.completed(values).take(self._kept)
+
+    def _impute(self, evidence: Evidence, graphs: Sequence[Sequence[Family]]) -> list[np.ndarray]:
+        """The gaps of each imputation, from one chain that visits these graphs."""
         random, table, each = np.random.default_rng(self._seed), self.table, []
         values = first_guess(random, table)
-        for graph in np.unique(self.imputation_of, return_index=True)[1]:
-            families = [self.families[place] for place in self.of_graphs[graph]]
+        for families in graphs[0], *graphs:  # The first visit only forgets the guess.
             values = impute(random, table, values, evidence.completed(values), families)
             each.append(values[~table.observed])
-        return each
+        return each[1:]
 
 
-def graphs_for_effects(
-    random: np.random.Generator,
-    graphs: GraphDistribution,
-    known: Constraints,
-    plain_links: np.ndarray,
-    confounded: np.ndarray,
+def _believed_graphs(
+    random: np.random.Generator, graphs: GraphDistribution, known: Constraints
 ) -> np.ndarray:
-    """Some mean and variance graphs [2, graphs, N, N], given that the believed links are real.
+    """Some sampled ones, in which the selected links are real. Their directions keep their doubt.
 
-    Any table could have a hidden cause, and so every interval that allowed for one would reach
-    zero. A link that is likelier real than not therefore gets back its plain probability, unless
-    the pair is `confounded`. The doubt about directions stays.
+    Any table could have a hidden cause, and an interval that allowed for one would reach zero.
     """
-    count = len(graphs.samples["any"])
-    picked = np.sort(random.choice(count, min(count, GRAPHS), replace=False))
-    if "mean" in graphs.samples:
-        old = np.stack([graphs.samples["mean"][picked], graphs.samples["variance"][picked]])
-    else:  # An edge into ordered levels may move their spread, and a fit finds how much it does.
-        old = graphs.samples["any"][picked] & known.allowed[:, None]
-    links = graphs.link_probabilities
-    raised = (links > 0.5) & ~confounded & (plain_links > links)
-    if not raised.any():
-        return old
-    wanted = graphs.probabilities["any"] * np.where(raised, plain_links / links.clip(0.5), 1)
-    new = redraw(random, old, wanted, known)
-    # An edge that comes back moves the mean or the variance as often as it does elsewhere.
-    for cause, effect in np.argwhere(raised):
-        has_it, has_reverse = (
-            old[:, :, a, b].any(axis=0) for a, b in [(cause, effect), (effect, cause)]
-        )
-        back = np.flatnonzero(new[:, :, cause, effect].any(axis=0) & ~has_it & ~has_reverse)
-        if has_it.any():
-            donors = random.choice(np.flatnonzero(has_it), len(back))
-            new[:, back, cause, effect] = old[:, donors, cause, effect]
-    return new
+    picked = random.choice(len(graphs.samples["any"]), _GRAPHS, replace=False)
+    # An edge into ordered levels may move their spread, and a fit finds how much it does.
+    kinds = [kind if kind in graphs.samples else "any" for kind in MOMENTS]
+    roles = np.stack([graphs.samples[kind][picked] for kind in kinds]) & known.allowed[:, None]
+    selected = np.stack([graphs.selected[kind] for kind in kinds]) & known.allowed
+    edges = roles[0] | roles[1]
+    lacking = graphs.selected["any"] & ~edges & ~edges.swapaxes(1, 2)
+    closes_a_cycle = closure(edges | lacking | known.before).swapaxes(1, 2)
+    return roles | (selected[:, None] & lacking & ~closes_a_cycle)
+
+
+def _sampled_counts(random: np.random.Generator, table: Table, most: int) -> np.ndarray:
+    """Of each row. Every observation has the same chance, however the rows are counted."""
+    if len(table.weights) <= most:
+        return table.weights
+    chosen = random.choice(table.observations, most, replace=False)
+    rows = table.weights.cumsum().searchsorted(chosen, side="right")
+    return np.bincount(rows, minlength=len(table.weights))

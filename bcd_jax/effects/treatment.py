@@ -70,19 +70,19 @@ class Treatment:
         return shown(self.column, value)
 
     def usual_pair(self) -> np.ndarray:
-        """The quartiles, or wider ones if those are equal. Of labels, the two commonest."""
+        """The quartiles, or the two commonest labels.
+
+        If the quartiles are equal, that value is compared with the median of the rest on one side.
+        """
         if not self.column.has_order:
             return self.commonest(2)
-        for shares in np.array([0.25, 0.75]), _WIDE:
-            if len(pair := self.at_shares(shares)) == 2:
-                return pair
-        if self.column.levels:
-            return self.commonest(2)
-        # Nearly all rows hold one number. It is compared with the mean of the rest on one side.
-        sides = (self.marginal.values < pair[0], self.marginal.values > pair[0])
-        others = max(map(self.marginal.pick, sides), key=lambda side: side.counts.sum())
-        gap = others.mean() - pair[0]
-        if others.counts.sum() < MANY_ROWS:  # whose mean is as good as a cell
+        if len(pair := self.at_shares(np.array([0.25, 0.75]))) == 2:
+            return pair
+        held = self._usable if self.column.levels else self.marginal
+        sides = map(held.pick, (held.values < pair[0], held.values > pair[0]))
+        others = max(sides, key=lambda side: side.counts.sum())
+        gap = others.quantile(0.5) - pair[0]
+        if others.counts.sum() < MANY_ROWS and not self.column.levels:  # or it would show a cell
             gap = math.copysign(10.0 ** math.floor(math.log10(abs(gap))), gap)
         return self._rounded(np.array([pair[0], pair[0] + gap]))
 

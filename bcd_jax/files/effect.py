@@ -20,7 +20,11 @@ def write_effect(answer: Answer, seed: int, file: Path) -> None:
         "values": [shown(answer.cause, value) for value in answer.values],
         **_plain(answer.change),
         "path_probability": answer.path_probability,
-        "humps": list(map(_plain, answer.humps)),
+        "reverse_probability": answer.reverse_probability,
+        "adjusted_for": answer.adjusted_for,
+        "robustness": _plain(answer.robustness),
+        "humps": _plain(answer.humps),
+        "subgroups": _plain(answer.subgroups),
         "findings": as_entries(answer.findings),
         "seed": int(seed),
         "versions": versions(),
@@ -32,4 +36,6 @@ def write_effect(answer: Answer, seed: int, file: Path) -> None:
 def _plain(value: Any) -> Any:
     """With dicts for named tuples, of which JSON would make lists."""
     value = value._asdict() if hasattr(value, "_asdict") else value
-    return {key: _plain(one) for key, one in value.items()} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return {key: _plain(one) for key, one in value.items()}
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

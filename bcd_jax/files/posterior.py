@@ -39,6 +39,7 @@ _CHECKED = {
     "intervened": "i1",
     "weights": ">i4",
     "effective_weights": ">f8",
+    "sampling_weights": ">f8",
 }
 _PAIRS, _CELLS = ("cause", "effect"), ("row", "cause")
 
@@ -102,8 +103,10 @@ def _of_rows(source: Source) -> dict[str, Variable]:
         "intervened": Variable(_CELLS, table.intervened),
         "weights": Variable(("row",), table.weights.astype(np.int32)),
     }
-    if source.effective_weights is not None:
-        variables["effective_weights"] = Variable(("row",), source.effective_weights.astype(float))
+    further = {"effective": source.effective_weights, "sampling": table.sampling_weights}
+    for name, weights in further.items():
+        if weights is not None:
+            variables[f"{name}_weights"] = Variable(("row",), weights.astype(float))
     return variables
 
 
@@ -189,6 +192,7 @@ def _source(about: Attributes, arrays: Arrays, home: Path) -> Source:
             arrays["intervened"].astype(bool),
             arrays["weights"].astype(int),
             tuple(about["context"]),
+            sampling_weights=arrays.get("sampling_weights"),
         )
     weights = arrays.get("effective_weights")
     return Source(about["checksum"], about["reading"], file, table, weights)

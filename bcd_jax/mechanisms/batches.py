@@ -20,6 +20,7 @@ from bcd_jax.mechanisms.passes import Problem
 from bcd_jax.mechanisms.terms import Terms
 
 _BASIS_STEP = 16 * (basis.FIRST_CURVE + basis.MOST_CURVES)  # so that short tables share a program
+_KEPT_ROWS = 2**23  # of likelihoods. On more, making one again costs little beside its fit
 # A CPU gains only the cost of a call from a batch, and cannot be stopped within one.
 _CPU_FAMILIES, _CPU_CELLS = 8, 2**22
 # An accelerator fits its batch side by side, and each of these cells takes about 20 bytes.
@@ -50,7 +51,7 @@ class Prepared(NamedTuple):
 
         list(pool.map(fill, blocks, parts))
 
-        @functools.cache
+        @functools.lru_cache(max(_KEPT_ROWS // room, 1))
         def likelihood(column: int, scale: int) -> Likelihood:
             padded = np.pad(values[:, column], (0, room - len(values)), mode="edge")
             return models[column].effects[scale].likelihood(padded)

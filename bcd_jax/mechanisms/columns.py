@@ -119,7 +119,6 @@ def _nominal(column: Column, everywhere: Marginal, free: Marginal) -> ColumnMode
     return ColumnModel(cause, (Nominal.of(everywhere),), has_spread=False)
 
 
-DISTRIBUTIONS: tuple[type[Distribution], ...] = (Continuous, Censored, Hurdle, Ordinal, Nominal)
 _MODELS: dict[str, Callable[..., ColumnModel]] = {
     CONTINUOUS: _continuous,
     ORDINAL: _ordinal,

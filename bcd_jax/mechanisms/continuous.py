@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
-from bcd_jax.mechanisms.grid import KNOTS, NOISE_SHARES, REACH, EitherArray, Grid
+from bcd_jax.mechanisms.grid import KNOTS, NOISE_SHARES, REACH, Grid
 from bcd_jax.mechanisms.likelihood import (
     NOISE_KNOTS,
     Distribution,
@@ -204,15 +204,14 @@ class Continuous(Distribution):
 
     @staticmethod
     def draw(
-        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
-    ) -> EitherArray:
+        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+    ) -> np.ndarray:
         """Mistakes are not drawn."""
-        xp = predictors.__array_namespace__()
-        z = xp.interp(uniform, NOISE_SHARES, noise)
-        skew, tail = predictors[SKEW, 0], xp.exp(predictors[TAIL, 0])
-        u, u_at_nodes = (xp.sinh(xp.asinh(x) / tail + skew) for x in (z, _NODES))
-        residuals = (u - xp.sum(u_at_nodes * _NODE_WEIGHTS)) * tail / xp.cosh(skew)
-        scale = grid.least_scale + xp.exp(predictors[LOG_SCALE])
+        z = np.interp(uniform, NOISE_SHARES, noise)
+        skew, tail = predictors[SKEW, 0], np.exp(predictors[TAIL, 0])
+        u, u_at_nodes = (np.sinh(np.asinh(x) / tail + skew) for x in (z, _NODES))
+        residuals = (u - np.sum(u_at_nodes * _NODE_WEIGHTS)) * tail / np.cosh(skew)
+        scale = grid.least_scale + np.exp(predictors[LOG_SCALE])
         return (predictors[MEAN] + scale * residuals).clip(*grid.bounds)
 
     def values(self, places: np.ndarray) -> np.ndarray:

@@ -67,7 +67,10 @@ class Regression(NamedTuple):
         return noise_quantiles(self.noise_ratios)
 
     def drawn(self, random: np.random.Generator) -> Self:
-        shift = random.normal(size=len(self.coefficients)) @ self.root
+        root = self.root.astype(float)
+        if held := self.effect.held:
+            root -= root[:, held] @ np.linalg.lstsq(root[:, held], root)[0]
+        shift = random.normal(size=len(self.coefficients)) @ root
         return self._replace(coefficients=np.float32(self.coefficients + shift))  # type: ignore[arg-type]
 
 

@@ -1,17 +1,12 @@
-"""Columns as tables of numbers, from which imputation and the simulation of effects both draw.
+"""Columns as tables of numbers, from which imputation and `what_if` draw.
 
 A *place* is a number's value in standard units, or the index of a level among those that occur.
 """
 
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from jax import Array
 from scipy import special
-
-# For formulas that imputation runs in NumPy, and the simulation of effects in JAX.
-EitherArray = TypeVar("EitherArray", np.ndarray, Array)
-Field = Any  # an array of NumPy's or, inside a program, of JAX's
 
 KNOTS = 512  # of a number. Half are spread evenly, and half lie where the data are
 REACH = 16  # standard deviations, beyond which a cause's functions no longer change
@@ -20,16 +15,16 @@ NOISE_SHARES = special.ndtr(np.linspace(-4, 4, 129)).astype(np.float32)
 
 
 class Grid(NamedTuple):
-    """What a draw needs to know of a column, in one form so that one program can draw any kind."""
+    """What a draw needs to know of a column."""
 
-    least_scale: Field = 0.0
-    bounds: Field = np.array([-np.inf, np.inf])  # the lowest and the highest place of a number
-    cuts: Field = np.zeros(0)  # between ordered levels, and then infinite
-    class_of: Field = np.zeros(0, int)  # each unordered level's predictor
-    log_share: Field = np.zeros(0)  # its share of that class, and then minus infinity
+    least_scale: float = 0.0
+    bounds: np.ndarray = np.array([-np.inf, np.inf])  # the lowest and the highest place of a number
+    cuts: np.ndarray = np.zeros(0)  # between ordered levels
+    class_of: np.ndarray = np.zeros(0, int)  # each unordered level's predictor
+    log_share: np.ndarray = np.zeros(0)  # its share of that class
 
 
-def interpolated(knots: EitherArray, functions: EitherArray, places: EitherArray) -> EitherArray:
+def interpolated(knots: np.ndarray, functions: np.ndarray, places: np.ndarray) -> np.ndarray:
     """[functions, places], from their values [functions, knots]."""
     above = knots.searchsorted(places).clip(1, len(knots) - 1)
     low, high = knots[above - 1], knots[above]

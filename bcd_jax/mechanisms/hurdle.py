@@ -16,7 +16,7 @@ from jax.scipy.linalg import block_diag
 from scipy import special
 
 from bcd_jax.mechanisms.continuous import Continuous, SinhArcsinh
-from bcd_jax.mechanisms.grid import NOISE_SHARES, REACH, EitherArray, Grid
+from bcd_jax.mechanisms.grid import NOISE_SHARES, REACH, Grid
 from bcd_jax.mechanisms.likelihood import (
     NoiseShape,
     Peak,
@@ -111,13 +111,12 @@ class Hurdle(Continuous):
 
     @staticmethod
     def draw(
-        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
-    ) -> EitherArray:
+        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+    ) -> np.ndarray:
         """What the uniform number has beyond the share of the point mass draws the rest."""
-        xp = predictors.__array_namespace__()
-        share = (1 - xp.tanh(predictors[HURDLE] / 2)) / 2
+        share = (1 - np.tanh(predictors[HURDLE] / 2)) / 2
         rest = Continuous.draw(grid, predictors, noise, (uniform - share) / (1 - share).clip(1e-9))
-        return xp.where(uniform < share, _OF_THE_MASS, rest)
+        return np.where(uniform < share, _OF_THE_MASS, rest)
 
     def values(self, places: np.ndarray) -> np.ndarray:
         return np.where(places < -REACH, self.mass, super().values(places))

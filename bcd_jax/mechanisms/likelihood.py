@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.mechanisms.grid import EitherArray, Grid
+from bcd_jax.mechanisms.grid import Grid
 from bcd_jax.mechanisms.terms import MEAN
 from bcd_jax.tables.table import Column
 
@@ -136,8 +136,8 @@ class Distribution(Protocol):
 
     @staticmethod
     def draw(
-        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
-    ) -> EitherArray:
+        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+    ) -> np.ndarray:
         """The place in each row, from its predictors [predictors, rows] and a uniform number.
 
         `noise` has the quantiles of the standard residuals, at `NOISE_SHARES`.
@@ -156,12 +156,7 @@ class Distribution(Protocol):
 
     @property
     def held(self) -> list[int]:
-        """The constant terms that keep their best values when an effect is simulated."""
-        return []
-
-    @property
-    def pooled(self) -> list[int]:
-        """The codes of the levels that it models together."""
+        """The constant terms that keep their best values when the others are drawn."""
         return []
 
     def responses(

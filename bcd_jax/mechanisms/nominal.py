@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax.mechanisms.grid import EitherArray, Grid
+from bcd_jax.mechanisms.grid import Grid
 from bcd_jax.mechanisms.likelihood import (
     Distribution,
     NoiseShape,
@@ -114,8 +114,8 @@ class Nominal(Distribution):
 
     @staticmethod
     def draw(
-        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
-    ) -> EitherArray:
+        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+    ) -> np.ndarray:
         below = _shares(grid, predictors).cumsum(axis=0)
         # Rounding may leave the total just short of the uniform number.
         return (below < uniform * below[-1]).sum(axis=0).astype(predictors.dtype)
@@ -126,10 +126,6 @@ class Nominal(Distribution):
     @property
     def knots(self) -> np.ndarray:
         return np.arange(len(self.levels), dtype=float)
-
-    @property
-    def pooled(self) -> list[int]:
-        return self.levels[self.share_of_class < 1].astype(int).tolist()
 
     def responses(
         self, column: Column, predictors: np.ndarray, weights: np.ndarray, moment: str
@@ -145,9 +141,8 @@ class Nominal(Distribution):
         return Responses((places @ shares)[None] / max(spread, 1e-9), [upper])
 
 
-def _shares(grid: Grid, predictors: EitherArray) -> EitherArray:
+def _shares(grid: Grid, predictors: np.ndarray) -> np.ndarray:
     """[levels, rows]."""
-    xp = predictors.__array_namespace__()
     log_odds = predictors[grid.class_of] + grid.log_share[:, None]
-    odds = xp.exp(log_odds - log_odds.max(axis=0))
+    odds = np.exp(log_odds - log_odds.max(axis=0))
     return odds / odds.sum(axis=0)

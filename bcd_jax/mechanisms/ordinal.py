@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from bcd_jax.mechanisms.grid import KNOTS, EitherArray, Grid
+from bcd_jax.mechanisms.grid import KNOTS, Grid
 from bcd_jax.mechanisms.likelihood import (
     Distribution,
     NoiseShape,
@@ -130,14 +130,13 @@ class Ordinal(Distribution):
 
     @staticmethod
     def draw(
-        grid: Grid, predictors: EitherArray, noise: EitherArray, uniform: EitherArray
-    ) -> EitherArray:
+        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+    ) -> np.ndarray:
         """The hidden number is drawn, and has the bending undone to set it among the cuts."""
-        xp = predictors.__array_namespace__()
-        skew, tail = predictors[SKEW, 0], xp.exp(predictors[TAIL, 0])
-        end = _end_with(xp.log(uniform) - xp.log1p(-uniform))
-        bent = predictors[MEAN] + end * xp.exp(predictors[LOG_SCALE]) / 2
-        hidden = 2 * tail * xp.sinh(xp.asinh(bent - xp.sinh(tail * skew)) / tail + skew)
+        skew, tail = predictors[SKEW, 0], np.exp(predictors[TAIL, 0])
+        end = _end_with(np.log(uniform) - np.log1p(-uniform))
+        bent = predictors[MEAN] + end * np.exp(predictors[LOG_SCALE]) / 2
+        hidden = 2 * tail * np.sinh(np.asinh(bent - np.sinh(tail * skew)) / tail + skew)
         return grid.cuts.searchsorted(hidden).astype(predictors.dtype)
 
     def values(self, places: np.ndarray) -> np.ndarray:
@@ -174,8 +173,7 @@ class Ordinal(Distribution):
         return Responses.of_draws(column.as_numbers(drawn), weights)
 
 
-def _end_with(log_odds: EitherArray) -> EitherArray:
+def _end_with(log_odds: np.ndarray) -> np.ndarray:
     """The t at which t √(1 + 0.04 t²) has this value."""
-    xp = log_odds.__array_namespace__()
-    squares = (xp.sqrt(1 + 4 * _PROBIT * log_odds**2) - 1) / (2 * _PROBIT)
-    return xp.sign(log_odds) * xp.sqrt(squares)
+    squares = (np.sqrt(1 + 4 * _PROBIT * log_odds**2) - 1) / (2 * _PROBIT)
+    return np.sign(log_odds) * np.sqrt(squares)

@@ -12,9 +12,10 @@ half the logarithm of the variance for each coefficient that the data determine.
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from jax import Array
 
 from bcd_jax.mechanisms.basis import (
     BOUNDED_LINE,
@@ -27,7 +28,8 @@ from bcd_jax.mechanisms.basis import (
     ZEROS,
     Shape,
 )
-from bcd_jax.mechanisms.grid import EitherArray
+
+_Array = TypeVar("_Array", np.ndarray, Array)
 
 MEAN, LOG_SCALE, SKEW, TAIL = range(4)  # a number's predictors, and the places of their constants
 HURDLE = 4  # a further one, if the number has a point mass: the log-odds of any other value
@@ -99,7 +101,7 @@ class Terms(NamedTuple):
         return Terms._make([*(field[: self.real] for field in self[:-1]), self.real])
 
 
-def stepped(products: EitherArray, cuts: EitherArray) -> EitherArray:
+def stepped(products: _Array, cuts: _Array) -> _Array:
     """The values of terms, from the products of their factors."""
     xp = products.__array_namespace__()
     return xp.where(cuts < np.inf, xp.sign(products - cuts) / 2, products)

@@ -7,6 +7,7 @@ from bcd_jax._base.findings import Finding
 # A misread table spoils all that follows, so it comes first. Then comes what makes false edges,
 # then what makes probabilities rough, and last what the probabilities already allow for.
 _TITLES = {
+    "not_identified": "The table cannot give this effect",
     "suspect_layout": "The table may have been misread",
     "suspect_targets": "The targets may have been misread",
     "suspect_value": "A value that may not be a measurement",
@@ -18,12 +19,12 @@ _TITLES = {
     "contradicted_knowledge": "The table contradicts the knowledge",
     "hidden_cause": "A likely hidden cause",
     "poor_fit": "A poor fit",
-    "corrected_effect": "The model misses part of this effect",
+    "instrument": "Estimated by an instrument",
     "outside_data": "A value that the data hardly cover",
     "poor_overlap": "Rows that are hard to compare",
-    "many_levels": "Many levels",
+    "unsure_order": "The outcome may come first",
     "two_answers": "Two answers",
-    "unsure_path": "The path may not be real",
+    "unsure_path": "The graphs are less sure",
     "not_converged": "The search did not settle",
     "unfitted": "Some causes could not be fitted",
     "parent_limit": "A column may have more causes",

@@ -35,6 +35,7 @@ class Choices:
     target_column: str | None = None
     no_target: Any = ()
     weight_column: str | None = None
+    sampling_weights: str | None = None
     missing: Any = ()
     missing_as_level: Any = False
     drop_missing: bool = False
@@ -58,7 +59,7 @@ class Choices:
             "missing",
         ):
             setattr(self, field, _as_words(getattr(self, field)))
-        for field in "sheet", "target_column", "weight_column":
+        for field in "sheet", "target_column", "weight_column", "sampling_weights":
             if (name := getattr(self, field)) is not None:
                 setattr(self, field, str(name))
 

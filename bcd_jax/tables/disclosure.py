@@ -23,6 +23,8 @@ def checksum(table: Table) -> str:
         total.update(_rounded(values[observed]).astype("<f8").tobytes())
     total.update(np.packbits(table.intervened).tobytes())
     total.update(table.weights.astype("<i8").tobytes())
+    if table.sampling_weights is not None:
+        total.update(_rounded(table.sampling_weights).astype("<f8").tobytes())
     return total.hexdigest()
 
 

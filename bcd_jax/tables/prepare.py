@@ -22,12 +22,8 @@ from bcd_jax.tables.kinds import asked_kind, choose_kinds, describe_kinds, encod
 from bcd_jax.tables.ratings import check_ratings, with_ratings
 from bcd_jax.tables.sheet import Remarks, RowMetadata, Sheet
 from bcd_jax.tables.table import Table
-from bcd_jax.tables.variables import (
-    advice_for_few_rows,
-    choose_variables,
-    warn_of_counts,
-    without_identifiers,
-)
+from bcd_jax.tables.variables import choose_variables, without_identifiers
+from bcd_jax.tables.weights import advice_for_few_rows, refuse_survey_weights, warn_of_counts
 
 
 def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
@@ -69,7 +65,11 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     describe_kinds(columns, kinds, remarks)
     _check_values([cells for cells in columns if cells.name not in remarks.refused], rows, remarks)
     table = encode(columns, kinds, orders, named, rows, remarks)
-    table = dataclasses.replace(table, context=tuple(choices.context))
+    table = dataclasses.replace(
+        table, context=tuple(choices.context), sampling_weights=rows.sampling_weights
+    )
+    if choices.weight_column is not None:
+        refuse_survey_weights(table, choices, remarks)
     columns = [cells for cells in columns if cells.name not in remarks.refused]
     targets.check_free_rows(table, remarks)
     copies = duplicates.copies(table)

@@ -64,6 +64,7 @@ class RowMetadata:
     weights: np.ndarray  # [rows] int64
     experiment: np.ndarray  # [rows] positions in `targets`
     targets: tuple[frozenset[str], ...]  # the columns that each experiment sets
+    sampling_weights: np.ndarray | None = None  # [rows]
 
     @functools.cached_property
     def total(self) -> int:
@@ -76,9 +77,9 @@ class RowMetadata:
         return int(self.weights.sum(where=rows))
 
     def keep(self, rows: np.ndarray) -> "RowMetadata":
-        return RowMetadata(
-            self.places.keep(rows), self.weights[rows], self.experiment[rows], self.targets
-        )
+        sampling = None if self.sampling_weights is None else self.sampling_weights[rows]
+        kept = self.places.keep(rows), self.weights[rows], self.experiment[rows]
+        return RowMetadata(*kept, self.targets, sampling)
 
     def intervened(self, names: Sequence[str]) -> np.ndarray:
         """[rows, names] bool, the cells that were set."""

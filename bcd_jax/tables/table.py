@@ -58,6 +58,7 @@ class Table:
     context: tuple[str, ...] = ()  # columns that were set from outside, and so have no causes
     notes: tuple[str, ...] = ()  # what was decided or done
     findings: tuple[Finding, ...] = ()  # what the user should look into
+    sampling_weights: np.ndarray | None = None  # [rows] above 0, in any unit, as of a survey
 
     @classmethod
     def of(cls, columns: tuple[Column, ...], values: np.ndarray, **fields: Any) -> Self:
@@ -93,13 +94,22 @@ class Table:
         """The number of rows, each counted as often as it was seen."""
         return int(self.weights.sum())
 
+    @functools.cached_property
+    def sampling_factors(self) -> np.ndarray:
+        """[rows], scaled so that they add up to Kish's effective number of rows."""
+        if self.sampling_weights is None:
+            return np.ones(len(self.values))
+        weights = self.sampling_weights / self.sampling_weights.max()
+        return weights * weights.sum() / (weights @ weights)
+
     def numbers(self) -> np.ndarray:
         """The values [rows, N], with each ordinal column's amounts in place of its codes."""
         return np.column_stack(list(map(Column.as_numbers, self.columns, self.values.T)))
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows that these indices or this mask pick."""
-        picked = {name: getattr(self, name)[rows] for name in ("values", "intervened", "weights")}
+        names = "values", "intervened", "weights", "sampling_weights"
+        picked = {name: own[rows] for name in names if (own := getattr(self, name)) is not None}
         return dataclasses.replace(self, **picked)
 
     def written_out(self, rows: np.ndarray | bool = True) -> Self:

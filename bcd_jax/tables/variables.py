@@ -1,8 +1,8 @@
-"""Which columns are variables: all but targets, counts, identifiers and those ignored."""
+"""Which columns are variables: all but targets, weights, identifiers and those ignored."""
 
 import collections
 import dataclasses
-import math
+import itertools
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -10,21 +10,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bcd_jax._base.wording import counted, listed, quoted, require_known
+from bcd_jax._base.wording import listed, quoted, require_known
 from bcd_jax.tables import limits
-from bcd_jax.tables.cells import RawColumn, interpret, is_blank
+from bcd_jax.tables.cells import RawColumn, is_blank
 from bcd_jax.tables.choices import Choices, split_ordinal
 from bcd_jax.tables.kinds import has_many_numbers, hides_numbers
-from bcd_jax.tables.sheet import Places, Remarks, RowMetadata, Sheet
-from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL, Table
+from bcd_jax.tables.sheet import Remarks, RowMetadata, Sheet
+from bcd_jax.tables.table import CONTINUOUS, NOMINAL, ORDINAL
 from bcd_jax.tables.targets import TargetColumn
+from bcd_jax.tables.weights import with_weights
 
 # What GraphML cannot hold, and a lone carriage return, which CSV writers leave unquoted.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]|\r(?!\n)")
 # The second is what pandas calls an index that it has written and read back.
 _NO_NAME = re.compile(r"|Unnamed: 0(\.\d+)?")
-
-_COUNT_NAME = re.compile(r"(?i)counts?|freq|frequency|frequencies")
 
 IDENTIFIER = "identifier"
 
@@ -53,19 +52,13 @@ def choose_variables(sheet: Sheet, choices: Choices, remarks: Remarks) -> Variab
     orders = dict(split_ordinal(entry, cells) for entry in choices.ordinal)
     asked = {NOMINAL: choices.nominal, ORDINAL: list(orders), CONTINUOUS: choices.continuous}
     _check_arguments(choices, asked, cells, remarks)
-    others = [name for name in names if name not in (choices.target_column, choices.weight_column)]
+    others = [name for name in names if name not in _roles(choices).values()]
     kept = [name for name in others if name not in choices.ignore]
     _check_names(names, kept, choices.ignore, remarks)
 
-    rows = _weighted_rows(sheet, cells, choices.weight_column, remarks)
-    if not (seen := rows.weights > 0).all():
-        remarks.notes.append(f"Dropped {counted(int((~seen).sum()), 'row')} with a count of 0.")
-        rows, cells = rows.keep(seen), {name: cells[name].filter(seen) for name in cells}
-    if choices.weight_column is not None:
-        remarks.notes.append(
-            f"By the counts in {quoted(choices.weight_column)}, the table's "
-            f"{len(rows.weights):,} rows stand for {rows.total:,} observations."
-        )
+    rows, seen = with_weights(_plain_rows(sheet), cells, choices, remarks)
+    if not seen.all():
+        cells = {name: cells[name].filter(seen) for name in cells}
     if (target := choices.target_column) is not None and sheet.targets is not None:
         remarks.refuse("this file has its own targets: leave out `target_column`")
     elif target in cells and target not in remarks.refused:
@@ -100,12 +93,17 @@ def _is_numbered_by_r(sheet: Sheet) -> bool:
     return bool(_NO_NAME.fullmatch(sheet.names[0])) and first == ["1", "2", "3"]
 
 
+def _roles(choices: Choices) -> dict[str, str]:
+    """The columns that are about the rows, and no variables."""
+    roles = "target_column", "weight_column", "sampling_weights"
+    return {role: name for role in roles if (name := getattr(choices, role)) is not None}
+
+
 def _check_arguments(
     choices: Choices, kinds: dict[str, list[str]], names: Collection[str], remarks: Remarks
 ) -> None:
     """Each name in an argument is a column's, and no two arguments contradict each other."""
-    roles = {"target_column": choices.target_column, "weight_column": choices.weight_column}
-    taken = {role: [name] for role, name in roles.items() if name is not None}
+    taken = {role: [name] for role, name in _roles(choices).items()}
     uses = {"context": choices.context, "missing_as_level": choices.named_for_gap_level}
     arguments = {"ignore": choices.ignore, **taken, **kinds, **uses}
     for argument, given in arguments.items():
@@ -115,7 +113,7 @@ def _check_arguments(
         *((aside, use) for aside in ("ignore", *taken) for use in (*kinds, *uses)),
         *((NOMINAL, ORDINAL), (NOMINAL, CONTINUOUS), (ORDINAL, CONTINUOUS)),
         (ORDINAL, "missing_as_level"),
-        ("target_column", "weight_column"),
+        *itertools.combinations(taken, 2),
     ]
     for first, second in exclusive:
         if both := [n for n in arguments.get(first, ()) if n in arguments.get(second, ())]:
@@ -145,24 +143,13 @@ def _check_names(
         )
 
 
-def _weighted_rows(
-    sheet: Sheet, cells: dict[str, pa.ChunkedArray], weight_column: str | None, remarks: Remarks
-) -> RowMetadata:
+def _plain_rows(sheet: Sheet) -> RowMetadata:
     count = len(sheet.places.numbers)
     rows = RowMetadata(sheet.places, np.ones(count, np.int64), np.zeros(count, int), (frozenset(),))
-    if sheet.targets is not None:
-        targets = (frozenset(), *(frozenset([name]) for name in sheet.names))
-        rows = dataclasses.replace(rows, experiment=sheet.targets + 1, targets=targets)
-    if weight_column is None:
+    if sheet.targets is None:
         return rows
-    weights = None
-    if weight_column in cells and weight_column not in remarks.refused:
-        weights = _read_weights(weight_column, cells[weight_column], sheet.places, remarks)
-    if weights is None:
-        # The table will be refused. These counts keep "too few rows" from being a second reason.
-        weights = np.full(count, limits.MIN_ROWS)
-    places = dataclasses.replace(rows.places, counts=weights)
-    return dataclasses.replace(rows, places=places, weights=weights)
+    targets = (frozenset(), *(frozenset([name]) for name in sheet.names))
+    return dataclasses.replace(rows, experiment=sheet.targets + 1, targets=targets)
 
 
 def _remark_on_ignored(ignored: list[str], rows: RowMetadata, remarks: Remarks) -> None:
@@ -177,76 +164,6 @@ def _remark_on_ignored(ignored: list[str], rows: RowMetadata, remarks: Remarks) 
             "intervention on it.",
             *lost,
         )
-
-
-def _read_weights(
-    name: str, column: pa.ChunkedArray, places: Places, remarks: Remarks
-) -> np.ndarray | None:
-    """[rows] int64, or None if the column has a problem."""
-    errors_only = dataclasses.replace(remarks, notes=[], findings=[])
-    for cells in interpret({name: column}, (), places, errors_only):
-        counts = cells.numbers
-        wrong = ~cells.missing & ~(np.isfinite(counts) & (counts >= 0) & (counts == counts.round()))
-        if cells.missing.any():
-            remarks.refuse(
-                f"the `weight_column` {quoted(name)} has no value in {places.of(cells.missing)}: "
-                "give each row its count, which may be 0",
-                name,
-            )
-        if wrong.any():
-            remarks.refuse(
-                f"the `weight_column` {quoted(name)} has {quoted(cells.cell(wrong.argmax()))} in "
-                f"{places.of(np.flatnonzero(wrong)[:1])}: it must hold how many times each row "
-                "was seen, as whole numbers from 0, not shares or survey weights",
-                name,
-            )
-        elif np.nansum(counts.clip(max=2 * limits.MAX_OBSERVATIONS)) > limits.MAX_OBSERVATIONS:
-            remarks.refuse(
-                f"the counts in {quoted(name)} add up to more than the limit of "
-                f"{limits.MAX_OBSERVATIONS:,}: give `weight_column` the counts of a sample",
-                name,
-            )
-        if name not in remarks.refused:
-            return counts.astype(np.int64)
-    return None
-
-
-def advice_for_few_rows(columns: list[RawColumn]) -> str:
-    """The end of the error for a short table, if one of its columns may hold counts."""
-    counts = [cells.name for cells in columns if _holds_counts(cells)]
-    named = [name for name in counts if _COUNT_NAME.fullmatch(name) or name.lower() == "n"]
-    if not named:
-        return ""
-    return f"; if {quoted(named[0])} says how often each row was seen, give it as `weight_column`"
-
-
-def warn_of_counts(
-    table: Table, columns: list[RawColumn], rows: RowMetadata, remarks: Remarks
-) -> None:
-    """Point out a column of whole numbers beside patterns of levels that never repeat."""
-    for position, cells in enumerate(columns):
-        others = table.columns[:position] + table.columns[position + 1 :]
-        if any(other.kind == CONTINUOUS for other in others) or not _holds_counts(cells):
-            continue
-        possible = math.prod(len(other.levels) for other in others) * len(rows.targets)
-        # Twenty rows or more, drawn freely, all but never fill half of the patterns once each.
-        crowded = table.columns[position].kind == CONTINUOUS and possible <= 2 * rows.total
-        if not (crowded or _COUNT_NAME.fullmatch(cells.name)):
-            continue
-        codes = np.nan_to_num(np.delete(table.values, position, axis=1), nan=-1).astype(np.int8)
-        patterns = zip(map(bytes, codes), rows.experiment, strict=True)
-        if len(set(patterns)) == rows.total:
-            remarks.warn(
-                "suspect_column",
-                f"{quoted(cells.name)} looks like counts of patterns, as no two rows agree in the "
-                "other columns, yet was used as a variable. If it says how often each row was "
-                "seen, give it as --weight-column.",
-                cells.name,
-            )
-
-
-def _holds_counts(cells: RawColumn) -> bool:
-    return cells.text is None and cells.whole and bool((cells.numbers >= 0).all())
 
 
 def without_identifiers(

@@ -184,12 +184,12 @@ def test_encos_restarts_take_turns_where_memory_is_short(large_machine, monkeypa
 
 def test_effects_use_fewer_cores_where_memory_is_short(large_machine, monkeypatch):
     large_machine(2 * 10**9)
-    table = Table.of((Column("a"), Column("b")), np.zeros((20_000, 2)))
-    questions = interventions.Interventions(None)
+    table = Table.of((Column("a"), Column("b")), np.zeros((400_000, 2)))
+    questions = interventions.Interventions(types.SimpleNamespace(diagnostics={}))
     questions._design, questions._model = types.SimpleNamespace(table=table), "a model"
-    monkeypatch.setattr(interventions, "Simulator", lambda *parts: parts[-1]._max_workers)
-    with questions.simulator() as threads:
-        assert 1 < threads < 10
+    monkeypatch.setattr(interventions, "stored_evidence", lambda _, pool, __: pool._max_workers)
+    with questions._fitting() as (_, threads):
+        assert 1 < threads() < 10
 
 
 def test_a_sweep_uses_fewer_cores_where_memory_is_short(large_machine):

@@ -49,13 +49,18 @@ def test_the_command_writes_what_python_gives_and_says_how_to_repeat_it(
     )
     assert str(effect) in capsys.readouterr().out
     assert {file.name for file in folder.iterdir()} == {
-        f"effect.{end}" for end in ("json", "html", "png", "pdf")
+        *(f"effect.{end}" for end in ("json", "html", "png", "pdf")),
+        *(f"robustness.{end}" for end in ("png", "pdf")),
     }
     written = json.loads((folder / "effect.json").read_text("utf-8"))
     assert (written["mean_change"], written["values"]) == (effect.mean_change._asdict(), [-1, 0.5])
-    assert shape(written) == shape(
-        json.loads((FIXTURES / "effect_format_1.json").read_text("utf-8"))
+    earlier = shape(json.loads((FIXTURES / "effect_format_1.json").read_text("utf-8")))
+    assert {key: shape(written[key]) for key in earlier} == earlier
+    assert (written["adjusted_for"], written["reverse_probability"]) == (
+        ["rain", "shade", "soil"],
+        0,
     )
+    assert written["robustness"]["strongest"]["name"] == "rain"
 
     assert main(command) == 2
     again = re.search(r"<code>bcd (.*?)</code>", (folder / "effect.html").read_text("utf-8"))[1]
@@ -78,6 +83,7 @@ def test_the_command_writes_what_python_gives_and_says_how_to_repeat_it(
         ("farm dose crop --values 0 inf", "'inf' is not one"),
         ("farm dose crop --values 1 1.0", "both --values are 1"),
         ("farm dose crop --values 1", "expected 2 arguments"),
+        ("farm dose crop --by pest", "--by names 'pest', which seems to come after 'dose'"),
         ("nowhere dose crop", "cannot read"),
         ("cut.nc dose crop", "damaged or cut short"),
         ("changed.nc dose crop", "damaged or cut short"),
@@ -152,12 +158,12 @@ def test_odd_names_and_earlier_findings_reach_the_page_as_text(tmp_path):
     x, y = np.random.default_rng(0).normal(size=(2, ROWS))
     table = pd.DataFrame({"<b>$x^": np.where(x > 0, "<u>", "$a_{$"), "温度$\\q$": (x > 0) + y})
     posterior = discover(table)
-    posterior._result.findings = (Finding("poor_fit", (), "<script>"),)
+    posterior._result.findings = (Finding("few_rows", (), "<script>"),)
     with pytest.warns(UserWarning, match="font lacks some letters") as raised:
         effect = bcd_jax.effect(posterior, *table, out=tmp_path)
-    assert len(raised) == 1
+    assert len(raised) == 2  # one for each figure
     for page in (tmp_path / "effect.html").read_text("utf-8"), effect._repr_html_():
         assert not re.search("<b>|<u>|<script>", page)
-        assert "A poor fit.</strong> &lt;script&gt;" in page
+        assert "Few rows.</strong> &lt;script&gt;" in page
     written = json.loads((tmp_path / "effect.json").read_text("utf-8"))
     assert (written["values"], written["findings"][-1]["message"]) == (["$a_{$", "<u>"], "<script>")

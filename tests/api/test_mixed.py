@@ -48,7 +48,10 @@ def test_a_mixed_graph_is_found_whole_and_with_gaps(case):
     table, truth, whole = case
     for posterior in whole, discover(with_gaps(table, 0), imputations=4):
         assert bcd_jax.score(posterior, truth)["any"].f1 > 0.8
-        assert min(link(posterior, *edge) for edge in truth) > 0.9
+        # The recalibration lowers the weakest link of a loop, which a shared cause could make.
+        weakest, next_weakest, *_ = sorted(link(posterior, *edge) for edge in truth)
+        assert weakest > 0.75
+        assert next_weakest > 0.9
     assert set(whole.diagnostics["column_kinds"].values()) == {"continuous", "ordinal", "nominal"}
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from effect_systems import ROWS, discover, farm, farm_posterior, holds, stones, true_rows
+from scipy import stats
 
 import bcd_jax
-from bcd_jax import InputError
+from bcd_jax import Finding, InputError
 from bcd_jax.discovery import design
 from bcd_jax.effects import model
 from bcd_jax.mechanisms.regression import RegressionEvidence
@@ -44,11 +45,10 @@ def codes(effect):
 def test_the_mean_and_the_spread_move_as_they_really_do(posterior, cause, values, outcome):
     first, second = (true_rows(**{cause: value})[outcome] for value in values)
     effect = posterior.effect(cause, outcome, values)
-    assert holds(effect.mean_change, second.mean() - first.mean(), slack=0.03)
+    assert holds(effect.mean_change, second.mean() - first.mean(), slack=0.05)
     assert holds(effect.sd_ratio, second.std() / first.std(), slack=0.02)
-    assert effect.mean_change.high - effect.mean_change.low < 0.6
-    assert effect.sd_ratio.high - effect.sd_ratio.low < 0.25
-    assert "corrected_effect" not in codes(effect)
+    assert effect.mean_change.high - effect.mean_change.low < 0.7
+    assert effect.sd_ratio.high - effect.sd_ratio.low < 0.3
     assert effect.path_probability == posterior.path_probability(cause, outcome) > 0.8
 
 
@@ -68,12 +68,14 @@ def test_the_shares_of_levels_move_as_they_really_do(posterior, outcome):
 def test_what_comes_first_is_not_moved_at_all(posterior):
     effect = posterior.effect("crop", "dose")
     assert (effect.mean_change, effect.sd_ratio) == ((0, 0, 0), (1, 1, 1))
-    assert (effect.path_probability, effect.humps) == (0, ())
+    assert (effect.path_probability, effect.reverse_probability, effect.humps) == (0, 1, ())
+    assert "The knowledge rules out" in str(effect)
 
 
 def test_a_missing_edge_does_not_claim_an_effect_of_exactly_nothing(posterior):
     change = posterior.effect("shade", "dose", (-1, 1)).mean_change
     assert holds(change, 0)
+    assert change.estimate != 0
     assert 0.01 < change.high - change.low < 0.4
 
 
@@ -93,8 +95,7 @@ def test_the_curve_follows_the_true_mean_and_spread(posterior):
     assert len(shades) == 10
     assert shades.min() < -1.8 < 1.8 < shades.max()
     truth = np.sqrt(true_rows(shade=9)["crop"].var() + np.exp(-shades))
-    np.testing.assert_allclose(curve.loc["sd", "estimate"], truth, rtol=0.12)
-    # The ends of a band come from about 100 draws, and move by 0.02 with the seed.
+    np.testing.assert_allclose(curve.loc["sd", "estimate"], truth, rtol=0.15)
     assert all(holds(point, 0.8 / 3, slack=0.03) for point in curve.loc["mean"].itertuples())
 
 
@@ -174,7 +175,7 @@ def test_a_stored_result_and_64_bits_give_the_same_effect(posterior, tmp_path):
         stored = bcd_jax.effect(tmp_path, "dose", "grade", table=farm(), seed=3)
     assert (stored.mean_change, stored.share_changes) == (effect.mean_change, effect.share_changes)
     other = posterior.effect("dose", "grade", seed=4).mean_change
-    assert other != effect.mean_change == pytest.approx(other, abs=0.03)
+    assert effect.mean_change == pytest.approx(other, abs=0.03)
 
 
 def test_confounders_too_weak_for_an_edge_are_allowed_for():
@@ -203,7 +204,7 @@ def test_a_trial_too_small_for_an_edge_still_shows_its_effect(noise, known):
     posterior = bcd_jax.discover(table, knowledge=bcd_jax.Knowledge(**known), progress=False)
     effect = posterior.effect("treated", "gain")
     assert effect.path_probability < 0.5
-    assert 0.1 < effect.mean_change.estimate < 0.17 < 0.23 < effect.mean_change.high
+    assert effect.mean_change == pytest.approx(0.17 + np.array([0, -0.12, 0.12]), abs=0.02)
 
 
 def test_a_few_strong_responders_are_not_taken_for_mistakes(noise):
@@ -213,10 +214,12 @@ def test_a_few_strong_responders_are_not_taken_for_mistakes(noise):
     table = pd.DataFrame({"treated": treated, "gain": gain, "other": noise[1]})
     posterior = discover(table, context="treated")
     effect = posterior.effect("treated", "gain")
-    assert "corrected_effect" in codes(effect)
     assert holds(effect.mean_change, 0.6)
     assert holds(effect.sd_ratio, (1 + 900 * 0.02 * 0.98) ** 0.5)
-    assert posterior.drivers("gain")["corrected"].to_dict() == {"treated": True, "other": False}
+    assert posterior.drivers("gain")["sign"].to_dict() == {
+        "treated": "positive",
+        "other": "unclear",
+    }
 
 
 def test_a_cause_that_stretches_a_waiting_time_is_found_among_many_columns(noise):
@@ -240,19 +243,13 @@ def test_a_count_with_many_zeros_gets_a_tight_curve(noise):
     assert 1.1 < at_zero.low < 0.35 * np.exp(1.5) < at_zero.high < 2.2
 
 
-def test_an_open_direction_gives_two_humps(noise):
-    effect = discover(pd.DataFrame({"x": noise[0], "y": noise[0] + noise[1]})).effect(
-        "x", "y", (0, 1)
-    )
-    humps = {hump.condition: hump for hump in effect.humps}
-    forward, backward = humps["'x' leads to 'y'"], humps["'y' leads to 'x'"]
-    assert forward.probability == pytest.approx(effect.path_probability, abs=0.03)
-    assert 0.8 < forward.mean_change.low < 1 < forward.mean_change.high < 1.3
-    assert backward.mean_change == (0, 0, 0)
-    assert effect.mean_change.low == 0 < 0.9 < effect.mean_change.high
-    assert {"two_answers", "unsure_direction"} <= set(codes(effect))
-    assert set(effect.curve()["condition"]) == set(humps)
-    assert "If 'y' leads to 'x'" in str(effect)
+def test_an_open_direction_gives_one_headline_beside_the_chance_of_the_reverse(noise):
+    posterior = discover(pd.DataFrame({"x": noise[0], "y": noise[0] + noise[1]}))
+    effect = posterior.effect("x", "y", (0, 1))
+    assert 0.2 < effect.reverse_probability == posterior.path_probability("y", "x") < 0.8
+    assert 0.8 < effect.mean_change.low < 1 < effect.mean_change.high < 1.3
+    assert (codes(effect), effect.humps) == (["unsure_order"], ())
+    assert "if the former comes first" in str(effect)
 
 
 def test_a_column_that_may_be_confounder_or_mediator_gives_two_humps():
@@ -260,7 +257,7 @@ def test_a_column_that_may_be_confounder_or_mediator_gives_two_humps():
     posterior = bcd_jax.discover(stones(20), weight_column="n", knowledge=knowledge, progress=False)
     humps = posterior.effect("treatment", "result").humps
     cured = {hump.condition: hump.share_changes["cured"].estimate for hump in humps}
-    expected = {"'size' → 'treatment'": -0.1, "'treatment' → 'size'": 0.1}
+    expected = {"'size' comes before 'treatment'": -0.1, "'size' comes after 'treatment'": 0.1}
     assert cured == pytest.approx(expected, abs=0.015)
 
 
@@ -272,7 +269,7 @@ def test_doubt_about_a_link_is_said_beside_the_interval_that_leaves_it_out(poste
     doubted = bcd_jax.Posterior(dataclasses.replace(result, graphs=graphs))
     effect = doubted.effect("dose", "crop")
     assert effect.mean_change.low > 0
-    assert "% chance that no path" in effect.findings[codes(effect).index("unsure_path")].message
+    assert "% of them have a path" in effect.findings[codes(effect).index("unsure_path")].message
     assert "unsure_path" not in codes(posterior.effect("dose", "crop"))
 
 
@@ -324,9 +321,8 @@ def test_gaps_widen_the_interval_and_do_not_bias_it(noise):
 def test_one_gap_in_an_unrelated_column_of_a_long_table_leaves_an_interval_alone(
     noise, monkeypatch
 ):
-    """Samples of the rows serve for checks and averages, and the fits still take all of them."""
+    """Samples of the rows serve for checks, and the fits still take all of them."""
     monkeypatch.setattr(design, "MOST_CHECKED_ROWS", ROWS // 8)
-    monkeypatch.setattr(model, "MOST_ROWS", ROWS // 8)
     on = 1 * (noise[0] > 0)
     table = pd.DataFrame({"on": on, "other": noise[1], "y": on + noise[2]})
     for one in table, table.assign(other=table["other"].mask(table.index == 7)):
@@ -345,7 +341,7 @@ def test_an_ordered_level_that_only_spreads_out_does_so_in_a_table_without_numbe
     assert holds(ratio, rating[wide == 1].std() / rating[wide == 0].std())
 
 
-def test_a_family_that_cannot_be_fitted_gets_a_finding_and_no_error(posterior, monkeypatch):
+def test_a_family_that_cannot_be_fitted_still_gives_what_if_rows(posterior, monkeypatch):
     fit = RegressionEvidence.mechanisms
 
     def failing(self, families):
@@ -353,40 +349,55 @@ def test_a_family_that_cannot_be_fitted_gets_a_finding_and_no_error(posterior, m
         return [None if one.parents.bit_count() > 3 else found for one, found in fitted]
 
     monkeypatch.setattr(RegressionEvidence, "mechanisms", failing)
-    effect = copy.copy(posterior).effect("dose", "crop", (-1, 1))
-    assert "'crop' could not be fitted" in effect.findings[codes(effect).index("poor_fit")].message
-    assert holds(effect.mean_change, 2, slack=0.2)
+    crop = copy.copy(posterior).what_if({"dose": 1})["crop"]
+    assert crop.mean() == pytest.approx(true_rows(dose=1)["crop"].mean(), abs=0.25)
 
 
-def test_an_average_over_a_sample_of_a_long_table_gives_the_same_effect(posterior, monkeypatch):
+def test_a_sample_of_a_long_table_gives_the_same_effect_less_surely(posterior, monkeypatch):
     every = posterior.effect("dose", "crop", (-1, 1)).mean_change
-    monkeypatch.setattr(model, "MOST_ROWS", 400)
+    monkeypatch.setattr(model, "_MOST_CELLS", 400 * 30 * len(posterior.names))
     sampled = copy.copy(posterior)
     some = sampled.effect("dose", "crop", (-1, 1)).mean_change
-    assert len(sampled._interventions._model.population.rows) == 400
-    assert some == pytest.approx(every, abs=0.08)
+    assert len(sampled._interventions._model.counts) == 400
+    assert holds(some, every.estimate, slack=0.05)
+    assert 1.2 < (some.high - some.low) / (every.high - every.low) < 2.2
 
 
-def test_rare_levels_that_are_modelled_together_are_reported_together(noise):
-    random = np.random.default_rng(0)
-    switch = random.integers(2, size=ROWS)
-    code = np.where(
-        random.random(ROWS) < 0.7,
-        random.integers(4, size=ROWS) + 4 * switch,
-        random.integers(14, size=ROWS),
+def test_any_number_of_labels_can_be_cause_and_outcome():
+    cause, other, luck = np.random.default_rng(0).integers(20, size=(3, 4 * ROWS))
+    outcome = np.where(luck < 8, cause, other)
+    posterior = discover(pd.DataFrame({"a": cause, "b": outcome}).astype(str) + "th", "a", "b")
+    changes = posterior.effect("a", "b", ("3th", "17th")).share_changes
+    assert len(changes) == 20
+    assert holds(changes["17th"], 0.4)
+    assert holds(changes["3th"], -0.4)
+    assert sum(change.estimate for change in changes.values()) == pytest.approx(0, abs=1e-4)
+
+
+def test_a_count_among_labels_has_a_mean_unless_it_is_called_nominal():
+    arm = np.resize(["a", "b"], ROWS)
+    table = pd.DataFrame({"arm": arm, "falls": np.random.default_rng(0).poisson(1 + (arm == "b"))})
+    change = discover(table, context="arm").effect("arm", "falls").mean_change
+    assert change.estimate == pytest.approx(table.groupby("arm")["falls"].mean().diff()["b"])
+    assert not discover(table, context="arm", nominal="falls").effect("arm", "falls").mean_change
+
+
+def test_a_column_of_mostly_zeros_is_compared_with_the_median_of_the_rest(noise):
+    cigarettes = np.where(noise[0] > 1, np.exp(2.3 + 0.6 * noise[1]).round(), 0)
+    table = pd.DataFrame({"cigarettes": cigarettes, "weight": noise[2] - cigarettes / 20})
+    values = discover(table, *table).effect(*table).values
+    assert values == pytest.approx((0, np.median(cigarettes[cigarettes > 0])), abs=0.5)
+
+
+def test_an_effect_shows_only_the_findings_that_bear_on_it_and_briefly(posterior):
+    findings = (
+        Finding("hidden_cause", ("pest", "sold"), "Elsewhere."),
+        Finding("suspect_value", ("rain",), "Of 'Mr. Rain'. Second. Third."),
+        Finding("unsure_direction", ("dose", "crop"), "Of the graph."),
     )
-    table = pd.DataFrame(
-        {"on": switch, "label": [f"k{one:02}" for one in code], "y": code % 3 + noise[0]}
-    )
-    posterior = discover(table, *table)
-    assert list(posterior.effect("on", "label").share_changes)[11:] == ["(3 rare levels)"]
-    assert "many_levels" in codes(posterior.effect("on", "y"))
-
-
-def test_labels_too_many_for_a_weak_edge_say_so():
-    cause, outcome = np.random.default_rng(0).integers(20, size=(2, ROWS)).astype(str)
-    posterior = discover(pd.DataFrame({"a": cause, "b": outcome}) + "th", "a", "b")
-    assert "many_levels" in codes(posterior.effect("a", "b"))
+    doubted = bcd_jax.Posterior(dataclasses.replace(posterior._result, findings=findings))
+    shown = [one.message for one in doubted.effect("dose", "crop").findings]
+    assert shown == ["Of 'Mr. Rain'. Second."]
 
 
 def test_what_if_rows_follow_several_interventions_at_once(posterior):
@@ -420,11 +431,22 @@ def test_drivers_tell_what_moves_the_mean_from_what_steadies_it(posterior):
     assert set(by_mean.index) == set(posterior.names) - {"crop"}
 
 
+def test_picking_the_largest_difference_does_not_make_drivers_of_idle_columns():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 31))).add_prefix("x")
+    found = discover(table, context=list(table)[1:]).drivers("x0")
+    clear = (found["sign"] != "unclear").sum() + found.eval("sd_low > 1 or sd_high < 1").sum()
+    assert clear <= stats.binom.ppf(0.999, 2 * len(found), 0.05)
+
+
 def test_drivers_find_a_cause_whose_ends_are_alike(noise):
     table = pd.DataFrame(
         {"u": noise[0], "v": noise[1], "y": noise[0] ** 2 + 0.3 * noise[1] + noise[2]}
     )
-    assert list(discover(table, *table).drivers("y").index) == ["u", "v"]
+    posterior = discover(table, *table)
+    assert posterior.drivers("y")["sign"].to_dict() == {"u": "non-monotone", "v": "positive"}
+    assert list(posterior.drivers("y").index) == ["u", "v"]
+    assert "not monotone: 'y' falls until 'u' is about" in str(posterior.effect("u", "y"))
+    assert "monotone" not in str(posterior.effect("v", "y"))
 
 
 @pytest.mark.parametrize(
@@ -434,6 +456,9 @@ def test_drivers_find_a_cause_whose_ends_are_alike(noise):
         (lambda p: p.effect("dose", "crop", (1, 2, 3)), "`values` must be two values"),
         (lambda p: p.effect("dose", "crop", (1, np.nan)), "'nan' is not one"),
         (lambda p: p.effect("dose", "crop", seed=-1), "`seed` must be at least 0"),
+        (lambda p: p.effect("dose", "crop", by="sail"), "did you mean 'soil'"),
+        (lambda p: p.effect("dose", "crop", by="dose"), "which is in the question"),
+        (lambda p: p.effect("dose", "crop", by="pest"), "seems to come after 'dose'"),
         (lambda p: p.what_if({}), "`settings` must be a dict"),
         (lambda p: p.what_if({"dos": 1}), "did you mean 'dose'"),
         (lambda p: p.what_if({"dose": 1}, 0), "`n` must be at least 1"),

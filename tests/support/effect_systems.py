@@ -6,6 +6,13 @@ import numpy as np
 import pandas as pd
 
 import bcd_jax
+from bcd_jax.effects.model import Model
+from bcd_jax.effects.study import Study
+from bcd_jax.effects.treatment import Treatment
+from bcd_jax.files.tables.read import read_table
+from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.mechanisms.columns import column_models
 
 ROWS = 1000  # as in most tests, which then share compilations
 SOILS = np.array(["clay", "loam", "sand"])
@@ -14,6 +21,18 @@ SOILS = np.array(["clay", "loam", "sand"])
 def discover(table, *order, **arguments):
     knowledge = bcd_jax.Knowledge(tiers=[[name] for name in order])
     return bcd_jax.discover(table, knowledge=knowledge, progress=False, **arguments)
+
+
+def study_of(frame, values):
+    """Of the last column by the last but one. The order is known, so no search is needed."""
+    table, last = read_table(frame), len(frame.columns) - 1
+    known = Constraints.of(bcd_jax.Knowledge(tiers=[[name] for name in frame]), table.names)
+    empty = np.zeros((200, last + 1, last + 1), bool)
+    graphs = GraphDistribution.from_samples(table.names, {"mean": empty, "variance": empty})
+    causes, random = [one.cause for one in column_models(table)], np.random.default_rng(0)
+    model = Model(table, 1.0 * table.weights, known, graphs, causes, (), 1.0 + empty[0], 0, random)
+    pair = np.array(list(map(Treatment(model, last - 1).read, values)))
+    return Study(model, [model.as_observed], last - 1, last, pair, pair)
 
 
 def farm(rows=ROWS, seed=0, **settings):

@@ -24,7 +24,12 @@ def read_labelled(form: str, stream: IO[bytes], choices: Choices, remarks: Remar
     limits.check_shape(rows, width := about.number_columns)
     # Not every file states its length. One row past the limit is enough to refuse it.
     frame, about = read(row_limit=min(limits.MAX_ROWS, limits.MAX_CELLS // width) + 1)
-    as_codes = {*choices.continuous, *choices.ignore, choices.weight_column}
+    as_codes = {
+        *choices.continuous,
+        *choices.ignore,
+        choices.weight_column,
+        choices.sampling_weights,
+    }
     for name, labels in about.variable_value_labels.items():
         if choices.kind != "continuous" and name not in as_codes:
             ordered = about.variable_measure[name] == "ordinal" or name in choices.ordinal

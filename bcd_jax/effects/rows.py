@@ -1,0 +1,77 @@
+"""The rows from which an effect is estimated, and each column's functions in them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bcd_jax.mechanisms.basis import FIRST_CURVE, LINE, OTHER_LINE, Cause
+
+_BLOCK = 50_000  # rows, so that the kernels of a long table stay small
+
+
+class Functions(NamedTuple):
+    """Of one column, each as [functions, rows]."""
+
+    lines: np.ndarray  # a number's straight line, or the contrasts of labels
+    other_line: np.ndarray  # on its other scale, if it has one
+    curves: np.ndarray  # from the smoothest on
+
+    @classmethod
+    def of(cls, cause: Cause, values: np.ndarray) -> Self:
+        blocks = np.split(values, range(_BLOCK, len(values), _BLOCK))
+        found = np.hstack([np.float32(cause.at(block)) for block in blocks])
+        if cause.shape.contrasts:
+            return cls(found, found[:0], found[:0])
+        other = found[OTHER_LINE:][: cause.shape.has_other_line]
+        return cls(found[LINE:][:1], other, found[FIRST_CURVE:])
+
+    def first(self, curves: int) -> np.ndarray:
+        return np.vstack([self.lines, self.curves[:curves]])
+
+
+class Rows(NamedTuple):
+    """Of one completed table. Rows that a question cannot use stay, with no weight."""
+
+    values: np.ndarray  # [rows, N]
+    causes: Sequence[Cause]
+    functions: Callable[[int], Functions]  # of a column
+    observations: np.ndarray  # [rows]  how many independent ones each is worth
+    weights: np.ndarray  # [rows]  in a fit
+    population: np.ndarray  # [rows]  in an average
+
+    @classmethod
+    def of(cls, values: np.ndarray, causes: Sequence[Cause], *weights: np.ndarray) -> Self:
+        @functools.cache
+        def functions(column: int) -> Functions:
+            return Functions.of(causes[column], values[:, column])
+
+        return cls(values, causes, functions, *weights)
+
+    def fitted_on(self, chosen: np.ndarray) -> Self:
+        return self._replace(weights=self.weights * chosen)
+
+    def worth(self, factor: float) -> Self:
+        return self._replace(observations=self.observations * factor, weights=self.weights * factor)
+
+    def within(self, chosen: np.ndarray) -> Self:
+        return self._replace(weights=self.weights * chosen, population=self.population * chosen)
+
+    def covariance(self, influences: np.ndarray) -> np.ndarray:
+        """Of some estimates, from each row's part in their errors [estimates, rows]."""
+        return influences / self.observations @ influences.T
+
+    def freedom(self, influence: np.ndarray) -> float:
+        """Satterthwaite's degrees of freedom of that variance: few, if a few rows make it up."""
+        squares = (influence / (np.abs(influence).max() or 1)) ** 2 / self.observations
+        most = max(self.observations @ (self.weights > 0) - 2, 2)
+        scatter = squares**2 @ (1 / self.observations) - squares.sum() ** 2 / (most + 2)
+        return float(np.clip(2 * squares.sum() ** 2 / max(scatter, 1e-300), 2, most))
+
+    def standard(self, values: np.ndarray) -> tuple[np.ndarray, float, float]:
+        """With their mean and spread in the fitted rows. No square overflows on the way."""
+        size, shares = np.abs(values).max() or 1.0, self.weights / self.weights.sum()
+        centre = values / size @ shares
+        spread = np.sqrt((values / size - centre) ** 2 @ shares) or 1.0
+        return (values / size - centre) / spread, centre * size, spread * size
