@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requir
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: study install test test-all pytest lint bench outside effects audits lock
+.PHONY: study install test test-all pytest lint bench outside series effects audits lock
 
 study: $(VENV)/.base  ## the paper's figures; ARGS goes to `bcd reproduce`
 	$(BIN)/bcd reproduce $(ARGS)
@@ -33,6 +33,10 @@ bench: $(VENV)/.bench  ## the product beside plain JAX and plain PyTorch
 
 outside: $(VENV)/.lingam  ## accuracy on other people's tables, beside other people's methods
 	$(BIN)/python -m benchmarks.outside $(ARGS)
+
+series: $(VENV)/.lingam  ## graphs and effects over time and within groups, beside PCMCI+ and others
+	$(BIN)/python -m pip install --quiet --no-deps six tigramite==5.2.10.1
+	$(BIN)/python -m benchmarks.series $(ARGS)
 
 effects: $(VENV)/.dowhy  ## effects beside DoWhy's, and the rounds that `bcd suggest` saves
 	$(BIN)/python -m benchmarks.effects $(ARGS)

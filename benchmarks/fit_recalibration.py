@@ -5,6 +5,7 @@ resumes: delete them first after a change to the mechanisms or the features.
 """
 
 import argparse
+import collections
 import functools
 import json
 import multiprocessing
@@ -23,15 +24,17 @@ from bcd_jax._base.machine import cores_available
 from bcd_jax.diagnostics import recalibration
 from bcd_jax.diagnostics.directions import CAUTION, Comparison, Contests, contests
 from bcd_jax.diagnostics.features import Features, link_features
+from bcd_jax.diagnostics.recalibration import AT_A_LAG, IN_A_STEP, IN_A_TABLE
 from bcd_jax.discovery.design import constraints
 from bcd_jax.discovery.options import OrderOptions
 from bcd_jax.discovery.order import plain_posterior
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.metrics import SURE, skill
-from bcd_jax.mechanisms.families import graph_of
+from bcd_jax.mechanisms.families import edges_at, graph_of
+from benchmarks import simulated_series
 from benchmarks.wrong_models import TARGET, simulate
 
-SEEDS = range(1200)
+SEEDS, SERIES_SEEDS = range(1200), range(500)
 # The features of some small tables, as they were when the weights were fitted.
 WITNESSES_FILE = Path(__file__).parents[1] / "tests" / "fixtures" / "recalibration_witnesses.json"
 _WITNESSES = (
@@ -49,7 +52,7 @@ class Example(NamedTuple):
     graph: np.ndarray  # the plain posterior's
     plain: np.ndarray
     features: Features
-    contests: Contests
+    contests: Contests  # empty for a series
     truth: np.ndarray
     sound: bool
 
@@ -90,9 +93,28 @@ def example(seed: int, *how: Any) -> Example | None:
             return None
         ((table, evidence),), chances = plain.checked(), plain.graphs.probabilities["any"]
         features = link_features(table, evidence, evidence, plain.selected, plain.design.dependence)
-        found = contests(Comparison(evidence, plain.selected), plain.cache, chances)
+        found = contests(Comparison(evidence, plain.selected, known), plain.cache, chances)
     truth = simulated.graph.loc[list(table.names), list(table.names)].to_numpy()
     return Example(graph, chances, features, found, truth, not simulated.faults)
+
+
+def series_example(seed: int) -> dict[str, Example]:
+    """Of its links within a step, and of its lagged edges, whose direction is given."""
+    simulated, no_contests = simulated_series.assorted(seed), Contests(np.zeros(0), np.zeros(0))
+    table, found = read_table(simulated.table, lags=simulated.lags), {}
+    with ThreadPoolExecutor(1) as pool, threadpoolctl.threadpool_limits(1, "blas"):
+        known = constraints(Knowledge(), table)
+        plain, _ = plain_posterior(OrderOptions(), table, known, 0, pool, lambda words: None)
+        ((table, evidence),), chances = plain.checked(), plain.graphs.lags["any"]
+        truth, about = simulated.graph, (table, evidence, evidence, plain.selected)
+        for model, lags in {IN_A_STEP: [0], AT_A_LAG: range(1, table.lags + 1)}.items():
+            if (graph := edges_at(lags, [one.parents for one in plain.selected])).any():
+                features = link_features(*about, plain.design.dependence, lags)
+                own = chances[lags].sum(axis=0).clip(max=1)
+                found[model] = Example(
+                    graph, own, features, no_contests, truth, not simulated.faults
+                )
+    return found
 
 
 def witnesses() -> list[dict[str, float]]:
@@ -105,15 +127,20 @@ def witnesses() -> list[dict[str, float]]:
     ]
 
 
-def fit(examples: Sequence[Example]) -> dict[str, float]:
+def fit(examples: Sequence[Example], directed: bool = False) -> dict[str, float]:
+    """A link is real in either direction, unless it is `directed`."""
     features = {
         name: np.concatenate([one.features[name] for one in examples])
         for name in examples[0].features
     }
     each = [
-        ((one.truth | one.truth.T)[g], np.full(g.sum(), one.weight), (one.plain + one.plain.T)[g])
+        (truth[one.graph], np.full(one.graph.sum(), one.weight), plain[one.graph])
         for one in examples
-        for g in [one.graph]
+        for truth, plain in [
+            (one.truth, one.plain)
+            if directed
+            else (one.truth | one.truth.T, one.plain + one.plain.T)
+        ]
     ]
     return logistic(features, *map(np.concatenate, zip(*each, strict=True)))
 
@@ -174,27 +201,33 @@ def report_cautions(examples: Sequence[Example]) -> None:
         )
 
 
-def _kept(folder: Path, seed: int) -> tuple | None:
-    if not (file := folder / f"{seed}.pickle").is_file():
-        found = example(seed)
-        file.write_bytes(pickle.dumps(tuple(found) if found else None))
+def _kept(folder: Path, of_a_series: bool, seed: int) -> dict[str, tuple]:
+    if not (file := folder / f"{'series' * of_a_series}{seed}.pickle").is_file():
+        found = series_example(seed) if of_a_series else {IN_A_TABLE: example(seed)}
+        file.write_bytes(pickle.dumps({model: tuple(one) for model, one in found.items() if one}))
     return pickle.loads(file.read_bytes())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("results/recalibration"), metavar="DIR")
-    folder = parser.parse_args().out
-    folder.mkdir(parents=True, exist_ok=True)
+    parser.add_argument("--series", action="store_true", help="fit the weights of series instead")
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    examples = collections.defaultdict(list)
     with ProcessPoolExecutor(cores_available(), multiprocessing.get_context("spawn")) as pool:
-        found = pool.map(functools.partial(_kept, folder), SEEDS)
-        examples = [Example(*one) for one in found if one]
-    report(examples)
-    report_cautions(examples)
+        work = functools.partial(_kept, arguments.out, arguments.series)
+        for found in pool.map(work, SERIES_SEEDS if arguments.series else SEEDS):
+            for model, one in found.items():
+                examples[model].append(Example(*one))
+    if not arguments.series:
+        report(examples[IN_A_TABLE])
+        report_cautions(examples[IN_A_TABLE])
+        WITNESSES_FILE.write_text(json.dumps(witnesses(), indent=1) + "\n")
+    weights = {model: fit(own, model == AT_A_LAG) for model, own in examples.items()}
     file = Path(recalibration.__file__).with_name(recalibration.WEIGHTS_FILE)
-    file.write_text(json.dumps(fit(examples), indent=1) + "\n")
-    WITNESSES_FILE.write_text(json.dumps(witnesses(), indent=1) + "\n")
-    print(f"The weights from {len(examples)} tables are in {file}")
+    file.write_text(json.dumps(recalibration.fitted_weights() | weights, indent=1) + "\n")
+    print(f"The weights are in {file}")
 
 
 if __name__ == "__main__":

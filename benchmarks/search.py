@@ -104,7 +104,7 @@ def best_scores(problem: Problem, answers: list[Answer]) -> list[float]:
     design = make_design(read_table(problem.file, **problem.arguments()), plain=True)
     if design.imputations:
         return [np.nan] * len(answers)
-    evidence, prior = make_evidence(design, ThreadPoolExecutor()), Prior(len(problem.names))
+    evidence, prior = make_evidence(design, ThreadPoolExecutor()), Prior(design.known)
 
     def score(family: Family) -> float:
         """In its best form."""

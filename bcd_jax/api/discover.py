@@ -44,6 +44,9 @@ def discover(
     target_column: str | None = None,
     no_target: str | Iterable[str] = (),
     context: str | Iterable[str] = (),
+    time: str | None = None,
+    lags: int | None = None,
+    group: str | None = None,
     weight_column: str | None = None,
     sampling_weights: str | None = None,
     ignore: str | Iterable[str] = (),
@@ -75,6 +78,12 @@ def discover(
         no_target: Words in that column that mean no intervention, such as "control".
         context: Columns that were set from outside, such as a condition, a batch or a design
             factor. They have no causes.
+        time: The column of dates or numbers that orders the rows. By default, a column of dates
+            on which the rows depend.
+        lags: The longest lag at which one column may act on another. By default the evidence
+            chooses. Without `time`, the rows are taken to be in order.
+        group: The column of subjects, sites or clusters, each of which has its own levels. By
+            default, a repeated identifier or a label with very many levels.
         weight_column: The column that says how many times each row was seen.
         sampling_weights: The column of a survey's weights, which say how much of the population
             each row stands for and add no evidence.
@@ -112,6 +121,9 @@ def discover(
         continuous=continuous,
         ignore=ignore,
         context=context,
+        time=time,
+        lags=lags,
+        group=group,
         target_column=target_column,
         no_target=no_target,
         weight_column=weight_column,
@@ -122,8 +134,9 @@ def discover(
     )
     if example == (table is not None):
         raise InputError("give either a table or `example`, which simulates one")
-    if sampling_weights is not None and method != "order":
-        raise InputError(f"the method {method} cannot use `sampling_weights`: leave out `method`")
+    for name in "sampling_weights", "time", "lags", "group":
+        if getattr(choices, name) is not None and method != "order":
+            raise InputError(f"the method {method} cannot use `{name}`: leave out `method`")
     obey_thread_limit()
     source, truth = example_table(seed) if example else (table, None)
     data = read_table(source, **vars(choices))

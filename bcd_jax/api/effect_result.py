@@ -116,8 +116,21 @@ class Effect:
             rows, columns=["condition", "value", "measure", "level", *Estimate._fields]
         )
 
+    def response(self) -> pd.DataFrame:
+        """For a series, the change at each `step` from 0. Otherwise it is empty.
+
+        The other columns are `measure` ("mean_change", "sd_ratio" or "share_change"), `level` (of a
+        share), `estimate`, `low` and `high`.
+        """
+        rows = []
+        for step, (mean, spread, shares) in enumerate(self._answer.steps):
+            of_shares = (("share_change", *one) for one in shares.items())
+            figures = ("mean_change", None, mean), ("sd_ratio", None, spread), *of_shares
+            rows += [(step, measure, level, *one) for measure, level, one in figures if one]
+        return pd.DataFrame(rows, columns=["step", "measure", "level", *Estimate._fields])
+
     def plot(self) -> "Figure":
-        """The outcome's mean and spread along the cause's range, and the change from A to B."""
+        """The outcome's mean and spread along the cause's range, or for a series step by step."""
         from bcd_jax.report.effect_figures import effect_figure
 
         if not self._answer.modes:

@@ -15,7 +15,7 @@ from bcd_jax._base.wording import counted
 from bcd_jax.discovery.result import Result
 from bcd_jax.files.formats import shareable
 from bcd_jax.files.posterior import load_result, save_result
-from bcd_jax.graphs.edges import as_networkx, edge_table, unselected_links
+from bcd_jax.graphs.edges import as_networkx, edge_table, lag_table, unselected_links
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.summary import headline, summary
 
@@ -107,13 +107,21 @@ class Posterior:
 
         `link_probability` and `grounds` are about the pair, and the same in all of its rows. The
         grounds say what fixes the direction of its selected edge: "knowledge", "experiment",
-        "independence", "shape" or "none". They are missing if it was stored without them.
+        "independence", "shape", "time" or "none". They are missing if it was stored without them.
 
         `sign` is "positive", "negative", "non-monotone" or, if either column has more than two
         labels, "unordered". `strength` is about the size of a standardised regression coefficient.
         Both are missing for an edge with a probability below 0.05.
         """
         return edge_table(self._graphs)
+
+    def lags(self) -> "pd.DataFrame":
+        """The rows of `lags.csv`: `cause`, `effect`, `kind`, `lag` and `probability`.
+
+        The likeliest come first, and each column's own past is among them. All else that a series
+        gives is about its summary graph, which has an edge for any lag, and may have cycles.
+        """
+        return lag_table(self._graphs)
 
     def sample(self, n: int | None = None, *, seed: int = 0) -> dict[str, np.ndarray]:
         """Boolean [n, d, d] for each kind: drawn with replacement or, without `n`, all there are.
@@ -160,6 +168,7 @@ class Posterior:
         values: Sequence[Any] | None = None,
         *,
         by: str | None = None,
+        horizon: int | None = None,
         seed: int = 0,
     ) -> "Effect":
         """What setting `cause` to B in place of A does to the mean and the spread of `outcome`.
@@ -167,8 +176,11 @@ class Posterior:
         `values` are A and B: numbers, or the names of levels. By default they are the cause's
         quartiles, or its two commonest labels. With `by`, the effect is also given within each
         level or quartile of that column. The posterior has to be from the method "order".
+
+        In a series with lags the change lasts, and the figures are those of `horizon` steps later,
+        by default 10. `Effect.response` has every step.
         """
-        return self._interventions.effect(cause, outcome, values, by, seed)
+        return self._interventions.effect(cause, outcome, values, by, horizon, seed)
 
     def what_if(
         self, settings: Mapping[str, Any], n: int = 1000, *, seed: int = 0

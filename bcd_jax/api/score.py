@@ -60,16 +60,29 @@ def score(
         read_graphs(_unwrapped(given), role, unstated)
         for given, role in ((edges, "edges"), (truth, "truth"))
     )
+    keys = [key for one in learned for key in one.keys if any(key in own.names for own in true)]
+    true, is_series = (
+        [one.without(keys) for one in true],
+        any(x.has_lags for x in (*learned, *true)),
+    )
     names = common_names([*learned, *true])
     notes = list(_assumptions([*learned, *true], names))
+    if keys:
+        notes.append(
+            f"The edges of {listed(map(quoted, keys))} are not scored, as it is no variable."
+        )
     learned, true = ([graphs.over(names) for graphs in side] for side in (learned, true))
 
     selected, wanted = _selected(learned), _selected(true)
     for row in np.flatnonzero(_union(selected).diagonal()):
         raise InputError(f"{_called(learned)} has an edge from {quoted(names[row])} to itself")
-    for side, graphs in ((learned, selected), (true, wanted)):
+    for side, graphs in ((learned, selected), (true, wanted)) if not is_series else ():
         notes += _unlike_a_dag(_union(graphs), names, _called(side))
-    if any(np.triu(undirected(_union(graphs)), 1).any() for graphs in (selected, wanted)):
+    if is_series:
+        notes.append(
+            "These are summary graphs, in which each direction of a pair counts by itself."
+        )
+    elif any(np.triu(undirected(_union(graphs)), 1).any() for graphs in (selected, wanted)):
         notes.append(_HOW_UNDIRECTED_EDGES_COUNT)
     kinds = [key for key in selected if key in wanted and kind in (None, key)]
     if not kinds:
@@ -79,7 +92,10 @@ def score(
         )
     chances = {key: matrix for graphs in learned for key, matrix in graphs.probabilities.items()}
     pairs = ~np.eye(len(names), dtype=bool)
-    metrics = {key: measure(selected[key], wanted[key] & pairs, chances.get(key)) for key in kinds}
+    metrics = {
+        key: measure(selected[key], wanted[key] & pairs, chances.get(key), is_series)
+        for key in kinds
+    }
     result = Scorecard(names, tuple(notes), metrics)
     if out is not None:
         overwrite = checks.switch("overwrite", overwrite)

@@ -45,6 +45,12 @@ def add_flags(parser: Parser) -> None:
     add("--ordinal", **columns, help="read as ordered levels; or give them: size=small,mid,large")
     add("--continuous", **columns, help="read as measurements")
 
+    add = parser.add_argument_group("time and groups").add_argument
+    add("--time", metavar="COLUMN", help="dates or numbers that order the rows (default: dates)")
+    about = "the longest lag (default: chosen); without --time, the rows are in order"
+    add("--lags", metavar="N", type=int, help=about)
+    add("--group", metavar="COLUMN", help="subjects, sites or clusters (default: a repeated name)")
+
     add = parser.add_argument_group("missing values").add_argument
     about = "further marks for a missing cell, as in --missing=-999"
     add("--missing", nargs="+", action=_Words, metavar="MARK", help=about)

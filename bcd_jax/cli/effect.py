@@ -20,6 +20,8 @@ def add_flags(parser: Parser) -> None:
     )
     add("--values", nargs=2, metavar=("A", "B"), help=about)
     add("--by", metavar="COLUMN", help="also give the effect within its levels or quartiles")
+    about = "for a series, the steps after a lasting change (default: 10)"
+    add("--horizon", metavar="H", type=int, help=about)
     about = "the table, if it is no longer where bcd discover read it or was not a file"
     add("--table", metavar="FILE", help=about)
     parser.add_output_flags(out="results/effect/CAUSE-OUTCOME", default=False)

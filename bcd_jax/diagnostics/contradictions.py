@@ -1,5 +1,6 @@
 """Prior knowledge that the table clearly speaks against. The result keeps to it all the same."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +12,7 @@ from bcd_jax.diagnostics.dependence import Dependence
 from bcd_jax.diagnostics.directions import Comparison, Edge, distance
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
-from bcd_jax.mechanisms.families import Family, graph_of
+from bcd_jax.mechanisms.families import Family, at_all_lags, graph_of
 from bcd_jax.orders.score_cache import ScoreCache
 from bcd_jax.tables.table import Table
 
@@ -62,7 +63,7 @@ def _missed(
     families = list(itertools.compress(graph, open_ones.any(axis=0)))
     edges, rivals = [], []
     for family, tests in zip(families, cache.evidence.score_tests(families), strict=True):
-        tests = np.where(open_ones[:, family.child], tests, -np.inf)
+        tests = np.where(open_ones[:, family.child], tests[:, : len(graph)], -np.inf)
         role, cause = map(int, np.unravel_index(tests.argmax(), tests.shape))
         if tests[role, cause] > _CLEAR:
             edges.append((cause, family.child))
@@ -86,7 +87,8 @@ def _turned(comparison: Comparison, forbidden: np.ndarray) -> list[Edge]:
 
 
 def _idle(cache: ScoreCache, graph: Sequence[Family]) -> list[Edge]:
-    required = [(a, b) for a, b in np.argwhere(cache.known.required[2]).tolist()]
+    required = [(a, b) for a, b in np.argwhere(cache.known.required[2, : len(graph)]).tolist()]
+    lags = functools.partial(at_all_lags, variables=len(graph), lags=cache.known.lags)
     with_them = cache.evidence.log_evidence([graph[b] for _, b in required])
-    without = cache.evidence.log_evidence([graph[b].without(a) for a, b in required])
+    without = cache.evidence.log_evidence([graph[b].without(*lags(a)) for a, b in required])
     return list(itertools.compress(required, with_them < without + _NO_TRACE))

@@ -9,6 +9,7 @@ so that τ rows say no more than one independent row would. A time series, a dri
 rows all show in this way. It takes two such columns, so sorting by one column does no harm.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,9 +20,9 @@ from scipy import special
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.mechanisms.imputation import smooth_features
-from bcd_jax.mechanisms.marginal import quantile_ranks
+from bcd_jax.mechanisms.marginal import normal_scores, quantile_ranks
 from bcd_jax.tables.limits import MIN_ROWS
-from bcd_jax.tables.table import NOMINAL, Table
+from bcd_jax.tables.table import NOMINAL, Column, Table
 
 _SIGNIFICANT = 3.5  # standard errors, which chance reaches in about one column in 500
 _WORTH_SAYING = 2  # an inflation that halves the rows
@@ -45,7 +46,7 @@ class Dependence(NamedTuple):
 def row_dependence(table: Table) -> Dependence:
     """Gaps count as a column's typical value, which can only hide a dependence."""
     has_counts = table.observations > len(table.values)
-    table = table.take(np.arange(min(len(table.values), _MOST_ROWS)))
+    table = beyond_terms(table.take(np.arange(min(len(table.values), _MOST_ROWS))))
     inflations = []
     for residuals in _residuals(table, has_counts):
         correlations = np.array(list(map(_autocorrelations, residuals)))
@@ -54,12 +55,41 @@ def row_dependence(table: Table) -> Dependence:
     return Dependence(*inflations)
 
 
+def beyond_terms(table: Table) -> Table:
+    """What its terms, if it has any, leave of the variables' normal scores."""
+    if not table.terms:
+        return table
+    size, rows = table.variables, len(table.values)
+    features = [smooth_features(table, table.values, i) for i in range(size, len(table.columns))]
+    for index, column in enumerate(table.columns[size:]):
+        if column.kind != NOMINAL:
+            curves = features[index][1 : None if 4 * sum(map(len, features)) < rows else 1]
+            features[index] = np.vstack([normal_scores(table.values[:, size + index]), *curves])
+    design = np.vstack([np.ones(rows), *features])
+    values = np.where(table.observed, table.values, _typical_values(table)).T[:size]
+    each = zip(table.columns, values, strict=False)
+    scores = np.array([normal_scores(x if one.has_order else _is_commonest(x)) for one, x in each])
+    gram = design @ design.T + 1e-3 * np.eye(len(design))
+    left = scores - np.linalg.solve(gram, design @ scores.T).T @ design
+    # A column that the terms or the groups fix has nothing left, and is like a setting.
+    is_fixed = (left.var(axis=1) < 1e-6) | ~table.varying
+    left[is_fixed] = scores[is_fixed]
+    return dataclasses.replace(
+        table,
+        columns=tuple(Column(name) for name in table.names[:size]),
+        values=np.where(table.observed[:, :size], left.T, np.nan),
+        context=(*table.context, *itertools.compress(table.names, is_fixed)),
+        intervened=table.intervened[:, :size],
+        terms=(),
+    )
+
+
 def inflation_of_effects(table: Table, dependence: Dependence) -> np.ndarray:
     """[N, N] Each pair's own τ, or the typical one as far as both of its columns have a memory.
 
     A setting has no τ of its own, and may have been drawn afresh for each row or held for years.
     """
-    table = table.take(np.arange(min(len(table.values), _MOST_ROWS)))
+    table = beyond_terms(table.take(np.arange(min(len(table.values), _MOST_ROWS))))
     values = np.where(table.observed, table.values, _typical_values(table))
     ranks = np.array(list(map(quantile_ranks, values.T))) - 0.5
     memories = [1 + 2 * _autocorrelations(own).sum() for own in ranks]
@@ -75,14 +105,17 @@ def dependent_rows(table: Table, dependence: Dependence, discounted: bool) -> It
     counted = round(table.observations / dependence.typical)
     mattered = discounted and dependence.typical > 1.1
     allowance = f"The rows were counted as {counted:,} independent ones. " if mattered else ""
+    keys = table.keys
+    flags = ["name a column of dates as `time`, or give `lags` if the rows are in order"]
+    flags = ["allow more `lags`"] if keys.time or keys.lags is not None else flags
+    flags += [] if keys.group else ["name the subject or the site as `group`"]
     yield Finding(
         "dependent_rows",
         names,
         f"Neighbouring rows resemble each other in {listed(map(quoted, names))}, as in a time "
         f"series, a drift or groups of rows. {allowance}"
-        "Whatever changes along the rows can act as a hidden cause, and link these columns. Add "
-        "the time or the group as a `context` column, or use differences between rows, or one row "
-        "for each group.",
+        "Whatever changes along the rows can act as a hidden cause, and link these columns. To "
+        f"allow for it, {'; or '.join(flags)}.",
         float(worst.max()),
     )
 

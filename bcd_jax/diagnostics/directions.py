@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.mechanisms.families import Family, as_flags, as_mask, members
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders.score import MOST_CHECKED_ROWS, Prior
@@ -54,8 +55,9 @@ class Comparison:
     More rows do not make a slight misfit less of one, so a long table says what its sample does.
     """
 
-    def __init__(self, evidence: Evidence, graph: Sequence[Family]) -> None:
-        self.graph, self._evidence, self._used = graph, evidence, evidence.used
+    def __init__(self, evidence: Evidence, graph: Sequence[Family], known: Constraints) -> None:
+        self.graph, self._evidence, self._prior = graph, evidence, Prior(known)
+        self._used = evidence.used[: len(graph)]
         self._densities: dict[Family, np.ndarray] = {}
         # A table of counts can stand for more rows than it has.
         self._copies = max(self._used.sum(axis=1).max() / MOST_CHECKED_ROWS, 1)
@@ -65,7 +67,7 @@ class Comparison:
         if not families:
             return np.zeros(0)
         both = [*families, *(self.graph[family.child] for family in families)]
-        logs = Prior(len(self.graph)).log_scores(both, self._evidence.log_evidence(both))
+        logs = self._prior.log_scores(both, self._evidence.log_evidence(both))
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(np.subtract(*logs.reshape(2, -1)), nan=-np.inf, neginf=-np.inf)
 
@@ -130,6 +132,7 @@ class _Turns:
         near = sum(1 << end for end in rival.turned) if rival.turned else -1
         for first in self._graph:
             parents = first.parents & rival.families.get(first.child, first).parents
+            parents &= (1 << len(self._graph)) - 1  # A term cannot be turned.
             for cause in members(parents if near >> first.child & 1 else parents & near):
                 edge = cause, first.child
                 if edge not in best or best[edge].distance > rival.distance:

@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
-from bcd_jax.diagnostics.dependence import Dependence
+from bcd_jax.diagnostics.dependence import Dependence, beyond_terms
 from bcd_jax.diagnostics.residuals import DEGREE, WeightedRows
 from bcd_jax.graphs.paths import widest_detours
 from bcd_jax.mechanisms.continuous import Continuous
-from bcd_jax.mechanisms.families import Family, graph_of, members
+from bcd_jax.mechanisms.families import Family, edges_at, graph_of, members
 from bcd_jax.mechanisms.mechanism import Evidence
-from bcd_jax.tables.table import Table
+from bcd_jax.tables.table import LEVEL, Table
 
 Features = dict[str, np.ndarray]
 
@@ -42,26 +42,27 @@ def link_features(
     whole: Evidence,
     families: Sequence[Family],
     dependence: Dependence,
+    lags: Sequence[int] = (0,),
 ) -> Features:
-    """Of the edges of these families, in the order of `numpy.argwhere`.
+    """Of the edges of these families at these `lags` together, in the order of `numpy.argwhere`.
 
     `table` is complete, and `evidence` is of it. They may be a sample of the `whole`.
     """
-    graph = graph_of(families)
+    means, variances = (edges_at(lags, [one.roles[role] for one in families]) for role in (0, 1))
+    graph = means | variances
     edges, (causes, effects) = np.argwhere(graph), np.nonzero(graph)
-    gain, rows = found = _gains(evidence, families, edges)
+    gain, rows = found = _gains(evidence, families, edges, lags)
     if whole.used.shape != evidence.used.shape:  # A sample may hardly show a weak edge.
-        found[:, gain < _AMPLE_GAIN] = _gains(whole, families, edges[gain < _AMPLE_GAIN])
+        found[:, gain < _AMPLE_GAIN] = _gains(whole, families, edges[gain < _AMPLE_GAIN], lags)
     a_row = gain / rows
     # The rows' weights allow for the typical dependence among them, and a pair may have more.
     inflation = np.maximum(dependence.overall[graph] / dependence.typical, 1)
 
-    measures = _measure(table, evidence, families)
+    measures = _measure(table, evidence, families, lags)
     strength = measures.strength[graph]
-    detour = widest_detours(measures.strength + measures.strength.T)[graph]
+    detour = widest_detours(np.maximum(measures.strength, measures.strength.T))[graph]
     has_levels = np.array([bool(column.levels) for column in table.columns])
-    both = np.array([(families[b].mean & families[b].variance) >> a & 1 for a, b in edges.tolist()])
-    return {
+    features = {
         "constant": np.ones(len(edges)),
         "gain": _log(gain / inflation, 3, _AMPLE_GAIN),
         "gain a row": _log(a_row, 0.003, 0.3),
@@ -73,15 +74,35 @@ def link_features(
         "side effects": _log(0.01 + measures.side_effect[graph], 0.01, 0.5),
         "levels": 1.0 * (has_levels[causes] | has_levels[effects]),
         "table: misfit": _mean(_log(0.02 + measures.misfit[graph], 0.02, 0.5)),
-        "table: both roles": _mean(both),
+        "table: both roles": _mean((means & variances)[graph]),
         "table: explained away": _mean(_log((strength + 0.005) / (a_row + 0.005), 1, 100)),
         "table: detours": _mean(_log(0.1 + detour, 0.1, 2)),
     }
+    if not table.lags:
+        return features
+    # A shock that hits several columns links them within a step. Each then stands in for it, and
+    # brings along its own past and its causes, which tell the rest of it from the shock.
+    linked = graph_of(families) | graph_of(families).T
+    lagged = edges_at(range(1, table.lags + 1), [one.parents for one in families])
+    left = beyond_terms(table)
+    surprises = left.values * ~np.isin(left.names, left.context)
+    surprises = surprises / (np.linalg.norm(surprises, axis=0) + 1e-9)
+    sizes, directions = np.linalg.eigh(surprises.T @ surprises)
+    loadings = sizes[-1] * directions[:, -1] ** 2
+    return features | {
+        "in both": 1.0 * (linked & (lagged | lagged.T))[graph],
+        "beside a link": np.log1p(np.float32(lagged) @ linked)[graph],
+        "variance alone": 1.0 * ~means[graph],
+        "shared shock": np.sqrt(loadings[causes] * loadings[effects]) * (1 - 2 / max(sizes[-1], 2)),
+    }
 
 
-def _gains(evidence: Evidence, families: Sequence[Family], edges: np.ndarray) -> np.ndarray:
+def _gains(
+    evidence: Evidence, families: Sequence[Family], edges: np.ndarray, lags: Sequence[int]
+) -> np.ndarray:
     """[2, edges]: the log evidence that each adds to its family, and the rows that this is of."""
-    pairs = [(families[b], families[b].without(a)) for a, b in edges.tolist()]
+    places = len(families) * np.array(lags)
+    pairs = [(families[b], families[b].without(*(a + places).tolist())) for a, b in edges.tolist()]
     logs = evidence.log_evidence(list(itertools.chain(*pairs))).reshape(-1, 2)
     with np.errstate(invalid="ignore"):
         gains = np.nan_to_num(logs[:, 0] - logs[:, 1]).clip(0, 1e12)
@@ -98,7 +119,9 @@ def _log(values: np.ndarray, least: float, most: float) -> np.ndarray:
     return np.log(np.clip(values, least, most) / least)
 
 
-def _measure(table: Table, evidence: Evidence, families: Sequence[Family]) -> _Measures:
+def _measure(
+    table: Table, evidence: Evidence, families: Sequence[Family], lags: Sequence[int]
+) -> _Measures:
     """Each on the rows that its effect's mechanism used."""
     found, used = np.zeros((len(_Measures._fields), len(families), len(families))), evidence.used
     children = [family for family in families if family.parents and used[family.child].any()]
@@ -107,8 +130,14 @@ def _measure(table: Table, evidence: Evidence, families: Sequence[Family]) -> _M
         if sample is None or not np.array_equal(sample.weights, used[family.child]):
             sample = _Sample(table, used[family.child])
         signals = sample.signals(residuals, isinstance(evidence.effects[family.child], Continuous))
-        for cause in members(family.parents):
-            found[:, cause, family.child] = sample.measure(cause, family.child, signals)
+        parents, variables = members(family.parents), len(families)
+        causes = [i for i in parents if i // variables in lags and i % variables != family.child]
+        for cause in causes:
+            given = [i for i in parents if i >= variables and i not in causes] + table.places_of(
+                LEVEL, cause
+            )
+            own = found[:, cause % variables, family.child]
+            own[:] = np.maximum(own, sample.measure(cause, family.child, signals, given))
     return _Measures(*found)
 
 
@@ -127,9 +156,15 @@ class _Sample:
             return np.zeros((0, self._used.sum()))
         return self._rows.signals(residuals[:, self._used].astype(float), is_number)
 
-    def measure(self, cause: int, effect: int, signals: np.ndarray) -> list[float]:
-        """The fields of `_Measures`."""
-        correlations = self._functions(cause) @ self._functions(effect).T
+    def measure(
+        self, cause: int, effect: int, signals: np.ndarray, given: list[int]
+    ) -> list[float]:
+        """The fields of `_Measures`. The strength is that beyond the terms that are `given`."""
+        ends = [self._functions(cause), self._functions(effect)]
+        if given:
+            known = linalg.orth(np.vstack(list(map(self._functions, given))).T, 1e-4)
+            ends = [linalg.orth(own.T - known @ (own @ known).T, 1e-4).T for own in ends]
+        correlations = ends[0] @ ends[1].T
         largest = np.linalg.svd(correlations, compute_uv=False).max(initial=0)
         shared = -np.log1p(-(min(largest, _MOST_CORRELATION) ** 2)) / 2
         return [

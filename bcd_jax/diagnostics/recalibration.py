@@ -11,30 +11,39 @@ import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import quoted
-from bcd_jax.diagnostics.dependence import Dependence
+from bcd_jax.diagnostics.dependence import Dependence, beyond_terms
 from bcd_jax.diagnostics.features import Features, link_features
 from bcd_jax.diagnostics.sources import Source, confounded_pairs, shared_sources
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
-from bcd_jax.mechanisms.families import Family, graph_of
+from bcd_jax.mechanisms.families import Family, edges_at, graph_of
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.tables.relations import DERIVED_COLUMN, PARTS_OF_A_WHOLE
 from bcd_jax.tables.sheet import all_listed
 from bcd_jax.tables.table import Table
 
 WEIGHTS_FILE = "weights.json"
+IN_A_TABLE, IN_A_STEP, AT_A_LAG = "in a table", "within a step", "at a lag"  # each has its weights
 # So many of the strongest links in sound-looking tables are false, from a hidden cause that left no
 # mark. That says nothing about any one table, so a doubt this small is dropped. From twice as much
 # on, it counts in full.
 _UNMARKED = 0.015
 _CLEAR_SOURCE = 10.0  # nats by which one factor has to beat a tree: odds of 20,000 to 1
 _MOST_CONFOUNDED = 0.75  # for the link of a skewed pair. A real edge often lies beside its source
+
+
+class Recalibrated(NamedTuple):
+    wanted: np.ndarray  # [N, N]  the probabilities of the edges within a step
+    real: np.ndarray  # [N, N]  the share of such lagged edges that prove real, for all their lags
+    confounded: np.ndarray  # [N, N]  the pairs that look so
+    findings: list[Finding]
 
 
 def recalibrate(
@@ -45,37 +54,45 @@ def recalibrate(
     directions: np.ndarray,
     known: Constraints,
     dependence: Dependence,
-) -> tuple[np.ndarray, np.ndarray, list[Finding]]:
-    """The edges' probabilities [N, N], the pairs [N, N] that look confounded, and findings.
+) -> Recalibrated:
+    """Only the edges of the selected graph are changed.
 
     Args:
         imputed: The complete table, or a few imputations of one with gaps.
         whole: The evidence of all rows, if those are samples of a long table.
         families: Of the plain posterior's selected graph.
-        plain: [N, N] Its probabilities of edges.
-        directions: [N, N] The chance that each of that graph's links has the right direction.
+        plain: [N, N] Its probabilities of edges within a step.
+        directions: [N, N] The chance that each of those selected has the right direction.
     """
-    graph, table = graph_of(families), imputed[0][0]
-    links, wanted = (plain + plain.T).clip(max=1), plain.copy()
-    if graph.any():
-        each = [link_features(*one, whole, families, dependence) for one in imputed]
-        real = links[graph] * np.mean([share_real(one, fitted_weights()) for one in each], axis=0)
-        wanted[graph], wanted.T[graph] = real * directions[graph], real * (1 - directions[graph])
 
+    def real(model: str, lags: Sequence[int]) -> np.ndarray:
+        edges, shares = edges_at(lags, [one.parents for one in families]), np.ones(plain.shape)
+        if edges.any():
+            each = (link_features(*one, whole, families, dependence, lags) for one in imputed)
+            shares[edges] = np.mean([share_real(x, fitted_weights()[model]) for x in each], axis=0)
+        return np.where(known.required[-1, : len(shares)], 1, shares)
+
+    graph, links, wanted = graph_of(families), (plain + plain.T).clip(max=1), plain.copy()
+    kept = (links * real(IN_A_STEP if known.lags else IN_A_TABLE, [0]))[graph]
+    wanted[graph], wanted.T[graph] = kept * directions[graph], kept * (1 - directions[graph])
+    lagged = real(AT_A_LAG, range(1, known.lags + 1)) if known.lags else np.ones(plain.shape)
+
+    tables, known = [beyond_terms(table) for table, _ in imputed], known.within_a_step()
     # At least half of the imputations must show a pair's skew.
-    skewed = np.mean([confounded_pairs(one, graph) for one, _ in imputed], axis=0) >= 0.5
+    skewed = np.mean([confounded_pairs(one, graph) for one in tables], axis=0) >= 0.5
     skewed &= ~known.required[-1]
-    wanted /= np.where(skewed | skewed.T, ((wanted + wanted.T) / _MOST_CONFOUNDED).clip(min=1), 1)
+    table, confounded = tables[0], skewed | skewed.T
+    wanted /= np.where(confounded, ((wanted + wanted.T) / _MOST_CONFOUNDED).clip(min=1), 1)
     wanted = np.where(_named_together(table, DERIVED_COLUMN), (wanted + wanted.T) / 2, wanted)
     wanted = _obeying(known, wanted * ~_named_together(table, PARTS_OF_A_WHOLE))
 
     sources = shared_sources(table, graph)
     named = [source for source in sources if _is_worth_naming(table, source, links, wanted)]
-    return wanted, skewed | skewed.T, list(_hidden_causes(table, named, skewed))
+    return Recalibrated(wanted, lagged, confounded, list(_hidden_causes(table, named, skewed)))
 
 
 @functools.cache
-def fitted_weights() -> dict[str, float]:
+def fitted_weights() -> dict[str, dict[str, float]]:
     return json.loads((resources.files(__package__) / WEIGHTS_FILE).read_bytes())
 
 

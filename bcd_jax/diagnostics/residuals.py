@@ -18,7 +18,7 @@ from scipy import special
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.graphs.distribution import GraphDistribution
-from bcd_jax.graphs.grounds import SHAPE, open_directions, possible_grounds, target_sets
+from bcd_jax.graphs.grounds import SHAPE, grounds_of, open_directions, target_sets
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import closure
@@ -106,6 +106,7 @@ def check_model(
     graphs: GraphDistribution,
     earlier: Iterable[Finding],
     recalibrated: bool,
+    with_terms: Sequence[Family] = (),
 ) -> list[Finding]:
     """Judged by the regressions of `order`, whoever chose the graphs.
 
@@ -114,6 +115,7 @@ def check_model(
         earlier: Findings so far. A misfit is not reported again where they name its cause.
         recalibrated: Whether the probabilities allow for a wrong model. They then tell by
             themselves which directions are open, and which slight misfits matter.
+        with_terms: The selected families, if they hold more than the graphs show.
     """
     table, evidence = imputed[0]
     selected, chances = graphs.selected, graphs.probabilities["any"]
@@ -121,9 +123,12 @@ def check_model(
     families = [
         family
         for family in families_of(selected["mean"], selected["variance"])
-        if family.mean.bit_count() <= most_mean
-        and family.variance.bit_count() <= most_variance
-        and table.names[family.child] not in table.context
+        if family.mean.bit_count() <= most_mean and family.variance.bit_count() <= most_variance
+    ]
+    families = [
+        family
+        for family in with_terms or families
+        if table.names[family.child] not in table.context and table.varying[family.child]
     ]
     named = {name for f in (*table.findings, *earlier) if f.code in _CAUSES for name in f.columns}
     unexplained = [family for family in families if table.names[family.child] not in named]
@@ -135,10 +140,11 @@ def check_model(
         for family, *found in zip(unexplained, *each, strict=True)
     }
 
-    grounds = possible_grounds(selected["any"], known, target_sets(table.intervened))
+    grounds = grounds_of(graphs, known, target_sets(table.intervened[:, : table.variables]))
     undirected = open_directions(chances, grounds)
     if not recalibrated:
-        undirected |= _linear([one for _, one in imputed], families) & (grounds == SHAPE)
+        linear = _linear([one for _, one in imputed], families)
+        undirected |= linear[: len(grounds), : len(grounds)] & (grounds == SHAPE)
     return [
         *_poor_fit(table.names, {i: one for i, one in misfits.items() if one.share > least[i]}),
         *_unsure_directions(table.names, undirected & selected["any"]),
@@ -154,9 +160,9 @@ def _misfits(
     table: Table, evidence: RegressionEvidence, families: list[Family], graph: np.ndarray
 ) -> list[_Misfit]:
     """The worst of each family, over each non-descendant and each two of its parents."""
-    variables, effects = len(table.names), evidence.effects
-    places = np.stack([_places(table, column) for column in range(variables)])
-    unaffected = ~closure(graph) & ~np.eye(variables, dtype=bool)
+    variables, effects = table.variables, evidence.effects
+    places = np.stack([_places(table, column) for column in range(len(table.columns))])
+    unaffected = ~closure(graph) & ~np.eye(variables, dtype=bool) & table.varying
 
     def worst(family: Family, residuals: np.ndarray | None) -> _Misfit:
         used = ~table.intervened[:, family.child]

@@ -15,6 +15,7 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.machine import require_memory
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.diagnostics.dependence import Dependence, row_dependence
+from bcd_jax.discovery.terms import with_edges_of_terms, with_terms
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints, Knowledge, mentioned, with_context
 from bcd_jax.mechanisms.counts import CountEvidence
@@ -45,7 +46,8 @@ class Design:
     effective_weights: np.ndarray  # [rows]  less than a row's count if it resembles others
     checked_rows: np.ndarray  # the indices of all rows, or of a sample of a long table
     dependence: Dependence
-    known: Constraints  # the allowed and the required edges
+    known: Constraints  # the allowed and the required edges, of the terms too
+    known_of_pairs: Constraints  # of the variables, at any lag and within or between groups
     factors: tuple[str, ...]  # of a balanced design, which get no edges among themselves
     model: str  # COUNTS or REGRESSIONS
     equivalent_sample_size: float  # of the prior of counts
@@ -55,6 +57,7 @@ class Design:
     imputations: int  # 0 for a complete table
     samples: int  # graphs that the posterior keeps
     seed: int
+    notes: tuple[str, ...] = ()  # on what time and groups have added
 
 
 def make_design(
@@ -78,22 +81,30 @@ def make_design(
     """
     columns, is_order = len(table.columns), method == "order"
     known = known or Constraints.none(columns)
+    recalibrate, factors = is_order and not plain, _factors(table) if is_order else ()
+    shares, notes = np.ones(len(table.values)), tuple[str, ...]()
+    if is_order:
+        table = _with_levels_as_they_appear(table)
+        table, shares, notes = with_terms(np.random.default_rng(seed), table)
     model = model or _usual_model(table, equivalent_sample_size)
-    recalibrate = is_order and not plain
-    table = _with_levels_as_they_appear(table) if is_order else table
     # Judged on the rows as given, since those that are written out look like a series of copies.
-    dependence, shares = row_dependence(table), np.ones(len(table.values))
+    dependence = row_dependence(table)
     if recalibrate:
-        shares = 1 / copies(table) / dependence.typical
-    factors = _factors(table) if is_order else ()
+        shares = shares / copies(table) / dependence.typical
     # Each observation with a gap is imputed by itself.
     one_by_one = np.asarray(~table.observed.all(axis=1) | (not is_order))
     repeats, table = np.where(one_by_one, table.weights, 1), table.written_out(one_by_one)
     if is_order:
         known = _allowed_edges(table, known, model, factors)
+    of_pairs, known = (
+        known,
+        with_edges_of_terms(known, table, _has_spread(table)) if is_order else known,
+    )
 
     weights = table.weights * shares.repeat(repeats) * table.sampling_factors
-    samples = int(np.clip(_MOST_SAMPLED_CELLS // columns**2, FEWEST_SAMPLES, MOST_SAMPLES))
+    samples = int(
+        np.clip(_MOST_SAMPLED_CELLS // known.allowed[0].size, FEWEST_SAMPLES, MOST_SAMPLES)
+    )
     imputations = (imputations or _usual_imputations(table)) if table.gappy.any() else 0
     return Design(
         table=table,
@@ -101,6 +112,7 @@ def make_design(
         checked_rows=_checked_rows(np.random.default_rng(seed), len(weights)),
         dependence=dependence,
         known=known,
+        known_of_pairs=of_pairs,
         factors=factors,
         model=model,
         equivalent_sample_size=equivalent_sample_size,
@@ -110,6 +122,7 @@ def make_design(
         imputations=min(imputations, samples),
         samples=samples,
         seed=seed,
+        notes=notes,
     )
 
 
@@ -163,7 +176,7 @@ def _weighted(design: Design, evidence: AnyEvidence) -> AnyEvidence:
 def evidence_bytes(table: Table, threads: int) -> int:
     """An upper estimate of what this many threads need to score families on the table."""
     rows, columns = table.values.shape
-    if all(column.kind == NOMINAL for column in table.columns):
+    if all(column.kind == NOMINAL for column in table.columns) and not any(table.keys[:2]):
         # Counting takes a copy of the table, and in each thread a few codes for every row.
         return 8 * rows * (columns + 8 * threads)
     return working_bytes(table, threads)
@@ -178,7 +191,13 @@ def constraints(knowledge: Knowledge, table: Table) -> Constraints:
             "out of the knowledge, or keep the column with `nominal` or `continuous`"
         )
     kinds = ("any",) if table.kind == "categorical" else MOMENTS
-    return Constraints.of(with_context(knowledge, table.context), table.names, kinds)
+    # The group and the time come before all else, whatever is said of them.
+    keys = [name for name in table.keys[:2] if name is not None]
+    known = Constraints.of(with_context(knowledge, table.context), [*table.names, *keys], kinds)
+    before, allowed, required = (
+        own[..., : table.variables, : table.variables] for own in known[:3]
+    )
+    return Constraints(before, allowed, required)
 
 
 def percent_incomplete(table: Table) -> float:
@@ -192,7 +211,10 @@ def _usual_imputations(table: Table) -> int:
 
 def _usual_model(table: Table, equivalent_sample_size: float) -> str:
     if equivalent_sample_size == PRIOR_ROWS:
-        return COUNTS if all(column.kind == NOMINAL for column in table.columns) else REGRESSIONS
+        are_labels = all(column.kind == NOMINAL for column in table.columns)
+        return COUNTS if are_labels and not table.terms else REGRESSIONS
+    if table.terms:
+        raise InputError("`equivalent_sample_size` is not for a series or groups: leave it out")
     if table.kind != "categorical":
         raise InputError(
             f"`equivalent_sample_size` is for categorical tables, and this one is "
@@ -242,7 +264,7 @@ def _allowed_edges(
     if table.kind == "categorical":
         # The knowledge speaks of one graph, but an ordinal effect may still spread out.
         variance = mean
-    has_spread = _has_spread(table) & (model == REGRESSIONS)
+    has_spread = _has_spread(table)[: table.variables] & (model == REGRESSIONS)
     needed = known.required[1] | (known.required[2] & ~mean)
     for cause, effect in np.argwhere(needed & ~has_spread):
         if len(table.columns[effect].levels) > 2:
@@ -252,7 +274,7 @@ def _allowed_edges(
             )
     allowed, balanced = (
         np.stack([mean, variance & (has_spread | needed)]),
-        np.isin(table.names, factors),
+        np.isin(table.names[: table.variables], factors),
     )
     known = known._replace(allowed=allowed & (~np.outer(balanced, balanced) | known.required[2]))
     evidence = CountEvidence if model == COUNTS else RegressionEvidence

@@ -9,7 +9,7 @@ import numpy as np
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.influence import Influence
 from bcd_jax.graphs.kinds import MOMENTS
-from bcd_jax.mechanisms.families import Family, distinct_families, families_of, members
+from bcd_jax.mechanisms.families import Family, at_any_lag, distinct_families, families_of, members
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.response import influence
 from bcd_jax.tables.table import Table
@@ -29,9 +29,12 @@ def with_influences(
     described = _edges_of_each(graphs, families)
     each = defaultdict[Edge, list[Influence]](list)
     for table, evidence in imputed:
-        for mechanism in filter(None, evidence.mechanisms(list(described))):
-            for moment, cause, child in described[mechanism.family]:
-                each[moment, cause, child].append(influence(table, mechanism, cause, moment))
+        for edges, fit in zip(
+            described.values(), evidence.mechanisms(list(described)), strict=True
+        ):
+            for moment, cause, child in edges:
+                if fit is not None:
+                    each[moment, cause, child].append(influence(table, fit, cause, moment))
     found = {edge: _pooled(influences) for edge, influences in each.items()}
     for (moment, cause, child), one in list(found.items()):
         mostly_mean = graphs.mostly_moves_the_mean(cause, child)
@@ -40,10 +43,10 @@ def with_influences(
     return graphs._replace(influences=found)
 
 
-def commonest_families(graphs: GraphDistribution) -> list[Family]:
-    """Those of the sampled mean and variance graphs, each column's commonest first."""
-    samples, found = [graphs.samples[moment] for moment in MOMENTS], []
-    for child in range(len(graphs.names)):
+def commonest_families(samples: np.ndarray) -> list[Family]:
+    """Those of mean and variance graphs [2, S, parents, N], each column's commonest first."""
+    found = []
+    for child in range(samples.shape[-1]):
         families, which = distinct_families(samples, child)
         found += [families[place] for place in np.argsort(-np.bincount(which), kind="stable")]
     return found
@@ -60,9 +63,10 @@ def _edges_of_each(
 ) -> dict[Family, list[Edge]]:
     """The likely edges that a family is the first to have. One without any needs no fit."""
     chances, first = graphs.probabilities, dict[Edge, Family]()
+    variables, lags = len(graphs.names), len(graphs.lags.get("any", [0])) - 1
     for family in families:
         for moment, mask in zip(MOMENTS, family.roles, strict=True):
-            for cause in members(mask):
+            for cause in members(at_any_lag(mask, variables, lags) % (1 << variables)):
                 if chances.get(moment, chances["any"])[cause, family.child] >= _LEAST_PROBABILITY:
                     first.setdefault((moment, cause, family.child), family)
     edges = defaultdict(list)

@@ -1,6 +1,7 @@
 """`--method order`: design → family scores → graphs → recalibration → checks → result."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -14,6 +15,7 @@ from bcd_jax.diagnostics.directions import Comparison, contests
 from bcd_jax.diagnostics.recalibration import recalibrate
 from bcd_jax.diagnostics.residuals import check_model
 from bcd_jax.discovery import gaps, remarks
+from bcd_jax.discovery.between_groups import with_edges_between_groups
 from bcd_jax.discovery.design import (
     COUNTS,
     PRIOR_ROWS,
@@ -24,14 +26,16 @@ from bcd_jax.discovery.design import (
     make_evidence,
     regression_evidence,
 )
-from bcd_jax.discovery.influences import commonest_families, selected_families, with_influences
+from bcd_jax.discovery.influences import commonest_families, with_influences
 from bcd_jax.discovery.options import OrderOptions
 from bcd_jax.discovery.restarts import disagreement
 from bcd_jax.discovery.result import PlainLinks, Result
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.influence import Influences
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.graphs.redraw import redraw
+from bcd_jax.graphs.redraw import redraw, thinned
+from bcd_jax.graphs.selection import select
 from bcd_jax.mechanisms.families import Family, families_of, members
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
@@ -39,7 +43,7 @@ from bcd_jax.mechanisms.regression import RegressionEvidence
 from bcd_jax.orders.infer import Inferred
 from bcd_jax.orders.score_cache import ScoreCache
 from bcd_jax.tables.limits import MAX_ROWS
-from bcd_jax.tables.table import CONTINUOUS, Table
+from bcd_jax.tables.table import CALENDAR, CONTINUOUS, VOLATILITY, Table
 
 _CHECKED_IMPUTATIONS = 4  # one from each chain. Checks cost several fits for each edge
 _CLEARLY = 5.0  # nats, or odds of 150 to 1, by which regressions must beat counts
@@ -79,27 +83,31 @@ def find(
 ) -> Result:
     plain, random = plain_posterior(options, table, known, seed, pool, say)
     design, inferred, graphs, selected, cache, *_ = plain
-    checked = plain.checked()
+    checked, samples, size = plain.checked(), inferred.samples, table.variables
     evidence = checked[0][1]
-    comparison = Comparison(evidence, selected)
+    comparison = Comparison(evidence, selected, design.known)
 
     findings: list[Finding] = []
     # These come first, since a redrawn graph may lack a parent without which a sign turns.
-    families = commonest_families(graphs)
-    confounded = np.zeros((len(selected),) * 2, bool)
+    families, confounded = commonest_families(samples), np.zeros((size, size), bool)
     if design.recalibrate:
         say("weighing how far the model can be trusted")
-        chances = graphs.probabilities["any"]
+        chances = inferred.probabilities[-1, :size]
         directions = contests(comparison, cache, chances).chances()
-        wanted, confounded, findings = recalibrate(
+        wanted, real, confounded, findings = recalibrate(
             checked, cache.evidence, selected, chances, directions, design.known, design.dependence
         )
-        graphs = _distribution(design, redraw(random, inferred.samples, wanted, design.known))
-        families += commonest_families(graphs)
-    findings += remarks.findings(design, cache.evidence, inferred.settled, graphs)
+        samples = _redrawn(random, samples, wanted, real, design.known)
+        graphs, families = _distribution(design, samples), families + commonest_families(samples)
+    findings += remarks.findings(design, cache.evidence, inferred.settled, samples)
     findings += contradicted_knowledge(table, known, cache, comparison, design.dependence)
+    influences: Influences = {}
+    if not table.varying.all():
+        search = functools.partial(find, options, seed=seed, pool=pool, say=say)
+        samples, influences, about_groups = with_edges_between_groups(table, known, samples, search)
+        graphs, findings = _distribution(design, samples), findings + about_groups
 
-    names = zip(table.columns, evidence.effects, strict=True)
+    names = zip(table.columns, evidence.effects, strict=False)
     scales = {column.name: effect.name for column, effect in names if column.kind == CONTINUOUS}
     diagnostics = {
         "families": inferred.families,
@@ -108,6 +116,9 @@ def find(
         "doubted": design.recalibrate,
         "scales": scales,
     }
+    if design.table.times is not None or design.table.lags:
+        seasons = (design.table.names[place] for place in design.table.places_of(CALENDAR))
+        diagnostics |= {"lags": design.table.lags, "calendar": list(seasons)}
     if design.imputations:
         diagnostics["imputations"] = design.imputations
     if inferred.chains is not None:
@@ -115,13 +126,17 @@ def find(
         spread, unsettled = disagreement(table.names, inferred.chains, "chains", advice)
         diagnostics["spread"], findings = spread, findings + unsettled
     if regressions := [(t, e) for t, e in checked if isinstance(e, RegressionEvidence)]:
-        findings += check_model(regressions, design.known, graphs, findings, design.recalibrate)
+        whole = selected if design.table.terms else ()
+        in_a_step = known if whole else design.known
+        findings += check_model(regressions, in_a_step, graphs, findings, design.recalibrate, whole)
 
     # An edge that only a long table shows needs all of its rows for a sign.
     is_long = len(design.checked_rows) < len(design.table.values)
     graphs = with_influences(graphs, plain.imputed() if is_long else checked, families)
+    graphs = graphs._replace(influences={**graphs.influences, **influences})
+    shown = np.tile(graphs.selected["any"], (design.table.lags + 1, 1))
     stepped = [
-        one for one in selected if one.step and graphs.selected["any"][one.step[0], one.child]
+        x for x in selected if x.step and x.step[0] < len(shown) and shown[x.step[0], x.child]
     ]
     return Result(
         # The columns of a categorical table have no mean or variance to speak of.
@@ -160,7 +175,7 @@ def plain_posterior(
         each.append(last.inferred)
     inferred = gaps.pooled(each)
     graphs = _distribution(design, inferred.samples, inferred.probabilities)
-    selected = last.cache.in_best_form(selected_families(graphs), inferred.best_scales)
+    selected = last.cache.in_best_form(_selected(design, inferred), inferred.best_scales)
     return Plain(design, inferred, graphs, selected, last.cache, last.table, fills), random
 
 
@@ -197,10 +212,57 @@ def _regressions_fit_better(design: Design, counts: gaps.Completed, pool: Execut
 def _distribution(
     design: Design, samples: np.ndarray, probabilities: np.ndarray | None = None
 ) -> GraphDistribution:
-    """From samples [2, S, N, N], and probabilities [3, N, N] that are better than their shares."""
-    return GraphDistribution.from_samples(
-        design.table.names,
-        dict(zip(MOMENTS, samples, strict=True)),
-        None if probabilities is None else dict(zip(KINDS, probabilities, strict=True)),
-        design.known.before,
+    """From samples [2, S, parents, N], and probabilities that are better than their shares."""
+    table, size = design.table, design.table.variables
+    names, before = table.names[:size], design.known.before
+    if table.lags:
+        by_lag = _by_lag(samples, table.lags).copy()
+        for place in table.places_of(VOLATILITY):  # A column's past volatility is shown at lag 1.
+            by_lag[:, :, 1] |= samples[:, :, place, None] & np.eye(size, dtype=bool)
+        return GraphDistribution.of_a_series(names, by_lag, before)
+    chances = (
+        None if probabilities is None else dict(zip(KINDS, probabilities[:, :size], strict=True))
     )
+    graphs = dict(zip(MOMENTS, samples[:, :, :size], strict=True))
+    return GraphDistribution.from_samples(names, graphs, chances, before)
+
+
+def _by_lag(graphs: np.ndarray, lags: int) -> np.ndarray:
+    """A view [..., lags from 0, N, N] of graphs [..., parents, N]."""
+    size = graphs.shape[-1]
+    return graphs[..., : (lags + 1) * size, :].reshape(*graphs.shape[:-2], lags + 1, size, size)
+
+
+def _selected(design: Design, inferred: Inferred) -> list[Family]:
+    """The selected graph within a step, with the likely terms. A likely pair gets its best lag."""
+    size, lags, chances = design.table.variables, design.table.lags, inferred.probabilities
+    chosen = chances[:2] > 0.5
+    within = dict(zip(KINDS, chances[:, :size], strict=True))
+    graphs = select(design.table.names[:size], within, design.known.before)
+    chosen[:, :size] = [graphs[moment] for moment in MOMENTS]
+    if lags:
+        is_likely = _by_lag(inferred.samples, lags).any(axis=2).mean(axis=1) > 0.5
+        lacking = is_likely & ~_by_lag(chosen, lags).any(axis=1)
+        best = 1 + _by_lag(chances[:2], lags)[:, 1:].argmax(axis=1)
+        roles, causes, effects = np.nonzero(lacking)
+        chosen[roles, best[lacking] * size + causes, effects] = True
+    return families_of(*chosen)
+
+
+def _redrawn(
+    random: np.random.Generator,
+    samples: np.ndarray,
+    wanted: np.ndarray,
+    real: np.ndarray,
+    known: Constraints,
+) -> np.ndarray:
+    size, redrawn = len(wanted), samples.copy()
+    present = redraw(random, samples[:, :, :size], wanted, known.within_a_step())
+    by_lag = _by_lag(redrawn, known.lags)
+    # An edge that is required at some lag stays in the samples that have it within a step.
+    by_lag[:, :, 0] = np.where(
+        known.required[-1, :size] & (known.lags > 0), by_lag[:, :, 0], present
+    )
+    if known.lags:
+        by_lag[:, :, 1:] = thinned(random, by_lag[:, :, 1:], present, real)
+    return redrawn

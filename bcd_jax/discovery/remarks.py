@@ -8,8 +8,6 @@ from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.diagnostics.dependence import dependent_rows
 from bcd_jax.discovery.design import Design
-from bcd_jax.graphs.distribution import GraphDistribution
-from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.mechanisms.basis import Curves
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.mechanism import Evidence
@@ -35,6 +33,7 @@ def notes(
     scales: Mapping[str, str],
     stepped: Sequence[Family],
 ) -> Iterator[str]:
+    yield from design.notes
     yield from _about_the_model(design.table, evidence)
     effects = {name: scales[name] for name in scales if name not in design.table.context}
     yield from _about_the_scales(effects, design.raw_scales)
@@ -71,11 +70,11 @@ def notes(
 
 
 def findings(
-    design: Design, evidence: Evidence, settled: bool, graphs: GraphDistribution
+    design: Design, evidence: Evidence, settled: bool, samples: np.ndarray
 ) -> Iterator[Finding]:
     yield from dependent_rows(design.table, design.dependence, design.recalibrate)
     yield from _about_the_targets(design.table, evidence)
-    yield from _about_the_search(design, evidence, settled, graphs)
+    yield from _about_the_search(design, evidence, settled, samples)
     if design.table.gappy.any():
         yield from _seldom_together(design.table)
 
@@ -83,13 +82,13 @@ def findings(
 def _about_the_model(table: Table, evidence: Evidence) -> Iterator[str]:
     if not isinstance(evidence, RegressionEvidence):
         return
-    if all(column.kind == NOMINAL for column in table.columns):
+    if all(column.kind == NOMINAL for column in table.columns) and not table.terms:
         yield (
             "The labels were modelled by regressions, which fit this table clearly better than "
             "counts of every combination of levels. The option plain keeps to the counts."
         )
         return
-    effects = [column for column in table.columns if column.name not in table.context]
+    effects = [one for one in table.columns[: table.variables] if one.name not in table.context]
     spreadless = {
         name for name, has in zip(table.names, evidence.has_spread, strict=True) if not has
     }
@@ -154,7 +153,7 @@ def _about_the_targets(table: Table, evidence: Evidence) -> Iterator[Finding]:
 
 
 def _about_the_search(
-    design: Design, evidence: Evidence, settled: bool, graphs: GraphDistribution
+    design: Design, evidence: Evidence, settled: bool, samples: np.ndarray
 ) -> Iterator[Finding]:
     if not settled:
         yield Finding(
@@ -175,7 +174,7 @@ def _about_the_search(
             float(len(evidence.unfitted)),
         )
     most = np.array(evidence.most_parents)[:, None, None]
-    parents = np.stack([graphs.samples[moment].sum(axis=1, dtype=np.int16) for moment in MOMENTS])
+    parents = (samples & ~design.known.free[:, None]).sum(axis=2, dtype=np.int16)
     limited = (parents == most) & (design.known.allowed.sum(axis=1)[:, None] > most)
     usually = limited.any(axis=0).mean(axis=0) > 0.5
     if full := tuple(design.table.names[index] for index in np.flatnonzero(usually)):
@@ -189,7 +188,7 @@ def _about_the_search(
 
 def _seldom_together(table: Table) -> Iterator[Finding]:
     """Pairs of columns on whose link the table has next to nothing to say."""
-    observed = table.observed.astype(np.float32)
+    observed = table.observed[:, : table.variables].astype(np.float32)
     pairs = np.argwhere(np.triu((observed.T * np.float32(table.weights)) @ observed < MIN_ROWS, 1))
     if len(pairs):
         which = listed(f"{quoted(table.names[i])} – {quoted(table.names[j])}" for i, j in pairs)

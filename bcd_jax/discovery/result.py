@@ -50,6 +50,13 @@ class Result:
         self.diagnostics = _as_json("diagnostics", self.diagnostics)
 
     @property
+    def keys(self) -> dict[str, str]:
+        """The columns that were taken as the "group" and the "time"."""
+        return {
+            role: self.diagnostics[role] for role in ("group", "time") if role in self.diagnostics
+        }
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         return tuple(finding.message for finding in self.findings)
 

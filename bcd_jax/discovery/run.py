@@ -11,20 +11,23 @@ is. What all results share, the configuration among it, is added here.
 import dataclasses
 import functools
 import importlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from bcd_jax._base.findings import Finding
 from bcd_jax._base.machine import cores
 from bcd_jax._base.options import Checked
 from bcd_jax._base.progress import show_status
+from bcd_jax._base.wording import quoted
 from bcd_jax.discovery.design import evidence_bytes
 from bcd_jax.discovery.result import Result, Source
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import final_grounds, target_sets
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.tables.disclosure import without_rare_names
+from bcd_jax.tables.sheet import all_listed
 from bcd_jax.tables.table import Table
 
 
@@ -45,6 +48,7 @@ def run(
         found: Result = method.find(options, table, known, config["seed"], pool, say)
     diagnostics = {
         **found.diagnostics,
+        **{role: name for role in ("group", "time") if (name := getattr(table.keys, role))},
         "column_kinds": {column.name: column.kind for column in table.columns},
         "missing_cells": int(np.sum(table.weights @ ~table.observed)),
         "intervened_rows": {
@@ -53,6 +57,8 @@ def run(
             if rows
         },
     }
+    if config["method"] != "order":
+        found.findings += tuple(_unused_keys(table, config["method"]))
     if truth is not None:
         diagnostics["truth"] = [
             [table.names[cause], table.names[effect], kind]
@@ -71,10 +77,17 @@ def run(
     )
 
 
+def _unused_keys(table: Table, method: str) -> Iterator[Finding]:
+    if names := tuple(filter(None, table.keys[:2])):
+        message = (
+            f"The method {method} cannot allow for {all_listed(map(quoted, names))}, and takes the "
+            "rows to be independent. The default method can."
+        )
+        yield Finding("dependent_rows", names, message)
+
+
 def _with_grounds(graphs: GraphDistribution, table: Table, known: Constraints) -> GraphDistribution:
-    selected, probability = graphs.selected["any"], graphs.probabilities["any"]
-    grounds = final_grounds(selected, probability, known, target_sets(table.intervened))
-    return graphs._replace(grounds=grounds)
+    return graphs._replace(grounds=final_grounds(graphs, known, target_sets(table.intervened)))
 
 
 def _without_rare_names(graphs: GraphDistribution, table: Table) -> GraphDistribution:

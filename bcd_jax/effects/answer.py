@@ -10,13 +10,25 @@ from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import quoted
 from bcd_jax.effects import support
 from bcd_jax.effects.identification import obstacle
-from bcd_jax.effects.measures import Change, Estimate, Measures, Mixture, as_responses, turn
+from bcd_jax.effects.lasting import reverse_probability
+from bcd_jax.effects.measures import (
+    Change,
+    Estimate,
+    Measures,
+    Mixture,
+    Response,
+    as_responses,
+    turn,
+)
+from bcd_jax.effects.model import Model
 from bcd_jax.effects.robustness import Confounder, Robustness, confounders, robustness
 from bcd_jax.effects.study import Study
 from bcd_jax.effects.subgroups import Subgroups, check_by, subgroups
 from bcd_jax.effects.treatment import Treatment
+from bcd_jax.effects.what_if import moved_by
 from bcd_jax.graphs.metrics import SURE
-from bcd_jax.tables.table import Column
+from bcd_jax.mechanisms.families import at_any_lag, members
+from bcd_jax.tables.table import CALENDAR, Column, Table
 
 CURVE_POINTS = 10
 _LEAST_HUMP = 0.05  # of the graphs
@@ -62,6 +74,7 @@ class Answer(NamedTuple):
     turn: tuple[float, bool] | None = None  # a point at which the mean turns, and whether upwards
     subgroups: Subgroups | None = None
     findings: tuple[Finding, ...] = ()
+    steps: Sequence[Change] = ()  # of a series, from that of the change to the one of the headline
 
     @property
     def humps(self) -> tuple[Hump, ...]:
@@ -113,14 +126,60 @@ def answer(
         measured, mean = confounders(study, response), mixture[0][1].mean
         where = turn(mean) if mean and treatment.column.has_order else None
         found = found._replace(
-            adjusted_for=tuple(names[column] for column in study.adjusted),
+            adjusted_for=_names(study.model.table, cause, study.adjusted),
             robustness=robustness(change, estimates[0].fragility[place], measured),
             confounders=measured,
             turn=where and (study.points[where[0]], where[1]),
             subgroups=subgroups(random, study, by) if by else None,
         )
         own = own or list(support.poor_overlap(study, treatment, estimates[0].propensity, measured))
-    return found._replace(findings=(*_doubts(study, found), *own, *_bearing_on(found, findings)))
+    return found._replace(
+        findings=(*_doubts(found, study.is_set), *own, *_bearing_on(found, findings))
+    )
+
+
+def answer_over_time(
+    model: Model,
+    treatment: Treatment,
+    outcome: int,
+    values: np.ndarray,
+    responses: Sequence[Response],
+    findings: tuple[Finding, ...],
+) -> Answer:
+    """From the `responses` at those two values, one for each step."""
+    cause, column, size = treatment.index, model.as_outcome(outcome), model.table.variables
+    each = [Measures.changes([(1, response)], 0, 1) for response in responses]
+    steps = [Change.of(column, changes) for changes in each]
+    families, lags = model.families(model.roles[:, 0], (cause, outcome)), model.table.lags
+    moved = moved_by([cause], families, lags, outcome)
+    causes = {one for family in moved for one in members(at_any_lag(family.parents, size, lags))}
+    others = sorted(causes.intersection(range(size)) - {cause, *(one.child for one in moved)})
+    found = Answer(
+        cause=treatment.column,
+        outcome=column,
+        values=values,
+        points=values,
+        seen=treatment.range,
+        path_probability=model.graphs.path_probability(cause, outcome),
+        reverse_probability=reverse_probability(model, cause, outcome),
+        is_ruled_out=not model.possible[cause, outcome],
+        change=steps[-1],
+        modes=[Mode("", 1, steps[-1], each[-1], Measures.along([(1, responses[-1])], 2))],
+        adjusted_for=_names(model.table, cause, others),
+        steps=steps,
+    )
+    own = (
+        *_doubts(found, treatment.column.name in model.table.context),
+        *support.outside_data(treatment, values),
+    )
+    return found._replace(findings=(*own, *_bearing_on(found, findings)))
+
+
+def _names(table: Table, cause: int, adjusted: Sequence[int]) -> tuple[str, ...]:
+    """With the group's and the time's, if those were adjusted for."""
+    group = table.keys.group if table.varying[cause] else None
+    time = table.keys.time if table.places_of(CALENDAR) else None
+    return (*(table.names[one] for one in adjusted), *filter(None, (group, time)))
 
 
 def _mode(study: Study, condition: str, mixture: Mixture) -> Mode:
@@ -151,18 +210,19 @@ def _most_moved(change: Change) -> tuple[int, Estimate]:
     return max(enumerate(figures), key=lambda pair: abs(pair[1].estimate))
 
 
-def _doubts(study: Study, found: Answer) -> Iterator[Finding]:
+def _doubts(found: Answer, is_set: bool) -> Iterator[Finding]:
     pair = found.cause.name, found.outcome.name
     cause, outcome = map(quoted, pair)
     if found.is_ruled_out:
         return
     if (reverse := found.reverse_probability) > 1 - SURE:
+        within, then = (" within a step", "less") if found.steps else ("", "nothing")
         message = (
-            f"The figures hold only if {cause} comes before {outcome}. In {reverse:.0%} of the "
-            f"graphs {outcome} comes first, and setting {cause} would then do nothing to it."
+            f"The figures hold only if {cause} comes before {outcome}{within}. In {reverse:.0%} of "
+            f"the graphs {outcome} comes first, and setting {cause} would then do {then} to it."
         )
         yield Finding("unsure_order", pair, message, reverse)
-    elif found.change.is_clear and found.path_probability < SURE and not study.is_set:
+    elif found.change.is_clear and found.path_probability < SURE and not is_set:
         message = (
             f"The interval holds if the table has every common cause of {cause} and {outcome}. "
             "The graphs ask more of an edge, since they test every pair and allow for hidden "

@@ -70,7 +70,8 @@ def estimate(
     kept = 1 - ridge.leverages(rows.observations).clip(max=_MOST_LEVERAGE)
 
     trees = np.zeros((len(points), 1))
-    if random and adjusted and column.has_order:
+    # Across folds, trees would learn a row from the rest of its group.
+    if random and adjusted and column.has_order and rows.groups is None and not rows.levels:
         left = (responses - ridge.coefficients(responses) @ ridge.terms)[0] / kept
         if found := boosted(random, rows, left, None if is_number else cause, adjusted, points):
             responses[0] -= found.seen
@@ -80,7 +81,7 @@ def estimate(
     residuals = responses - coefficients @ ridge.terms
     loose = _loosened(ridge, contrast @ terms.totals(shares))
     correction = _correction(ridge, loose, terms.totals(shares))
-    alone = rows.covariance(correction.whole)
+    alone = rows._replace(groups=None).covariance(correction.whole)
 
     curves, deviations = [], np.zeros(0)
     for index, (own, left) in enumerate(zip(coefficients, residuals, strict=True)):
@@ -172,7 +173,8 @@ def _log_spread(
     # Rows that happen to lack a long tail look both steady and precise. So the tails of all rows
     # are taken where they are longer (as by Bonett 2006).
     typical = np.sqrt(np.average(surprises**2, weights=rows.weights))
-    pooled = rows.covariance(by_noise * typical) - rows.covariance(by_noise * surprises)
+    by_row = rows._replace(groups=None).covariance
+    pooled = by_row(by_noise * typical) - by_row(by_noise * surprises)
     covariance += pooled * (contrast @ pooled @ contrast > 0)
     return Curve(np.log(variance) / 2, covariance, rows.freedom(contrast @ influences))
 

@@ -10,9 +10,10 @@ import pandas as pd
 from scipy import special
 
 from bcd_jax._base.findings import Finding
+from bcd_jax.effects import lasting
 from bcd_jax.effects.identification import obstacle
 from bcd_jax.effects.measures import TAIL, Curve, Estimate, Measures, Mixture, turn
-from bcd_jax.effects.model import Model
+from bcd_jax.effects.model import LazyEvidence, Model
 from bcd_jax.effects.rows import Rows
 from bcd_jax.effects.study import Study
 from bcd_jax.effects.treatment import Treatment
@@ -27,13 +28,17 @@ def drivers(
     random: np.random.Generator,
     model: Model,
     completed: Sequence[Rows],
+    evidence: LazyEvidence,
     outcome: int,
     findings: tuple[Finding, ...],
     by_spread: bool,
 ) -> pd.DataFrame:
     """A size counts as far as its cause may come first. The probability of a path breaks ties."""
-    causes = (Treatment(model, index) for index in range(len(model.columns)) if index != outcome)
-    rows = [_row(random, model, completed, treatment, outcome, findings) for treatment in causes]
+    causes = (Treatment(model, index) for index in range(model.table.variables) if index != outcome)
+    rows = [
+        _row(random, model, completed, evidence, treatment, outcome, findings)
+        for treatment in causes
+    ]
     fullest = max(rows, key=len)
     table = pd.DataFrame(rows, columns=list(fullest)).set_index("cause")
     figures = table.reindex(columns=["mean_change", "sd_ratio"])
@@ -46,21 +51,29 @@ def _row(
     random: np.random.Generator,
     model: Model,
     completed: Sequence[Rows],
+    evidence: LazyEvidence,
     treatment: Treatment,
     outcome: int,
     findings: tuple[Finding, ...],
 ) -> dict[str, Any]:
     """The cause is moved between the two of its values that differ most, so no bend is missed."""
     points = _usual_values(treatment)
-    study = Study(model, completed, treatment.index, outcome, points, points[[0, -1]])
+    edge, column = (treatment.index, outcome), model.as_outcome(outcome)
+    if model.table.lags and model.table.varying[list(edge)].all():
+        reverse = lasting.reverse_probability(model, *edge)
+        about = model, completed, evidence(), edge, points, model.usual_horizon
+        mixture: Mixture = [(1, lasting.responses(random, *about)[-1])]
+    else:
+        study = Study(model, completed, *edge, points, points[[0, -1]])
+        reverse, mixture = study.order.reverse_probability, _mixture(study, findings)
     row: dict[str, Any] = {"cause": treatment.column.name}
     chances = {
         "path_probability": model.graphs.path_probability(treatment.index, outcome),
-        "reverse_probability": study.order.reverse_probability,
+        "reverse_probability": reverse,
     }
-    if not (mixture := _mixture(study, findings)):
+    if not mixture:
         return row | {"sign": "not identified"} | chances
-    found, column = Measures.along(mixture, len(points)), study.column
+    found = Measures.along(mixture, len(points))
     widened = [(share, one.mapped(partial(_for_any_pair, random))) for share, one in mixture]
     curve, level = mixture[0][1].mean, None
     if column.has_only_shares and not column.amounts:

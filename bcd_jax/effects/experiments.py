@@ -16,6 +16,7 @@ import numpy as np
 from scipy import special
 
 from bcd_jax.graphs.distribution import GraphDistribution
+from bcd_jax.graphs.grounds import TIME
 from bcd_jax.graphs.paths import descendants
 
 _CRITICAL = 2.5  # standard errors, from which a child is seen to follow
@@ -36,7 +37,7 @@ class Question(NamedTuple):
 
     @property
     def is_about_direction(self) -> bool:
-        return self.backward >= 1 - self.forward - self.backward
+        return 0 < self.backward >= 1 - self.forward - self.backward
 
 
 class Suggestion(NamedTuple):
@@ -55,6 +56,8 @@ def suggestions(
     """The best first, for an experiment with so many `rows`."""
     samples, names, found = graphs.samples["any"], graphs.names, []
     pairs = _open_pairs(chances := samples.mean(axis=0))
+    # An edge with a lag may be unreal, but its reverse is no rival.
+    rivals = chances if graphs.grounds is None else chances * (graphs.grounds.T != TIME)
     first, second = pairs.T
     states = np.stack([samples[:, first, second], samples[:, second, first]]).astype(np.float32)
     for target in targets:
@@ -64,7 +67,7 @@ def suggestions(
         gain, gains = _gains(random, samples[:, target], power.clip(_FALSE_ALARM), states)
         gains *= _within_reach(pairs, chances, target)
         questions = [
-            Question(names[a], names[b], float(chances[a, b]), float(chances[b, a]), float(bits))
+            Question(names[a], names[b], float(chances[a, b]), float(rivals[b, a]), float(bits))
             for (a, b), bits in zip(pairs, gains, strict=True)
             if bits >= _LEAST_SETTLED
         ]
@@ -131,6 +134,10 @@ def _gains(
 
 
 def _entropy(directions: np.ndarray) -> np.ndarray:
-    """In bits, of no edge and the two directions, whose probabilities are [2, …]."""
-    none = (1 - directions.sum(axis=0)).clip(0)
-    return (special.entr(directions).sum(axis=0) + special.entr(none)) / np.log(2)
+    """In bits, of no edge and the two directions, whose probabilities are [2, …].
+
+    In a series they may add up to more than 1, and what they then share is feedback.
+    """
+    total = directions.sum(axis=0)
+    alone = directions - (total - 1).clip(0)
+    return (special.entr(alone.clip(0)).sum(axis=0) + special.entr(abs(1 - total))) / np.log(2)

@@ -12,6 +12,7 @@ from bcd_jax.effects.support import MOST_APART
 from bcd_jax.effects.treatment import spoken
 from bcd_jax.graphs.paths import descendants
 from bcd_jax.tables.disclosure import without_rare_names
+from bcd_jax.tables.table import Table
 
 NOT_IDENTIFIED = "not_identified"
 _SIGNIFICANT = 2.58  # standard errors, or p = 0.01
@@ -27,11 +28,24 @@ class Obstacle(NamedTuple):
 
 def obstacle(study: Study, findings: tuple[Finding, ...]) -> Obstacle | None:
     """`findings` are the posterior's."""
+    if finding := unlike_units(study.model.table, study.cause, study.outcome):
+        return Obstacle(finding)
     if study.is_set:
         return None
     if study.is_ruled_out:
         return _forbidden_link(study, findings)
     return _by_instruments(study) or _forbidden_link(study, findings) or _never_offered(study)
+
+
+def unlike_units(table: Table, cause: int, outcome: int) -> Finding | None:
+    if table.varying[outcome] or not table.varying[cause]:
+        return None
+    pair = table.names[cause], table.names[outcome]
+    message = (
+        f"{quoted(pair[1])} has one value for each group, and {quoted(pair[0])} has several, so "
+        "there is no estimate. Ask this of a table with one row for each group."
+    )
+    return Finding(NOT_IDENTIFIED, pair, message)
 
 
 def _instruments(study: Study) -> list[int]:

@@ -6,6 +6,7 @@ They are quick enough to try every sampled graph, and they give the partial R² 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy import linalg
 
 from bcd_jax.effects.rows import Rows
 
@@ -16,9 +17,14 @@ _ROWS_FOR_CURVES = 20  # for each column. With fewer, there are only lines
 class LeastSquares:
     """Of some columns, whose functions are centred and carry the roots of the rows' weights."""
 
-    def __init__(self, rows: Rows, columns: Sequence[int]) -> None:
+    def __init__(self, rows: Rows, columns: Sequence[int], terms: Sequence[int] = ()) -> None:
+        """The `terms` of time and groups are taken out of everything."""
         self.rows, self.count = rows, rows.weights.sum()
         self._curves = _CURVES * (self.count >= _ROWS_FOR_CURVES * len(columns))
+        self._terms = np.zeros((len(rows.weights), 0))
+        if terms:
+            functions = np.vstack([rows.functions(term).first(self._curves) for term in terms])
+            self._terms = linalg.orth(self.rooted(functions).T, 1e-6)
         blocks = [self.rooted(rows.functions(column).first(self._curves)) for column in columns]
         ends = np.cumsum([0, *map(len, blocks)])
         self._places = dict(zip(columns, map(range, ends, ends[1:]), strict=True))
@@ -27,7 +33,8 @@ class LeastSquares:
 
     def rooted(self, functions: np.ndarray) -> np.ndarray:
         weights = self.rows.weights
-        return (functions - (functions @ weights / self.count)[..., None]) * np.sqrt(weights)
+        centred = (functions - (functions @ weights / self.count)[..., None]) * np.sqrt(weights)
+        return centred - centred @ self._terms @ self._terms.T
 
     def functions(self, *columns: int) -> np.ndarray:
         return self._functions[self._among(columns)]

@@ -1,6 +1,7 @@
 """A posterior's graphs with their table: the rows that questions use, and their imputations."""
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
@@ -9,19 +10,23 @@ from bcd_jax.effects.rows import Rows
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
+from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import closure
+from bcd_jax.graphs.selection import select
 from bcd_jax.mechanisms.basis import Cause
-from bcd_jax.mechanisms.families import Family, families_of
+from bcd_jax.mechanisms.families import Family, at_all_lags, families_of
 from bcd_jax.mechanisms.imputation import first_guess, impute
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.tables.cells import amount
 from bcd_jax.tables.disclosure import without_rare_names
 from bcd_jax.tables.limits import MIN_ROWS
-from bcd_jax.tables.table import ORDINAL, Column, Table
+from bcd_jax.tables.table import CALENDAR, LAG, LEVEL, ORDINAL, SPREAD, Column, Table
 
 _GRAPHS = 200  # so that five of them hold what lies just outside a 95% interval
 _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS = 3, 8  # the interval allows for their being few
 _MOST_CELLS = 50_000_000  # of a regression's terms, which it holds about three times
+_USUAL_HORIZON = 10  # steps
+_POSSIBLE = 0.1  # the probability from which a lagged edge gets terms
 _TERMS_OF_A_COLUMN, _MOST_TERMS = 30, 500
 
 # It is made only if something is left to fit, since that takes seconds for a long table.
@@ -32,7 +37,7 @@ class Model:
     """No answer depends on an earlier question, though what is imputed is kept for later ones.
 
     Attributes:
-        roles: [2, graphs, N, N] Some sampled graphs, for the mean and the variance.
+        roles: [2, graphs, N, N] Some sampled graphs within a step, for the mean and the variance.
         possible: [N, N] The paths that the knowledge allows.
         reprieves: [N, N] The factor by which the rows are worth more for a pair than for the table.
     """
@@ -53,7 +58,8 @@ class Model:
         self._labels, self.reprieves = labels, reprieves
         self.table, self.columns, self.known = table, table.columns, known
         self.causes, self.graphs = causes, graphs
-        self.roles = _believed_graphs(random, graphs, known)
+        self.roles = _believed_graphs(random, _within_a_step(graphs, known), known)
+        self.usual_horizon = max(_USUAL_HORIZON, 2 * table.lags) if table.lags else 0
         self.edges = self.roles[0] | self.roles[1]
         self.possible = closure(known.allowed[0] | known.allowed[1]) & ~known.before.T
         self._imputations = int(np.clip(imputations, _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS))
@@ -61,9 +67,17 @@ class Model:
         self._imputed: dict[tuple[tuple[Family, ...], ...], list[np.ndarray]] = {}
 
         most = _MOST_CELLS // min(_TERMS_OF_A_COLUMN * len(self.columns), _MOST_TERMS)
-        counts = _sampled_counts(random, table, most)
+        counts = table.weights if table.lags else _sampled_counts(random, table, most)
         self._kept = np.flatnonzero(counts)
-        self.counts, self.intervened = counts[self._kept], table.intervened[self._kept]
+        self.counts, self.intervened = (
+            counts[self._kept],
+            table.intervened[self._kept, : len(known.before)],
+        )
+        groups = np.zeros(len(counts), int) if table.groups is None else table.groups
+        self.groups = np.unique(groups[self._kept], return_inverse=True)[1]
+        # Each row's next one in its series, or else itself.
+        self.following = np.arange(len(self.groups))
+        self.following[:-1] += (np.diff(self.groups) == 0) & bool(table.lags)
         weights = (effective_weights * counts / table.weights)[self._kept]
         seen = (counts * table.sampling_factors)[self._kept]
         # Effects are about the system left to itself, if enough rows show it.
@@ -73,7 +87,11 @@ class Model:
 
     @functools.cached_property
     def as_observed(self) -> Rows:
-        return Rows.of(self.table.values[self._kept], self.causes, *self._weights)
+        return self._rows(self.table.values)
+
+    def _rows(self, values: np.ndarray) -> Rows:
+        rows = Rows.of(values[self._kept], self.causes, *self._weights)
+        return rows._replace(levels=self.table.places_of(LEVEL))
 
     def as_outcome(self, index: int) -> Column:
         """Numbers that were only guessed to be labels may be counts or ratings, and get a mean."""
@@ -82,6 +100,38 @@ class Model:
         if column.has_order or column.name in self._labels or not np.isfinite(amounts).all():
             return column
         return column._replace(kind=ORDINAL, amounts=amounts)
+
+    def families(self, roles: np.ndarray, edge: tuple[int, int] | None = None) -> list[Family]:
+        """Of graphs [2, N, N], with the terms that may matter, and with this `edge` if they can."""
+        table, size = self.table, self.table.variables
+        graphs = np.zeros((2, len(table.columns), size), bool)
+        graphs[:, :size] = roles
+        for place, (role, owner, lag, _) in enumerate(table.terms, size):
+            own = np.arange(size) == owner
+            if role == LAG:
+                chances = [self.graphs.lags.get(kind, self.graphs.lags["any"]) for kind in MOMENTS]
+                graphs[:, place] = [one[lag, owner] > _POSSIBLE for one in chances]
+                graphs[0, place] |= own
+            graphs[0, place] |= (role == CALENDAR) | own & (role == LEVEL)
+            graphs[1, place] |= own & (role == SPREAD)
+        if edge:
+            cause, outcome = edge
+            places = list(at_all_lags(cause, size, table.lags))
+            if table.lags:
+                # A direction that is open within a step is taken to be that of the question.
+                graphs[:, outcome, cause] &= self.graphs.lags["any"][0, outcome, cause] >= SURE
+            places = places[int(closure(graphs[:, :size].max(axis=0))[outcome, cause]) :]
+            graphs[:, places, outcome] |= (
+                self.known.allowed[:, cause, outcome] & [True, table.lags > 0]
+            )[:, None]
+        graphs[1] &= [not column.has_only_shares for column in self.columns[:size]]
+        return families_of(*graphs)
+
+    def terms_to_adjust_for(self, cause: int, columns: Sequence[int]) -> list[int]:
+        """The calendar, and the groups' levels of these columns, unless they fix the cause."""
+        levels = (self.table.places_of(LEVEL, one) for one in (cause, *columns))
+        within = itertools.chain(*levels) if self.table.varying[cause] else ()
+        return [*self.table.places_of(CALENDAR), *within]
 
     def completed(
         self, evidence: LazyEvidence, edge: tuple[int, int] | None = None
@@ -92,18 +142,15 @@ class Model:
         """
         if not self.table.gappy.any():
             return [self.as_observed]
-        roles = self.roles[:, :: _GRAPHS // self._imputations][:, : self._imputations].copy()
-        if edge:
-            leads = closure(roles[0] | roles[1])
-            roles[0, ~leads[:, edge[1], edge[0]], *edge] = True
-        graphs = tuple(tuple(families_of(*graph)) for graph in roles.swapaxes(0, 1))
+        roles = self.roles[:, :: _GRAPHS // self._imputations][:, : self._imputations]
+        graphs = tuple(tuple(self.families(graph, edge)) for graph in roles.swapaxes(0, 1))
         if graphs not in self._imputed:
             self._imputed[graphs] = self._impute(evidence(), graphs)
         found = []
         for cells in self._imputed[graphs]:
             values = self.table.values.copy()
             values[~self.table.observed] = cells
-            found.append(Rows.of(values[self._kept], self.causes, *self._weights))
+            found.append(self._rows(values))
         return found
 
     def fitting(self, evidence: Evidence, rows: Rows) -> Evidence:
@@ -122,6 +169,16 @@ class Model:
             values = impute(random, table, values, evidence.completed(values), families)
             each.append(values[~table.observed])
         return each[1:]
+
+
+def _within_a_step(graphs: GraphDistribution, known: Constraints) -> GraphDistribution:
+    """A series' samples do not tell their lags, so its selected graph stands for them all."""
+    if not graphs.lags:
+        return graphs
+    chances = {kind: own[0] for kind, own in graphs.lags.items()}
+    selected = select(graphs.names, chances, known.before)
+    samples = {kind: np.tile(own, (_GRAPHS, 1, 1)) for kind, own in selected.items()}
+    return GraphDistribution(graphs.names, samples, chances, selected)
 
 
 def _believed_graphs(

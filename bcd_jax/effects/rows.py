@@ -1,7 +1,7 @@
 """The rows from which an effect is estimated, and each column's functions in them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -40,6 +40,8 @@ class Rows(NamedTuple):
     observations: np.ndarray  # [rows]  how many independent ones each is worth
     weights: np.ndarray  # [rows]  in a fit
     population: np.ndarray  # [rows]  in an average
+    levels: Collection[int] = ()  # the columns that are groups' levels
+    groups: np.ndarray | None = None  # [rows]  within which errors may go together
 
     @classmethod
     def of(cls, values: np.ndarray, causes: Sequence[Cause], *weights: np.ndarray) -> Self:
@@ -52,7 +54,7 @@ class Rows(NamedTuple):
     def fitted_on(self, chosen: np.ndarray) -> Self:
         return self._replace(weights=self.weights * chosen)
 
-    def worth(self, factor: float) -> Self:
+    def worth(self, factor: float | np.ndarray) -> Self:
         return self._replace(observations=self.observations * factor, weights=self.weights * factor)
 
     def within(self, chosen: np.ndarray) -> Self:
@@ -60,13 +62,24 @@ class Rows(NamedTuple):
 
     def covariance(self, influences: np.ndarray) -> np.ndarray:
         """Of some estimates, from each row's part in their errors [estimates, rows]."""
-        return influences / self.observations @ influences.T
+        influences, observations, _ = self._units(influences)
+        return influences / observations @ influences.T
+
+    def _units(self, influences: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The parts of the independent units, what each is worth, and how many of them count."""
+        if self.groups is None:
+            return influences, self.observations, self.observations @ (self.weights > 0)
+        sums = np.apply_along_axis(functools.partial(np.bincount, self.groups), -1, influences)
+        count = max(int(np.count_nonzero(np.bincount(self.groups, self.weights))), 3)
+        # Fitting takes a little of each group's error away, as for the two means of a trial.
+        return sums * np.sqrt(count / (count - 2)), np.ones(sums.shape[-1]), count
 
     def freedom(self, influence: np.ndarray) -> float:
         """Satterthwaite's degrees of freedom of that variance: few, if a few rows make it up."""
-        squares = (influence / (np.abs(influence).max() or 1)) ** 2 / self.observations
-        most = max(self.observations @ (self.weights > 0) - 2, 2)
-        scatter = squares**2 @ (1 / self.observations) - squares.sum() ** 2 / (most + 2)
+        influence, observations, count = self._units(influence)
+        squares = (influence / (np.abs(influence).max() or 1)) ** 2 / observations
+        most = max(count - 2, 2)
+        scatter = squares**2 @ (1 / observations) - squares.sum() ** 2 / (most + 2)
         return float(np.clip(2 * squares.sum() ** 2 / max(scatter, 1e-300), 2, most))
 
     def standard(self, values: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -15,6 +15,7 @@ from bcd_jax.effects.model import Model
 from bcd_jax.effects.rows import Rows
 from bcd_jax.tables.limits import MIN_ROWS
 
+_MANY_GROUPS = 10  # from which they are a sample of groups, whose differences widen an interval
 _TRACE = 2.0  # standard errors
 
 
@@ -44,7 +45,9 @@ class Study:
         self.column = model.as_outcome(outcome)
         self.order = Order.of(model, cause, outcome)
         factor = model.reprieves[cause, outcome]
-        self._completed = [rows.fitted_on(self.order.usable).worth(factor) for rows in completed]
+        self._completed = [
+            self._in_groups(rows.fitted_on(self.order.usable).worth(factor)) for rows in completed
+        ]
         self.rows = self._completed[0]
         if model.counts @ self.order.usable < MIN_ROWS / 2:
             raise InputError(
@@ -54,7 +57,9 @@ class Study:
             )
         earlier = self.order.relevant(self.rows, cause, outcome)
         self.regressions = LeastSquares(
-            self.rows, sorted({cause, outcome, *earlier, *self.order.bystanders})
+            self.rows,
+            sorted({cause, outcome, *earlier, *self.order.bystanders}),
+            model.terms_to_adjust_for(cause, [outcome, *earlier]),
         )
         self.sets, self.disputed = adjustments(
             self.order, self.regressions, cause, outcome, earlier
@@ -62,6 +67,16 @@ class Study:
         self.adjusted = self.sets[0].columns
         self.is_set = model.columns[cause].name in model.table.context
         self.is_ruled_out = not model.possible[cause, outcome]
+
+    def _in_groups(self, rows: Rows) -> Rows:
+        """A few groups are taken as they are, unless only they tell the cause's values apart."""
+        table, groups = self.model.table, self.model.groups
+        if table.groups is None or (groups.max() + 1 < _MANY_GROUPS and table.varying[self.cause]):
+            return rows
+        if not table.varying[self.outcome]:  # which then counts once for each group
+            shares = 1 / np.bincount(groups, self.model.counts)[groups]
+            rows = rows.worth(shares)._replace(population=rows.population * shares)
+        return rows._replace(groups=groups)
 
     def estimated(
         self,
@@ -98,6 +113,7 @@ class Study:
         completed = self._completed if self.model.table.gappy[used].any() else [self.rows]
         if within is not None:
             completed = [rows.within(within) for rows in completed]
+        adjusted = [*adjusted, *self.model.terms_to_adjust_for(self.cause, used[1:])]
         about = self.cause, self.outcome, self.column, adjusted, self.points, sorted(self.pair)
         each = [estimate(random, rows, *about) for rows in completed]
         response = Response.pooled([one.response for one in each])

@@ -56,7 +56,7 @@ class Surface:
         self._others = [np.ones(self._count)]
         self._groups = [_Group(FREE, [0], [0])]
         curves = int(np.clip(_MAIN_TERMS // max(len(adjusted), 1), _FEWEST_CURVES, _MOST_CURVES))
-        places = [self._add_column(rows.functions(column), curves) for column in adjusted]
+        places = [self._add_column(column, curves) for column in adjusted]
 
         # The functions of the cause are held at its rows, and then at the points.
         everywhere = np.append(rows.values[:, cause], points)
@@ -107,10 +107,13 @@ class Surface:
         self._others += list(functions - (functions @ weights / weights.sum())[:, None])
         return range(first, len(self._others))
 
-    def _add_column(self, functions: Functions, curves: int) -> tuple[range, range, range]:
+    def _add_column(self, column: int, curves: int) -> tuple[range, range, range]:
+        """A penalty on a group's level would let the differences between groups into the effect."""
+        functions = self._rows.functions(column)
+        of_lines = FREE if column in self._rows.levels else _LINES
         parts = functions.lines, functions.other_line, functions.curves[:curves]
         lines, other_line, bends = map(self._place, parts)
-        for kind, own in (_LINES, lines), (_CURVES, other_line), (_CURVES, bends):
+        for kind, own in (of_lines, lines), (_CURVES, other_line), (_CURVES, bends):
             self._groups.append(_Group(kind, [0], own))
         return lines, other_line, bends
 

@@ -25,6 +25,7 @@ def write_effect(answer: Answer, seed: int, file: Path) -> None:
         "robustness": _plain(answer.robustness),
         "humps": _plain(answer.humps),
         "subgroups": _plain(answer.subgroups),
+        "response": [{"step": step, **_plain(one)} for step, one in enumerate(answer.steps)],
         "findings": as_entries(answer.findings),
         "seed": int(seed),
         "versions": versions(),

@@ -21,7 +21,7 @@ from bcd_jax.files.output import output_folder
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import GROUNDS
 from bcd_jax.graphs.influence import Influence, Influences
-from bcd_jax.tables.table import Column, Table
+from bcd_jax.tables.table import Column, Keys, Table
 
 POSTERIOR_FILE = "posterior.nc"
 _JSON_ATTRIBUTES = ("config", "warnings", "notes", "diagnostics", "versions")
@@ -40,6 +40,9 @@ _CHECKED = {
     "weights": ">i4",
     "effective_weights": ">f8",
     "sampling_weights": ">f8",
+    "lag_probability": ">f8",
+    "groups": ">i4",
+    "times": ">f8",
 }
 _PAIRS, _CELLS = ("cause", "effect"), ("row", "cause")
 
@@ -88,6 +91,9 @@ def _of_graphs(graphs: GraphDistribution) -> dict[str, Variable]:
         # NetCDF 3 has no unsigned bytes.
         "samples": Variable(("kind", "sample", "byte"), packed.view(np.int8)),
     }
+    if graphs.lags:
+        by_lag = np.stack([graphs.lags[kind] for kind in kinds])
+        variables["lag_probability"] = Variable(("kind", "lag", *_PAIRS), by_lag)
     if graphs.grounds is not None:
         codes = np.arange(len(GROUNDS), dtype=np.int8)
         flags = {"flag_values": codes, "flag_meanings": " ".join(GROUNDS)}  # the CF conventions
@@ -107,6 +113,10 @@ def _of_rows(source: Source) -> dict[str, Variable]:
     for name, weights in further.items():
         if weights is not None:
             variables[f"{name}_weights"] = Variable(("row",), weights.astype(float))
+    if table.groups is not None:
+        variables["groups"] = Variable(("row",), table.groups.astype(np.int32))
+    if table.times is not None:
+        variables["times"] = Variable(("row",), table.times)
     return variables
 
 
@@ -119,6 +129,7 @@ def _about_the_table(source: Source, home: Path) -> dict[str, Any]:
     if source.table is not None:
         about["columns"] = [column._asdict() for column in source.table.columns]
         about["context"] = source.table.context
+        about["keys"] = source.table.keys._asdict()
     return about
 
 
@@ -160,6 +171,7 @@ def _as_result(arrays: Arrays, attributes: Attributes, home: Path) -> Result:
         # Missing grounds cannot be worked out, since the file does not hold the targets.
         arrays.get("grounds"),
         _influences(attributes),
+        dict(zip(kinds, arrays.get("lag_probability", ()), strict=False)),
     )
     fields = from_model(arrays["model"].tobytes()) if "model" in arrays else {}
     if attributes["format_version"] >= _ADDED_IN_FORMAT["table"]:
@@ -193,6 +205,9 @@ def _source(about: Attributes, arrays: Arrays, home: Path) -> Source:
             arrays["weights"].astype(int),
             tuple(about["context"]),
             sampling_weights=arrays.get("sampling_weights"),
+            keys=Keys(**about.get("keys", {})),
+            groups=arrays["groups"].astype(int) if "groups" in arrays else None,
+            times=arrays["times"].astype(float) if "times" in arrays else None,
         )
     weights = arrays.get("effective_weights")
     return Source(about["checksum"], about["reading"], file, table, weights)

@@ -9,7 +9,7 @@ import numpy as np
 from bcd_jax._base.errors import NumericalError
 from bcd_jax._base.wording import require_known
 from bcd_jax.graphs.influence import Influences
-from bcd_jax.graphs.kinds import with_union
+from bcd_jax.graphs.kinds import MOMENTS, with_union
 from bcd_jax.graphs.paths import descendants
 from bcd_jax.graphs.selection import select
 
@@ -27,6 +27,8 @@ class GraphDistribution(NamedTuple):
     # Of the selected graph's directions, as in graphs/grounds.py. None if they are not known.
     grounds: np.ndarray | None = None
     influences: Influences = MappingProxyType({})  # of the likelier edges
+    # Of a series: [lags from 0, d, d], with each variable's own past. All else is at any lag.
+    lags: Mapping[str, np.ndarray] = {}
 
     @classmethod
     def from_samples(
@@ -53,6 +55,17 @@ class GraphDistribution(NamedTuple):
         chances = {kind: _without_rounding(probabilities[kind]) for kind in graphs}
         return cls(tuple(names), graphs, chances, select(names, chances, before))
 
+    @classmethod
+    def of_a_series(cls, names: Sequence[str], samples: np.ndarray, before: np.ndarray) -> Self:
+        """The summary graphs of equally weighted mean and variance graphs [2, S, lags, d, d]."""
+        by_lag = with_union(dict(zip(MOMENTS, samples, strict=True)))
+        lags = {kind: graphs.mean(axis=0) for kind, graphs in by_lag.items()}
+        others = ~np.eye(len(names), dtype=bool)
+        graphs = {kind: graphs.any(axis=1) & others for kind, graphs in by_lag.items()}
+        chances = {kind: graph.mean(axis=0) for kind, graph in graphs.items()}
+        selected = select(names, chances, before, lags["any"][0])
+        return cls(tuple(names), graphs, chances, selected, lags=lags)
+
     @property
     def kinds(self) -> tuple[str, ...]:
         return tuple(self.samples)
@@ -60,6 +73,8 @@ class GraphDistribution(NamedTuple):
     @property
     def link_probabilities(self) -> np.ndarray:
         """Symmetric [d, d]: of an edge of any kind, in either direction."""
+        if self.lags:
+            return np.mean(self.samples["any"] | self.samples["any"].mT, axis=0)
         return np.minimum(self.probabilities["any"] + self.probabilities["any"].T, 1)
 
     def places(self, *names: str) -> tuple[int, ...]:
@@ -75,7 +90,10 @@ class GraphDistribution(NamedTuple):
         parts = self.samples, self.probabilities, self.selected
         influences = {key: one for key, one in self.influences.items() if key[0] == "any"}
         samples, probabilities, selected = ({"any": part["any"]} for part in parts)
-        return type(self)(self.names, samples, probabilities, selected, self.grounds, influences)
+        lags = {"any": self.lags["any"]} if self.lags else {}
+        return type(self)(
+            self.names, samples, probabilities, selected, self.grounds, influences, lags
+        )
 
     def mostly_moves_the_mean(self, cause: int, effect: int) -> bool:
         """Whether this edge, if it exists, likelier moves the mean than the variance alone."""

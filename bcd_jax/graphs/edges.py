@@ -25,14 +25,12 @@ class Edge(NamedTuple):
     grounds: str | None  # one of GROUNDS, or None if the posterior was stored without them
     is_open: bool  # its direction is not settled, so it is shown as a link without an arrow
     influences: dict[str, Influence]  # of those kinds for which they are known
+    link_probability: float
+    lags: tuple[int, ...] = ()  # its likely ones in a series, the likeliest first
 
     @property
     def probability(self) -> float:
         return self.probabilities["any"]
-
-    @property
-    def link_probability(self) -> float:
-        return min(self.probability + self.reverse_probability, 1.0)
 
     @property
     def shown_probability(self) -> float:
@@ -46,13 +44,26 @@ class Edge(NamedTuple):
         return [self.influences[kind] for kind in kinds if kind in self.influences]
 
     @property
+    def shown_lags(self) -> str:
+        return ",".join(map(str, sorted(self.lags)))
+
+    @property
     def symbol(self) -> str:
         return "—" if self.is_open else "→"
 
 
 def selected_edges(graphs: GraphDistribution) -> list[Edge]:
     about = graphs.probabilities, graphs.grounds, graphs.influences
-    return edges_of(graphs.names, graphs.selected, *about)
+    edges = edges_of(graphs.names, graphs.selected, *about)
+    if not graphs.lags:
+        return edges
+    links, found = graphs.link_probabilities, []
+    for edge in edges:
+        ends = graphs.places(edge.cause, edge.effect)
+        chances = graphs.lags["any"].transpose(1, 2, 0)[ends]
+        lags = np.argsort(-chances, kind="stable")[: max(np.sum(chances > edge.probability / 2), 1)]
+        found.append(edge._replace(link_probability=float(links[ends]), lags=tuple(lags.tolist())))
+    return found
 
 
 def unselected_links(graphs: GraphDistribution) -> list[Edge]:
@@ -85,6 +96,7 @@ def edges_of(
             kind="both" if len(moved) == 2 else next(iter(moved), "any"),
             probabilities={kind: float(one[row, column]) for kind, one in probabilities.items()},
             reverse_probability=float(either[column, row]),
+            link_probability=min(float(either[row, column] + either[column, row]), 1.0),
             grounds=_named(grounds, row, column),
             is_open=bool(is_open[row, column]),
             influences={
@@ -120,6 +132,22 @@ def edge_table(graphs: GraphDistribution) -> "pd.DataFrame":
     return pd.DataFrame(table, columns=[*header, "sign", "strength"])
 
 
+def lag_table(graphs: GraphDistribution) -> "pd.DataFrame":
+    """Every ordered pair, kind and lag, the likeliest first. Without lags, all edges have 0."""
+    import pandas as pd
+
+    lags = graphs.lags or {kind: own[None] for kind, own in graphs.probabilities.items()}
+    places = np.argwhere(np.ones(lags["any"].shape))
+    places = places[np.argsort(-lags["any"].ravel(), kind="stable")].tolist()
+    table = [
+        (graphs.names[cause], graphs.names[effect], kind, lag, lags[kind][lag, cause, effect])
+        for lag, cause, effect in places
+        if lag or cause != effect
+        for kind in lags
+    ]
+    return pd.DataFrame(table, columns=["cause", "effect", "kind", "lag", "probability"])
+
+
 def as_networkx(graphs: GraphDistribution) -> "nx.DiGraph":
     import networkx as nx
 
@@ -130,6 +158,8 @@ def as_networkx(graphs: GraphDistribution) -> "nx.DiGraph":
         moments = [kind for kind in MOMENTS if kind in edge.probabilities]
         about |= {f"{kind}_probability": edge.probabilities[kind] for kind in moments}
         about["link_probability"] = edge.link_probability
+        if edge.lags:
+            about["lags"] = edge.shown_lags
         if edge.grounds:
             about["grounds"] = edge.grounds
         for one in edge.shown_influences[:1]:

@@ -1,17 +1,18 @@
 """What fixes the direction of each edge. docs/formats.md says how far each ground can be trusted.
 
-Grounds are a symmetric matrix [d, d] of indices into GROUNDS.
+Grounds are a matrix [d, d] of indices into GROUNDS, which is symmetric apart from TIME.
 """
 
 import itertools
 
 import numpy as np
 
+from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.selection import TIE_DECIMALS
 
-GROUNDS = ("none", "shape", "independence", "experiment", "knowledge")
-NONE, SHAPE, INDEPENDENCE, EXPERIMENT, KNOWLEDGE = range(len(GROUNDS))
+GROUNDS = ("none", "shape", "independence", "experiment", "knowledge", "time")
+NONE, SHAPE, INDEPENDENCE, EXPERIMENT, KNOWLEDGE, TIME = range(len(GROUNDS))
 # The share of a link's probability that one direction needs: odds of three to one.
 SETTLED = 0.75
 
@@ -50,12 +51,21 @@ def possible_grounds(graph: np.ndarray, known: Constraints, targets: np.ndarray)
     return np.maximum(grounds, grounds.T).astype(np.int8)
 
 
-def final_grounds(
-    selected: np.ndarray, probability: np.ndarray, known: Constraints, targets: np.ndarray
-) -> np.ndarray:
+def grounds_of(graphs: GraphDistribution, known: Constraints, targets: np.ndarray) -> np.ndarray:
+    """The possible grounds of the selected graph. An edge that likely has a lag gets TIME."""
+    selected = graphs.selected["any"]
+    is_lagged = np.zeros_like(selected)
+    if graphs.lags:
+        is_lagged = selected & (
+            graphs.lags["any"][1:].sum(axis=0) > graphs.probabilities["any"] / 2
+        )
+    return np.where(is_lagged, TIME, possible_grounds(selected & ~is_lagged, known, targets))
+
+
+def final_grounds(graphs: GraphDistribution, known: Constraints, targets: np.ndarray) -> np.ndarray:
     """The grounds of the selected graph, with NONE where the posterior leaves a direction open."""
-    grounds = possible_grounds(selected, known, targets)
-    grounds[open_directions(probability, grounds)] = NONE
+    grounds = grounds_of(graphs, known, targets)
+    grounds[open_directions(graphs.probabilities["any"], grounds)] = NONE
     return grounds
 
 
@@ -63,7 +73,7 @@ def open_directions(probability: np.ndarray, grounds: np.ndarray | None) -> np.n
     """The pairs whose likelier direction has under SETTLED of their link, and is not known."""
     lacking = SETTLED * (probability + probability.T) - np.maximum(probability, probability.T)
     split = lacking.round(TIE_DECIMALS) > 0
-    return split if grounds is None else split & (grounds != KNOWLEDGE)
+    return split if grounds is None else split & (np.maximum(grounds, grounds.T) < KNOWLEDGE)
 
 
 def _told_apart(targets: np.ndarray) -> np.ndarray:

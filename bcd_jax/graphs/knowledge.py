@@ -81,15 +81,37 @@ def with_context(knowledge: Knowledge, context: Sequence[str]) -> Knowledge:
     return dataclasses.replace(knowledge, no_causes=(*knowledge.no_causes, *context))
 
 
+class TermRows(NamedTuple):
+    lags: int  # variable j at lag k is row j + k d
+    free: np.ndarray  # [2, rows, d]  the terms that have no price, and are outside all limits
+
+
 class Constraints(NamedTuple):
     """Knowledge as boolean arrays, row = cause.
 
     For a method with one graph, layer 0 of `allowed` is that graph and layer 1 is all False.
+    Terms that can only be parents, such as lags, are further rows. An edge that is required between
+    two variables may then have any lag.
     """
 
     before: np.ndarray  # [d, d]     transitive, and true of every required edge
     allowed: np.ndarray  # [2, d, d]  mean, variance
     required: np.ndarray  # [3, d, d]  mean, variance, any; the last includes the other two
+    terms: TermRows | None = None
+
+    @property
+    def lags(self) -> int:
+        return self.terms.lags if self.terms else 0
+
+    @property
+    def free(self) -> np.ndarray:
+        return self.terms.free if self.terms else np.zeros_like(self.allowed)
+
+    def within_a_step(self) -> Self:
+        """Of the edges between variables."""
+        size = len(self.before)
+        required = self.required[:, :size] & (self.lags == 0)
+        return type(self)(self.before, self.allowed[:, :size], required)
 
     @classmethod
     def none(cls, variables: int) -> Self:

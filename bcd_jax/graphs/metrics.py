@@ -39,13 +39,21 @@ class Metrics:
     skeleton_shd: int | None = None  # the pairs that only one of the graphs links
 
 
-def measure(graph: np.ndarray, truth: np.ndarray, probability: np.ndarray | None = None) -> Metrics:
+def measure(
+    graph: np.ndarray,
+    truth: np.ndarray,
+    probability: np.ndarray | None = None,
+    feedback: bool = False,
+) -> Metrics:
     """All metrics of a boolean graph and, if it has them, of its edge probabilities.
 
     A pair that is joined both ways is one undirected edge, half of which lies in each direction.
+    With `feedback`, as in a series, it is two edges, and the SHD counts each direction.
     """
     found, true = int(_links(graph).sum()), int(_links(truth).sum())
     right = float(np.minimum(_shares(graph), _shares(truth)).sum())
+    if feedback:
+        found, true, right = int(graph.sum()), int(truth.sum()), float(np.sum(graph & truth))
     # Text stands for a metric that is undefined, and says why.
     values: dict[str, float | str] = {
         "precision": right / found if found else "no edge is selected",
@@ -58,14 +66,16 @@ def measure(graph: np.ndarray, truth: np.ndarray, probability: np.ndarray | None
         values |= dict.fromkeys(needing, "the edges have no probabilities")
     else:
         # Where the truth gives no direction, a probability of one cannot be judged.
-        pairs = ~np.eye(len(truth), dtype=bool) & ~undirected(truth)
+        pairs = ~np.eye(len(truth), dtype=bool) & (~undirected(truth) | feedback)
         chances, outcomes = probability[pairs], truth[pairs]
         bins, confident = calibration(chances, outcomes), outcomes[chances > SURE]
         gaps = sum(one.edges * abs(one.mean_probability - one.share_true) for one in bins)
         no_edge = f"the truth has no {'directed ' if true else ''}edges"
         no_pair = no_edge if true else "there is only one variable"
         values |= {
-            "expected_shd": expected_shd(probability, truth),
+            "expected_shd": float(abs(chances - outcomes).sum())
+            if feedback
+            else expected_shd(probability, truth),
             "auroc": auroc(chances, outcomes) if outcomes.any() else no_edge,
             "calibration_error": gaps / chances.size if bins else no_pair,
             "confident_precision": (
@@ -76,7 +86,7 @@ def measure(graph: np.ndarray, truth: np.ndarray, probability: np.ndarray | None
     return Metrics(
         true_edges=true,
         selected_edges=found,
-        shd=shd(graph, truth),
+        shd=int(np.sum(graph != truth)) if feedback else shd(graph, truth),
         skeleton_shd=int((_links(graph) != _links(truth)).sum()),
         calibration=bins,
         undefined={name: value for name, value in values.items() if isinstance(value, str)},

@@ -69,6 +69,21 @@ def redraw(
     return redrawn
 
 
+def thinned(
+    random: np.random.Generator, lagged: np.ndarray, present: np.ndarray, real: np.ndarray
+) -> np.ndarray:
+    """Graphs [2, S, lags, N, N] in which each pair keeps all of its lags in a `real` share.
+
+    Those are first the samples in which it acts within a step too, in the graphs `present`.
+    """
+    count, kept = lagged.shape[1], lagged.copy()
+    for cause, effect in np.argwhere(real < 1):
+        merit = present[..., cause, effect].max(axis=0)
+        chosen = _top(merit, _luck(random, count), round(count * real[cause, effect]))
+        kept[:, ~chosen, :, cause, effect] = False
+    return kept
+
+
 def _luck(random: np.random.Generator, count: int) -> np.ndarray:
     """The rank of each sample's group."""
     ranks = random.random(_LUCK_GROUPS).argsort().argsort()

@@ -14,13 +14,18 @@ def select(
     names: Sequence[str],
     probabilities: Mapping[str, np.ndarray],
     before: np.ndarray | None = None,
+    within_a_step: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
     """A DAG for each kind of edge. They share an order, and "any" is the union of the others.
 
     An edge belongs to each kind that has more than half of its probability, and at least to the
-    likelier kind.
+    likelier kind. Of a series, only the edges `within_a_step` are a DAG, and any other is selected
+    if it is likelier than not.
     """
-    union = _select_union(names, probabilities["any"], before)
+    if within_a_step is None:
+        union = _select_union(names, probabilities["any"], before)
+    else:
+        union = _select_union(names, within_a_step, before) | (probabilities["any"] > 0.5)
     if "mean" not in probabilities:
         return {"any": union}
     mean, variance, half = np.round(

@@ -14,6 +14,7 @@ _WORD_WIDTHS = {
     "moves": len("variance"),
     "grounds": len("independence"),
     "sign": len("non-monotone"),
+    "lags": len("0,1,2"),
     "edge": 0,
 }
 
@@ -80,6 +81,8 @@ def _cells(edge: Edge, shares: Collection[str], selected: bool, signed: bool) ->
         cells["moves"] = "shares" if edge.effect in shares else edge.kind
     if selected and edge.grounds:
         cells["grounds"] = edge.grounds
+    if edge.lags:
+        cells["lags"] = edge.shown_lags
     if signed:  # of the mean, unless it moves only the variance
         first = next(iter(edge.shown_influences), None)
         cells |= {

@@ -44,8 +44,23 @@ class Family(NamedTuple):
         variances = {self.variance, self.variance & ~self.mean}
         return [self._replace(variance=variance, scale=scale) for variance in sorted(variances)]
 
-    def without(self, parent: int) -> "Family":
-        return self.with_parents(self.mean & ~(1 << parent), self.variance & ~(1 << parent))
+    def without(self, *parents: int) -> "Family":
+        kept = ~sum(1 << parent for parent in parents)
+        return self.with_parents(self.mean & kept, self.variance & kept)
+
+
+def at_all_lags(variable: int, variables: int, lags: int) -> range:
+    """Its places in a table with lags."""
+    return range(variable, (lags + 1) * variables, variables)
+
+
+def at_any_lag(mask: int, variables: int, lags: int) -> int:
+    """With each variable in the place of its lags."""
+    width, present = (lags + 1) * variables, (1 << variables) - 1
+    found = mask >> width << width
+    for start in range(0, width, variables):
+        found |= mask >> start & present
+    return found
 
 
 def members(mask: int) -> list[int]:
@@ -62,9 +77,10 @@ def as_mask(flags: np.ndarray) -> int:
 
 
 def as_flags(masks: Iterable[int], variables: int) -> np.ndarray:
-    """Booleans [masks, variables]."""
-    width = -(-variables // 8)
-    packed = np.frombuffer(b"".join(mask.to_bytes(width, "little") for mask in masks), np.uint8)
+    """Booleans [masks, variables], without any members beyond those."""
+    width, kept = -(-variables // 8), (1 << variables) - 1
+    each = ((mask & kept).to_bytes(width, "little") for mask in masks)
+    packed = np.frombuffer(b"".join(each), np.uint8)
     return np.unpackbits(packed.reshape(-1, width), axis=1, count=variables, bitorder="little") > 0
 
 
@@ -76,13 +92,20 @@ def contains(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:
 
 
 def families_of(mean: np.ndarray, variance: np.ndarray) -> list[Family]:
-    """Of one pair of graphs [N, N]."""
-    return list(map(Family, range(len(mean)), map(as_mask, mean.T), map(as_mask, variance.T)))
+    """Of one pair of graphs [parents, N]."""
+    return list(map(Family, range(len(mean.T)), map(as_mask, mean.T), map(as_mask, variance.T)))
+
+
+def edges_at(lags: Sequence[int], parents: Sequence[int]) -> np.ndarray:
+    """[N, N], of the edges at any of these lags, from each variable's mask. None is a loop."""
+    size = len(parents)
+    flags = as_flags(parents, (max(lags) + 1) * size).reshape(size, -1, size)
+    return flags[:, lags].any(axis=1).T & ~np.eye(size, dtype=bool)
 
 
 def graph_of(families: Sequence[Family]) -> np.ndarray:
-    """[N, N], of the edges of either kind in one family for each column."""
-    return as_flags((family.parents for family in families), len(families)).T
+    """[N, N], of the edges of either kind within a step, in one family for each column."""
+    return edges_at([0], [family.parents for family in families])
 
 
 def distinct_families(

@@ -125,16 +125,24 @@ class Fits:
         return {column: Parent(row, cause.shape) for column, row, cause in places}
 
     def _terms(self, family: Family, parents: dict[int, Parent], curved: bool = True) -> Terms:
-        mean, variance = ([parents[i] for i in members(mask)] for mask in family.roles)
+        roles = self._accompanied(family).roles
+        mean, variance = ([parents[i] for i in members(mask)] for mask in roles)
         effect = self.effect(family)
         is_scored = isinstance(effect, Continuous) and is_ranked(effect)
         child = Child(effect.classes, isinstance(effect, Hurdle), is_scored)
         step = (parents[family.step[0]], family.step[1]) if family.step else None
         return family_terms(mean, variance, child, step, curved)
 
+    def _accompanied(self, family: Family) -> Family:
+        for parent in members(family.mean):
+            if companions := self._models[parent].companions:
+                family = family.with_mean_parents(companions)
+        return family
+
     def mechanism(self, family: Family, fit: Fit) -> Regression | None:
         if not np.isfinite(fit.log_evidence):
             return None
+        family = self._accompanied(family)
         parents = members(family.parents)
         terms = self._terms(family, self._as_parents(parents)).without_padding()
         return Regression(

@@ -10,7 +10,7 @@ from bcd_jax.mechanisms.basis import BOUNDED_LINE, Cause, Contrasts, Curves
 from bcd_jax.mechanisms.families import Family, as_mask
 from bcd_jax.mechanisms.grid import interpolated
 from bcd_jax.mechanisms.likelihood import Distribution
-from bcd_jax.mechanisms.marginal import Marginal, quantile_ranks
+from bcd_jax.mechanisms.marginal import Marginal, normal_scores, quantile_ranks
 from bcd_jax.mechanisms.mechanism import Evidence, Mechanism, fit_or_reduce, sample
 from bcd_jax.tables.table import NOMINAL, Table
 
@@ -134,7 +134,7 @@ def _redraw_cells(
     return trial[:, column].reshape(_CANDIDATES, -1)[chosen, np.arange(len(rows))]
 
 
-def first_guess(random: np.random.Generator, table: Table) -> np.ndarray:
+def first_guess(random: np.random.Generator, table: Table, curved: bool = True) -> np.ndarray:
     """Completed values that assume no graph: chained equations with predictive mean matching.
 
     Each column in turn is regressed on all the others, and each of its gaps takes the value of an
@@ -145,6 +145,9 @@ def first_guess(random: np.random.Generator, table: Table) -> np.ndarray:
         seen = table.observed[:, column]
         values[~seen, column] = values[_observations(random, table, seen, np.sum(~seen)), column]
     each = [smooth_features(table, values, column) for column in range(values.shape[1])]
+    for index, about in enumerate(table.columns):
+        if about.kind != NOMINAL and (not curved or index >= table.variables):
+            each[index] = normal_scores(values[:, index])[None]
     features = np.vstack([*each, np.ones(len(values))])
     owner = np.repeat(np.arange(len(each) + 1), [*map(len, each), 1])
     products = features @ (features * table.weights).T

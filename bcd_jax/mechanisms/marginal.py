@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from bcd_jax.tables.point_masses import ValueCounts
 
@@ -89,3 +90,10 @@ def quantile_ranks(column: np.ndarray, weights: np.ndarray | None = None) -> np.
     """`Marginal.ranks`, for each row of a complete column."""
     marginal = Marginal.of(column, weights)
     return marginal.ranks[marginal.values.searchsorted(column)]
+
+
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    """With 0 in the gaps."""
+    seen, scores = ~np.isnan(values), np.zeros(len(values))
+    scores[seen] = special.ndtri(quantile_ranks(values[seen]))
+    return scores

@@ -115,9 +115,15 @@ class Evidence(Protocol):
         """The same model on the rows with these indices."""
 
 
-def sample(random: np.random.Generator, mechanism: Mechanism, predictors: np.ndarray) -> np.ndarray:
-    """A new value of the child for each row of its predictors [predictors, rows]."""
-    effect, uniform = mechanism.effect, np.maximum(random.random(predictors.shape[1:]), _TINY)
+def sample(
+    random: np.random.Generator, mechanism: Mechanism, predictors: np.ndarray, copies: int = 1
+) -> np.ndarray:
+    """A new value of the child for each row of its predictors [predictors, rows].
+
+    The rows may be so many `copies` one after another, which then share their noise.
+    """
+    uniform = np.maximum(random.random(predictors.shape[1] // copies), _TINY)
+    effect, uniform = mechanism.effect, np.tile(uniform, copies)
     places = effect.draw(effect.grid, predictors.astype(float), mechanism.noise, uniform)
     return effect.values(places)
 

@@ -12,8 +12,8 @@ import numpy as np
 from bcd_jax.mechanisms import basis, between_scales
 from bcd_jax.mechanisms.additive import AdditiveEvidence
 from bcd_jax.mechanisms.batches import Prepared
-from bcd_jax.mechanisms.columns import column_models
-from bcd_jax.mechanisms.families import Family
+from bcd_jax.mechanisms.columns import ColumnModel, column_models
+from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.fits import KEPT_BYTES, Fits
 from bcd_jax.mechanisms.fitted import Regression
 from bcd_jax.mechanisms.laplace import Fit
@@ -66,7 +66,7 @@ class RegressionEvidence(Evidence):
 
     def on_scales(self, scales: Sequence[int]) -> Self:
         other = copy.copy(self)
-        other._scales = scales
+        other._scales = [*scales, *self._scales[len(scales) :]]  # Terms have none to choose.
         return other
 
     def completed(self, values: np.ndarray) -> Self:
@@ -100,7 +100,7 @@ class RegressionEvidence(Evidence):
                 scores = blocks[:, start + basis.NORMAL_LINE * (not shape.contrasts)].ravel()
                 own = self.models[column].effects, self._values[:, column], scores[: len(weights)]
                 targets.append(between_scales.targets(*own, weights))
-            self._additive = AdditiveEvidence(self.causes, blocks, weights, targets)
+            self._additive = AdditiveEvidence(self.causes, self._net(), weights, targets)
         return self._additive
 
     def log_evidence(self, families: Sequence[Family]) -> np.ndarray:
@@ -217,7 +217,8 @@ class RegressionEvidence(Evidence):
     def _take(self, values: np.ndarray) -> None:
         self._values, self._prepared = values, Prepared.of(self.models, values, self._pool)
         basis_of = self.causes, self._prepared.blocks
-        self._tests = functools.cache(functools.partial(ScoreTests, *basis_of))
+        net = self._net = functools.cache(functools.partial(_net, self.models, basis_of[1]))
+        self._tests = functools.cache(lambda: ScoreTests(basis_of[0], net()))
         self._steps = functools.cache(functools.partial(StepTests, *basis_of, len(values)))
         self._start_afresh()
 
@@ -228,6 +229,24 @@ class RegressionEvidence(Evidence):
         self._with_steps: dict[Family, list[tuple[Family, float]]] = {}
         self._offsets: dict[int, tuple[np.ndarray, int]] = {}
         self._additive = None
+
+
+def _net(models: Sequence[ColumnModel], blocks: np.ndarray) -> np.ndarray:
+    """The basis less what each column's companions explain, since a fit would take those too."""
+    if not any(model.companions for model in models):
+        return blocks
+    starts, net = basis.first_rows(model.cause for model in models), blocks.copy()
+    rows = [range(at, at + one.cause.shape.rows) for at, one in zip(starts, models, strict=True)]
+    for model, own in zip(models, rows, strict=True):
+        if companions := members(model.companions):
+            places = [
+                basis.ONES,
+                *(row for i in companions for row in rows[i][basis.BOUNDED_LINE :]),
+            ]
+            given = blocks[:, places]
+            gram, across = (np.sum(given @ x.mT, 0, float) for x in (given, blocks[:, own]))
+            net[:, own] -= np.float32(np.linalg.lstsq(gram, across, 1e-6)[0]).T @ given
+    return net
 
 
 def working_bytes(table: Table, threads: int) -> int:

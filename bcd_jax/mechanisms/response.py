@@ -8,6 +8,7 @@ the rows. For a straight line that is the size of the standardised regression co
 import numpy as np
 
 from bcd_jax.graphs.influence import NEGATIVE, NON_MONOTONE, POSITIVE, UNORDERED, Influence
+from bcd_jax.mechanisms.families import at_all_lags
 from bcd_jax.mechanisms.marginal import Marginal
 from bcd_jax.mechanisms.mechanism import Mechanism
 from bcd_jax.tables.sheet import MANY_ROWS
@@ -19,7 +20,7 @@ _MOST_AGAINST = 0.05
 
 
 def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> Influence:
-    """`table` is complete."""
+    """`table` is complete. In a series, the cause is moved at all of its lags."""
     source, target = table.columns[cause], table.columns[mechanism.family.child]
     marginal = Marginal.of(table.values[:, cause], table.weights)
     points, shares = _range(source, marginal)
@@ -27,7 +28,7 @@ def influence(table: Table, mechanism: Mechanism, cause: int, moment: str) -> In
     picked = np.random.default_rng(0).integers(table.observations, size=_ROWS)
     picked = table.weights.cumsum().searchsorted(picked, side="right")
     rows = np.repeat(table.values[picked], len(points), axis=0)
-    rows[:, cause] = np.tile(points, _ROWS)
+    rows[:, at_all_lags(cause, table.variables, table.lags)] = np.tile(points, _ROWS)[:, None]
 
     predictors, weights = mechanism.predict(rows).astype(float), np.tile(shares, _ROWS) / _ROWS
     responses, levels = mechanism.effect.responses(target, predictors, weights, moment)

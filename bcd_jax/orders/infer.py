@@ -18,7 +18,7 @@ _TRACE = 0.001
 
 
 class Inferred(NamedTuple):
-    """Matrices have a row for each cause."""
+    """Matrices have a row for each cause. The first two have one for each term too."""
 
     probabilities: np.ndarray  # [3, N, N]  of the mean, variance and union graphs
     samples: np.ndarray  # [2, samples, N, N]
@@ -64,7 +64,7 @@ def summarise(
     earlier = predecessors(drawn)
     columns, sampled, scales, support = [], [], [], set[Family]()
     for child, local in enumerate(scores):
-        parents = _parents(local)
+        parents = _parents(local, cache.columns)
         columns.append((chances[child] @ parents).swapaxes(0, 1))
         support.update(itertools.compress(local.families, chances[child].mean(axis=0) > _TRACE))
         weights = chances[child].mean(axis=0) * np.where(parents[2].any(axis=1), 1, _TRACE)
@@ -79,12 +79,12 @@ def summarise(
         graphs[0], probabilities[::2] = even_out(
             random, graphs[0], probabilities[0], reversible, cache.known
         )
-    chains = of_chains[:, 2] if len(of_chains) > 1 else None
+    chains = of_chains[:, 2, : cache.variables] if len(of_chains) > 1 else None
     return Inferred(probabilities, graphs, chains, len(cache), support, scales)
 
 
-def _parents(local: LocalScores) -> np.ndarray:
-    """[3, families, N], in the mean, variance and union graphs."""
+def _parents(local: LocalScores, columns: int) -> np.ndarray:
+    """[3, families, columns], in the mean, variance and union graphs."""
     masks = zip(*(family.roles for family in local.families), strict=True)
-    mean, variance = (as_flags(graph, local.needs.shape[1]) for graph in masks)
+    mean, variance = (as_flags(graph, columns) for graph in masks)
     return np.stack([mean, variance, mean | variance])

@@ -5,7 +5,6 @@ lead elsewhere. A *turn* reverses one edge. A *compound move* changes several ed
 reaches families that may be much better than a graph's own although no single step leads to them.
 """
 
-import functools
 import itertools
 from typing import NamedTuple
 
@@ -90,13 +89,19 @@ def with_effects_as_parents(graph: list[Family]) -> list[Family]:
     """
     wanted = []
     for effect in graph:
-        for cause in members(effect.parents):
-            others = [one for one in members(effect.parents) if not graph[one].columns >> cause & 1]
+        for cause in (causes := _variables(graph, effect.parents)):
+            others = [one for one in causes if not graph[one].columns >> cause & 1]
             wanted.append(graph[cause].with_mean_parents(1 << effect.child))
             if others:
                 parents = sum(1 << one for one in (effect.child, *others))
-                wanted.append(graph[cause].with_parents(parents, 0))
+                alone = graph[cause].without(*_variables(graph, graph[cause].parents))
+                wanted.append(alone.with_mean_parents(parents))
     return wanted
+
+
+def _variables(graph: list[Family], parents: int) -> list[int]:
+    """Those that have a family of their own, as terms do not."""
+    return [parent for parent in members(parents) if parent < len(graph)]
 
 
 def turned_hubs(
@@ -133,7 +138,7 @@ def without_proxies(graph: list[Family]) -> list[Family]:
     """
     wanted = []
     for family in graph:
-        parents = members(family.mean)
+        parents = _variables(graph, family.mean)
         proxies = [[one] for one in parents if (graph[one].mean & ~family.mean).bit_count() > 1]
         pairs = itertools.combinations(parents, 2)
         if siblings := [one for a, b in pairs if graph[a].mean & graph[b].mean for one in (a, b)]:
@@ -145,4 +150,4 @@ def without_proxies(graph: list[Family]) -> list[Family]:
 def _bypassing(graph: list[Family], family: Family, proxies: list[int]) -> Family:
     for proxy in proxies:
         family = family.with_mean_parents(graph[proxy].mean)
-    return functools.reduce(Family.without, proxies, family)
+    return family.without(*set(proxies))

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bcd_jax.graphs.knowledge import Constraints
-from bcd_jax.mechanisms.families import Family, as_flags, as_mask, contains, members
+from bcd_jax.mechanisms.families import Family, as_flags, as_mask, at_any_lag, contains, members
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.orders.score import Prior
 
@@ -149,9 +149,9 @@ class ScoreCache:
         self, evidence: Evidence, constraints: Constraints, surplus_rows: float = 0
     ) -> None:
         self.evidence, self.known = evidence, constraints
-        self.variables = len(constraints.before)
+        self.columns, self.variables = constraints.allowed.shape[1:]  # with the terms, and without
         self.on_a_sample: ScoreCache | None = None  # where the search of a long table began
-        self.prior = Prior(self.variables, surplus_rows)
+        self.prior = Prior(constraints, surplus_rows)
         self._allowed = [list(map(as_mask, graph.T)) for graph in constraints.allowed]
         self._required = [list(map(as_mask, graph.T)) for graph in constraints.required]
         self._lists = list(map(_FamilyList, constraints.before.T))
@@ -182,8 +182,13 @@ class ScoreCache:
         child, mean, variance, *_ = family
         most_mean, most_variance = self.evidence.most_parents
         needs_mean, needs_variance, needs_either = (graph[child] for graph in self._required)
-        missing = needs_mean & ~mean | needs_variance & ~variance | needs_either & ~family.parents
         forbidden = mean & ~self._allowed[0][child] | variance & ~self._allowed[1][child]
+        if needs_either:
+            mean, variance = (at_any_lag(x, self.variables, self.known.lags) for x in family.roles)
+        missing = (
+            needs_mean & ~mean | needs_variance & ~variance | needs_either & ~(mean | variance)
+        )
+        mean, variance = self.prior.priced(family)
         is_small = mean.bit_count() <= most_mean and variance.bit_count() <= most_variance
         return is_small and not missing | forbidden
 
@@ -237,8 +242,8 @@ class ScoreCache:
     ) -> Iterator[tuple[Family, float, float]]:
         """Each with the change and the distance of its `_Estimate`."""
         child, mean, variance, *_ = family
-        present = as_flags((mean, variance), self.variables)
-        changes = tests + np.where(present, -1, 1) * self.prior.edge_log_odds(present[::-1])
+        present = as_flags((mean, variance), self.columns)
+        changes = tests + np.where(present, -1, 1) * self.prior.log_odds(child, present)
         changes = np.where(self.known.allowed[:, :, child], changes, -np.inf)
         of_mean, of_variance = changes.tolist()
 

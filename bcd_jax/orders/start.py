@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bcd_jax.mechanisms.additive import AdditiveEvidence
-from bcd_jax.mechanisms.families import Family, as_mask, members
+from bcd_jax.mechanisms.families import Family, as_flags, as_mask, members
 from bcd_jax.orders.score_cache import ScoreCache
 
 _MOST_SWEEPS = 10  # over all variables, of which three or four are usual
@@ -84,7 +84,8 @@ def _reinsert(parents: "_Parents", order: list[int], moved: int, before: np.ndar
 class _Parents:
     def __init__(self, evidence: AdditiveEvidence, cache: ScoreCache) -> None:
         self._evidence, self._most = evidence, cache.evidence.most_parents[0]
-        self._price = -float(cache.prior.edge_log_odds(np.array(False)))
+        self._prior, self._columns = cache.prior, cache.columns
+        self._terms = (1 << cache.columns) - (1 << cache.variables)  # which come before all
         self._required = [cache.smallest(child).mean for child in range(cache.variables)]
         self._allowed = list(map(as_mask, cache.known.allowed[0].T))
         self._scores: dict[tuple[int, int], float] = {}
@@ -98,7 +99,7 @@ class _Parents:
             if (child, parents) not in self._additions:
                 self._additions[child, parents] = self._helpful_additions(child, parents)
             for bit in self._additions[child, parents]:
-                if bit & earlier:
+                if bit & (earlier | self._terms):
                     parents |= bit
                     break
             else:
@@ -106,16 +107,18 @@ class _Parents:
 
     def _score(self, child: int, parents: int) -> float:
         if (child, parents) not in self._scores:
-            price = self._price * parents.bit_count()
-            self._scores[child, parents] = self._evidence.by_scale(child, parents).max() - price
+            prior = self._prior.log_prior(Family(child, parents))
+            self._scores[child, parents] = self._evidence.by_scale(child, parents).max() + prior
         return self._scores[child, parents]
 
     def _helpful_additions(self, child: int, parents: int) -> list[int]:
         """As bits, the best first."""
-        if parents.bit_count() >= self._most:
+        family = Family(child, parents)
+        if self._prior.priced(family)[0].bit_count() >= self._most:
             return []
-        scores = self._evidence.with_each_column(child, parents)
-        gains = scores - self._price * (parents.bit_count() + 1) - self._score(child, parents)
+        scores = self._evidence.with_each_column(child, parents) + self._prior.log_prior(family)
+        scores += self._prior.log_odds(child, as_flags(family.roles, self._columns))[0]
+        gains = scores - self._score(child, parents)
         bits = (1 << column for column in np.argsort(-gains)[: np.sum(gains > 0)].tolist())
         return [bit for bit in bits if bit & self._allowed[child] & ~parents]
 

@@ -9,6 +9,7 @@ import numpy as np
 from bcd_jax.diagnostics.bias_check import entropy_of
 from bcd_jax.graphs.edges import Edge
 from bcd_jax.report.plots import Bars, PlotData, Strips, Trend, bars, strips, trend
+from bcd_jax.report.series import as_compared
 from bcd_jax.report.summaries import sample, winsorised
 from bcd_jax.tables.sheet import MANY_ROWS
 from bcd_jax.tables.table import CONTINUOUS, NOMINAL, Column, Table
@@ -41,11 +42,10 @@ class Card(NamedTuple):
 def card(table: Table, edge: Edge, edges: Sequence[Edge]) -> Card:
     """A continuous effect is adjusted for the other `edges` that move its mean."""
     cause, effect = table.names.index(edge.cause), table.names.index(edge.effect)
-    others = [
-        table.names.index(other.cause)
-        for other in edges
-        if other.effect == edge.effect and other != edge and other.kind != "variance"
-    ]
+    beside = [x for x in edges if x.effect == edge.effect and x != edge and x.kind != "variance"]
+    others, size = [table.names.index(other.cause) for other in beside], len(table.columns)
+    table = as_compared(table, [edge, *beside])
+    others += range(size, len(table.columns))
     chart = "trend" if table.columns[cause].kind == CONTINUOUS else "strips"
     if table.columns[effect].kind != CONTINUOUS:
         chart, others = "bars", []

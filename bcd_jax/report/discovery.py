@@ -22,6 +22,7 @@ from bcd_jax.report.findings import titled
 from bcd_jax.report.labels import numerals, shortened, text_width
 from bcd_jax.report.page import write_page
 from bcd_jax.report.plots import Axis
+from bcd_jax.report.series import bands, lag_rows
 from bcd_jax.report.summaries import deciles, sample, winsorised
 from bcd_jax.tables.disclosure import rounded_outwards, without_rare_names
 from bcd_jax.tables.sheet import MANY_ROWS
@@ -99,6 +100,8 @@ def write_report(
         unselected=unselected,
         **_graphs(graphs.names, edges, draw_result(result), truth),
         cards=[card(table, edge, edges) for edge in strongest(edges, table)],
+        lag_rows=lag_rows(graphs, edges),
+        bands=list(bands(table, edges)) if "lags" in result.diagnostics else [],
         runners_up=_runners_up(graphs, [*edges, *unselected]),
         maps=_probability_maps(graphs),
         biases=_biases(table, graphs.selected["any"], true) if edges else [],

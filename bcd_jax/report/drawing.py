@@ -53,16 +53,20 @@ class Marks(NamedTuple):
     width: float
     opacity: float
     signs: list[Sign]
-    chance: str  # empty for a sure edge
+    chance: str  # empty for a sure edge, unless it has lags to show
+
+    @property
+    def chance_width(self) -> float:
+        return max(_CHANCE_WIDTH, text_width(self.chance, LABEL_FONT_SIZE) + 4)
 
     @property
     def chance_offset(self) -> float:
-        return self.reach - _CHANCE_WIDTH / 2
+        return self.reach - self.chance_width / 2
 
     @property
     def reach(self) -> float:
         """How far the signs and then the chance go to the right. The first is on the line."""
-        widths = [2 * SIGN_RADIUS] * len(self.signs) + [_CHANCE_WIDTH] * bool(self.chance)
+        widths = [2 * SIGN_RADIUS] * len(self.signs) + [self.chance_width] * bool(self.chance)
         return sum(widths) - sum(widths[:1]) / 2
 
 
@@ -118,7 +122,7 @@ def draw_result(result: "Result") -> Drawing:
 def draw(
     names: Sequence[str], edges: Sequence[Edge], tiers: Sequence[Sequence[str]] = ()
 ) -> Drawing:
-    """The DAG of these edges."""
+    """The graph of these edges."""
     place = {name: index for index, name in enumerate(names)}
     by_ends = {(place[edge.cause], place[edge.effect]): edge for edge in edges}
     members = [[place[name] for name in tier] for tier in tiers if tier]
@@ -172,6 +176,8 @@ def _marks(edge: Edge) -> Marks:
     width = _USUAL if strength is None else _THINNEST + (_WIDEST - _THINNEST) * min(strength, 1)
     probability, is_sure = edge.shown_probability, edge.shown_probability >= SURE
     opacity, chance = (1, "") if is_sure else (0.2 + 0.5 * probability, f"{probability:.2f}"[1:])
+    if edge.lags:
+        chance = f"lag {edge.shown_lags}{': ' if chance else ''}{chance}"
     signs = [
         Sign(
             _SIGNS[one.sign],

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bcd_jax.effects.answer import Answer, Mode
-from bcd_jax.effects.measures import interval
+from bcd_jax.effects.measures import Estimate, interval
 from bcd_jax.effects.treatment import shown
 from bcd_jax.report.labels import shortened
 from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, Style, new_figure
@@ -26,6 +26,8 @@ class _Panel(NamedTuple):
 
 
 def effect_figure(answer: Answer) -> Figure:
+    if answer.steps:
+        return _response_figure(answer)
     panels = _panels(answer)
     size = 2.5 * len(panels) + 2.5, 3.0 if answer.humps or not answer.outcome.has_order else 2.7
     with new_figure(*size) as figure, mpl.rc_context({"text.parse_math": False}):
@@ -39,6 +41,31 @@ def effect_figure(answer: Answer) -> Figure:
         handles, labels = curves[0].get_legend_handles_labels()
         if len(handles) > 1:
             figure.legend(handles, labels, loc="outside upper center", ncols=len(handles))
+    return figure
+
+
+def _response_figure(answer: Answer) -> Figure:
+    """The change at each step: of the mean and the spread, or of the shares that move most."""
+    steps, name = answer.steps, shortened(answer.outcome.name, _LONGEST_NAME)
+    panels: list[tuple[str, list[Estimate | None], float]] = [
+        (f"change of the mean\nof {name}", [one.mean_change for one in steps], 0),
+        (f"ratio of standard deviations\nof {name}", [one.sd_ratio for one in steps], 1),
+    ]
+    if answer.outcome.has_only_shares:
+        panels = []
+        for place in [1] if answer.outcome.has_order else _most_moved(answer)[:2]:
+            label = f"change of the share\nof {_level(answer, place)} in {name}"
+            panels.append((label, [list(one.share_changes.values())[place] for one in steps], 0))
+    with new_figure(3.4 * len(panels), 2.7) as figure, mpl.rc_context({"text.parse_math": False}):
+        each = zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, COLOURS, strict=False)
+        for axes, (label, figures, nothing), colour in each:
+            middle, low, high = np.array(figures, float).T
+            axes.fill_between(range(len(steps)), low, high, color=colour, alpha=0.2, linewidth=0)
+            axes.plot(middle, color=colour, marker="o", markersize=2.5)
+            axes.axhline(nothing, **GUIDE)
+            axes.locator_params(axis="x", integer=True)
+            cause = shortened(answer.cause.name, _LONGEST_NAME)
+            axes.set(xlabel=f"steps since {cause} went from A to B", ylabel=label)
     return figure
 
 

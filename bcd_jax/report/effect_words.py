@@ -21,6 +21,11 @@ class Line(NamedTuple):
 def question(answer: Answer) -> str:
     first, second = (spoken(answer.cause, value) for value in answer.values)
     is_open = answer.reverse_probability > 1 - SURE and not answer.is_ruled_out
+    if answer.steps:
+        return (
+            f"What holding {quoted(answer.cause.name)} at {second} in place of {first} does to "
+            f"{quoted(answer.outcome.name)} after {counted(len(answer.steps) - 1, 'step')}"
+        )
     return (
         f"What setting {quoted(answer.cause.name)} to {second} in place of {first} does to "
         f"{quoted(answer.outcome.name)}{', if the former comes first' if is_open else ''}"
@@ -50,6 +55,8 @@ def sentences(answer: Answer) -> list[str]:
         return ["The effect is not identified, so there is no estimate."]
     if answer.is_ruled_out:
         return [f"The knowledge rules out any path from {cause} to {outcome}."]
+    if answer.steps:
+        return _over_time(answer)
     found = []
     if answer.turn:
         point, is_trough = answer.turn
@@ -68,6 +75,17 @@ def sentences(answer: Answer) -> list[str]:
     found += [_robustness(answer.robustness, cause, outcome)] if answer.robustness else []
     found.append(f"The probability that {outcome} comes first is {_chance(answer)}.")
     return found
+
+
+def _over_time(answer: Answer) -> list[str]:
+    clear = [step for step, change in enumerate(answer.steps) if change.is_clear]
+    first = (
+        f"A clear change first shows at step {clear[0]}."
+        if clear
+        else "No step shows a clear change."
+    )
+    others = map(quoted, answer.adjusted_for)
+    return [first, f"Adjusted for {listed(['the past', *others])}."]
 
 
 def _robustness(robustness: Robustness, cause: str, outcome: str) -> str:

@@ -1,4 +1,4 @@
-"""Where the boxes, lines and labels of a DAG go, as Graphviz's `dot` places them.
+"""Where the boxes, lines and labels of a graph go, as Graphviz's `dot` places them.
 
 Graphviz gets numbers and sizes, and never a name: it would read markup in one, and look for fonts.
 Lengths are pixels, and y grows downwards.
@@ -50,12 +50,14 @@ def lay_out(
 ) -> Layout:
     """Causes lie above their effects, and each of the `tiers` of boxes above the next.
 
+    An edge that closes a cycle runs upwards, and has to have a label.
+
     `widths` are those of the boxes. `labels` has every edge, and how far its label reaches from
     the line. So much `indent` is left free on the left.
     """
     ranks = _ranks(labels, tiers)
-    by_span = sorted(labels, key=lambda ends: ranks[ends[1]] - ranks[ends[0]])
-    waypoints = np.cumsum([ranks[effect] - ranks[cause] - 1 for cause, effect in by_span])
+    by_span = sorted(labels, key=lambda ends: abs(ranks[ends[1]] - ranks[ends[0]]))
+    waypoints = np.cumsum([abs(ranks[effect] - ranks[cause]) - 1 for cause, effect in by_span])
     routed = set(by_span[: waypoints.searchsorted(_MOST_WAYPOINTS)])
     statements = _statements(widths, ranks, {e: labels[e] for e in labels if e in routed})
     # Fewer rounds of untangling and straightening keep a large graph to seconds.
@@ -122,7 +124,10 @@ def _statements(
     gap = np.clip(max(filled.values(), default=0) / 20, _LEAST_RANK_GAP, _MOST_RANK_GAP)
     yield f"nodesep={_BOX_GAP / _INCH:.3f} ranksep={gap / _INCH:.3f}"
     for ends, reach in labels.items():
-        if reach:
+        if ranks[ends[0]] > ranks[ends[1]]:
+            yield f"{ends[1]} -> {_label(ends)} [headclip=false dir=back]"
+            yield f"{_label(ends)} -> {ends[0]} [tailclip=false dir=none]"
+        elif reach:
             yield f"{ends[0]} -> {_label(ends)} [headclip=false dir=none]"
             yield f"{_label(ends)} -> {ends[1]} [tailclip=false]"
         else:
@@ -138,10 +143,14 @@ def _label(ends: Ends) -> str:
 
 
 def _route(graph: "AGraph", ends: Ends) -> Route:
+    if graph.has_edge(ends[1], _label(ends)):
+        legs = (ends[1], _label(ends)), (_label(ends), ends[0])
+        upper, lower = (_points(graph.get_edge(*x).attr["pos"].removeprefix("s,")) for x in legs)
+        return Route(np.vstack([upper[1:-1], lower])[::-1], upper[0], label_at=lower[0])
     stops = [ends[0], _label(ends), ends[1]] if graph.has_node(_label(ends)) else ends
-    *upper, lower = (graph.get_edge(*leg).attr["pos"] for leg in itertools.pairwise(stops))
-    tip, joint, *rest = _points(lower.removeprefix("e,"))
-    return Route(np.vstack([_points(" ".join(upper))[:-1], joint, *rest]), tip, label_at=joint)
+    *first, last = (graph.get_edge(*leg).attr["pos"] for leg in itertools.pairwise(stops))
+    tip, joint, *rest = _points(last.removeprefix("e,"))
+    return Route(np.vstack([_points(" ".join(first))[:-1], joint, *rest]), tip, label_at=joint)
 
 
 def _points(text: str) -> np.ndarray:
@@ -150,7 +159,7 @@ def _points(text: str) -> np.ndarray:
 
 
 def _straight(cause: np.ndarray, effect: np.ndarray) -> Route:
-    down = np.array([0, BOX_HEIGHT / 2])
+    down = np.array([0, np.copysign(BOX_HEIGHT / 2, effect[1] - cause[1])])
     start, tip = cause + down, effect - down
     end = tip - (tip - start) * _HEAD_LENGTH / np.hypot(*(tip - start))
     return Route(np.linspace(start, end, 4), tip, label_at=(start + end) / 2)

@@ -32,6 +32,9 @@ class Choices:
     continuous: Any = ()
     ignore: Any = ()
     context: Any = ()
+    time: str | None = None
+    lags: int | None = None
+    group: str | None = None
     target_column: str | None = None
     no_target: Any = ()
     weight_column: str | None = None
@@ -44,6 +47,7 @@ class Choices:
         self.header = None if self.header is None else _as_header(self.header)
         self.encoding = None if self.encoding is None else _as_encoding(self.encoding)
         self.kind = checks.one_of("kind", self.kind, KINDS)
+        self.lags = None if self.lags is None else checks.whole("lags", self.lags, least=0)
         self.drop_missing = checks.switch("drop_missing", self.drop_missing)
         if isinstance(self.ordinal, Mapping):
             self.ordinal = [_ordinal_entry(str(name), self.ordinal[name]) for name in self.ordinal]
@@ -59,7 +63,7 @@ class Choices:
             "missing",
         ):
             setattr(self, field, _as_words(getattr(self, field)))
-        for field in "sheet", "target_column", "weight_column", "sampling_weights":
+        for field in "sheet", "time", "group", "target_column", "weight_column", "sampling_weights":
             if (name := getattr(self, field)) is not None:
                 setattr(self, field, str(name))
 

@@ -25,6 +25,9 @@ def checksum(table: Table) -> str:
     total.update(table.weights.astype("<i8").tobytes())
     if table.sampling_weights is not None:
         total.update(_rounded(table.sampling_weights).astype("<f8").tobytes())
+    for key in (one for one in (table.groups, table.times) if one is not None):
+        # Only differences count, of which those of a second must not be rounded away.
+        total.update(_rounded(np.nan_to_num(key - np.nanmin(key), nan=-1)).astype("<f8").tobytes())
     return total.hexdigest()
 
 

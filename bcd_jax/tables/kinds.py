@@ -11,6 +11,7 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import RawColumn, amount, has_thousands
+from bcd_jax.tables.dates import is_date_or_time
 from bcd_jax.tables.sheet import Remarks, RowMetadata, all_listed
 from bcd_jax.tables.table import COLUMN_KINDS, CONTINUOUS, NOMINAL, ORDINAL, Column, Table
 
@@ -18,8 +19,6 @@ _FOR_ALL = {"continuous": CONTINUOUS, "categorical": NOMINAL}
 
 Encoded = tuple[Column, np.ndarray]
 
-# A date's fields have one, two or four digits, unlike those of a code such as 123-45-6789.
-DATE_OR_TIME = re.compile(r"(\d{4}|\d\d?)([-/.])\d\d?\2(\d{4}|\d\d?)\b|\d\d?:\d\d")
 # Such as "$12", "5 %", "3.2 kg/m2" and "EUR 4.50", but not "P001" or "3f2a91".
 _WITH_UNIT = re.compile(r"\W{0,3}\d[\d.,'’\s]*(\D{1,15}\d?)?|[A-Z]{3} ?-?[\d,.]+[.,]\d\d")
 _SAMPLE_WORDS = 200
@@ -179,7 +178,7 @@ def _require_few_levels(cells: RawColumn, named: bool, rows: RowMetadata) -> Non
     if cells.distinct <= limits.MAX_LEVELS and (named or not never_repeats):
         return
     example = cells.cell(cells.missing.argmin())
-    if DATE_OR_TIME.match(example):
+    if is_date_or_time(example):
         raise InputError(_why_not_dates(cells.name, example))
     problem = (
         "a different value in every row"
@@ -229,7 +228,7 @@ def hides_numbers(cells: RawColumn) -> bool:
     if cells.text is None or not cells.words.any():
         return False
     words = set(cells.text.take(np.flatnonzero(cells.words)[:_SAMPLE_WORDS]).to_pylist())
-    numeric = [word for word in words if DATE_OR_TIME.match(word) or _WITH_UNIT.fullmatch(word)]
+    numeric = [word for word in words if is_date_or_time(word) or _WITH_UNIT.fullmatch(word)]
     return 2 * len(numeric) > len(words) or _has_stray_words(cells)
 
 
@@ -237,7 +236,7 @@ def _why_not_numbers(cells: RawColumn, rows: RowMetadata) -> str:
     """The error for a column that must be continuous and holds text."""
     name, example = quoted(cells.name), cells.cell(cells.words.argmax())
     places = rows.places.of(cells.words)
-    if DATE_OR_TIME.match(example):
+    if is_date_or_time(example):
         return _why_not_dates(cells.name, example)
     if has_thousands(example):
         return (
@@ -263,7 +262,7 @@ def _why_not_numbers(cells: RawColumn, rows: RowMetadata) -> str:
 def _why_not_dates(name: str, example: str) -> str:
     return (
         f"column {quoted(name)} looks like dates or timestamps, such as {quoted(example)}: "
-        "leave it out with `ignore`"
+        "name it as `time`, or leave it out with `ignore`"
     )
 
 

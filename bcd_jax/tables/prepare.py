@@ -18,6 +18,7 @@ from bcd_jax.tables import (
 )
 from bcd_jax.tables.cells import RawColumn, interpret, join_alike, keep_apart
 from bcd_jax.tables.choices import Choices
+from bcd_jax.tables.keys import with_keys
 from bcd_jax.tables.kinds import asked_kind, choose_kinds, describe_kinds, encode
 from bcd_jax.tables.ratings import check_ratings, with_ratings
 from bcd_jax.tables.sheet import Remarks, RowMetadata, Sheet
@@ -45,7 +46,11 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
         columns, rows = summaries.without_sums(columns, rows, remarks)
     _require_rows(columns, rows, remarks)
 
-    named = {*asked, *choices.context}
+    columns, rows, keys = with_keys(
+        columns, rows, choices, set(asked).union(*rows.targets), remarks
+    )
+    context = tuple(name for name in choices.context if name in {cells.name for cells in columns})
+    named = {*asked, *context}
     targets.check_forgotten(columns, named, remarks)
     columns = [cells for cells in columns if cells.name not in remarks.refused]
     columns = without_identifiers(columns, named.union(*rows.targets), rows, remarks)
@@ -65,9 +70,8 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     describe_kinds(columns, kinds, remarks)
     _check_values([cells for cells in columns if cells.name not in remarks.refused], rows, remarks)
     table = encode(columns, kinds, orders, named, rows, remarks)
-    table = dataclasses.replace(
-        table, context=tuple(choices.context), sampling_weights=rows.sampling_weights
-    )
+    of_rows = {name: getattr(rows, name) for name in ("sampling_weights", "groups", "times")}
+    table = dataclasses.replace(table, context=context, keys=keys, **of_rows)
     if choices.weight_column is not None:
         refuse_survey_weights(table, choices, remarks)
     columns = [cells for cells in columns if cells.name not in remarks.refused]

@@ -65,6 +65,8 @@ class RowMetadata:
     experiment: np.ndarray  # [rows] positions in `targets`
     targets: tuple[frozenset[str], ...]  # the columns that each experiment sets
     sampling_weights: np.ndarray | None = None  # [rows]
+    groups: np.ndarray | None = None  # [rows]
+    times: np.ndarray | None = None  # [rows]
 
     @functools.cached_property
     def total(self) -> int:
@@ -77,9 +79,9 @@ class RowMetadata:
         return int(self.weights.sum(where=rows))
 
     def keep(self, rows: np.ndarray) -> "RowMetadata":
-        sampling = None if self.sampling_weights is None else self.sampling_weights[rows]
+        further = self.sampling_weights, self.groups, self.times
         kept = self.places.keep(rows), self.weights[rows], self.experiment[rows]
-        return RowMetadata(*kept, self.targets, sampling)
+        return RowMetadata(*kept, self.targets, *(x if x is None else x[rows] for x in further))
 
     def intervened(self, names: Sequence[str]) -> np.ndarray:
         """[rows, names] bool, the cells that were set."""

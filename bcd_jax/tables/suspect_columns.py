@@ -8,8 +8,8 @@ import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables.cells import RawColumn, is_number
+from bcd_jax.tables.dates import is_date_or_time
 from bcd_jax.tables.gaps import GAP_LEVEL
-from bcd_jax.tables.kinds import DATE_OR_TIME
 from bcd_jax.tables.sheet import Places, Remarks, RowMetadata
 from bcd_jax.tables.table import Column, Table
 
@@ -50,7 +50,7 @@ def check(table: Table, columns: list[RawColumn], rows: RowMetadata, remarks: Re
 def _purpose(column: Column, cells: RawColumn, table: Table, rows: RowMetadata) -> str | None:
     """What a column is for, if it describes the rows and not what was measured."""
     if cells.text is not None:
-        return "dates or timestamps" if all(map(DATE_OR_TIME.match, column.levels or " ")) else None
+        return "dates or timestamps" if all(map(is_date_or_time, column.levels or " ")) else None
     low, high = np.nanmin(cells.numbers), np.nanmax(cells.numbers)
     width = len(table.columns)
     if cells.whole and cells.name.lower() in _TARGET_NAMES and low >= 0 and high < width:

@@ -47,6 +47,28 @@ class Column(NamedTuple):
         return np.interp(values, np.arange(len(self.amounts)), self.amounts)
 
 
+class Keys(NamedTuple):
+    """The names of the columns that gave the rows their groups and their times."""
+
+    group: str | None = None
+    time: str | None = None
+    has_dates: bool = False  # or else the times are plain numbers
+    is_time_guessed: bool = True  # and so is to be used only if the rows depend on it
+    lags: int | None = None  # the longest, if the user has given it
+
+
+LAG, VOLATILITY, CALENDAR, LEVEL, SPREAD = "lag", "volatility", "calendar", "level", "spread"
+
+
+class Term(NamedTuple):
+    """A column that the design has added, and that can only be a parent."""
+
+    role: str  # LAG, the past VOLATILITY, CALENDAR, or a group's LEVEL or SPREAD
+    owner: int = -1  # the variable that it stems from
+    lag: int = 0
+    is_anomaly: bool = False  # whether a lag is less what the calendar and the group make usual
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
     """Finite data in which every column varies, none repeats another, and every row has a value."""
@@ -59,6 +81,11 @@ class Table:
     notes: tuple[str, ...] = ()  # what was decided or done
     findings: tuple[Finding, ...] = ()  # what the user should look into
     sampling_weights: np.ndarray | None = None  # [rows] above 0, in any unit, as of a survey
+    keys: Keys = Keys()  # noqa: RUF009  (a tuple)
+    groups: np.ndarray | None = None  # [rows] codes from 0
+    times: np.ndarray | None = None  # [rows] days since 1970, or numbers. NaN if missing
+    # Of the last columns. Lags come first: variable j at lag k is column j + k × the variables.
+    terms: tuple[Term, ...] = ()
 
     @classmethod
     def of(cls, columns: tuple[Column, ...], values: np.ndarray, **fields: Any) -> Self:
@@ -72,9 +99,33 @@ class Table:
         return tuple(column.name for column in self.columns)
 
     @property
+    def variables(self) -> int:
+        """How many columns are no terms."""
+        return len(self.columns) - len(self.terms)
+
+    @property
+    def lags(self) -> int:
+        return max((term.lag for term in self.terms), default=0)
+
+    @functools.cached_property
+    def varying(self) -> np.ndarray:
+        """[variables] bool, those that are not constant within every group."""
+        values = self.values[:, : self.variables]
+        if self.groups is None:
+            return np.ones(self.variables, bool)
+        lowest = np.full((self.groups.max() + 1, self.variables), np.nan)
+        np.fmin.at(lowest, self.groups, values)
+        return np.any(values > lowest[self.groups], axis=0)
+
+    def places_of(self, role: str, owner: int | None = None) -> list[int]:
+        """Of the terms in a role, or of those that stem from one variable."""
+        terms = enumerate(self.terms, self.variables)
+        return [i for i, term in terms if term.role == role and owner in (None, term.owner)]
+
+    @property
     def kind(self) -> str:
-        """Categorical without continuous columns, continuous without nominal ones, or mixed."""
-        kinds = {column.kind for column in self.columns}
+        """Categorical without continuous variables, continuous without nominal ones, or mixed."""
+        kinds = {column.kind for column in self.columns[: self.variables]}
         if CONTINUOUS not in kinds:
             return "categorical"
         return "mixed" if NOMINAL in kinds else "continuous"
@@ -108,7 +159,7 @@ class Table:
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows that these indices or this mask pick."""
-        names = "values", "intervened", "weights", "sampling_weights"
+        names = "values", "intervened", "weights", "sampling_weights", "groups", "times"
         picked = {name: own[rows] for name in names if (own := getattr(self, name)) is not None}
         return dataclasses.replace(self, **picked)
 

@@ -103,7 +103,8 @@ def _check_arguments(
     choices: Choices, kinds: dict[str, list[str]], names: Collection[str], remarks: Remarks
 ) -> None:
     """Each name in an argument is a column's, and no two arguments contradict each other."""
-    taken = {role: [name] for role, name in _roles(choices).items()}
+    keys = {role: name for role in ("time", "group") if (name := getattr(choices, role))}
+    taken = {role: [name] for role, name in (_roles(choices) | keys).items()}
     uses = {"context": choices.context, "missing_as_level": choices.named_for_gap_level}
     arguments = {"ignore": choices.ignore, **taken, **kinds, **uses}
     for argument, given in arguments.items():
@@ -114,6 +115,7 @@ def _check_arguments(
         *((NOMINAL, ORDINAL), (NOMINAL, CONTINUOUS), (ORDINAL, CONTINUOUS)),
         (ORDINAL, "missing_as_level"),
         *itertools.combinations(taken, 2),
+        *(("ignore", role) for role in keys),
     ]
     for first, second in exclusive:
         if both := [n for n in arguments.get(first, ()) if n in arguments.get(second, ())]:
@@ -194,7 +196,7 @@ def _is_identifier(cells: RawColumn, rows: RowMetadata) -> bool:
     # A handful of values differ by chance, and stated levels in an order are no names.
     if 2 * cells.distinct <= limits.MIN_ROWS or cells.order:
         return False
-    if _has_identifier_name(cells.name) and cells.whole and cells.distinct >= _NEARLY_ALL * values:
+    if has_identifier_name(cells.name) and cells.whole and cells.distinct >= _NEARLY_ALL * values:
         return True
     many = cells.distinct > limits.MAX_LEVELS or 2 * cells.distinct > values
     if not (many and cells.words.any()):
@@ -202,6 +204,10 @@ def _is_identifier(cells: RawColumn, rows: RowMetadata) -> bool:
     return not (has_many_numbers(cells, rows) or hides_numbers(cells))
 
 
-def _has_identifier_name(name: str) -> bool:
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+def has_identifier_name(name: str) -> bool:
+    words = words_of(name)
     return name == "#" or bool(_ID_WORDS & set(words) or _ID_NAME.fullmatch("".join(words)))
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]

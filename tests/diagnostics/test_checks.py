@@ -105,7 +105,9 @@ def test_a_family_that_cannot_be_fitted_is_passed_over(monkeypatch, failure):
             design.dependence,
         )
         findings = check_model(fitted, design.known, graphs, [], recalibrated=False)
-        influences = with_influences(graphs, fitted, commonest_families(graphs)).influences
+        influences = with_influences(
+            graphs, fitted, commonest_families(np.stack([mean, mean & False]))
+        ).influences
     assert np.isfinite(wanted).all()
     assert [(one.code, one.columns) for one in findings] == [("unsure_direction", ("b", "c"))]
     assert set(influences) == {("mean", 1, 2), ("any", 1, 2)}
@@ -123,7 +125,7 @@ def test_the_sums_over_a_grid_are_the_dependence_on_its_cells():
 
 def test_a_sign_allows_for_a_parent_that_the_recalibration_makes_unlikely(monkeypatch):
     wanted = np.array([[0, 1, 0.3], [0, 0, 1], [0, 0, 0]])
-    monkeypatch.setattr(order, "recalibrate", lambda *_: (wanted, wanted < 0, []))
+    monkeypatch.setattr(order, "recalibrate", lambda *_: (wanted, wanted >= 0, wanted < 0, []))
     a, b, c = np.random.default_rng(0).normal(size=(3, ROWS))
     table = pd.DataFrame({"a": a, "b": a + b, "c": 4 * a - (a + b) + c})
     posterior = discover(table, knowledge=Knowledge(tiers=[["a"], ["b"], ["c"]]), progress=False)

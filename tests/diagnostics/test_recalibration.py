@@ -129,7 +129,7 @@ def test_the_weights_are_not_stale():
         json.loads(fit_recalibration.WITNESSES_FILE.read_text()),
         fit_recalibration.witnesses(),
     )
-    assert list(recalibration.fitted_weights()) == list(now[0])
+    assert list(recalibration.fitted_weights()[recalibration.IN_A_TABLE]) == list(now[0])
     assert len(now[0]) <= 13
     for earlier, present in zip(then, now, strict=True):
         assert present == pytest.approx(earlier, abs=0.03)

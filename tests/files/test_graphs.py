@@ -193,7 +193,7 @@ def test_other_files_are_told_apart(tmp_path, change, message):
 
 
 def test_edges_csv_has_the_documented_columns_and_no_formula(result):
-    assert {file.name for file in result.iterdir()} == set(RESULT_FILES)
+    assert {file.name for file in result.iterdir()} == set(RESULT_FILES) - {"lags.csv"}
     header, *rows = csv.reader((result / "edges.csv").read_text("utf-8").splitlines())
     assert header == [
         "cause",

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from posteriors import graph_of, random_dag, randoms
 
+from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.grounds import (
     GROUNDS,
     INDEPENDENCE,
@@ -99,7 +100,8 @@ def test_a_direction_with_odds_under_three_to_one_has_no_grounds_unless_it_is_kn
     selected = graph_of(NAMES, *CHAIN)
     probability = np.diag([0.6, 0.7, 0.7], 1) + np.diag([0.1, 0.3, 0.3], -1)
     known = Constraints.of(Knowledge(no_effects=["d"]), NAMES)
-    grounds = final_grounds(selected, probability, known, targets_of(""))
+    graphs = GraphDistribution(NAMES, {}, {"any": probability}, {"any": selected})
+    grounds = final_grounds(graphs, known, targets_of(""))
     assert named(grounds, [*CHAIN, "ad"]) == ["shape", "none", "knowledge", "none"]
 
 

@@ -26,14 +26,14 @@ def test_knowledge_that_is_true_of_a_graph_allows_it_and_implies_its_paths(rando
     edges = [(names[i], names[j]) for i, j in np.argwhere(graph)]
     absent = [(names[i], names[j]) for i, j in np.argwhere(~graph)]
     knowledge = Knowledge(before=edges[::2], required=edges[1::2], forbidden=absent)
-    before, allowed, _ = Constraints.of(knowledge, names)
+    before, allowed, _, _ = Constraints.of(knowledge, names)
     paths = nx.transitive_closure(nx.DiGraph(graph))
     np.testing.assert_array_equal(before, nx.to_numpy_array(paths, range(size)))
     np.testing.assert_array_equal(allowed, [graph, graph])
 
 
 def test_tiers_order_their_members_and_leave_the_rest_free():
-    before, allowed, _ = Constraints.of(Knowledge(tiers=[["a"], [], {"b", "c"}]), NAMES)
+    before, allowed, _, _ = Constraints.of(Knowledge(tiers=[["a"], [], {"b", "c"}]), NAMES)
     np.testing.assert_array_equal(before, graph_of(NAMES, "ab", "ac"))
     np.testing.assert_array_equal(~allowed[0], before.T | np.eye(4, dtype=bool))
 
@@ -42,20 +42,20 @@ def test_a_kind_binds_only_its_own_graph():
     knowledge = Knowledge(
         forbidden=[("a", "b", "mean")], required=[("a", "b"), ("c", "d", "variance")]
     )
-    _, allowed, required = Constraints.of(knowledge, NAMES)
+    _, allowed, required, _ = Constraints.of(knowledge, NAMES)
     assert allowed[:, 0, 1].tolist() == [False, True]
     assert required[:, 0, 1].tolist() == [False, False, True]
     assert required[:, 2, 3].tolist() == [False, True, True]
 
 
 def test_no_causes_and_no_effects_forbid_edges_and_give_no_order():
-    before, allowed, _ = Constraints.of(Knowledge(no_causes="a", no_effects=["c", "d"]), NAMES)
+    before, allowed, _, _ = Constraints.of(Knowledge(no_causes="a", no_effects=["c", "d"]), NAMES)
     assert not before.any()
     np.testing.assert_array_equal(allowed, [graph_of(NAMES, "ab", "ac", "ad", "bc", "bd")] * 2)
 
 
 def test_a_categorical_method_has_one_graph():
-    _, allowed, required = Constraints.of(Knowledge(required=[("a", "b")]), NAMES, ("any",))
+    _, allowed, required, _ = Constraints.of(Knowledge(required=[("a", "b")]), NAMES, ("any",))
     assert (allowed[0].sum(), allowed[1].sum(), required[2].sum()) == (11, 0, 1)
     with pytest.raises(InputError, match=r"mean edge 'a' → 'b'.*categorical"):
         Constraints.of(Knowledge(forbidden=[("a", "b", "mean")]), NAMES, ("any",))

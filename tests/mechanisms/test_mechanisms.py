@@ -30,7 +30,7 @@ def table():
         "label": np.array([*"pqr"])[label],
         "site": [f"s{code}" for code in random.integers(8, size=ROWS) + 8 * (x > 0)],
     }
-    return read_table(pd.DataFrame(columns))
+    return read_table(pd.DataFrame(columns), nominal="site")
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ def posterior_of(samples, names=None, probabilities=None, before=None, warnings=
     names = names or names_for(next(iter(samples.values())).shape[-1])
     graphs = GraphDistribution.from_samples(names, samples, probabilities, before)
     known, targets = Constraints.none(len(names)), np.zeros((1, len(names)), bool)
-    grounds = final_grounds(graphs.selected["any"], graphs.probabilities["any"], known, targets)
+    grounds = final_grounds(graphs, known, targets)
     more.setdefault("findings", tuple(Finding("poor_fit", (), sentence) for sentence in warnings))
     more = {"method": "order", "config": {"seed": 0}, **more, "notes": tuple(more.get("notes", ()))}
     return Posterior(Result(graphs=graphs._replace(grounds=grounds), **more))

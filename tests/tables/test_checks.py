@@ -132,7 +132,7 @@ def test_a_shared_outlier_is_not_a_linear_relation():
             "'d' holds text such as 'M'",
         ),
         (measured().assign(d=[f"{i} kg" for i in range(30)]), {}, "without units"),
-        (measured().assign(d=pd.date_range("2020", periods=30)), {}, "'d' looks like dates"),
+        (measured().assign(d=pd.date_range("2020", periods=30)), {"continuous": "d"}, "like dates"),
         (measured().assign(d=[[1], [2]] * 15), {}, "'d' holds list"),
         (measured(), {"kind": "categorical"}, "'a' has a different value in every row"),
         (

@@ -142,7 +142,7 @@ def test_text_that_stands_for_numbers_is_no_level_and_no_name():
     ("name", "cells"),
     [
         ("who", [f"person {i}" for i in range(120)]),
-        ("who", [f"P{i // 3 * 2 + i % 3 // 2}" for i in range(120)]),
+        ("who", [f"P{i - (i % 4 == 1)}" for i in range(120)]),
         ("key", [f"{i * 7919:x}f{i}e" for i in range(120)]),
         *((name, np.arange(120) * 37 % 121) for name in ["id", "sample_id", "PatientID", "SEQN"]),
         ("row", [1, *range(1, 120)]),

@@ -45,12 +45,15 @@ def parse_edge_list(rows: TextRows, ends: tuple[str, str], source: str, kind: st
 
     def matrices(values: Sequence[float]) -> dict[str, np.ndarray]:
         found = {kind: np.zeros((len(names), len(names))) for kind in KINDS}
-        stated: dict[tuple[str, str, str], float] = {}
-        for (cause, effect), label, value in zip(pairs, labels, values, strict=True):
-            if stated.setdefault((cause, effect, label), value) != value:
+        stated: dict[tuple[str, ...], float] = {}
+        lags = columns.get("lag", [""] * len(pairs))
+        for (cause, effect), label, lag, value in zip(pairs, labels, lags, values, strict=True):
+            if stated.setdefault((cause, effect, label, lag), value) != value:
                 raise InputError(f"{source} has rows that disagree on {arrows(cause, effect)}")
             for layer in MOMENTS if label == "both" else [label]:
-                found[layer][place[cause], place[effect]] = value
+                edge = place[cause], place[effect]
+                # A summary graph has a pair's likeliest lag, and no column's own past.
+                found[layer][edge] = max(found[layer][edge], value * (cause != effect or not lag))
         return found
 
     chances = matrices(_numbers(columns, "probability", source)) if "probability" in columns else {}
@@ -62,7 +65,9 @@ def parse_edge_list(rows: TextRows, ends: tuple[str, str], source: str, kind: st
         chosen = matrices([1.0] * len(pairs))
     else:
         notes.append(f"{source} has no column selected, so its probabilities select the edges.")
-        if set(labels) == set(KINDS):
+        if "lag" in columns:
+            chosen = {layer: matrix > 0.5 for layer, matrix in chances.items()}
+        elif set(labels) == set(KINDS):
             chosen = select(names, chances)
         else:
             chosen = {layer: select(names, {"any": chances[layer]})["any"] for layer in KINDS}
@@ -84,6 +89,7 @@ def parse_edge_list(rows: TextRows, ends: tuple[str, str], source: str, kind: st
         {layer: chances[layer] for layer in known if chances and layer in rated},
         notes=tuple(notes),
         ordered=False,
+        has_lags="lag" in columns or "time" in columns.get("grounds", ()),
         complete=len(names) > 1 and set(pairs).issuperset(itertools.permutations(names, 2)),
     )
 

@@ -9,9 +9,16 @@ from bcd_jax.files import formats
 from bcd_jax.files.findings import FINDINGS_FILE, write_findings
 from bcd_jax.files.posterior import POSTERIOR_FILE, write_posterior
 from bcd_jax.graphs.distribution import GraphDistribution
-from bcd_jax.graphs.edges import Edge, as_networkx, edge_table, selected_edges
+from bcd_jax.graphs.edges import Edge, as_networkx, edge_table, lag_table, selected_edges
 
-RESULT_FILES = ("edges.csv", POSTERIOR_FILE, "graph.graphml", "graph.dot", FINDINGS_FILE)
+RESULT_FILES = (
+    "edges.csv",
+    "lags.csv",
+    POSTERIOR_FILE,
+    "graph.graphml",
+    "graph.dot",
+    FINDINGS_FILE,
+)
 
 _DOT_STYLES = {
     "mean": 'color="#0072B2"',
@@ -25,10 +32,12 @@ def write_result(result: Result, folder: Path, home: Path | None = None) -> None
     """Write RESULT_FILES into a folder that `output_folder` has provided, to move to `home`."""
     import networkx as nx
 
-    table, stored, graphml, dot, findings = (folder / name for name in RESULT_FILES)
+    table, lags, stored, graphml, dot, findings = (folder / name for name in RESULT_FILES)
     edges = edge_table(result.graphs)
     spelled = edges["selected"].map({True: "true", False: "false"})
     formats.save_table(edges.assign(selected=spelled), table)
+    if result.graphs.lags:
+        formats.save_table(lag_table(result.graphs), lags)
     write_posterior(result, stored, home or folder)
     graph = as_networkx(result.graphs)
     graph.graph["format_version"] = FORMAT_VERSION
@@ -51,6 +60,8 @@ def _dot(graphs: GraphDistribution) -> str:
 def _dot_attributes(edge: Edge) -> Iterator[str]:
     yield f'kind={edge.kind}, label=" {edge.probability:.2f}", {_DOT_STYLES[edge.kind]}'
     yield f"link_probability={edge.link_probability:.6f}"
+    if edge.lags:
+        yield f'lags="{edge.shown_lags}"'
     if edge.grounds:
         yield f"grounds={edge.grounds}"
     for one in edge.shown_influences[:1]:

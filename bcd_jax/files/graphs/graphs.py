@@ -1,10 +1,11 @@
 """What one source of graphs holds, how its names and numbers read, and how several line up."""
 
 import dataclasses
+import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -57,6 +58,8 @@ class Graphs:
     complete: bool = True  # nor, unless it has every pair, the variables without edges
     notes: tuple[str, ...] = ()  # what had to be assumed
     file: Path | None = None
+    has_lags: bool = False  # so that a pair joined both ways is feedback, and no undirected edge
+    keys: tuple[str, ...] = ()  # the columns that a result took as its group and its time
 
     def __post_init__(self) -> None:
         if len(set(self.names)) < len(self.names) or not all(self.names):
@@ -69,6 +72,15 @@ class Graphs:
         return dataclasses.replace(
             self, selected={kind: self.selected[kind]}, probabilities=chances
         )
+
+    def without(self, names: Collection[str]) -> Self:
+        kept = np.isin(self.names, list(names), invert=True) | (not self.named)
+        selected, chances = (
+            {kind: matrix[np.ix_(kept, kept)] for kind, matrix in matrices.items()}
+            for matrices in (self.selected, self.probabilities)
+        )
+        others = tuple(itertools.compress(self.names, kept))
+        return dataclasses.replace(self, names=others, selected=selected, probabilities=chances)
 
     def over(self, names: Sequence[str]) -> Self:
         """The same graphs with a row and a column for each of `names`."""

@@ -131,7 +131,9 @@ def _from_array(array: np.ndarray, source: str, kind: str) -> Graphs:
 
 def _from_result(result: Result, source: str) -> Graphs:
     graphs = result.graphs
-    return Graphs(source, tuple(map(plain, graphs.names)), graphs.selected, graphs.probabilities)
+    names, keys = (tuple(map(plain, some)) for some in (graphs.names, result.keys.values()))
+    matrices = graphs.selected, graphs.probabilities
+    return Graphs(source, names, *matrices, has_lags=bool(graphs.lags), keys=keys)
 
 
 def _from_rows(rows: TextRows, source: str, kind: str) -> Graphs:
