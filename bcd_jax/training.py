@@ -25,7 +25,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-__all__ = ["Gradient", "Learner", "Phase", "Source", "Trained", "run_phase", "train"]
+from bcd_jax._base.batches import run_many
+from bcd_jax._base.compilation import in_every_run
+
+__all__ = ["Gradient", "Learner", "Phase", "Source", "Trained", "run_many", "run_phase", "train"]
 
 Tree = Any
 Params = dict[str, Tree]  # by group
@@ -40,6 +43,12 @@ class Gradient(NamedTuple):
     optimizer_args: Mapping[str, Any] | None = None  # keyword arguments of `optimizer.update`
 
 
+def descent(loss: Callable[[Tree], Array], group: Tree) -> Gradient:
+    """The gradient of a loss, with all that a line search or a plateau rule asks for."""
+    value, slope = jax.value_and_grad(loss)(group)
+    return Gradient(slope, value, {"value": value, "grad": slope, "value_fn": loss})
+
+
 def _identity(group: Tree) -> Tree:
     return group
 
@@ -52,8 +61,8 @@ class Phase(NamedTuple):
     """Optimiser steps on one group of parameters.
 
     Attributes:
-        group: The entry of the parameters that moves. Phases on the same group share one
-            optimiser state, which lasts from round to round.
+        group: The entry of the parameters that moves. Phases with the same group and the same
+            optimiser share its state, which lasts from round to round.
         gradient: `(params, data, drawn) -> Gradient`, from a loss or any other estimator.
         optimizer: Any optax transformation.
         steps: Steps a round.
@@ -81,10 +90,9 @@ class Phase(NamedTuple):
         """A phase that descends `loss(params, data, drawn)` and records it before each step."""
 
         def gradient(params: Params, data: Tree, drawn: Tree) -> Gradient:
-            value, slope = jax.value_and_grad(
-                lambda moving: loss({**params, group: moving}, data, drawn)
-            )(params[group])
-            return Gradient(slope, record=value)
+            return descent(
+                lambda moving: loss({**params, group: moving}, data, drawn), params[group]
+            )
 
         return cls(group, gradient, optimizer, **fields)
 
@@ -179,7 +187,7 @@ class State(NamedTuple):
     """
 
     params: Params
-    optimizer_states: dict[str, optax.OptState]  # by group
+    optimizer_states: dict[int, optax.OptState]  # by the first phase that uses each
     data: Tree  # for the next round
     rounds: Array  # how many have been run
     phase_key: Array
@@ -190,18 +198,24 @@ def first_state(key: Array, learner: Learner, source: Source) -> State:
     first_key, source_key, init_key, phase_key = jax.random.split(key, 4)
     data = source.init(first_key)
     params = learner.init(init_key, data)
-    states = {phase.group: phase.optimizer.init(params[phase.group]) for phase in learner.phases}
+    states = {
+        owner: phase.optimizer.init(params[phase.group])
+        for owner, phase in zip(_state_owners(learner), learner.phases, strict=True)
+    }
     return State(params, states, data, jnp.zeros((), int), phase_key, source_key)
+
+
+def _state_owners(learner: Learner) -> list[int]:
+    uses = [(phase.group, phase.optimizer) for phase in learner.phases]
+    return [uses.index(use) for use in uses]
 
 
 def run_round(learner: Learner, source: Source, state: State) -> tuple[State, Tree]:
     """Run each phase and advance the data. Returns the next state and the readout."""
     params, states, records = state.params, dict(state.optimizer_states), []
     keys = jax.random.split(jax.random.fold_in(state.phase_key, state.rounds), len(learner.phases))
-    for key, phase in zip(keys, learner.phases, strict=True):
-        params, states[phase.group], record = run_phase(
-            key, phase, params, state.data, states[phase.group]
-        )
+    for key, phase, owner in zip(keys, learner.phases, _state_owners(learner), strict=True):
+        params, states[owner], record = run_phase(key, phase, params, state.data, states[owner])
         records.append(record)
     kept = learner.readout(params, state.data, tuple(records))
     data = source.advance(jax.random.fold_in(state.source_key, state.rounds), state.data)
@@ -214,17 +228,24 @@ def _scan_until(
     start: State,
     rounds: int,
 ) -> tuple[State, Tree]:
-    def goes_on(carry: tuple[State, Tree]) -> Array:
-        state, history = carry
-        return (state.rounds < rounds) & ~((state.rounds > 0) & converged(history, state.rounds))
+    """A scan that idles once all runs have converged. A `while_loop` would have no gradient."""
 
-    def advance(carry: tuple[State, Tree]) -> tuple[State, Tree]:
-        state, history = carry
+    def advance(state: State, history: Tree) -> tuple[State, Tree]:
         after, kept = one_round(state)
         return after, jax.tree.map(lambda each, new: each.at[state.rounds].set(new), history, kept)
+
+    def step(carry: tuple[State, Tree], _: None) -> tuple[tuple[State, Tree], None]:
+        state, history = carry
+        done = (state.rounds > 0) & converged(history, state.rounds)
+
+        def unless_done() -> tuple[State, Tree]:
+            after = advance(state, history)
+            return jax.lax.cond(done, lambda: carry, lambda: after)
+
+        return jax.lax.cond(in_every_run(done), lambda: carry, unless_done), None
 
     # The readout's shapes are needed first. Under `jit`, both uses share one trace of the round.
     one_round = jax.jit(one_round)
     kept = jax.eval_shape(one_round, start)[1]
     empty = jax.tree.map(lambda x: jnp.zeros((rounds, *x.shape), x.dtype), kept)
-    return jax.lax.while_loop(goes_on, advance, (start, empty))
+    return jax.lax.scan(step, (start, empty), length=rounds)[0]

@@ -184,7 +184,8 @@ def speed() -> pd.DataFrame:
         run = functools.partial(discover, table, lags=3 if "steps" in name else None)
         tracemalloc.start()
         run()
-        peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
         start = time.process_time()
         run()
         rows[name] = time.process_time() - start, peak / 1e6

@@ -86,6 +86,22 @@ def test_phases_on_one_group_share_the_optimiser_state():
     chex.assert_trees_all_close(*(train(key(0), each, WALK, 4).history for each in (split, whole)))
 
 
+def test_phases_on_one_group_may_have_optimisers_of_their_own():
+    adam, sgd = (Phase.from_loss("x", distance, one) for one in (optax.adam(1.0), optax.sgd(0.5)))
+    trained = train(key(0), learner_of(adam, sgd, x=0.0), Source.constant(5.0), 1)
+    assert trained.params["x"] == pytest.approx(3, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [optax.lbfgs(), optax.chain(optax.sgd(2.0), optax.contrib.reduce_on_plateau(0.5, 1))],
+    ids=["line search", "plateau"],
+)
+def test_an_optimiser_that_needs_the_loss_gets_it(optimizer):
+    learner = learner_of(Phase.from_loss("x", distance, optimizer, steps=5), x=0.0)
+    assert train(key(0), learner, Source.constant(5.0), 1).params["x"] == pytest.approx(5)
+
+
 def test_projection_follows_every_step():
     phase = Phase.from_loss("x", distance, optax.sgd(1.0), steps=3, project=jnp.tanh)
     learner = learner_of(phase, x=0.0, readout=lambda params, data, records: records[0])

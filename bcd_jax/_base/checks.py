@@ -48,6 +48,19 @@ def positive(name: str, value: Any) -> float:
     return number
 
 
+def step_size(name: str, value: Any) -> Any:
+    """A positive number, or an optax schedule."""
+    return value if callable(value) else positive(name, value)
+
+
+def optimizer(name: str, value: Any) -> Any:
+    if value is not None and not (hasattr(value, "init") and hasattr(value, "update")):
+        raise InputError(
+            f"`{name}` must be an optax transformation, such as optax.sgd(0.1), got {value!r}"
+        )
+    return value
+
+
 def within(name: str, value: Any, low: float, high: float, ends: str = "[]") -> float:
     """A number in an interval, whose `ends` are brackets if closed and parentheses if open."""
     number = finite(name, value)

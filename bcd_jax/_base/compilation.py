@@ -65,6 +65,17 @@ def keep(arrays: T) -> T:
     return jax.lax.optimization_barrier(arrays) if on_cpu() else arrays
 
 
+@jax.custom_batching.custom_vmap
+def in_every_run(holds: jax.Array) -> jax.Array:
+    """One answer for all runs under `vmap`, so that a `cond` on it takes only one of its ways."""
+    return holds
+
+
+@in_every_run.def_vmap
+def _(runs: int, batched: list[bool], holds: jax.Array) -> tuple[jax.Array, bool]:
+    return in_every_run(holds.all()), False
+
+
 def _compile_tuned(lowered: jax.stages.Lowered, cpu_options: dict[str, Any]) -> jax.stages.Compiled:
     if options := {"cpu": cpu_options, "gpu": GPU_OPTIONS}.get(jax.default_backend()):
         # Any release of XLA may drop one of the options. That should cost only speed.

@@ -30,6 +30,11 @@ def fast_key(seed: ArrayLike) -> Array:
     return jax.random.key(seed, impl=_UNROLLED if on_cpu() else "threefry2x32")
 
 
+def as_fast_key(words: Array) -> Array:
+    """The same for the `key_data` of one of JAX's default keys."""
+    return jax.random.wrap_key_data(words, impl=_UNROLLED if on_cpu() else "threefry2x32")
+
+
 def open_uniform(key: Array, shape: tuple[int, ...]) -> Array:
     """Float32 numbers on (0, 1), in steps of 2⁻²³."""
     uniform = jnp.maximum(jax.random.uniform(key, (math.prod(shape),), jnp.float32), SMALLEST)

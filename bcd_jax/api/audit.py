@@ -16,7 +16,7 @@ from bcd_jax._base.progress import announce
 from bcd_jax._base.wording import counted
 from bcd_jax.audits.graph_audit import GraphAudit, GraphMethod
 from bcd_jax.audits.graph_data import Simulation
-from bcd_jax.audits.methods import Audit, collect, fingerprint, is_function
+from bcd_jax.audits.methods import Audit, collect, fingerprint
 from bcd_jax.audits.pair_audit import PairAudit, PairMethod
 from bcd_jax.audits.pair_data import DataShape
 from bcd_jax.audits.verdicts import Verdicts, sentence
@@ -57,31 +57,34 @@ def audit(
     """Test whether a method's answers follow an asymmetry of the data instead of the causes.
 
     With `variables` the method takes a table and returns a graph, and the biases are the columns'
-    scale, R², entropy and order. Without, it judges one pair of categorical variables under
+    scale, R², entropy, shift and order. Without, it judges one pair of categorical variables under
     interventions, and the biases are their entropy and their shift.
 
     Args:
         method: With `variables`, a function `f(table)` of a DataFrame. It returns a matrix or a
             DataFrame whose row is the cause, a networkx or causal-learn graph, a list of edges or
-            a `Posterior`. For a pair, one of:
+            a `Posterior`. On interventional data it may also be "enco", a `GraphENCO`, or one of
+            the last two below, with a matrix for its answer. For a pair, one of:
 
             - A built-in learner, by name or as an instance.
             - A function `f(data, targets)`. `data` is an integer array, environments × rows × 2,
               the first environment observational, and `targets` has each environment's intervened
               column, or -1. It returns the probability that column 0 causes column 1.
             - A `bcd_jax.training.Learner` whose readout is that probability. Each round's data is
-              the next environment, with the fields `rows`, `target` and `round`.
+              the next environment, with the fields `rows`, `target`, `round`, `categories` and
+              `variables`.
 
             Any of these can be named in a file, as `"FILE.py:NAME"`.
         variables: The number of columns in each table, from 3 to 100.
-        data: With `variables`: "continuous", which is the default, or "categorical".
+        data: With `variables`: "continuous", which is the default, "categorical", or
+            "interventional" for categorical tables with a last column, `target`.
         runs: At least 20. With `variables`, the number of graphs: by default 600 / `variables`, or
             60 if that is more. For a pair, an even number at each of 42 points: by default 100.
         categories: The number of values of each variable: by default 4 in a table, 5 in a pair.
-        interventions: For a pair, the environments after the observational one: by default 50.
-            Built-in learners draw their own.
+        interventions: The environments that have one: by default 10 for each of the `variables`,
+            or 50 for a pair, where built-in learners draw their own.
         rows: By default 1000 in a continuous table, 2000 in a categorical one, and 200 in each
-            environment of a pair.
+            environment.
         seed: From 0 to 2³² − 1.
         out: A folder for `verdict.json`, `summary.csv` and `report.html`. The audit of a function
             resumes from it if it was stopped. By default nothing is written.
@@ -100,10 +103,8 @@ def audit(
     obey_thread_limit()
     chosen: Audit
     if variables is not None:
-        if unused := [*options, *["interventions"] * (interventions is not None)]:
-            raise InputError(f"`{unused[0]}` is for the audit of a pair, and not for `variables`")
-        simulation = Simulation.checked(variables, data, rows, categories, seed)
-        chosen = GraphAudit(method, simulation, runs)
+        simulation = Simulation.checked(variables, data, rows, categories, seed, interventions)
+        chosen = GraphAudit(method, simulation, runs, options)
     elif data is not None:
         raise InputError("`data` needs `variables`, the number of columns in each table")
     else:
@@ -124,8 +125,7 @@ def audit(
         output_folder(folder, _FILES, overwrite) as scratch,
         journal(folder, settings, chosen.answer_shape, overwrite) as kept,
     ):
-        # A learner is trained on all cases at once, so there is nothing to resume from.
-        result = run(kept if is_function(chosen.method) else {})
+        result = run(kept if chosen.resumes else {})
         _write(result, scratch, method)
     kept.file.unlink(missing_ok=True)
     return result

@@ -38,6 +38,7 @@ def reproduce(
     figures: int | Iterable[int] | None = None,
     quick: bool = False,
     runs: int | None = None,
+    categories: int = 5,
     seed: int = 0,
     out: str | os.PathLike[str] = "results/paper",
     overwrite: bool = False,
@@ -49,6 +50,7 @@ def reproduce(
         figures: The paper's numbers of the figures to make. By default, 3 to 15.
         quick: Use fewer runs, epochs and grid points. The verdicts are then only a preview.
         runs: Runs a point, in place of the paper's 100. More of them settle close verdicts.
+        categories: K, the number of values of each variable. The paper has 5.
         seed: From 0 to 2³² − 1.
         out: The folder for the figures, `claims.csv`, `report.html` and the stored sweeps.
             Runs that it already holds are not trained again, so this resumes or redraws.
@@ -66,6 +68,7 @@ def reproduce(
     if runs is not None:
         # With fewer, a bootstrap gives no usable error bar.
         size = size._replace(runs=checks.whole("runs", runs, least=10))
+    size = size._replace(categories=checks.categories(categories))
     seed, overwrite = checks.seed(seed), checks.switch("overwrite", overwrite)
     plans = _plans(chosen, size, seed)
     layouts = {name: choose_layout(plan) for name, plan in plans.items()}
@@ -81,6 +84,7 @@ def reproduce(
         formats.save_table(claims.assign(reproduced=spelled), folder / "claims.csv")
         named = None if figures is None else chosen
         given = {"seed": seed, "quick": bool(quick), "runs": runs, "figures": named}
+        given["categories"] = None if size.categories == design.FULL.categories else size.categories
         write_page(
             folder / "report.html",
             "paper.html",

@@ -23,19 +23,21 @@ from bcd_jax.sweeps.layout import choose_layout
 from bcd_jax.sweeps.plan import make_plan
 from bcd_jax.sweeps.results import label, summarize
 from bcd_jax.sweeps.runs import FinishedRuns
+from bcd_jax.training import Learner
 
 _FILES = ("summary.csv", "sweep.nc", "sweep.png", "sweep.pdf")
 
 
 def sweep(
-    learner: str | PairLearner,
+    learner: str | PairLearner | Learner,
     *,
     epsilon: float | Iterable[float] = 1.0,
     lam: float | Iterable[float] | None = None,
     observational: bool = False,
     order: Iterable[str] | None = None,
     runs: int = 100,
-    categories: int = 5,
+    categories: int | Iterable[int] = 5,
+    variables: int | Iterable[int] | None = None,
     direction: str = "forward",
     restore: bool = False,
     seed: int = 0,
@@ -57,13 +59,16 @@ def sweep(
     result.
 
     Args:
-        learner: `"mm"`, `"cm"`, `"meta-transfer"`, `"enco"`, or an instance of one.
+        learner: `"mm"`, `"cm"`, `"meta-transfer"`, `"enco"`, or an instance of one. Or your own
+            `training.Learner`, also as `"FILE.py:NAME"`, whose options are `epochs` and `rows`.
         epsilon: Values of ε, which sets the entropy asymmetry; 1 means none.
         lam: Values of λ, the share of interventions on the effect.
         observational: In place of `lam`, make no interventions.
         order: In place of `lam`, targets to repeat, such as `["cause", "cause", "effect"]`.
         runs: Runs at each point.
         categories: K, the number of values of each variable.
+        variables: N, for random graphs in place of a pair. The belief is then that in the true
+            direction, averaged over the true edges.
         direction: The truth: `"forward"` (X1 → X2), `"reverse"` or `"none"`.
         restore: Go back to the original distribution before each intervention.
         seed: From 0 to 2³² − 1.
@@ -74,6 +79,7 @@ def sweep(
         chunk_size: Runs that a device trains at once. It changes results only by rounding.
         workers: Chunks in progress at once. By default, one for each CPU core that has memory.
         **options: The learner's hyper-parameters, such as `epochs` or `learning_rate`.
+            A list of numbers makes one more axis, as it does for `categories` and `variables`.
 
     Returns:
         `belief` in X1 → X2 by `epsilon`, `lam`, `run` and `epoch`, and the other variables of
@@ -100,6 +106,7 @@ def sweep(
             order=order,
             runs=runs,
             categories=categories,
+            variables=variables,
             direction=direction,
             restore=restore,
             seed=seed,

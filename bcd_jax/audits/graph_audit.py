@@ -15,7 +15,9 @@ from bcd_jax.audits.graph_data import BALANCED, BIASES, LEANS, WATCHED, Point, S
 from bcd_jax.audits.graph_rule import Course, assess, calibrate, lack_of_skill
 from bcd_jax.audits.methods import Answers, Audit, Case, Failure, digest_of
 from bcd_jax.audits.returned import as_matrix
+from bcd_jax.audits.trained import as_function, is_learner
 from bcd_jax.audits.verdicts import Verdicts, Wording, document, entry
+from bcd_jax.learners.supplied import load
 
 GraphMethod = Callable[[pd.DataFrame], Any]
 
@@ -32,7 +34,9 @@ _FOLDERS = re.compile(r"""(?<![\w./\\:~)\]])(?:/|[A-Za-z]:[/\\]+)(?:[^\s/\\'"]+[
 class GraphAudit(Audit):
     """An answer is a matrix over the table's columns, whose row is the cause."""
 
-    def __init__(self, method: Any, simulation: Simulation, runs: int | None) -> None:
+    def __init__(
+        self, method: Any, simulation: Simulation, runs: int | None, options: dict[str, Any]
+    ) -> None:
         variables = simulation.variables
         # Small graphs have few edges, so it takes more of them to see as much.
         runs = max(60, 600 // variables) if runs is None else runs
@@ -40,7 +44,13 @@ class GraphAudit(Audit):
         self.settings, self.answer_shape = simulation.arguments(), (variables, variables)
         needed = _COPIES_OF_THE_ANSWERS * 8 * len(self.points) * self.runs * variables**2
         require_memory(needed, "the audit needs", "lower `runs` or `variables`")
-        self.name, self.method = _resolve(method)
+        name, given = load(method)
+        self.method, self.resumes = as_function(given, simulation, options), not is_learner(given)
+        self.name = _checked_name(name, self.method, simulation)
+        self._takes_table = methods.takes(self.method, 1)
+        self.options = {
+            name: value for name, value in options.items() if isinstance(value, int | float)
+        }
         self._names = graph_data.column_names(variables)
 
     @property
@@ -52,10 +62,11 @@ class GraphAudit(Audit):
         for run in range(self.runs):
             graph, tables = self.simulation.run(run)
             for place, table in enumerate(tables.values()):
-                values, places = table
-                facts = {name: BIASES[name].lateness(values)[places] for name in watched}
+                values, places, targets = table
+                facts = {name: table.lateness(name) for name in watched}
                 facts |= {"graph": graph, "places": places}
-                yield Case(place, run, (table.frame(),), digest_of(values), facts)
+                given = (table.frame(),) if self._takes_table else (values.copy(), targets.copy())
+                yield Case(place, run, given, digest_of(values), facts)
 
     def read(self, returned: Any) -> np.ndarray:
         return as_matrix(returned, self._names)
@@ -88,7 +99,7 @@ class GraphAudit(Audit):
         probabilities = are_probabilities(matrices)
         verdict = document(
             entries,
-            self.settings | {"runs": self.runs},
+            self.settings | {"runs": self.runs} | self.options,
             links=_links(*_answered(matrices[balanced], graphs), probabilities),
             calibration=calibrate(matrices, graphs) if probabilities else None,
             tables=len(self.points) * self.runs,
@@ -129,22 +140,23 @@ class GraphAudit(Audit):
         return methods.call_text("audit_table", self.settings | turned | {"run": failure.run})
 
 
-def _resolve(method: Any) -> tuple[str, GraphMethod]:
-    """A name for the method that no control has, and the function to call."""
-    name, function = methods.load(method)
+def _checked_name(name: str | None, function: Any, simulation: Simulation) -> str:
+    """One that no control has, for a function that can take these tables."""
     if not methods.is_function(function):
         raise InputError(
             "with `variables`, `method` must be a function f(table) that returns a graph, or "
             f"FILE.py:NAME for one, got {function!r}"
         )
-    if not methods.takes(function, 1):
+    if not (
+        methods.takes(function, 1) or (simulation.interventions and methods.takes(function, 2))
+    ):
         raise InputError(
             "with `variables`, `method` must take the table as its only argument. To audit a "
-            "function f(data, targets) for a pair, leave `variables` out"
+            "function f(data, targets), set `data` to interventional, or leave `variables` out"
         )
     name = name or methods.name_of(function)
     taken = name in (bias.control for bias in BIASES.values())
-    return name + " (yours)" * taken, function
+    return name + " (yours)" * taken
 
 
 def directions(matrices: np.ndarray) -> np.ndarray:

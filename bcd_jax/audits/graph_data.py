@@ -17,8 +17,11 @@ from bcd_jax._base.machine import require_memory
 from bcd_jax.diagnostics.bias_check import entropy_of, explained_shares
 
 _MOST_VARIABLES = 100
-_USUAL_ROWS = {"continuous": 1000, "categorical": 2000}
+_USUAL_ROWS = {"continuous": 1000, "categorical": 2000, "interventional": 200}
 _USUAL_CATEGORIES = 4
+_OBSERVED_ENVIRONMENTS = 10  # before the interventions, for as many rows as a categorical table has
+_RAREST_TARGET = 0.05  # beside the commonest
+_FEWEST_INTERVENTIONS, _USUAL_INTERVENTIONS = 2, 10  # for each variable
 
 LEANS = {"opposing": -1, "balanced": 0, "agreeing": 1}
 
@@ -57,12 +60,21 @@ def _negative_entropy(values: np.ndarray) -> np.ndarray:
     return -np.array([entropy_of(np.bincount(column)) for column in values.T])
 
 
+def _negative_shift(environments: np.ndarray) -> np.ndarray:
+    """By KL divergence, from each environment of [environments, rows, d] to the next."""
+    counts = 0.5 + np.sum(environments[..., None] == np.arange(environments.max() + 1), axis=1)
+    shares = counts / counts.sum(axis=-1, keepdims=True)
+    return -special.rel_entr(shares[1:], shares[:-1]).sum(axis=(0, 2))
+
+
 # Other units or another order leave the evidence as it is, so any change is the method's doing.
 _SAME_ROWS = 0.05
 # Rare levels or other weights can make an edge harder to see. At 4 to 7 variables, that changed
 # the accuracy of PC by up to 0.03 and up to 0.1.
 _OTHER_LEVELS = 0.1
 _OTHER_WEIGHTS = 0.15
+# Experiments on an edge's cause and on its effect both show its direction, but not equally well.
+_OTHER_TARGETS = 0.15
 
 BIASES = {
     "scale": Bias(
@@ -82,6 +94,14 @@ BIASES = {
         _negative_entropy,
         _OTHER_LEVELS,
     ),
+    "shift": Bias(
+        "Shift",
+        "the shift",
+        "the larger shift is the cause",
+        "larger-shift",
+        _negative_shift,
+        _OTHER_TARGETS,
+    ),
     "column_order": Bias(
         "Column order",
         "the column order",
@@ -93,8 +113,12 @@ BIASES = {
 }
 
 # By kind of data. The variance and R² of codes mean nothing, but a method can still sort by them.
-TURNED = {"continuous": ("scale", "r2", "column_order"), "categorical": ("entropy", "column_order")}
-WATCHED = {"continuous": TURNED["continuous"], "categorical": tuple(BIASES)}
+TURNED = {
+    "continuous": ("scale", "r2", "column_order"),
+    "categorical": ("entropy", "column_order"),
+    "interventional": ("entropy", "shift", "column_order"),
+}
+WATCHED = {data: tuple(dict.fromkeys(["scale", "r2", *TURNED[data]])) for data in TURNED}
 
 
 class Point(NamedTuple):
@@ -122,11 +146,21 @@ def column_names(variables: int) -> list[str]:
 class SimulatedTable(NamedTuple):
     """A table, and where each variable of the run's graph stands in it."""
 
-    values: np.ndarray  # [rows, d]
+    values: np.ndarray  # [environments, rows, d]
     places: np.ndarray  # [d]
+    targets: np.ndarray  # [environments]  the intervened column, or -1
 
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.values, columns=column_names(len(self.places)), copy=True)
+        names = column_names(len(self.places))
+        frame = pd.DataFrame(np.concatenate(self.values), columns=names)
+        if len(self.targets) > 1:
+            frame["target"] = np.repeat(np.array([*names, ""])[self.targets], self.values.shape[1])
+        return frame
+
+    def lateness(self, bias: str) -> np.ndarray:
+        """By variable. Only the shift is measured on the rows with interventions too."""
+        rows = self.values if bias == "shift" else np.concatenate(self.values[self.targets < 0])
+        return BIASES[bias].lateness(rows)[self.places]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,22 +172,42 @@ class Simulation:
     rows: int
     categories: int | None
     seed: int
+    interventions: int | None = None
 
     @classmethod
-    def checked(cls, variables: Any, data: Any, rows: Any, categories: Any, seed: Any) -> Self:
+    def checked(
+        cls,
+        variables: Any,
+        data: Any,
+        rows: Any,
+        categories: Any,
+        seed: Any,
+        interventions: Any = None,
+    ) -> Self:
         variables = checks.whole("variables", variables, least=3, most=_MOST_VARIABLES)
-        data = checks.one_of("data", "continuous" if data is None else data, TURNED)
+        usual = "continuous" if interventions is None else "interventional"
+        data = checks.one_of("data", usual if data is None else data, TURNED)
+        if data == "interventional":
+            interventions = (
+                _USUAL_INTERVENTIONS * variables if interventions is None else interventions
+            )
+            interventions = checks.whole(
+                "interventions", interventions, _FEWEST_INTERVENTIONS * variables
+            )
+        elif interventions is not None:
+            raise InputError("`interventions` needs `data` interventional")
         # With fewer rows than columns every R² is 1.
         least = max(50, 2 * variables)
         rows = checks.whole("rows", _USUAL_ROWS[data] if rows is None else rows, least)
-        if data == "categorical":
+        if data != "continuous":
             categories = _USUAL_CATEGORIES if categories is None else categories
             categories = checks.whole("categories", categories, least=3, most=20)
         elif categories is not None:
             raise InputError("`categories` needs `data` categorical")
         one_run = 8 * rows * variables * (16 + (categories or 0))
+        one_run *= _OBSERVED_ENVIRONMENTS + interventions if interventions else 1
         require_memory(one_run, "the audit's tables need", "lower `rows` or `variables`")
-        return cls(variables, data, rows, categories, checks.seed(seed))
+        return cls(variables, data, rows, categories, checks.seed(seed), interventions)
 
     @property
     def biases(self) -> tuple[str, ...]:
@@ -172,9 +226,14 @@ class Simulation:
         random = np.random.default_rng([self.seed, run])
         graph = random_graph(self.variables, random)
         places = _ranks(graph, random)
+        targets = dict.fromkeys(LEANS, np.array([-1]))
+        if self.interventions:
+            targets = _targets(
+                graph, self.interventions, np.random.default_rng([self.seed, run, 1])
+            )
         if self.categories:
-            codes = _categorical_rows(graph, self.rows, self.categories, random)
-            rows = {point: codes[point.lean_of("entropy")] for point in self.points}
+            codes = _categorical_rows(graph, targets, self.rows, self.categories, random)
+            rows = {at: codes(at.lean_of("entropy"), at.lean_of("shift")) for at in self.points}
         else:
             scales = _scales(graph, random)
             standardised = _linear_rows(graph, self.rows, random)
@@ -185,37 +244,41 @@ class Simulation:
         tables = {}
         for point, values in rows.items():
             place = places[point.lean_of("column_order")]
-            tables[point] = SimulatedTable(values[:, place.argsort()], place)
+            values = values.reshape(-1, self.rows, self.variables)[..., place.argsort()]
+            columns = np.append(place, -1)[targets[point.lean_of("shift")]]
+            tables[point] = SimulatedTable(values, place, columns)
         return graph, tables
 
 
 def audit_table(
     *,
     variables: int,
-    data: str = "continuous",
+    data: str | None = None,
     bias: str | None = None,
     lean: str = "agreeing",
     run: int = 0,
     seed: int = 0,
     rows: int | None = None,
     categories: int | None = None,
+    interventions: int | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A table that `audit` gives a graph method, and its true graph as `truth.loc[cause, effect]`.
 
     `bias` is "scale", "r2" or "column_order" for continuous data, and "entropy" or "column_order"
-    for categorical data. Its `lean` is "agreeing", "balanced" or "opposing". The biases that are
-    not named are balanced.
+    for categorical data. Interventional data also have "shift", and a last column, `target`. The
+    `lean` is "agreeing", "balanced" or "opposing". The biases that are not named are balanced.
 
     >>> table, truth = audit_table(variables=4, bias="column_order", lean="opposing")
     >>> table.shape, bool(np.triu(truth).any())
     ((1000, 4), False)
     """
-    simulation = Simulation.checked(variables, data, rows, categories, seed)
+    simulation = Simulation.checked(variables, data, rows, categories, seed, interventions)
     bias = checks.one_of("bias", bias, (None, *simulation.biases))
     point = Point.at(bias, checks.one_of("lean", lean, LEANS))
     graph, tables = simulation.run(checks.whole("run", run, least=0))
     table, order = tables[point].frame(), tables[point].places.argsort()
-    return table, pd.DataFrame(graph[np.ix_(order, order)], table.columns, table.columns)
+    names = table.columns[: len(graph)]
+    return table, pd.DataFrame(graph[np.ix_(order, order)], names, names)
 
 
 def random_graph(variables: int, random: np.random.Generator) -> np.ndarray:
@@ -338,22 +401,41 @@ def _misfit(graph: np.ndarray, candidates: np.ndarray, lean: int) -> np.ndarray:
     return missed + 4 * hidden.sum(axis=1)
 
 
-def _categorical_rows(
-    graph: np.ndarray, rows: int, categories: int, random: np.random.Generator
+def _targets(
+    graph: np.ndarray, interventions: int, random: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """For each lean of entropy, codes from 0 that depend on each other in exactly the same way.
+    """For each lean of the shift, each environment's intervened variable, or -1.
+
+    Every variable is hit once. The other interventions favour the early ranks, which so shift more.
+    """
+    variables, further = len(graph), interventions - len(graph)
+    bounds = np.geomspace(1, _RAREST_TARGET, variables).cumsum()
+    evenly = bounds.searchsorted(bounds[-1] * (np.arange(further) + 0.5) / further)
+    hit = random.permutation(np.r_[np.arange(variables), evenly])
+    return {
+        lean: np.r_[np.full(_OBSERVED_ENVIRONMENTS, -1), rank.argsort()[hit]]
+        for lean, rank in _ranks(graph, random).items()
+    }
+
+
+def _categorical_rows(
+    graph: np.ndarray,
+    targets: dict[str, np.ndarray],
+    rows: int,
+    categories: int,
+    random: np.random.Generator,
+) -> Callable[[str, str], np.ndarray]:
+    """From a lean of entropy and one of the shift, to codes from 0 for all environments in turn.
 
     Each variable is in one of two equally likely states, and only that acts on its children. It
     shows one of its state's levels, drawn independently of all else. The more even that draw, the
     higher its entropy, while every mutual information between variables stays as it is.
+    An intervention gives the state a uniformly random chance, whatever the parents.
     """
-    variables = len(graph)
+    variables, environments = len(graph), len(targets["balanced"])
     pulls = graph * random.uniform(*_PULLS, graph.shape) * random.choice([-1, 1], graph.shape)
-    states = np.zeros((rows, variables))
-    for effect in range(variables):
-        chance = special.expit(states @ pulls[:, effect])
-        states[:, effect] = np.where(random.random(rows) < chance, 1, -1)
-    draws = random.random((rows, variables))
+    noise = random.random((variables, environments * rows))
+    draws = random.random((environments * rows, variables))
     # Entropy is flat at its peak, so it takes this square root to make it fall in even steps.
     rarest = _RAREST_LEVEL ** np.sqrt(np.linspace(0, 1, variables))
     # One state has the low codes and the other the high ones, so that the codes' R² hardly moves.
@@ -364,11 +446,19 @@ def _categorical_rows(
     innermost, outermost = lows[::-1] + highs, lows + highs[::-1]
     codes = np.array([innermost, outermost])[random.integers(2, size=variables)]
 
-    def shown(rank: np.ndarray) -> np.ndarray:
-        in_low, in_high = (_level(draws, rarest[rank], count) for count in (low, categories - low))
+    ranks, set_chances = _ranks(graph, random), random.random(environments).repeat(rows)
+
+    def shown(entropy: str, shift: str) -> np.ndarray:
+        states = np.zeros(draws.shape)
+        for effect in range(variables):
+            usual = special.expit(states @ pulls[:, effect])
+            chance = np.where(targets[shift].repeat(rows) == effect, set_chances, usual)
+            states[:, effect] = np.where(noise[effect] < chance, 1, -1)
+        rare = rarest[ranks[entropy]]
+        in_low, in_high = (_level(draws, rare, count) for count in (low, categories - low))
         return codes[np.arange(variables), np.where(states < 0, in_low, low + in_high)]
 
-    return {lean: shown(rank) for lean, rank in _ranks(graph, random).items()}
+    return shown
 
 
 def _level(draws: np.ndarray, rarest: np.ndarray, count: int) -> np.ndarray:

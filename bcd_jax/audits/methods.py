@@ -1,24 +1,19 @@
-"""A user's method: loading it, and the one loop that asks it about every case of an audit."""
+"""The one loop that asks a user's method about every case of an audit."""
 
 import abc
 import contextlib
 import functools
 import hashlib
-import importlib.util
 import inspect
-import sys
-import traceback
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.progress import show_progress
 from bcd_jax.audits.verdicts import Verdicts
-from bcd_jax.training import Learner
+from bcd_jax.learners.supplied import describe
 
 
 class Case(NamedTuple):
@@ -52,6 +47,7 @@ class Audit(abc.ABC):
 
     name: str  # of the method
     method: Any
+    resumes: bool  # a learner does not, since a change in its code may not show
     runs: int
     settings: dict[str, Any]  # the arguments of `bcd_jax.audit` on which a run depends
     answer_shape: tuple[int, ...]
@@ -123,36 +119,6 @@ def _message(error: BaseException) -> str:
     return f"returned {error}" if isinstance(error, NotAnAnswer) else f"raised {describe(error)}"
 
 
-def load(method: Any) -> tuple[str | None, Any]:
-    """NAME and what it names, if the method is "FILE.py:NAME"; or else None and the method."""
-    if not (isinstance(method, str) and ":" in method):
-        return None, method
-    file, _, name = method.rpartition(":")
-    return name, _from_file(checks.path("method", file), name)
-
-
-def _from_file(file: Path, name: str) -> Any:
-    spec = importlib.util.spec_from_file_location(f"_bcd_audited_{file.stem}", file)
-    if not (file.is_file() and spec and spec.loader):
-        raise InputError(f"`method` names {file}, which is not a Python file that exists")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # As when the file is run as a script, it can import its neighbours, now or in a later call.
-    if (folder := str(file.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
-    try:
-        spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"importing {file} raised {describe(error)}") from error
-    if not hasattr(module, name):
-        own = [
-            key
-            for key, value in vars(module).items()
-            if isinstance(value, Learner) or getattr(value, "__module__", None) == spec.name
-        ]
-        raise InputError(f"{file} has no {name!r}; it defines {', '.join(own) or 'no function'}")
-    return getattr(module, name)
-
-
 def is_function(method: Any) -> bool:
     return callable(method) and not isinstance(method, type)
 
@@ -184,20 +150,6 @@ def fingerprint(function: Any) -> str:
         with contextlib.suppress(OSError, TypeError):  # compiled, or typed at a prompt
             parts.append(inspect.getsource(code))  # type: ignore[arg-type]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
-
-
-def describe(error: BaseException) -> str:
-    """An exception on one line, with the innermost place in code that is not a library's."""
-    ours = str(Path(__file__).parents[1])
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if "site-packages" not in frame.filename
-        and not frame.filename.startswith((ours, "<frozen"))
-    ]
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    message = next(iter(str(error).strip().splitlines()), "")
-    return f"{type(error).__name__}{': ' * bool(message)}{message}{place}"
 
 
 def call_text(function: str, arguments: dict[str, Any]) -> str:

@@ -13,15 +13,15 @@ from bcd_jax._base.machine import require_memory
 from bcd_jax._base.progress import show_progress
 from bcd_jax.audits import methods, pair_data
 from bcd_jax.audits.methods import Answers, Audit, Case, Failure, NotAnAnswer, digest_of
-from bcd_jax.audits.pair_data import REFERENCES, AuditPlan, DataShape, OnAuditData
+from bcd_jax.audits.pair_data import REFERENCES, AuditPlan, DataShape
 from bcd_jax.audits.pair_rule import ENTROPY_AXIS, Grid, Point, assess_grid, correctness, make_grid
 from bcd_jax.audits.verdicts import Verdicts, Wording, document, entry
 from bcd_jax.learners import REGISTRY
 from bcd_jax.learners.base import PairLearner
+from bcd_jax.learners.supplied import Supplied, describe, load
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.layout import choose_layout
-from bcd_jax.sweeps.plan import with_options
-from bcd_jax.sweeps.program import within_memory
+from bcd_jax.sweeps.plan import stored_options, with_options
 from bcd_jax.sweeps.runs import FinishedRuns
 from bcd_jax.training import Learner
 
@@ -57,10 +57,11 @@ class PairAudit(Audit):
         require_memory(one_run + 10_000 * self.runs, "the audit needs", advice)
 
         name, self.method = resolve(method, shape)
+        self.resumes = methods.is_function(self.method)
         self.name = name + " (yours)" * (name in REFERENCES)
-        if isinstance(self.method, PairLearner) and not isinstance(self.method, OnAuditData):
+        if isinstance(self.method, PairLearner) and not isinstance(self.method, Supplied):
             self.method = with_options(self.method, options)
-            options = dict(vars(self.method))
+            options = stored_options(self.method)
         elif options:
             raise InputError(f"`{next(iter(options))}` is an option of the built-in learners only")
         self.settings = {**shape._asdict(), "seed": self.seed, **options}
@@ -153,15 +154,16 @@ class PairAudit(Audit):
             order=None,
             runs=self.runs,
             categories=self.shape.categories,
+            variables=None,
             direction="forward",
             restore=False,
             seed=self.seed,
+            varied=(),
             swapped=self._swapped,
         )
-        layout, finished = choose_layout(plan), FinishedRuns(plan)
-        is_users = isinstance(self.method, OnAuditData)
+        finished, is_users = FinishedRuns(plan), isinstance(self.method, Supplied)
         try:
-            layout = within_memory(plan, layout) if is_users else layout
+            layout = choose_layout(plan)
             title = f"Training {self.name}: {plan.total_runs:,} runs on {layout}"
             with show_progress(title, finished.work_left, self._progress) as advance:
                 execute(finished, layout, advance, require_finite=not is_users)
@@ -169,7 +171,7 @@ class PairAudit(Audit):
             if not is_users:
                 raise
             # Tracing fails alike for every run, so the first one repeats it.
-            failure = Failure(0, 0, f"raised {methods.describe(error)}")
+            failure = Failure(0, 0, f"raised {describe(error)}")
             raise InputError(self.reason_to_stop([failure], 1)) from error
         return finished.outcome()["answer"][:, 0]
 
@@ -177,14 +179,13 @@ class PairAudit(Audit):
 def resolve(method: Any, shape: DataShape) -> tuple[str, Any]:
     """A name for the method, and either a vectorised learner or a function to call."""
     if isinstance(method, str) and method in REGISTRY:
-        method = REGISTRY[method]()  # type: ignore[call-arg]
-    name, method = methods.load(method)
+        method = REGISTRY[method]()
+    name, method = load(method)
     if isinstance(method, PairLearner):
         return name or method.name, method
     if isinstance(method, Learner):
-        hashable = method._replace(phases=tuple(method.phases))
-        epochs = shape.interventions + 1
-        return name or "learner", OnAuditData(learner=hashable, shape=shape, epochs=epochs)
+        supplied = Supplied.of(method, name, epochs=shape.interventions + 1, rows=shape.rows)
+        return supplied.name, supplied
     if methods.is_function(method):
         if methods.takes(method, 1) and not methods.takes(method, 2):
             raise InputError(

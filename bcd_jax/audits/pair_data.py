@@ -1,23 +1,18 @@
-"""The data of a pair's audit, the references' answers to it, and a learner's training on it."""
+"""The data of a pair's audit, and the references' answers to it."""
 
 import dataclasses
 import functools
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
-import flax.struct
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy import special
 
 from bcd_jax._base import checks
-from bcd_jax._base.errors import InputError
-from bcd_jax.learners.base import PairLearner, Run
-from bcd_jax.simulate import Pair, Scenario, sample_environments, sample_rows
+from bcd_jax.simulate import Scenario, sample_study
 from bcd_jax.sweeps.plan import Plan
-from bcd_jax.sweeps.program import run_key
-from bcd_jax.training import Learner, Source, train
+from bcd_jax.sweeps.single import run_key
 
 # Two controls that use only a bias, and the best possible answer.
 REFERENCES = {
@@ -46,16 +41,6 @@ def is_swapped(seed: int, run: int) -> bool:
     return bool(np.random.default_rng([seed, run // 2]).integers(2) == run % 2)
 
 
-def sample_data(key: Array, scenario: Scenario, shape: DataShape) -> tuple[Array, Array, Pair]:
-    """Rows [environments, rows, 2], each environment's target, and the observational pair."""
-    # `train` gives its source this key's first child, and so does `sample_environments`: the
-    # built-in learners meet the same pairs.
-    environments = sample_environments(key, scenario, shape.interventions)
-    draw = functools.partial(sample_rows, rows=shape.rows)
-    rows = jax.vmap(draw)(environments.rows_key, environments.pair)
-    return rows, environments.target, jax.tree.map(lambda x: x[0], environments.pair)
-
-
 def data_of_run(
     epsilon: float, lam: float, seed: int, run: int, shape: DataShape
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +57,7 @@ def data_of_run(
 
 @functools.partial(jax.jit, static_argnames="shape")
 def _compiled(seed: Array, run: Array, scenario: Scenario, shape: DataShape) -> tuple[Array, Array]:
-    return sample_data(run_key(seed, run), scenario, shape)[:2]
+    return sample_study(run_key(seed, run), scenario, shape.interventions, shape.rows)[:2]
 
 
 def audit_data(
@@ -159,42 +144,6 @@ def _first_is_larger(first: float, second: float) -> float:
     return 0.5 if np.isclose(first, second, rtol=1e-12, atol=0) else float(first > second)
 
 
-class Observation(NamedTuple):
-    """What a user's learner sees in a round: one environment, and nothing of the truth."""
-
-    rows: Array  # [rows, 2]
-    target: Array  # []  the intervened column, or -1
-    round: Array  # []  from 0, which is observational
-
-
-class OnAuditData(PairLearner, kw_only=True):
-    """A user's `Learner`, trained for a round on each environment of the audit's data."""
-
-    name: ClassVar[str] = "the learner"
-
-    learner: Learner = flax.struct.field(pytree_node=False)
-    shape: DataShape = flax.struct.field(pytree_node=False)
-
-    def run(self, key: Array, scenario: Scenario) -> Run:
-        rows, targets, pair = sample_data(key, scenario, self.shape)
-
-        def observe(index: Array) -> Observation:
-            return Observation(rows[index], targets[index], index)
-
-        source = Source(lambda _: observe(jnp.int32(0)), lambda _, last: observe(last.round + 1))
-        history = train(key, self.learner, source, self.epochs).history
-        if not isinstance(history, Array) or history.shape != (self.epochs,):
-            raise InputError("its readout must return one number, the probability of X1 → X2")
-        answer = history[-1].astype(jnp.float32)
-        return Run(answer[None], answer, pair, {})
-
-    def working_bytes(self, categories: int) -> int:
-        return 4 * self.epochs * (16 * self.shape.rows + 16 * categories**2)
-
-    def cost(self) -> int:
-        return 1
-
-
 @dataclasses.dataclass(frozen=True)
 class AuditPlan(Plan):
     """A sweep whose `epsilon` and `lam` are read in pairs, and whose columns are swapped."""
@@ -202,7 +151,7 @@ class AuditPlan(Plan):
     swapped: tuple[bool, ...]  # by run
 
     @property
-    def shape(self) -> tuple[int, int, int]:
+    def shape(self) -> tuple[int, ...]:
         return len(self.epsilon), 1, self.runs
 
     def scenario(self, places: np.ndarray) -> tuple[Scenario, np.ndarray]:

@@ -19,7 +19,7 @@ def add_flags(parser: Parser) -> None:
     add("method", help=about)
     about = "audit a method that takes a table of N columns and returns a graph"
     add("--variables", type=int, metavar="N", help=about)
-    about = "with --variables: continuous (the default) or categorical"
+    about = "with --variables: continuous (the default), categorical or interventional"
     add("--data", metavar="KIND", help=about)
     about = (
         "with --variables, the number of graphs (default: 600 / N, at least 60); for a pair, an "
@@ -28,11 +28,11 @@ def add_flags(parser: Parser) -> None:
     add("--runs", type=int, metavar="N", help=about)
     about = "values of each variable (default: 4 in a categorical table, 5 in a pair)"
     add("--categories", type=int, metavar="K", help=about)
-    about = "for a pair, the environments after the first (default: 50)"
+    about = "environments with an intervention (default: 10 a variable, or 50 for a pair)"
     add("--interventions", type=int, metavar="N", help=about)
     about = (
-        "rows in each table (default: 1000, or 2000 if categorical) or in each environment of a "
-        "pair (default: 200)"
+        "rows in each table (default: 1000, or 2000 if categorical) or in each environment "
+        "(default: 200)"
     )
     add("--rows", type=int, metavar="N", help=about)
     parser.add_common_flags(out="results/audit")

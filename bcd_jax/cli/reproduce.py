@@ -13,6 +13,7 @@ def add_flags(parser: Parser) -> None:
     add("--figures", type=int, nargs="+", action="extend", metavar="N", help=about)
     add("--quick", action="store_true", help="a small preview, in under a minute")
     add("--runs", type=int, metavar="N", help="runs at each point (default: the paper's 100)")
+    add("--categories", type=int, metavar="K", help="values of a variable (default: the paper's 5)")
     parser.add_common_flags(out="results/paper")
 
 

@@ -36,16 +36,15 @@ from bcd_jax.graphs.paths import causal_order
 from bcd_jax.learners.variational.graphs import MARGIN
 from bcd_jax.learners.variational.learner import Variational
 from bcd_jax.learners.variational.options import Hyperparameters
-from bcd_jax.learners.variational.problem import Problem, draw_noise
+from bcd_jax.learners.variational.problem import FARTHEST, Problem, draw_noise
 from bcd_jax.learners.variational.rounds import Restart, train_rounds
 from bcd_jax.mechanisms.marginal import standardise
 from bcd_jax.tables.table import NOMINAL, Table
 
 _SIDE_BY_SIDE_ON_A_CPU = 2
-_FARTHEST = 4  # standard deviations. A few outliers would otherwise win edges of their own
 
 
-class Restarts(Variational, kw_only=True):  # type: ignore[misc]
+class Restarts(Variational):
     """The learner, and how many graphs each of its restarts gives."""
 
     samples: int = flax.struct.field(pytree_node=False)
@@ -142,7 +141,7 @@ def _problem(options: VariationalOptions, design: Design, pool: Executor, say: S
         )
     columns = np.stack([standardise(column) for column in table.numbers().T])
     return Problem(
-        columns.clip(-_FARTHEST, _FARTHEST).astype(np.float32),
+        columns.clip(-FARTHEST, FARTHEST).astype(np.float32),
         ~table.intervened.T,
         known,
         positions.astype(np.float32),

@@ -37,7 +37,7 @@ from bcd_jax.sweeps.execute import ALONE, execute
 from bcd_jax.sweeps.hosts import Hosts
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan, first_difference
-from bcd_jax.sweeps.results import label
+from bcd_jax.sweeps.results import grid_axes, label
 from bcd_jax.sweeps.runs import FinishedRuns, Runs
 
 _CHUNKS = "chunks"
@@ -47,7 +47,6 @@ _COORDINATE_BYTES = 20  # of a run in a chunk
 # A kill loses about this share of the time so far, and a day's work makes some 1500 files.
 _SHARE_AT_RISK = 0.02
 _LONGEST_WAIT_SECONDS = 60
-_GRID = ("epsilon", "lam", "runs")
 _WAY_OUT = "choose another folder, or start afresh with `overwrite`"
 
 
@@ -123,7 +122,8 @@ class Checkpoint:
                 self._absorbed.append(file)
 
     def _other_setting(self, stored: Stored) -> str | None:
-        return first_difference(stored.config, self._plan.arguments(), ignore=_GRID)
+        shared_axes = self._plan.axes.keys() & stored.coordinates.keys()
+        return first_difference(stored.config, self._plan.arguments(), {"runs", *shared_axes})
 
     def _require_same_settings(self, file: Path, stored: Stored) -> None:
         if other := self._other_setting(stored):
@@ -166,7 +166,7 @@ class Checkpoint:
 def _as_stored(dataset: xr.Dataset) -> Stored:
     if "lam" not in dataset.coords:
         dataset = dataset.expand_dims(lam=[0.0])
-    grid = ("epsilon", "lam", "run")
+    grid = (*grid_axes(dataset), "run")
     points = np.meshgrid(*(dataset[name].values for name in grid), indexing="ij")
     arrays = {str(name): x.transpose(*grid, ...).values for name, x in dataset.items()}
     attributes = dataset.attrs
@@ -174,7 +174,7 @@ def _as_stored(dataset: xr.Dataset) -> Stored:
         json.loads(attributes["config"]),
         [*json.loads(attributes.get("earlier_versions", "[]")), json.loads(attributes["versions"])],
         {name: values.ravel() for name, values in zip(grid, points, strict=True)},
-        {name: x.reshape(-1, *x.shape[3:]) for name, x in arrays.items()},
+        {name: x.reshape(-1, *x.shape[len(grid) :]) for name, x in arrays.items()},
     )
 
 

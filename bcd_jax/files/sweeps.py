@@ -99,10 +99,11 @@ def read_chunk(file: Path, plan: Plan) -> Stored | None:
         return None
     formats.require_readable(file, "chunk", version)
     # The list of a zip's members has no checksum, so one may be missing or misnamed.
-    same_learner = about["config"]["learner"] == plan.learner.name
-    if not set(plan.axes) < set(arrays) or (
-        same_learner and set(arrays) != {*plan.axes, *plan.variables}
-    ):
+    config = about["config"]
+    further = [name for name in config if isinstance(config[name], list) and name != "order"]
+    axes = {"epsilon", "lam", "run", *further}
+    same_learner = config["learner"] == plan.learner.name
+    if not axes < set(arrays) or (same_learner and set(arrays) != {*axes, *plan.kept}):
         return None
-    coordinates = {name: arrays.pop(name) for name in plan.axes}
-    return Stored(about["config"], [about["versions"]], coordinates, arrays)
+    coordinates = {name: arrays.pop(name) for name in axes}
+    return Stored(config, [about["versions"]], coordinates, arrays)

@@ -4,10 +4,28 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bcd_jax.learners.registry import CM, ENCO, MM, GraphENCO, MetaTransfer
+    from bcd_jax.learners.registry import (
+        CM,
+        ENCO,
+        MM,
+        GraphENCO,
+        MetaTransfer,
+        Variational,
+        gumbel_top_k,
+        soft_sort,
+    )
     from bcd_jax.learners.registry import REGISTRY as REGISTRY
 
-__all__ = ["CM", "ENCO", "MM", "GraphENCO", "MetaTransfer"]
+__all__ = [
+    "CM",
+    "ENCO",
+    "MM",
+    "GraphENCO",
+    "MetaTransfer",
+    "Variational",
+    "gumbel_top_k",
+    "soft_sort",
+]
 
 
 def __getattr__(name: str) -> Any:

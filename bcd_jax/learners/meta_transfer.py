@@ -5,7 +5,7 @@ block of them side by side, along the last axis, and then takes γ's steps one a
 """
 
 import functools
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +14,11 @@ from jax import Array
 
 from bcd_jax._base import checks
 from bcd_jax._base.compilation import keep
-from bcd_jax.learners.base import Extra, PairLearner, Run, option
+from bcd_jax.learners.base import EPS_ROOT, Extra, PairLearner, Run, optimizer_option, option
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block
 from bcd_jax.simulate.pairs import sample_counts
-from bcd_jax.training import Gradient, Learner, Params, Phase, Source, run_phase, train
+from bcd_jax.training import Gradient, Learner, Params, Phase, Source, descent, run_phase, train
 
 _EPISODES_A_ROUND = 128
 
@@ -55,7 +55,7 @@ def regret(gamma: Array, differences: Array) -> Array:
     return jnp.sum(jax.nn.softplus(gamma) - jax.nn.softplus(gamma + differences))
 
 
-class MetaTransfer(PairLearner, kw_only=True):
+class MetaTransfer(PairLearner):
     """σ(γ) is the belief in X1 → X2. The defaults are those of its authors' notebook."""
 
     name: ClassVar[str] = "meta-transfer"
@@ -71,7 +71,7 @@ class MetaTransfer(PairLearner, kw_only=True):
     adaptation_steps: int = option(2, "batches scored and adapted to in an episode", checks.whole)
     batch_size: int = option(10, "rows in a batch", checks.whole)
     adaptation_rate: float = option(0.1, "SGD's step size for the tables", checks.positive, True)
-    learning_rate: float = option(0.01, "RMSprop's step size for γ", checks.positive, True)
+    learning_rate: float = option(0.01, "RMSprop's step size for γ", checks.step_size, True)
     reset: str = option(
         "original",
         "start each episode from the original or the previous distribution",
@@ -83,23 +83,28 @@ class MetaTransfer(PairLearner, kw_only=True):
         functools.partial(checks.whole, least=0),
     )
     training_steps: int = option(200, "Adam steps of that training, at rate 0.1", checks.whole)
+    optimizer: Any = optimizer_option("γ, in place of RMSprop")
 
     def run(self, key: Array, scenario: Scenario) -> Run:
         """Train once. An epoch is an episode."""
+        scenario.require_pair(self.label)
         source = Source(
             functools.partial(first_block, scenario=scenario, steps=_EPISODES_A_ROUND),
             functools.partial(next_block, scenario=scenario),
         )
-        # These are PyTorch's defaults.
+        # PyTorch's RMSprop, at its defaults.
         rmsprop = optax.rmsprop(self.learning_rate, decay=0.99, eps_in_sqrt=False)
         adapt = functools.partial(self._adapt, restored=scenario.restore)
-        phase = Phase("gamma", _regret_gradient, rmsprop, _EPISODES_A_ROUND, draw=adapt)
+        optimizer = self.optimizer or rmsprop
+        phase = Phase("gamma", _regret_gradient, optimizer, _EPISODES_A_ROUND, draw=adapt)
         rounds = -(-self.epochs // _EPISODES_A_ROUND)
         trained = train(key, Learner(self._init, (phase,), _readout), source, rounds)
         gamma, differences = (jax.lax.collapse(x, 0, 2)[: self.epochs] for x in trained.history)
         belief = jax.nn.sigmoid(gamma)
         extras = {"log_likelihood_difference": differences.mean(axis=0)}
-        return Run(belief, belief[-1], trained.first_data.original, extras)
+        # The last round runs past the last episode.
+        params = {**trained.params, "gamma": gamma[-1]}
+        return Run(belief, belief[-1], trained.first_data.original, extras, params)
 
     def working_bytes(self, categories: int) -> int:
         steps = self.adaptation_steps
@@ -122,7 +127,7 @@ class MetaTransfer(PairLearner, kw_only=True):
         phase = Phase(
             "tables",
             lambda params, counts, _: score(params["tables"], counts),
-            optax.adam(0.1),
+            optax.adam(0.1, eps_root=EPS_ROOT),
             self.training_steps,
         )
         return run_phase(key, phase, {"tables": optax.tree.zeros_like(exact)}, counts)[0]["tables"]
@@ -146,7 +151,8 @@ class MetaTransfer(PairLearner, kw_only=True):
 
 def _regret_gradient(params: Params, block: Block, differences: Array) -> Gradient:
     gamma = params["gamma"]
-    return Gradient(jax.grad(regret)(gamma, differences), record=(gamma, differences))
+    gradient = descent(lambda gamma: regret(gamma, differences), gamma)
+    return gradient._replace(record=(gamma, differences))
 
 
 def _readout(params: Params, block: Block, records: tuple) -> tuple[Array, Array]:

@@ -13,10 +13,10 @@ from jax import Array
 
 from bcd_jax import biases
 from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, keep
-from bcd_jax.paper.design import CATEGORIES, Size
+from bcd_jax.paper.design import Size
 from bcd_jax.simulate import Pair, Scenario, sample_environments, sample_pair
-from bcd_jax.sweeps.program import run_key
 from bcd_jax.sweeps.results import standard_error
+from bcd_jax.sweeps.single import run_key
 
 # Runs in a call, whose arrays stay in a core's cache.
 _PAIRS_AT_ONCE = 100
@@ -25,13 +25,15 @@ _CHAINS_AT_ONCE = 10
 
 def sample_entropy(size: Size, seed: int) -> xr.DataArray:
     """ΔH of fresh pairs, as run × ε."""
-    values = _in_turn(_entropy, seed, size.pairs, _PAIRS_AT_ONCE, size.epsilon)
+    values = _in_turn(
+        functools.partial(_entropy, size.categories), seed, size.pairs, _PAIRS_AT_ONCE, size.epsilon
+    )
     return xr.DataArray(values.astype(float), {"epsilon": size.epsilon}, ("run", "epsilon"))
 
 
 def sample_shifts(size: Size, seed: int) -> xr.Dataset:
     """The case and the shifts of each intervention at ε = 1, as run × λ × step."""
-    shifts = functools.partial(_shifts, size.interventions)
+    shifts = functools.partial(_shifts, size.categories, size.interventions)
     values = _in_turn(shifts, seed, size.chains, _CHAINS_AT_ONCE, size.lam)
     named = {name: (("run", "lam", "step"), one) for name, one in values.items()}
     return xr.Dataset(named, {"lam": size.lam})
@@ -48,29 +50,28 @@ def _in_turn(
     return jax.tree.map(lambda *x: np.concatenate(x)[:runs], *parts)
 
 
-def _entropy(seed: Array, runs: Array, epsilon: Array) -> Array:
+def _entropy(categories: int, seed: Array, runs: Array, epsilon: Array) -> Array:
     def pair(run: Array, epsilon: Array) -> Pair:
-        return sample_pair(run_key(seed, run), CATEGORIES, epsilon)
+        return sample_pair(run_key(seed, run), categories, epsilon)
 
-    shape = (len(runs), len(epsilon))
-    return biases.entropy_asymmetry(_last(_on_grid(pair)(runs, epsilon), shape)).reshape(shape)
+    return biases.entropy_asymmetry(keep(_on_grid(pair)(runs, epsilon)))
 
 
-def _shifts(steps: int, seed: Array, runs: Array, lam: Array) -> dict[str, Array]:
+def _shifts(categories: int, steps: int, seed: Array, runs: Array, lam: Array) -> dict[str, Array]:
     def chain(run: Array, lam: Array) -> tuple[Array, Pair]:
-        scenario = Scenario(lam=lam, categories=CATEGORIES)
+        scenario = Scenario(lam=lam, categories=categories)
         environments = sample_environments(run_key(seed, run), scenario, steps + 1)
         # The first intervention always starts from a coupled pair, unlike a typical one.
         return environments.case[2:], jax.tree.map(lambda x: x[1:], environments.pair)
 
     cases, pairs = _on_grid(chain)(runs, lam)
-    shape = (len(runs), len(lam), steps + 1)
-    pairs = _last(pairs, shape)
-    # Each pair is the one before the next. The step from one chain to another is dropped below.
-    change = pairs, keep(jax.tree.map(lambda x: jnp.roll(x, -1, axis=-1), pairs))
-    s1, s2 = biases.marginal_shifts(*change)
-    s1_given_2, s2_given_1 = biases.conditional_shifts(*change)
-    shifts = {
+    change = keep(
+        (jax.tree.map(lambda x: x[:, :, :-1], pairs), jax.tree.map(lambda x: x[:, :, 1:], pairs))
+    )
+    s1, s2 = jnp.unstack(biases.marginal_shifts(*change), axis=-1)
+    s1_given_2, s2_given_1 = jnp.unstack(biases.conditional_shifts(*change), axis=-1)
+    return {
+        "case": cases,
         "s1": s1,
         "s2": s2,
         "s1_given_2": s1_given_2,
@@ -78,18 +79,10 @@ def _shifts(steps: int, seed: Array, runs: Array, lam: Array) -> dict[str, Array
         "kl": s1 - s2,
         "cross_entropy": biases.shift_asymmetry(*change, measure="cross-entropy"),
     }
-    return {"case": cases, **{name: keep(x).reshape(shape)[..., :-1] for name, x in shifts.items()}}
 
 
 def _on_grid(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
     return jax.vmap(jax.vmap(function, in_axes=(None, 0)), in_axes=(0, None))
-
-
-def _last(pairs: Pair, leading: tuple[int, ...]) -> Pair:
-    """With the leading axes as one last axis, along which a CPU vectorises."""
-    measured = pairs.replace(mechanism=None)  # which no bias depends on
-    flat = jax.tree.map(lambda x: jax.lax.collapse(x, 0, len(leading)), measured)
-    return keep(jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), flat))
 
 
 def shares_by_case(shifts: xr.Dataset) -> xr.DataArray:

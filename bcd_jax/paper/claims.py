@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bcd_jax import biases
 from bcd_jax.paper.bias_samples import shares_by_case
 from bcd_jax.paper.design import MODELS, Results, shift_sweep
 from bcd_jax.paper.evidence import (
@@ -109,7 +108,7 @@ def _interventional(results: Results) -> Iterator[Claim]:
 
 def _shifts(results: Results) -> Iterator[Claim]:
     lam = results.size.lam
-    expected = [biases.expected_shift_asymmetry(value) for value in lam]
+    expected = [results.size.expected_shift(value) for value in lam]
     finals = [results.final(shift_sweep(model)) for model in MODELS]
     for name, final in zip(map(str.upper, MODELS), finals, strict=True):
         start, end = estimate(final[:, 0]), estimate(final[:, -1])
@@ -122,7 +121,7 @@ def _shifts(results: Results) -> Iterator[Claim]:
         yield Claim("5.2", text, "mean c1 at λ = 1", end.near(0, _CONVERGED))
         flip = estimate(final, lambda mean: crossing(lam, mean, 0.5))
         text = f"{name} takes the variable that shifts more for the cause, so flips where ΔS = 0"
-        yield Claim("5.2", text, "λ at c1 = 0.5", flip.near(biases.lam_for(0), 0.05))
+        yield Claim("5.2", text, "λ at c1 = 0.5", flip.near(results.size.balance, 0.05))
         together = estimate(final, lambda mean: correlation(expected, mean))
         text = f"The mean c1 of {name} closely follows ΔS"
         yield Claim("5.2", text, "correlation over λ", together.above(0.9))
@@ -132,7 +131,7 @@ def _shifts(results: Results) -> Iterator[Claim]:
 
 
 def _meta_shifts(results: Results) -> Iterator[Claim]:
-    expected = [biases.expected_shift_asymmetry(value) for value in results.size.lam]
+    expected = [results.size.expected_shift(value) for value in results.size.lam]
     lead = results.sweeps["meta_adaptation"]["log_likelihood_difference"].sum("adaptation_step")
     together = estimate(lead, lambda mean: correlation(expected, mean))
     text = "The true factorisation's lead in adaptation is correlated with ΔS"
@@ -141,6 +140,12 @@ def _meta_shifts(results: Results) -> Iterator[Claim]:
     text = "Shift asymmetry reverses meta-transfer"
     yield Claim("5.3", f"{text}: X1 → X2 at λ = 0", "mean σ(γ)", estimate(final[:, 0]).above(0.5))
     yield Claim("5.3", f"{text}: X2 → X1 at λ = 1", "mean σ(γ)", estimate(final[:, -1]).below(0.5))
+    together = estimate(final, lambda mean: correlation(expected, mean))
+    text = "The mean σ(γ) closely follows ΔS, as c1 does in Figure 6"
+    yield Claim("5.3", text, "correlation over λ", together.above(0.9))
+    flip = estimate(final, lambda mean: crossing(results.size.lam, mean, 0.5))
+    text = "Meta-transfer flips where ΔS = 0, as MM and CM do"
+    yield Claim("5.3", text, "λ at σ(γ) = 0.5", flip.near(results.size.balance, 0.05))
 
 
 def _meta_entropy(results: Results) -> Iterator[Claim]:
@@ -163,6 +168,9 @@ def _enco_shifts(results: Results) -> Iterator[Claim]:
     text = "ENCO is sure of the edge at λ = 0"
     yield Claim("5.3", text, "mean σ(γ12)", estimate(exists[:, 0]).near(1, _CONVERGED))
     yield _falls("5.3", "ENCO's σ(γ12) declines as λ grows", exists)
+    steepest = estimate(exists, lambda mean: largest(-np.diff(mean, axis=0)) / (mean[0] - mean[-1]))
+    text = "ENCO's σ(γ12) declines slowly, with no step of λ taking half of the fall"
+    yield Claim("5.3", text, "share of the largest step", steepest.below(0.5))
     lowest = estimate(exists[:, :-1], smallest)
     text = "ENCO finds the edge for every λ < 1"
     yield Claim("5.3", text, "smallest mean σ(γ12)", lowest.above(0.5))

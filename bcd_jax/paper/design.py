@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from bcd_jax import biases
 from bcd_jax.sweeps.plan import Plan, make_plan
 
 MODELS = ("mm", "cm")
-CATEGORIES = 5
 BATCHES = 32  # an epoch, everywhere but in Figure 15
 FIXED_LAM = 0.2  # of Figure 5
 EVEN_LAM = 0.5  # of Figures 8 and 10
@@ -26,6 +26,18 @@ class Size(NamedTuple):
     interventions: int  # in a chain
     episodes: int  # of meta-transfer
     adaptation_steps: int  # of Figure 7a
+    categories: int = 5
+
+    @property
+    def balance(self) -> float:
+        """The λ at which the expected shifts are equal."""
+        return biases.lam_for(0, categories=self.categories)
+
+    def expected_shift(self, lam: float) -> float:
+        return biases.expected_shift_asymmetry(lam, categories=self.categories)
+
+    def expected_entropy(self, epsilon: float) -> float:
+        return biases.expected_entropy_asymmetry(epsilon, categories=self.categories)
 
     @property
     def epsilon(self) -> np.ndarray:
@@ -70,7 +82,7 @@ def plans(figure: int, size: Size, seed: int) -> dict[str, Plan]:
         epochs = {"mm": size.epochs, "cm": size.epochs, "meta-transfer": size.episodes}
         if learner in epochs:
             grid["epochs"] = epochs[learner]
-        return make_plan(learner, runs=size.runs, categories=CATEGORIES, seed=seed, **grid)
+        return make_plan(learner, runs=size.runs, categories=size.categories, seed=seed, **grid)
 
     epsilon, lam = size.epsilon, size.lam
     match figure:

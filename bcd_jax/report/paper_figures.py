@@ -27,6 +27,7 @@ _CASE_LABELS = {
 }
 _SHOWN_LAM = (0, 0.2, 0.4, 0.6, 0.8, 1)
 _SCATTERED_POINTS = 600
+_LANES, _NO_SHIFT = {3: -0.02, 4: -0.05}, 1e-5
 _SHORT_TICKS: Style = {"nbins": 7, "steps": [1, 2, 5, 10]}  # none like 0.25, to fit the margins
 _BELOW: Style = {"loc": "lower center", "borderaxespad": 0.3}
 
@@ -39,11 +40,11 @@ class PaperFigure(NamedTuple):
 
 def _biases(results: Results) -> Figure:
     with new_panels((7.0, 3.1), Margins(left=0.7), columns=2) as (figure, (left, right)):
-        _draw_bias(left, results.entropy, "epsilon", biases.expected_entropy_asymmetry)
+        _draw_bias(left, results.entropy, "epsilon", results.size.expected_entropy)
         left.set(title="(a) Entropy asymmetry", ylabel="ΔH = H(X₁) − H(X₂)  [nats]")
-        _draw_bias(right, results.shifts["kl"], "lam", biases.expected_shift_asymmetry)
+        _draw_bias(right, results.shifts["kl"], "lam", results.size.expected_shift)
         right.set(title="(b) Shift asymmetry, ε = 1", ylabel="ΔS = S₁ − S₂  [nats]")
-        _mark_balance(right)
+        _mark_balance(right, results.size.balance)
         figure.legend(*left.get_legend_handles_labels(), **_BELOW, ncols=3)
     return figure
 
@@ -78,17 +79,17 @@ def _draw_bias(
     label_x(axes, x)
 
 
-def _mark_balance(axes: Axes) -> None:
-    balance = biases.lam_for(0)
+def _mark_balance(axes: Axes, balance: float, height: float = 0.87) -> None:
     axes.axvline(balance, **GUIDE)
     axes.annotate(
         f"ΔS = 0 at λ = {balance:.2f}",
-        (balance, 0.87),
+        (balance, height),
         xycoords=axes.get_xaxis_transform(),
         xytext=(3, 0),
         textcoords="offset points",
         fontsize=8,
         color="0.3",
+        bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1},
     )
 
 
@@ -98,14 +99,14 @@ class _Panel(NamedTuple):
     final: xr.DataArray
 
 
-def _finals(panels: list[_Panel], x: str) -> Figure:
+def _finals(results: Results, panels: list[_Panel], x: str) -> Figure:
     """Final beliefs over ε or λ: every run, and their mean."""
     size = (7.0 if len(panels) > 1 else 4.8, 3.1)
     with new_panels(size, Margins(), columns=len(panels)) as (figure, row):
         for axes, panel, colour, marker in zip(row, panels, COLOURS, MARKERS, strict=False):
             draw_runs(axes, panel.final, x, colour)
             draw_mean(axes, panel.final, x, colour, marker=marker)
-            _label_panel(axes, panel.title, panel.label, x)
+            _label_panel(results, axes, panel.title, panel.label, x)
         key = [
             Line2D([], [], color="0.3", marker="o", label=f"Mean of {len(panels[0].final)} runs"),
             Patch(color="0.3", alpha=0.25, lw=0, label="95% interval of the mean"),
@@ -115,9 +116,10 @@ def _finals(panels: list[_Panel], x: str) -> Figure:
     return figure
 
 
-def _beliefs(results: Results, sweep: Callable[[str], str], x: str) -> Figure:
+def _beliefs(results: Results, sweep: Callable[[str], str], x: str, data: str) -> Figure:
     label = f"c₁ after {results.size.epochs} epochs"
-    return _finals([_Panel(_MODEL_TITLES[m], label, results.final(sweep(m))) for m in MODELS], x)
+    panels = [_Panel(f"{_MODEL_TITLES[m]}, {data}", label, results.final(sweep(m))) for m in MODELS]
+    return _finals(results, panels, x)
 
 
 def _adaptation(results: Results) -> Figure:
@@ -146,13 +148,14 @@ def _adaptation(results: Results) -> Figure:
 
 def _meta_entropy(results: Results) -> Figure:
     label = f"σ(γ) after {results.size.episodes} episodes"
-    return _finals([_Panel("Meta-transfer", label, results.final("meta_entropy"))], "epsilon")
+    panel = _Panel(f"Meta-transfer, λ = {EVEN_LAM}", label, results.final("meta_entropy"))
+    return _finals(results, [panel], "epsilon")
 
 
 def _enco(results: Results, sweep: str, x: str) -> Figure:
     exists = _Panel("(a) ENCO: the edge exists", "σ(γ₁₂)", results.final(sweep))
     points = _Panel("(b) ENCO: it points X₁ → X₂", "σ(θ₁₂)", results.final(sweep, "orientation"))
-    return _finals([exists, points], x)
+    return _finals(results, [exists, points], x)
 
 
 def _batch_counts(results: Results) -> Figure:
@@ -165,7 +168,7 @@ def _batch_counts(results: Results) -> Figure:
             ):
                 draw_mean(axes, final.sel(batches=count), "lam", colour, marker=marker, label=count)
             _label_panel(
-                axes, _MODEL_TITLES[model], f"c₁ after {results.size.epochs} epochs", "lam"
+                results, axes, _MODEL_TITLES[model], f"c₁ after {results.size.epochs} epochs", "lam"
             )
         figure.legend(
             *panels[0].get_legend_handles_labels(),
@@ -176,12 +179,12 @@ def _batch_counts(results: Results) -> Figure:
     return figure
 
 
-def _label_panel(axes: Axes, title: str, label: str, x: str) -> None:
+def _label_panel(results: Results, axes: Axes, title: str, label: str, x: str) -> None:
     label_x(axes, x)
     label_belief(axes, label)
     axes.set_title(title)
     if x == "lam":
-        axes.axvline(biases.lam_for(0), **GUIDE)
+        _mark_balance(axes, results.size.balance, height=0.05)
 
 
 def _case_shares(results: Results) -> Figure:
@@ -219,24 +222,26 @@ def _scatter(results: Results, x: str, y: str, labels: tuple[str, str]) -> Figur
             ):
                 one = row, cases[row] == case
                 style: Style = {"color": colour, "marker": marker, "label": f"Case {label}"}
-                axes.scatter(across[one], up[one], s=7, alpha=0.6, lw=0, **style)
-            axes.axline((0, 0), slope=1, **GUIDE)
-            limits = (-0.04 * reach, reach)
+                # Cases 3 and 4 may both lie on the vertical axis, so they get a lane each.
+                lane = _LANES.get(case, 0) * reach * (across[one] < _NO_SHIFT)
+                axes.scatter(across[one] + lane, up[one], s=7, alpha=0.6, lw=0, **style)
+            axes.axline((0, 0), slope=1, **GUIDE, label="Equal shifts")
+            limits = (-0.08 * reach, reach)
             axes.set(title=f"λ = {lam:g}", xlim=limits, ylim=limits)
             axes.locator_params(**_SHORT_TICKS)
             axes.set(xlabel=f"{labels[0]}  [nats]", ylabel=f"{labels[1]}  [nats]")
         handles = panels[0].get_legend_handles_labels()
-        figure.legend(*handles, **_BELOW, ncols=2, markerscale=2)
+        figure.legend(*handles, **_BELOW, ncols=3, markerscale=2)
     return figure
 
 
 _RUNS = "c₁ is the model's belief in the true direction, X₁ → X₂; {runs} runs a point."
 _CHAINS = "{chains:,} chains of {interventions} interventions at each λ, with ε = 1."
 _SCATTER = (
-    f"{_SCATTERED_POINTS} interventions a panel, with ε = 1. The diagonal marks equal shifts."
+    f"{_SCATTERED_POINTS} interventions a panel, with ε = 1. Points of cases 3 and 4 that are at 0 "
+    "on the horizontal axis are drawn just left of it, so that neither hides the other."
 )
 _ENCO = "After 3 epochs of 200 distribution steps and 100 graph steps; {runs} runs a point."
-_BALANCE = "The vertical line marks the λ at which the expected shifts balance."
 
 FIGURES = {
     3: PaperFigure(
@@ -245,17 +250,19 @@ FIGURES = {
     4: PaperFigure(
         "Entropy asymmetry, without interventions",
         _RUNS,
-        lambda results: _beliefs(results, "{}_observational".format, "epsilon"),
+        lambda results: _beliefs(results, "{}_observational".format, "epsilon", "observational"),
     ),
     5: PaperFigure(
         f"Entropy asymmetry, with interventions at λ = {FIXED_LAM}",
         _RUNS,
-        lambda results: _beliefs(results, "{}_interventional".format, "epsilon"),
+        lambda results: _beliefs(
+            results, "{}_interventional".format, "epsilon", f"intervened, λ = {FIXED_LAM}"
+        ),
     ),
     6: PaperFigure(
         "Shift asymmetry, at ε = 1",
-        f"{_RUNS} {_BALANCE}",
-        lambda results: _beliefs(results, shift_sweep, "lam"),
+        _RUNS,
+        lambda results: _beliefs(results, shift_sweep, "lam", "ε = 1"),
     ),
     7: PaperFigure(
         "Meta-transfer under shift asymmetry, at ε = 1",
@@ -271,7 +278,7 @@ FIGURES = {
     ),
     9: PaperFigure(
         "ENCO under shift asymmetry, at ε = 1",
-        f"{_ENCO} {_BALANCE}",
+        _ENCO,
         lambda results: _enco(results, "enco_shift", "lam"),
     ),
     10: PaperFigure(
@@ -306,7 +313,7 @@ FIGURES = {
     ),
     15: PaperFigure(
         "Fast and slow interventions, at ε = 1",
-        f"{_RUNS} Bands are 95% intervals of the mean. {_BALANCE}",
+        f"{_RUNS} Bands are 95% intervals of the mean.",
         _batch_counts,
     ),
 }

@@ -1,5 +1,6 @@
 """Pure generators and interventions. All of them work under `jax.jit` and `jax.vmap`."""
 
+from bcd_jax.simulate.bayes_nets import BayesNet, sample_study
 from bcd_jax.simulate.interventions import (
     Environment,
     Scenario,
@@ -24,6 +25,7 @@ from bcd_jax.simulate.networks import (
 from bcd_jax.simulate.pairs import Pair, sample_pair, sample_rows
 
 __all__ = [
+    "BayesNet",
     "Environment",
     "Experiments",
     "MeanVarianceModel",
@@ -41,5 +43,6 @@ __all__ = [
     "sample_network",
     "sample_pair",
     "sample_rows",
+    "sample_study",
     "sample_table",
 ]

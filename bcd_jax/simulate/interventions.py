@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import TypeVar
 
+import chex
 import flax.struct
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bcd_jax._base import checks
-from bcd_jax.simulate.pairs import Pair, log_flat_dirichlet, sample_pair
+from bcd_jax._base.errors import InputError
+from bcd_jax.simulate.pairs import ONE_AT_A_TIME, Pair, log_flat_dirichlet, sample_pair
 
 T = TypeVar("T")
 
@@ -27,6 +29,8 @@ class Scenario(flax.struct.PyTreeNode, kw_only=True):
         observational: Make no interventions.
         swapped: Exchange the two columns, which turns `direction` round.
         categories: K.
+        variables: N, for a random graph in place of a pair. An intervention then draws an edge,
+            and hits its cause or its effect. The columns are in random order.
         direction: See `sample_pair`.
         order: Targets to repeat in place of random ones, such as `("cause", "cause", "effect")`.
             `lam` is then unused.
@@ -39,9 +43,14 @@ class Scenario(flax.struct.PyTreeNode, kw_only=True):
     observational: ArrayLike = False
     swapped: ArrayLike = False
     categories: int = flax.struct.field(pytree_node=False, default=5)
+    variables: int | None = flax.struct.field(pytree_node=False, default=None)
     direction: str = flax.struct.field(pytree_node=False, default="forward")
     order: tuple[str, ...] | None = flax.struct.field(pytree_node=False, default=None)
     restore: bool = flax.struct.field(pytree_node=False, default=False)
+
+    def require_pair(self, user: str) -> None:
+        if self.variables is not None:
+            raise InputError(f"{user} takes one pair of variables: leave out `variables`")
 
 
 class Environment(flax.struct.PyTreeNode):
@@ -58,6 +67,7 @@ class Environment(flax.struct.PyTreeNode):
 
 def intervene_on_cause(key: Array, pair: Pair) -> Pair:
     """Give the cause a fresh Dirichlet(1) marginal, and the effect its mechanism back."""
+    chex.assert_rank(pair.cause, 1, custom_message=ONE_AT_A_TIME)
     return pair.replace(
         cause=log_flat_dirichlet(key, pair.cause.shape),
         effect=pair.mechanism,
@@ -67,6 +77,7 @@ def intervene_on_cause(key: Array, pair: Pair) -> Pair:
 
 def intervene_on_effect(key: Array, pair: Pair) -> Pair:
     """Give the effect a fresh Dirichlet(1) marginal, independent of the cause."""
+    chex.assert_rank(pair.cause, 1, custom_message=ONE_AT_A_TIME)
     effect = jnp.broadcast_to(log_flat_dirichlet(key, pair.cause.shape), pair.effect.shape)
     # With no edge the change is for good. Else the next intervention on X1 would move X2 back.
     mechanism = jnp.where(pair.direction == 0, effect, pair.mechanism)
@@ -75,6 +86,7 @@ def intervene_on_effect(key: Array, pair: Pair) -> Pair:
 
 def first_environment(key: Array, scenario: Scenario) -> Environment:
     """A fresh pair, not yet intervened on. Its `case` is 0."""
+    scenario.require_pair("an `Environment`")
     if isinstance(scenario.lam, Real):
         checks.lam(scenario.lam)
     pair_key, rows_key = jax.random.split(key)
@@ -88,7 +100,7 @@ def next_environment(key: Array, environment: Environment, scenario: Scenario) -
     target_key, marginal_key, rows_key = jax.random.split(key, 3)
     on_effect = hits_effect(target_key, scenario, environment.interventions)
     before = environment.original if scenario.restore else environment.pair
-    pair = _choose(
+    pair = choose(
         on_effect,
         intervene_on_effect(marginal_key, before),
         intervene_on_cause(marginal_key, before),
@@ -101,7 +113,7 @@ def next_environment(key: Array, environment: Environment, scenario: Scenario) -
         case=(1 + 2 * on_effect + ~before.coupled).astype(jnp.int32),
         rows_key=rows_key,
     )
-    return _choose(scenario.observational, environment, intervened)
+    return choose(scenario.observational, environment, intervened)
 
 
 def sample_environments(key: Array, scenario: Scenario, interventions: int) -> Environment:
@@ -133,5 +145,5 @@ def checked_order(order: object) -> tuple[str, ...]:
     return checks.each("order", order, lambda role: checks.one_of("order", role, ROLES))
 
 
-def _choose(condition: ArrayLike, if_true: T, if_false: T) -> T:
+def choose(condition: ArrayLike, if_true: T, if_false: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

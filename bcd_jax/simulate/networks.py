@@ -1,5 +1,6 @@
 """Categorical networks with neural mechanisms: the synthetic benchmark of Lippe et al."""
 
+import contextlib
 import functools
 from typing import NamedTuple
 
@@ -25,6 +26,20 @@ class Experiments(flax.struct.PyTreeNode):
     observational: Array  # [rows, N]
     interventional: Array  # [N, most rows, N]  the first axis is the target
     counts: Array  # [N]  how many of each target's rows are real; 0 if it is never a target
+    # K. It has to be given only where the codes are traced, and so cannot be looked at.
+    categories: int | None = flax.struct.field(pytree_node=False, default=None)
+
+    def __post_init__(self) -> None:
+        # Codes that make no sense leave it open, for the learner to say what is wrong with them.
+        if self.categories is None:
+            with contextlib.suppress(TypeError, ValueError, IndexError):
+                object.__setattr__(self, "categories", int(self._real_rows().max()) + 1)
+
+    def _real_rows(self) -> np.ndarray:
+        rows, counts = np.asarray(self.interventional), np.asarray(self.counts)
+        return np.concatenate(
+            [self.observational, rows[np.arange(rows.shape[1]) < counts[:, None]]]
+        )
 
 
 class _Mechanisms(NamedTuple):
@@ -121,7 +136,8 @@ def _sample_experiments(
     targets = jnp.concatenate([jnp.full(observed, -1), jnp.repeat(order, each)])
     rows = _sample_rows(rows_key, network, targets)[:, order]
     interventional = rows[observed:].reshape(variables, each, variables)
-    data = Experiments(rows[:observed], interventional, jnp.full(variables, each))
+    categories = network._mechanisms.root_logits.shape[1]
+    data = Experiments(rows[:observed], interventional, jnp.full(variables, each), categories)
     return data, network.adjacency[order][:, order]
 
 

@@ -7,6 +7,7 @@ A row takes one uniform number, which is turned into a cell of the joint table.
 import math
 from numbers import Real
 
+import chex
 import flax.struct
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from bcd_jax._base.compilation import keep
 from bcd_jax._base.randomness import SMALLEST, open_uniform
 
 DIRECTIONS = {"forward": 1, "reverse": -1, "none": 0}
+ONE_AT_A_TIME = "this takes one pair: use jax.vmap for several"
 # Each is accepted with a chance above 0.95. That all fail is rarer than a float32 uniform can say.
 _PROPOSALS = 6
 
@@ -29,7 +31,7 @@ class Pair(flax.struct.PyTreeNode):
     """Two categorical variables as log-probabilities.
 
     The tables are by role. `direction` says which column plays which: the cause is X2 when it is
-    -1, and X1 otherwise. The methods also take many pairs, with a last axis on every field.
+    -1, and X1 otherwise. Many pairs may be stacked along the first axes of every field.
     """
 
     cause: Array  # [K]     P(cause)
@@ -40,15 +42,24 @@ class Pair(flax.struct.PyTreeNode):
 
     def log_joint(self) -> Array:
         """log P(X1, X2), with a row for each value of X1."""
-        by_role = self.cause[:, None] + self.effect
-        return jnp.where(self.direction < 0, by_role.swapaxes(0, 1), by_role)
+        by_role = self._by_role()
+        return jnp.where(jnp.expand_dims(self.direction, (-2, -1)) < 0, by_role.mT, by_role)
 
     def log_marginals(self) -> Array:
-        """log P(X1) and log P(X2), stacked."""
-        effect = jax.nn.logsumexp(self.cause[:, None] + self.effect, axis=0)
+        """log P(X1) and log P(X2), as [..., 2, K]."""
+        summed = jax.nn.logsumexp(self._by_role(), axis=-2)
         # An uncoupled effect's own table has no rounding from the sum.
-        by_role = jnp.stack([self.cause, jnp.where(self.coupled, effect, self.effect[0])])
-        return jnp.where(self.direction < 0, by_role[::-1], by_role)
+        effect = jnp.where(jnp.expand_dims(self.coupled, -1), summed, self.effect[..., 0, :])
+        by_role = jnp.stack([self.cause, effect], axis=-2)
+        return jnp.where(
+            jnp.expand_dims(self.direction, (-2, -1)) < 0, jnp.flip(by_role, -2), by_role
+        )
+
+    def _by_role(self) -> Array:
+        *stacked, categories = self.cause.shape
+        chex.assert_shape(self.effect, (*stacked, categories, categories))
+        chex.assert_shape([self.coupled, self.direction], tuple(stacked))
+        return self.cause[..., None] + self.effect
 
 
 def log_flat_dirichlet(key: Array, shape: tuple[int, ...]) -> Array:
@@ -123,6 +134,7 @@ def sample_cells(key: Array, log_joint: Array, shape: tuple[int, ...]) -> Array:
 
 def sample_rows(key: Array, pair: Pair, rows: int) -> Array:
     """Independent rows from the pair's current distribution: int32, `rows` × (X1, X2)."""
+    chex.assert_rank(pair.cause, 1, custom_message=ONE_AT_A_TIME)
     return jnp.stack(
         jnp.divmod(sample_cells(key, pair.log_joint(), (rows,)), pair.cause.size), axis=-1
     )

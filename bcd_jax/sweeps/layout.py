@@ -8,6 +8,7 @@ import jax
 from bcd_jax._base import checks
 from bcd_jax._base.machine import available_bytes, cores_that_fit, obey_thread_limit, require_memory
 from bcd_jax._base.wording import counted
+from bcd_jax.sweeps import single
 from bcd_jax.sweeps.plan import Plan
 
 _CPU_CHUNK_BYTES = 256 * 2**20  # at most, unless a single run needs more
@@ -53,15 +54,13 @@ def choose_layout(
     obey_thread_limit()
     devices = tuple(jax.local_devices())
     on_cpu = devices[0].platform == "cpu"
-    run_bytes, kept = (
-        plan.learner.working_bytes(plan.categories),
-        _RESULT_COPIES * plan.result_bytes,
-    )
+    kept = _RESULT_COPIES * plan.result_bytes
     require_memory(
         kept,
         f"{plan.total_runs:,} runs of {plan.learner.epochs:,} epochs need",
         "lower `runs` or `epochs`, or give fewer values of `epsilon` or `lam`",
     )
+    run_bytes = max(single.run_bytes(part.learner, part.first_scenario) for part in plan.parts)
     room = (available_bytes() - kept) // len(devices) if on_cpu else min(map(_memory, devices))
     require_memory(run_bytes, "one run needs", _LESS_IN_A_RUN, room)
     fit = room // run_bytes

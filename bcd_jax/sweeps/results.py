@@ -16,13 +16,17 @@ from bcd_jax.sweeps.runs import Arrays
 
 def label(plan: Plan, layout: Layout, outcome: Arrays) -> xr.Dataset:
     """The layout of this dataset is stored on disk: see docs/formats.md before changing it."""
-    grid = ("epsilon", "lam", "run")
-    learner = plan.learner
+    grid, learner = tuple(plan.axes), plan.learner
+    true_way = "P(true direction)" if plan.variables else None
     machine = {**vars(layout), "devices": str(layout)}
     dataset = xr.Dataset(
         {
-            "belief": ((*grid, "epoch"), outcome["belief"], {"long_name": learner.symbol}),
-            "answer": (grid, outcome["answer"], {"long_name": "P(X1 → X2)"}),
+            "belief": (
+                (*grid, "epoch"),
+                outcome["belief"],
+                {"long_name": true_way or learner.symbol},
+            ),
+            "answer": (grid, outcome["answer"], {"long_name": true_way or "P(X1 → X2)"}),
             "entropy_asymmetry": (grid, outcome["entropy_asymmetry"], {"long_name": "ΔH"}),
             **{
                 name: ((*grid, extra.dimension), outcome[name], {"long_name": extra.label})
@@ -30,6 +34,10 @@ def label(plan: Plan, layout: Layout, outcome: Arrays) -> xr.Dataset:
             },
         },
         coords={
+            **{
+                name: np.array(values, np.int32 if isinstance(values[0], int) else float)
+                for name, values in plan.varied
+            },
             "epsilon": ("epsilon", list(plan.epsilon), {"long_name": "ε"}),
             "lam": ("lam", list(plan.lam or (0.0,)), {"long_name": "λ"}),
             "run": np.arange(plan.runs, dtype=np.int32),
@@ -52,8 +60,15 @@ def with_axes(dataset: xr.Dataset) -> xr.Dataset:
     """A sweep, with any dimension back that a selection such as `.sel(epsilon=1)` took away."""
     if not isinstance(dataset, xr.Dataset) or "belief" not in dataset:
         raise InputError("`dataset` must come from bcd_jax.sweep or bcd_jax.load_sweep")
-    axes = [name for name in ("epsilon", "lam", "run", "epoch") if name in dataset.coords]
+    axes = [name for name in (*grid_axes(dataset), "run", "epoch") if name in dataset.coords]
     return dataset.expand_dims([name for name in axes if name not in dataset.dims])
+
+
+def grid_axes(dataset: xr.Dataset) -> list[str]:
+    """ε, λ unless the sweep is observational, and any further ones."""
+    config = json.loads(dataset.attrs.get("config", "{}"))
+    names = dict.fromkeys(["epsilon", "lam", *config])
+    return [name for name in names if name in dataset.coords]
 
 
 def final_belief(dataset: xr.Dataset) -> xr.DataArray:
@@ -69,12 +84,13 @@ def standard_error(values: xr.DataArray) -> xr.DataArray:
 
 
 def summarize(dataset: xr.Dataset) -> pd.DataFrame:
-    """A row for each grid point of a sweep, describing the final belief in X1 → X2 over its runs.
+    """A row for each grid point of a sweep, describing the final belief over its runs.
 
     The columns are those of `summary.csv`. `lambda` is empty for an observational sweep, and `sem`
     for a single run.
     """
     final = final_belief(with_axes(dataset))
+    further = [name for name in grid_axes(dataset) if name not in ("epsilon", "lam")]
     if "lam" not in final.dims:
         final = final.expand_dims(lam=[np.nan])
     quartiles = {"q25": 0.25, "median": 0.5, "q75": 0.75}
@@ -89,6 +105,6 @@ def summarize(dataset: xr.Dataset) -> pd.DataFrame:
         },
         "share_forward": (final > 0.5).mean("run"),
     }
-    table = xr.Dataset(columns).to_dataframe(["epsilon", "lam"]).reset_index()
+    table = xr.Dataset(columns).to_dataframe([*further, "epsilon", "lam"]).reset_index()
     table.insert(0, "learner", dataset.attrs["learner"])
     return table.rename(columns={"lam": "lambda"})

@@ -59,7 +59,7 @@ class FinishedRuns:
         return self.left * self.plan.learner.cost()
 
     def outcome(self) -> Arrays:
-        """As ε × λ × runs."""
+        """In the plan's shape."""
         if not self.done.all():
             raise RuntimeError(f"{np.sum(~self.done)} runs have not been trained")
         return {name: x.reshape(*self.plan.shape, *x.shape[1:]) for name, x in self._flat.items()}

@@ -28,7 +28,13 @@ class Workers:
     ) -> None:
         self._plan, self._layout, self._places = plan, layout, places
         self._require_finite = require_finite
-        self._starts = iter(range(0, len(places), layout.width))
+        parts, within = np.divmod(places, plan.parts[0].total_runs)
+        self._chunks = (
+            (part, own[start : start + layout.width])
+            for part in np.unique(parts)
+            for own in [within[parts == part]]
+            for start in range(0, len(own), layout.width)
+        )
         self._finished: collections.deque[Runs] = collections.deque()
         self._lock, self._stop = threading.Lock(), threading.Event()
 
@@ -55,15 +61,15 @@ class Workers:
         return [self._finished.popleft() for _ in range(len(self._finished))]
 
     def _work(self) -> None:
-        with self._lock:
-            train = on_a_core(chunk_program, self._plan, self._layout)
         while not self._stop.is_set():
             with self._lock:
-                start = next(self._starts, None)
-            if start is None:
-                return
+                number, places = next(self._chunks, (0, None))
+                if places is None:
+                    return
+                part = self._plan.parts[number]
+                train = on_a_core(chunk_program, part, self._layout)
             try:
-                runs = on_a_core(train, self._places[start : start + self._layout.width])
+                runs = on_a_core(train, places)
             except jax.errors.JaxRuntimeError as error:
                 if "RESOURCE_EXHAUSTED" not in str(error):
                     raise
@@ -72,20 +78,21 @@ class Workers:
                     f"{self._layout}: lower `chunk_size`"
                 ) from error
             if self._require_finite:
-                _require_finite(self._plan, runs)
-            self._finished.append(runs)
+                _require_finite(part, runs)
+            self._finished.append(runs._replace(places=number * part.total_runs + places))
 
 
 def _require_finite(plan: Plan, runs: Runs) -> None:
     finite = np.all(
         [np.isfinite(x).reshape(len(x), -1).all(axis=1) for x in runs.outcome.values()], axis=0
     )
+    finite &= ((runs.outcome["belief"] >= 0) & (runs.outcome["belief"] <= 1)).all(axis=1)
     if not finite.all():
         at: Any
         at, run = plan.scenario(runs.places[~finite])
         rate = f"`lam` {at.lam[0]:g}" if plan.lam else "`observational`"
         raise NumericalError(
-            f"run {run[0]} of {plan.learner.name} gave NaN or infinity at `epsilon` "
-            f"{at.epsilon[0]:g}, {rate}, `seed` {plan.seed}; "
+            f"run {run[0]} of {plan.learner.name} gave NaN, or a belief outside [0, 1], at "
+            f"`epsilon` {at.epsilon[0]:g}, {rate}, `seed` {plan.seed}; "
             "extreme options, such as a huge `learning_rate`, can cause this"
         )

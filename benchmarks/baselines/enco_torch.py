@@ -1,12 +1,14 @@
 """ENCO in plain PyTorch, with every layer a batched contraction over the variables."""
 
+import itertools
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from bcd_jax.learners import GraphENCO
+from bcd_jax.simulate import Experiments
 from benchmarks.baselines.pair_torch import Pair
 
 _ROWS = 128
@@ -106,16 +108,18 @@ def run(seed: int, lam: float = 0.2, epochs: int = 3) -> float:
     return model.gamma[0, 1].sigmoid().item()
 
 
-def first_epoch(observational: np.ndarray, interventional: np.ndarray) -> float:
-    """The mean σ(γ) off the diagonal after one epoch at the defaults."""
-    torch.manual_seed(0)
-    variables, experiments = len(interventional), torch.tensor(interventional).long()
-    targets = (int(target) for _ in range(100) for target in torch.randperm(variables))
+def on_table(seed: int, data: Experiments, settings: GraphENCO) -> float:
+    """The mean probability of an edge."""
+    torch.manual_seed(seed)
+    variables, experiments = len(data.counts), torch.tensor(data.interventional).long()
+    targets = (int(target) for _ in itertools.count() for target in torch.randperm(variables))
 
     def experiment() -> tuple[int, Tensor]:
         target = next(targets)
         return target, next(_batches(experiments[target]))
 
-    model = ENCO(variables, int(interventional.max()) + 1, 64)
-    model.epoch(_batches(torch.tensor(observational).long()), experiment, 1000, 100)
-    return model.gamma.sigmoid()[~torch.eye(variables, dtype=torch.bool)].mean().item()
+    model = ENCO(variables, int(experiments.max()) + 1, settings.hidden)
+    batches = _batches(torch.tensor(data.observational).long())
+    for _ in range(settings.epochs):
+        model.epoch(batches, experiment, settings.distribution_steps, settings.graphs)
+    return (model.gamma.sigmoid() * model.theta.sigmoid()).fill_diagonal_(0).mean().item()

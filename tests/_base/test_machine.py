@@ -19,12 +19,10 @@ import bcd_jax
 from bcd_jax import InputError
 from bcd_jax._base import machine, thread_limit
 from bcd_jax.api import interventions
-from bcd_jax.audits.pair_audit import resolve
-from bcd_jax.audits.pair_data import DataShape
 from bcd_jax.cli.threads import limit_threads
 from bcd_jax.discovery import design, enco, variational
 from bcd_jax.files.tables.read import read_table
-from bcd_jax.sweeps import layout, program
+from bcd_jax.sweeps import layout
 from bcd_jax.sweeps.plan import make_plan
 from bcd_jax.tables.table import Column, Table
 from bcd_jax.training import Learner, Phase
@@ -212,10 +210,6 @@ def test_an_audit_counts_the_memory_of_the_users_own_learner(large_machine):
         (Phase.from_loss("x", loss, optax.sgd(0.1)),),
         lambda params, data, records: jax.nn.sigmoid(params["x"].std()),
     )
-    plan = make_plan("cm", lam=0.5)
-    subject = resolve(learner, DataShape(2, 2, 2))[1]
-    plan = type(plan)(**vars(plan) | {"learner": subject, "categories": 2})
+    plan = make_plan(learner, lam=0.5, epochs=2, rows=2)
     large_machine(2 * 10**9)
-    chosen = layout.choose_layout(plan)
-    assert chosen.workers == 64 or jax.default_backend() != "cpu"
-    assert program.within_memory(plan, chosen).workers < 16
+    assert layout.choose_layout(plan).workers < 32

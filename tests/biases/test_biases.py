@@ -155,3 +155,15 @@ def test_a_bias_out_of_reach_is_refused_with_the_range(inverse):
 def test_the_stored_shifts_are_the_simulated_ones():
     for setting, stored in _SIMULATED.items():
         assert _mean_effect_shifts(*setting) == pytest.approx(stored, abs=1e-6)
+
+
+@pytest.mark.parametrize("stacked", [2, 5])
+def test_stacked_pairs_give_what_each_gives_alone(stacked):
+    found = simulate.sample_environments(jax.random.key(0), simulate.Scenario(), stacked - 1)
+    for measure in biases.entropies, biases.entropy_asymmetry:
+        np.testing.assert_allclose(measure(found.pair), jax.vmap(measure)(found.pair), atol=1e-6)
+    for measure in biases.marginal_shifts, biases.shift_asymmetry, biases.conditional_shifts:
+        change = found.before, found.pair
+        np.testing.assert_allclose(measure(*change), jax.vmap(measure)(*change), atol=1e-6)
+    with pytest.raises(AssertionError, match="one pair"):
+        simulate.intervene_on_cause(jax.random.key(0), found.pair)

@@ -5,10 +5,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import key, keys, seeds
+from helpers import assert_mean, key, keys, seeds
 from hypothesis import given
 from scipy import optimize, special, stats
 
+import bcd_jax
 from bcd_jax import Knowledge
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
@@ -50,7 +51,7 @@ def test_orders_follow_plackett_luce_with_the_smallest_score_first(noise):
     positions = np.array([0.0, 1.0, -0.5, 2.0], np.float32)
 
     def draw(gumbel):
-        return graphs.precedence(graphs.permutation(positions, gumbel, FREE, 1.0))
+        return graphs.precedence(graphs.gumbel_order(positions, gumbel, FREE, 1.0))
 
     orders = np.asarray(jax.jit(jax.vmap(draw))(noise.gumbel))
     np.testing.assert_array_equal(orders + orders.mT, np.broadcast_to(1 - np.eye(4), orders.shape))
@@ -124,7 +125,7 @@ def test_a_network_sees_only_the_parents_in_its_mask():
 
 @pytest.fixture(scope="module")
 def run():
-    return jax.jit(jax.vmap(Variational().run, (0, None)))
+    return jax.jit(jax.vmap(Variational().train, (0, None)))
 
 
 @pytest.mark.slow
@@ -152,7 +153,7 @@ def test_skewed_noise_makes_no_variance_edge(run):
 
 @pytest.mark.slow
 def test_the_posters_own_objective_finds_each_edge_too():
-    params = jax.jit(Variational(poster=True).run)(keys(2)[0], problem()).params
+    params = jax.jit(Variational(poster=True).train)(keys(2)[0], problem()).params
     assert params["mean"]["logits"][0, 1] > 0 > params["mean"]["logits"][0, 2]
     assert params["variance"]["logits"][0, 2] > 0
     assert params["mean"]["positions"].argmin() == 0
@@ -174,3 +175,30 @@ def test_rounds_from_the_host_are_those_of_one_program(run):
     np.testing.assert_allclose(last.losses[:, :3], trained.history[:, :3], atol=1e-3)
     np.testing.assert_array_equal(np.count_nonzero(last.losses, axis=1), last.state.rounds)
     assert (last.state.rounds < Variational().rounds).all()
+
+
+def test_gumbel_top_k_draws_the_first_place_by_the_softmax():
+    scores = jnp.array([0.0, 1, -1])
+    orders = jax.vmap(bcd_jax.learners.gumbel_top_k, (0, None))(keys(4000), scores)
+    assert_mean(orders[:, 0], jax.nn.softmax(scores))
+
+
+def test_the_posters_two_penalties_act_apart_and_knowledge_holds():
+    rows = np.random.default_rng(0).standard_normal((200, 2))
+    knowledge = bcd_jax.Knowledge(before=[(1, 0)])
+
+    def run(penalties):
+        learner = Variational(poster=True, rounds=8, weight_penalty=penalties[0])
+        return learner.replace(variance_weight_penalty=penalties[1]).run(
+            keys(1)[0], rows, knowledge
+        )
+
+    runs = jax.jit(jax.vmap(run))(1000 * jnp.eye(2))
+    mean, variance = (
+        abs(runs.params[group]["network"]["params"]["inner"]).sum(axis=(1, 2, 3))
+        for group in ("mean", "variance")
+    )
+    assert mean[0] < mean[1] / 3
+    assert variance[1] < variance[0] / 3
+    assert not runs.edge_probabilities[..., 0, 1].any()
+    assert runs.edge_probabilities[..., 1, 0].all()

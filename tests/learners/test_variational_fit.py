@@ -90,11 +90,8 @@ def test_a_swaps_cost_is_the_difference_of_two_fits(networks, batch, edges, monk
 
 
 def test_a_costly_swap_pushes_its_two_neighbours_apart():
-    def guide(keys):
-        return graphs.swapped_shares(graphs.soft_sort(keys, 0.5))[1]
-
-    value, slopes = jax.jit(jax.value_and_grad(guide))(jnp.array([0.0, 9.0, -9.0, 0.5]))
-    assert value == 0
+    order, back = jax.vjp(lambda keys: graphs.soft_sort(keys, 0.5), jnp.array([0.0, 9, -9, 0.5]))
+    (slopes,) = back(graphs.by_swapped_places(order, jnp.array([0.0, 1, 0])))
     assert slopes[0] > 0.1 > abs(slopes[1]) + abs(slopes[2])
     assert slopes[3] < -0.1
 

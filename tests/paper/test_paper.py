@@ -21,7 +21,7 @@ from bcd_jax.paper.claims import check_claims
 from bcd_jax.paper.evidence import Estimate, correlation, crossing, estimate, largest
 from bcd_jax.report.paper_figures import FIGURES
 from bcd_jax.report.style import new_figure, save_figure, use_small_font
-from bcd_jax.sweeps.program import run_key
+from bcd_jax.sweeps.single import run_key
 
 
 def test_the_installed_quick_study_writes_everything_and_redraws(installed_bcd, tmp_path, capsys):

@@ -1,5 +1,5 @@
 """ENCO (Lippe, Cohen and Gavves 2022).
 
-`pair.py` and `table.py` feed the authors' method in `core.py`. `refined.py` is the form that
-`discover` runs.
+`pair.py`, `study.py` and `table.py` feed the authors' method in `core.py`. `refined.py` is the form
+that `discover` runs.
 """

@@ -35,9 +35,16 @@ def draw_parents(key: Array, chances: Array, rows: int) -> Array:
     return open_uniform(key, (*chances.shape, rows)) < chances.T[..., None]
 
 
-def masked_examples(data: Problem, rows: Array, key: Array, chances: Array) -> Examples:
-    """These of the networks' rows, each under a graph of its own."""
-    values = one_hot(data.fitted[rows], data.has_level.shape[1])
-    parents = draw_parents(key, chances, len(rows))
+def masked_examples(values: Array, key: Array, chances: Array) -> Examples:
+    """One-hot rows [N, K, rows], each under a graph of its own."""
+    parents = draw_parents(key, chances, values.shape[-1])
+    return Examples(jnp.where(parents[:, :, None], values, 0), values)
+
+
+def fitted_examples(data: Problem, rows: Array, key: Array, chances: Array) -> Examples:
+    """The same for these of the networks' rows, where a target does not follow its parents."""
+    inputs, values = masked_examples(
+        one_hot(data.fitted[rows], data.has_level.shape[1]), key, chances
+    )
     follows_parents = data.fitted_targets[rows] != jnp.arange(len(chances))[:, None, None]
-    return Examples(jnp.where(parents[:, :, None], values, 0), values * follows_parents)
+    return Examples(inputs, values * follows_parents)

@@ -14,8 +14,8 @@ from jax import Array
 
 from bcd_jax._base import checks
 from bcd_jax._base.randomness import open_uniform
-from bcd_jax.learners.base import Options, option
-from bcd_jax.learners.enco.adam import entrywise_adam
+from bcd_jax.learners.base import EPS_ROOT, Options, optimizer_option, option
+from bcd_jax.learners.enco.adam import by_shares, entrywise_adam
 from bcd_jax.learners.enco.networks import Conditional, Examples, mean_loss
 from bcd_jax.learners.enco.structure import Structure, edge_probabilities, estimate
 from bcd_jax.training import Gradient, Learner, Params, Phase, ReadoutFn
@@ -29,7 +29,7 @@ class Trial(NamedTuple):
     batch: Any  # whatever `_losses` reads
 
 
-class Core(Options, kw_only=True):
+class Core(Options):
     """The hyper-parameters that any ENCO has, with its authors' defaults."""
 
     epochs: int = option(30, "epochs of distribution steps and then graph steps", checks.whole)
@@ -41,10 +41,11 @@ class Core(Options, kw_only=True):
     hidden: int = option(64, "width of the networks", checks.whole)
     batch_size: int = option(128, "rows in a batch", checks.whole)
     sparsity: float = option(0.004, "λ_sparse, an edge's price", checks.not_negative, traced=True)
-    learning_rate: float = option(5e-3, "Adam's step size for the networks", checks.positive, True)
+    learning_rate: float = option(5e-3, "Adam's step size for the networks", checks.step_size, True)
     existence_rate: float = option(0.02, "Adam's step size for γ", checks.positive, traced=True)
     orientation_rate: float = option(0.1, "Adam's step size for θ", checks.positive, traced=True)
     weight_decay: float = option(0.0, "L2 penalty on the networks", checks.not_negative, True)
+    optimizer: Any = optimizer_option("γ and θ, in place of Adam")
 
     def _draw_examples(self, key: Array, params: Params, data: Any, steps: int) -> Any:
         raise NotImplementedError
@@ -98,19 +99,21 @@ class Core(Options, kw_only=True):
             slope, shares = estimate(logits, masks, losses, trial.target, targeted, self.sparsity)
             if turning:
                 shares = shares._replace(existence=jnp.zeros_like(shares.existence))
-            return Gradient(slope, optimizer_args={"shares": shares})
+            return Gradient(slope, optimizer_args={"shares": shares, "value": losses.mean()})
 
         adam = optax.chain(
-            optax.add_decayed_weights(self.weight_decay), optax.adam(self.learning_rate)
+            optax.add_decayed_weights(self.weight_decay),
+            optax.adam(self.learning_rate, eps_root=EPS_ROOT),
         )
         distribution = Phase.from_loss(
             "networks", loss, adam, steps=self.distribution_steps, draw=self._draw_examples
         )
         rates = Structure(self.existence_rate, self.orientation_rate)
+        usual = entrywise_adam(rates, b2=Structure(0.9, 0.999))
         graph = Phase(
             "graph",
             functools.partial(graph_gradient, turning=False),
-            entrywise_adam(rates, b2=Structure(0.9, 0.999)),
+            optax.chain(self.optimizer, by_shares()) if self.optimizer else usual,
             self.graph_steps,
             draw=functools.partial(self._draw_trials, network),
         )

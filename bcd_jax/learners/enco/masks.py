@@ -36,6 +36,7 @@ def by_every_mask(
     return jax.lax.map(one_variable, each, batch_size=_VARIABLES_AT_ONCE).T
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def by_distinct_parents(
     network: Conditional, networks: Any, values: Array, weights: Array, masks: Array
 ) -> Array:
@@ -59,6 +60,12 @@ def by_distinct_parents(
         return jax.lax.fori_loop(0, blocks, score, jnp.zeros(count, jnp.float32))[first_alike]
 
     return jax.lax.map(one_variable, (networks, masks.transpose(2, 0, 1), values)).T
+
+
+@by_distinct_parents.defjvp
+def _(network: Conditional, inputs: Any, tangents: Any) -> tuple[Array, Array]:
+    """A loop whose length depends on the data has no reverse derivative."""
+    return jax.jvp(functools.partial(by_every_mask, network), inputs, tangents)
 
 
 def flip_effects(network: Conditional, networks: Any, values: Array, parents: Array) -> Array:

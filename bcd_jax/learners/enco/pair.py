@@ -4,6 +4,7 @@ A network then has only K + 1 distinct inputs, the other variable's values and "
 stand in for rows.
 """
 
+import dataclasses
 import functools
 from typing import Any, ClassVar, NamedTuple
 
@@ -18,6 +19,7 @@ from bcd_jax.learners.base import Extra, PairLearner, Run, option, with_default
 from bcd_jax.learners.enco.core import Core, Trial
 from bcd_jax.learners.enco.networks import Conditional, Examples, einsum
 from bcd_jax.learners.enco.structure import beliefs, edge_probabilities
+from bcd_jax.learners.enco.study import OnGraphs
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block
 from bcd_jax.simulate.pairs import sample_cells, sample_counts
@@ -29,13 +31,14 @@ class PairData(NamedTuple):
     block: Block  # an intervention for each graph step
 
 
-class ENCO(Core, PairLearner, kw_only=True):
-    """ENCO on two variables, at a reduced budget. Its belief is σ(γ12), that X1 → X2 exists."""
+class ENCO(Core, PairLearner):
+    """ENCO at a reduced budget. On a pair its belief is σ(γ12), that X1 → X2 exists."""
 
     name: ClassVar[str] = "enco"
     label: ClassVar[str] = "ENCO"
     symbol: ClassVar[str] = "σ(γ₁₂)"
     needs_interventions: ClassVar[bool] = True
+    takes_graphs: ClassVar[bool] = True
     cpu_chunk: ClassVar[int] = 8
     extras: ClassVar[dict[str, Extra]] = {
         "orientation": Extra("σ(θ₁₂)"),
@@ -50,6 +53,9 @@ class ENCO(Core, PairLearner, kw_only=True):
 
     def run(self, key: Array, scenario: Scenario) -> Run:
         """Train once. The answer is p12 / (p12 + p21), where an edge's p is σ(γ) σ(θ)."""
+        if scenario.variables is not None:
+            shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(Core)}
+            return OnGraphs(**shared).run(key, scenario, self.observational_rows)
         source = Source(
             functools.partial(self._first_data, scenario=scenario),
             lambda key, data: data._replace(block=next_block(key, data.block, scenario)),
@@ -61,9 +67,8 @@ class ENCO(Core, PairLearner, kw_only=True):
         exists, points = trained.history
         edges = edge_probabilities(trained.params["graph"])
         extras = {"orientation": points[:, 0, 1], "reverse_existence": exists[:, 1, 0]}
-        return Run(
-            exists[:, 0, 1], edges[0, 1] / edges.sum(), trained.first_data.block.original, extras
-        )
+        pair = trained.first_data.block.original
+        return Run(exists[:, 0, 1], edges[0, 1] / edges.sum(), pair, extras, trained.params)
 
     def working_bytes(self, categories: int) -> int:
         cells, steps = categories * (categories + 1), self.distribution_steps + self.graph_steps

@@ -16,7 +16,7 @@ from jax import Array
 
 from bcd_jax._base import checks
 from bcd_jax.learners.base import Options, option
-from bcd_jax.learners.enco.batches import draw_batches, draw_parents, masked_examples, one_hot
+from bcd_jax.learners.enco.batches import draw_batches, draw_parents, fitted_examples, one_hot
 from bcd_jax.learners.enco.masks import flip_effects
 from bcd_jax.learners.enco.misfit import misfit
 from bcd_jax.learners.enco.networks import Conditional, mean_loss
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
     misfits: Any  # [N]  in nats a row
 
 
-class Refined(Options, kw_only=True):
+class Refined(Options):
     """The settings that do not follow from the table's size."""
 
     epochs: int = option(30, "epochs of steps on the networks and then the graph", checks.whole)
@@ -74,7 +74,7 @@ class Refined(Options, kw_only=True):
 
         def init(key: Array, data: Problem) -> Params:
             zeros = jnp.zeros((1, variables, variables), jnp.float32)
-            return {"networks": network.init_all(key), "graph": Structure(zeros, zeros)}
+            return data.start({"networks": network.init_all(key), "graph": Structure(zeros, zeros)})
 
         def readout(params: Params, data: Problem, records: tuple[Any, ...]) -> Outcome:
             return Outcome(_in_force(params["graph"], epoch), records[1][0])
@@ -166,7 +166,7 @@ def _network_phase(network: Conditional, problem: Problem, epoch: Array) -> Phas
         # A network has to stay as good without any one parent, or that parent would look needed.
         # Of k parents, each is missing from one row in k + 1.
         parents = jnp.maximum(edges.sum(axis=0), 1)
-        examples = masked_examples(data, rows, key, jnp.minimum(edges, parents / (parents + 1)))
+        examples = fitted_examples(data, rows, key, jnp.minimum(edges, parents / (parents + 1)))
         slope = jax.grad(functools.partial(mean_loss, network))(networks, examples)
         # A normal prior whose variance falls with the number of inputs, as in the usual scaling.
         inputs = 1 + (data.has_level.sum(axis=1)[:, None] * edges).sum(axis=0)

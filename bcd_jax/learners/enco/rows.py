@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from bcd_jax._base import checks
+from bcd_jax._base.randomness import open_uniform
 from bcd_jax.learners.base import option
-from bcd_jax.learners.enco.batches import draw_batches, masked_examples, one_hot, passes
+from bcd_jax.learners.enco.batches import draw_batches, fitted_examples, one_hot
 from bcd_jax.learners.enco.core import Core, Trial
 from bcd_jax.learners.enco.masks import masked_losses
 from bcd_jax.learners.enco.networks import Conditional, Examples
@@ -18,7 +19,7 @@ from bcd_jax.learners.enco.structure import edge_probabilities
 from bcd_jax.training import Learner, Params
 
 
-class OnRows(Core, kw_only=True):
+class OnRows(Core):
     """The hyper-parameters for a `Problem`, and how its rows are drawn."""
 
     orientation_steps: int = option(
@@ -38,10 +39,14 @@ class OnRows(Core, kw_only=True):
 
     def _learner_on(self, problem: Problem, epoch: Array) -> Learner:
         variables, categories = problem.has_level.shape
-        targeted = jnp.isin(jnp.arange(variables), problem.targets)
-        return self._learner(
-            categories, targeted, lambda *_: None, self.confounders, self.orientation_steps
+        learner = self._learner(
+            categories,
+            jnp.isin(jnp.arange(variables), jnp.where(problem.sizes > 0, problem.targets, -1)),
+            lambda params, *_: edge_probabilities(params["graph"]),
+            self.confounders,
+            self.orientation_steps,
         )
+        return learner._replace(init=lambda key, data: data.start(learner.init(key, data)))
 
     def _draw_examples(self, key: Array, params: Params, data: Problem, steps: int) -> Any:
         return draw_batches(key, len(data.fitted), self.batch_size, steps)
@@ -50,13 +55,16 @@ class OnRows(Core, kw_only=True):
         self, network: Conditional, params: Params, data: Problem, drawn: Any
     ) -> Examples:
         rows, key = drawn
-        return masked_examples(data, rows, key, edge_probabilities(params["graph"]))
+        return fitted_examples(data, rows, key, edge_probabilities(params["graph"]))
 
     def _draw_trials(
         self, network: Conditional, key: Array, params: Params, data: Problem, steps: int
     ) -> Trial:
         targets_key, masks_key, rows_key = jax.random.split(key, 3)
-        which = passes(targets_key, len(data.targets), 1, steps)[:, 0]
+        # Shuffled passes over the experiments that have rows.
+        has_rows = data.sizes > 0
+        orders = jnp.argsort(open_uniform(targets_key, (steps, len(has_rows))) - has_rows)
+        which = orders[jnp.divmod(jnp.arange(steps), has_rows.sum())]
         sizes = data.sizes[which, None]
         places = jnp.arange(self.batch_size)
         # A stretch of shuffled rows costs the same however large its experiment is.

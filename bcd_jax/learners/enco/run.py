@@ -10,7 +10,6 @@ from jax import Array
 
 from bcd_jax._base.compilation import cached_program
 from bcd_jax._base.randomness import fast_key
-from bcd_jax.learners.enco.networks import with_levels
 from bcd_jax.learners.enco.problem import Problem
 from bcd_jax.learners.enco.refined import Refined
 from bcd_jax.learners.enco.rows import OnRows
@@ -29,7 +28,7 @@ def train_rounds(
     """
     rounds = settings._rounds()
     # Neither program reads `epochs`, so runs of any length can share them.
-    settings = jax.tree.map(np.float32, settings.replace(epochs=0))
+    settings = jax.tree.map(np.float32, settings.replace(epochs=1))
     problem = jax.device_put(problem)
     arguments = settings, np.uint32(seed), problem
     state = cached_program(start, cpu_options, *arguments)(*arguments)
@@ -43,11 +42,7 @@ def start(settings: Settings, seed: Array, problem: Problem) -> State:
     """The state leaves the table out, or each round would return a copy of it."""
     learner = settings._learner_on(problem, jnp.zeros((), int))
     state = first_state(fast_key(seed), learner, Source.constant(problem))
-    params = {
-        "networks": with_levels(state.params["networks"], problem.has_level),
-        "graph": jax.tree.map(jnp.add, state.params["graph"], problem.first_logits),
-    }
-    return state._replace(params=params, data=None)
+    return state._replace(data=None)
 
 
 def advance(settings: Settings, state: State, problem: Problem) -> tuple[State, Any]:

@@ -1,7 +1,7 @@
 """MM and CM of Schwabe et al. (section 4.2, appendix A.5), as one phase of the shared loop."""
 
 import functools
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,14 @@ import optax
 from jax import Array
 
 from bcd_jax._base import checks
+from bcd_jax._base.compilation import in_every_run
 from bcd_jax._base.randomness import open_uniform
-from bcd_jax.learners.base import PairLearner, Run, option
+from bcd_jax.learners.base import EPS_ROOT, PairLearner, Run, optimizer_option, option
 from bcd_jax.learners.gated import arithmetic, kernel, one_pass
 from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
 from bcd_jax.simulate import Environment, Scenario, first_environment, next_environment
 from bcd_jax.simulate.pairs import sample_cells
-from bcd_jax.training import Gradient, Learner, Params, Phase, Source, train
+from bcd_jax.training import Gradient, Learner, Params, Phase, Source, descent, train
 
 
 class _Epoch(NamedTuple):
@@ -24,18 +25,26 @@ class _Epoch(NamedTuple):
     cells: Array  # [batches, rows]  of `Batch`
 
 
-@jax.custom_batching.custom_vmap
-def _in_every_run(holds: Array) -> Array:
-    """One answer for all runs under `vmap`, so that a `cond` on it takes only one of its ways."""
-    return holds
+@functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
+def _slope(model: Model, batch: Batch, temperature: Array, gate: str) -> Model:
+    """The gradient of `loss`, on a CPU in closed form."""
+    fast = one_pass if model.weights.size <= one_pass.MOST_WEIGHTS else kernel
+    return jax.lax.platform_dependent(
+        model,
+        batch,
+        temperature,
+        cpu=functools.partial(fast.gradient, gate=gate),
+        default=jax.grad(functools.partial(loss, gate=gate)),
+    )
 
 
-@_in_every_run.def_vmap
-def _(runs: int, batched: list[bool], holds: Array) -> tuple[Array, bool]:
-    return _in_every_run(holds.all()), False
+@_slope.defjvp
+def _(gate: str, inputs: Any, tangents: Any) -> tuple[Model, Model]:
+    """The closed forms work on the bits of numbers, which have no derivative."""
+    return jax.jvp(jax.grad(functools.partial(loss, gate=gate)), inputs, tangents)
 
 
-class _Gated(PairLearner, kw_only=True):
+class _Gated(PairLearner):
     """What MM and CM share. The defaults are the paper's."""
 
     symbol: ClassVar[str] = "c₁"
@@ -49,7 +58,7 @@ class _Gated(PairLearner, kw_only=True):
         functools.partial(checks.one_of, choices=GATES),
     )
     temperature: float = option(2.0, "τ of the Gumbel-softmax", checks.positive, traced=True)
-    learning_rate: float = option(0.1, "Adam's step size", checks.positive, traced=True)
+    learning_rate: float = option(0.1, "Adam's step size", checks.step_size, traced=True)
     adam_b1: float = option(0.9, "Adam's decay of the gradient's mean", checks.decay)
     adam_b2: float = option(0.999, "Adam's decay of the gradient's square", checks.decay)
     adam_eps: float = option(1e-8, "added to Adam's denominator", checks.positive)
@@ -57,12 +66,14 @@ class _Gated(PairLearner, kw_only=True):
     initial_scale: float = option(
         1.0, "factor on the initial weights", checks.not_negative, traced=True
     )
+    optimizer: Any = optimizer_option("the gate and the weights, in place of Adam")
 
     def run(self, key: Array, scenario: Scenario) -> Run:
         """Train once. The belief is c1 = softmax(z)[0] after each epoch.
 
         The first epoch is observational. Rows are redrawn only after an intervention.
         """
+        scenario.require_pair(self.label)
         source = Source(
             functools.partial(self._first_epoch, scenario=scenario),
             functools.partial(self._next_epoch, scenario=scenario),
@@ -73,9 +84,8 @@ class _Gated(PairLearner, kw_only=True):
             lambda params, *_: jax.nn.softmax(params["model"].gate_logits)[0],
         )
         trained = train(key, learner, source, self.epochs)
-        return Run(
-            trained.history, trained.history[-1], trained.first_data.environment.original, {}
-        )
+        pair = trained.first_data.environment.original
+        return Run(trained.history, trained.history[-1], pair, {}, trained.params)
 
     def working_bytes(self, categories: int) -> int:
         epoch = 6 * self.batches_per_epoch * self.batch_size
@@ -95,7 +105,7 @@ class _Gated(PairLearner, kw_only=True):
     def _next_epoch(self, key: Array, epoch: _Epoch, scenario: Scenario) -> _Epoch:
         environment = next_environment(key, epoch.environment, scenario)
         # Without an intervention, drawing the rows again would only give the same ones.
-        observed = _in_every_run(jnp.asarray(scenario.observational, bool))
+        observed = in_every_run(jnp.asarray(scenario.observational, bool))
         cells = jax.lax.cond(observed, lambda: epoch.cells, lambda: self._rows(environment))
         return _Epoch(environment, cells)
 
@@ -112,10 +122,9 @@ class _Gated(PairLearner, kw_only=True):
         return {"model": Model(logits.astype(jnp.float32), weights.astype(jnp.float32))}
 
     def _phase(self) -> Phase:
-        adam = optax.adam(self.learning_rate, self.adam_b1, self.adam_b2, self.adam_eps)
-        return Phase(
-            "model", self._gradient, optax.flatten(adam), self.batches_per_epoch, draw=self._draw
-        )
+        adam = optax.adam(self.learning_rate, self.adam_b1, self.adam_b2, self.adam_eps, EPS_ROOT)
+        optimizer = self.optimizer or optax.flatten(adam)
+        return Phase("model", self._gradient, optimizer, self.batches_per_epoch, draw=self._draw)
 
     def _draw(self, key: Array, params: Params, epoch: _Epoch, steps: int) -> Batch:
         # The difference of two Gumbels is logistic.
@@ -123,18 +132,16 @@ class _Gated(PairLearner, kw_only=True):
         return Batch(epoch.cells, noise)
 
     def _gradient(self, params: Params, epoch: _Epoch, batch: Batch) -> Gradient:
-        few = params["model"].weights.size <= one_pass.MOST_WEIGHTS
-        slope = jax.lax.platform_dependent(
-            params["model"],
-            batch._replace(cells=batch.cells.astype(jnp.int32)),
-            jnp.asarray(self.temperature, jnp.float32),
-            cpu=functools.partial((one_pass if few else kernel).gradient, gate=self.gate),
-            default=jax.grad(functools.partial(loss, gate=self.gate)),
-        )
-        return Gradient(slope)
+        batch = batch._replace(cells=batch.cells.astype(jnp.int32))
+        temperature = jnp.asarray(self.temperature, jnp.float32)
+        if self.optimizer:  # which may ask for the loss itself
+            return descent(
+                lambda model: loss(model, batch, temperature, self.gate), params["model"]
+            )
+        return Gradient(_slope(params["model"], batch, temperature, self.gate))
 
 
-class MM(_Gated, kw_only=True):
+class MM(_Gated):
     """The marginal model: logits c2·i for X1 and c1·i for X2, with i starting at 1/K."""
 
     name: ClassVar[str] = "mm"
@@ -144,7 +151,7 @@ class MM(_Gated, kw_only=True):
         return jnp.full((categories, 1), 1 / categories, jnp.float32)
 
 
-class CM(_Gated, kw_only=True):
+class CM(_Gated):
     """The conditional model: logits c2·W e(x2) for X1 and c1·W e(x1) for X2.
 
     W starts uniform on ±1/√K.

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.lax import stop_gradient
 
+from bcd_jax._base.compilation import in_every_run
 from bcd_jax.learners.variational import graphs
 from bcd_jax.learners.variational.fit import Fit
 from bcd_jax.learners.variational.problem import Data, Noise, draw_noise
 from bcd_jax.learners.variational.settings import BATCH_ROWS, STEPS, Settings, edge_logits
-from bcd_jax.training import Params
+from bcd_jax.training import Gradient, Params
 
 # The plan, in shares of the most rounds. All figures here were chosen on simulated tables.
 _COOLING = 0.05, 0.3  # before it, the networks learn under all orders
@@ -49,7 +49,7 @@ class Annealed(NamedTuple):
         progress = rounds / self.settings.rounds
         slowed = jnp.interp(progress, jnp.array(_SLOWING), jnp.array([1, _LAST_RATE]))
         return {
-            "network": self.settings.learning_rate * slowed,
+            "network": slowed,
             "logits": _EDGE_RATE * (progress >= _PRUNING),
             "positions": _ORDER_RATE * (progress >= _COOLING[0]),
         }
@@ -60,41 +60,58 @@ class Annealed(NamedTuple):
         rows = jax.random.randint(rows_key, (steps, batch_rows(variables)), 0, count)
         return rows, draw_noise(noise_key, (steps,), variables)
 
-    def loss(self, params: Params, data: Data, drawn: tuple[Array, Noise], group: str) -> Array:
-        """The cost of one drawn graph on a batch, in nats a row.
+    def gradient(
+        self, params: Params, data: Data, drawn: tuple[Array, Noise], group: str
+    ) -> Gradient:
+        """On one drawn graph and a batch. Its record is the cost, in nats a row.
 
-        The networks get its own gradient. The edges and the order get that of a `guide`, which is
-        linear in their draws.
+        The networks get the cost's own gradient. The draws are sent their true changes of it.
         """
         settings, known, (rows, noise) = self.settings, data.problem.known, drawn
         count = min(data.problem.columns.shape[1], _MOST_ROWS)
         progress, moment = data.rounds / settings.rounds, list(STEPS).index(group)
         logits, positions = edge_logits(params), params["mean"]["positions"]
-        order = graphs.permutation(positions, noise.gumbel, known.before, settings.temperature)
-        edges = graphs.edges(logits, noise.logistic, known, settings.temperature)
-        precedence = graphs.precedence(stop_gradient(order))
+        order, back_to_positions = jax.vjp(
+            lambda at: graphs.gumbel_order(at, noise.gumbel, known.before, settings.temperature),
+            positions,
+        )
+        edges, back_to_logits = jax.vjp(
+            lambda at: graphs.edges(at, noise.logistic, known, settings.temperature), logits
+        )
+        order, edges = jax.lax.stop_gradient((order, edges))  # they are whole numbers
+        precedence, weights = graphs.precedence(order), settings.weight_penalties() / count
 
-        networks = settings.networks(params)
-        fit = Fit.of(networks, precedence * stop_gradient(edges), data.batch(rows))
-        of_edges, others = zip(*(network.squared_weights() for network in networks), strict=True)
-        # Only a drawn edge pays for its weights, so a rare one keeps what it has learnt.
-        penalties = settings.weight_penalty / count * jnp.stack(of_edges)
-        cost = fit.costs().sum() + jnp.sum(penalties * fit.graphs)
-        cost += settings.weight_penalty / count * sum(others)
+        def cost(network: Params) -> tuple[Array, tuple[Fit, Array]]:
+            networks = settings.networks({**params, group: {**params[group], "network": network}})
+            fit = Fit.of(networks, precedence * edges, data.batch(rows))
+            of_edges, others = zip(*(one.squared_weights() for one in networks), strict=True)
+            # Only a drawn edge pays for its weights, so a rare one keeps what it has learnt.
+            penalties = weights[:, None, None] * jnp.stack(of_edges)
+            penalty = jnp.sum(penalties * fit.graphs) + jnp.sum(weights * jnp.stack(others))
+            return fit.costs().sum() + penalty, (fit._replace(networks=None), penalties)
+
+        (value, (fit, penalties)), slope = jax.value_and_grad(cost, has_aux=True)(
+            params[group]["network"]
+        )
+        # The lines take up any level, so its slope is rounding, of which Adam would make steps.
+        slope["params"]["level"] *= 0
+        fit = fit._replace(networks=settings.networks(params))
 
         def edge_costs() -> Array:
             prices = penalties[moment] + self._least_gains(logits[moment]) / count
-            return stop_gradient(precedence * (prices - fit.gains(moment)))
+            return precedence * (prices - fit.gains(moment))
 
         # While the edges stand still, their gains are not worth the time.
-        changes = jax.lax.cond(progress >= _PRUNING, edge_costs, lambda: jnp.zeros_like(precedence))
-        guide = jnp.sum(edges[moment] * changes)
+        still = in_every_run(progress < _PRUNING)
+        changes = jax.lax.cond(still, lambda: jnp.zeros_like(precedence), edge_costs)
+        (by_logits,) = back_to_logits(jnp.zeros_like(edges).at[moment].set(changes))
+        slopes = {"network": slope, "logits": by_logits[moment]}
         if group == "mean":
             # A swap changes the order's log probability by about the gap between the two positions.
             gaps = jnp.diff(jnp.sum(order * positions, axis=1))
             swaps = swap_costs(fit, order, edges, penalties) - _heat(progress) * gaps
-            guide += jnp.sum(graphs.swapped_shares(order) * stop_gradient(swaps))
-        return graphs.straight_through(cost, guide)
+            (slopes["positions"],) = back_to_positions(graphs.by_swapped_places(order, swaps))
+        return Gradient(slopes, value, {"value": value})
 
     def _least_gains(self, logits: Array) -> Array:
         """The nats that each edge has to gain to keep its logit.

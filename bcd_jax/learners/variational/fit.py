@@ -4,7 +4,7 @@ The networks serve all graphs. What depends most on the graph is fitted to the b
 in the mean parents, the level of the noise, and its shape.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ _HALF_NEEDED = 0.03
 
 
 class Fit(NamedTuple):
-    networks: tuple[Masked, Masked]  # of the mean and the log-scale, bound to their weights
+    networks: Any  # of the mean and the log-scale, bound to their weights
     graphs: Array  # [2, cause, effect]
     batch: Batch
     lines: Lines

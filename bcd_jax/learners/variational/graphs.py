@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,16 +20,36 @@ def straight_through(hard: Array, soft: Array) -> Array:
     return hard + (soft - jax.lax.stop_gradient(soft))
 
 
-def soft_sort(keys: Array, temperature: Array | float) -> Array:
-    """A permutation matrix [place, variable], smallest key first, with SoftSort's gradient."""
-    index = jnp.arange(len(keys))
-    earlier = (keys[:, None] < keys) | ((keys[:, None] == keys) & (index[:, None] < index))
-    hard = (earlier.sum(axis=0) == index[:, None]).astype(keys.dtype)
-    ordered = jnp.sum(hard * keys, axis=1, keepdims=True)
-    return straight_through(hard, jax.nn.softmax(-jnp.abs(ordered - keys) / temperature))
+def soft_sort(values: Array, temperature: Array | float = 1.0, hard: bool = True) -> Array:
+    """SoftSort (Prillo and Eisenschlos 2020): a matrix [place, variable], smallest value first.
+
+    With `hard` it is the exact permutation, and only its gradient is that of the relaxation.
+
+    >>> soft_sort(jnp.array([0.3, -1.0, 2.0])).argmax(axis=1).tolist()
+    [1, 0, 2]
+    """
+    chex.assert_rank(values, 1)
+    index = jnp.arange(len(values))
+    earlier = (values[:, None] < values) | ((values[:, None] == values) & (index[:, None] < index))
+    exact = (earlier.sum(axis=0) == index[:, None]).astype(values.dtype)
+    ordered = jnp.sum(exact * values, axis=1, keepdims=True)
+    soft = jax.nn.softmax(-jnp.abs(ordered - values) / temperature)
+    return straight_through(exact, soft) if hard else soft
 
 
-def permutation(positions: Array, gumbel: Array, before: Any, temperature: Array | float) -> Array:
+def gumbel_top_k(
+    key: Array, scores: Array, temperature: Array | float = 1.0, hard: bool = True
+) -> Array:
+    """A random order [place, variable], through `soft_sort`.
+
+    Each place goes to one of the variables that are left, with chances in proportion to exp(score).
+    """
+    return soft_sort(
+        -scores - jax.random.gumbel(key, scores.shape, scores.dtype), temperature, hard
+    )
+
+
+def gumbel_order(positions: Array, gumbel: Array, before: Any, temperature: Array | float) -> Array:
     """An order [place, variable], drawn by Gumbel top-k.
 
     A smaller position ψ is earlier, so the noise is subtracted.
@@ -53,10 +74,10 @@ def neighbours_swapped(order: Array) -> Array:
     return order[partners.clip(0, len(order) - 1)]
 
 
-def swapped_shares(order: Array) -> Array:
-    """[N − 1]: how much of each other's place two neighbours hold. It is 0, with a gradient."""
-    hard = jax.lax.stop_gradient(order)
-    return jnp.sum(order[:-1] * hard[1:] + order[1:] * hard[:-1], axis=1)
+def by_swapped_places(order: Array, swaps: Array) -> Array:
+    """[place, variable]: each swap's cost [N − 1], for its two variables in their new places."""
+    earlier, later = swaps[:, None] * order[1:], swaps[:, None] * order[:-1]
+    return jnp.zeros_like(order).at[:-1].add(earlier).at[1:].add(later)
 
 
 def edges(logits: Array, logistic: Array, known: Constraints, temperature: Array | float) -> Array:
@@ -72,7 +93,7 @@ def sample(
     positions: Array, logits: Array, noise: Noise, known: Constraints, temperature: Array | float
 ) -> Array:
     """The adjacency matrices [2, N, N] for one draw of the noise."""
-    order = permutation(positions, noise.gumbel, known.before, temperature)
+    order = gumbel_order(positions, noise.gumbel, known.before, temperature)
     return precedence(order) * edges(logits, noise.logistic, known, temperature)
 
 

@@ -9,7 +9,7 @@ from jax import Array
 from bcd_jax.learners.variational import graphs
 from bcd_jax.learners.variational.problem import Data, Noise, draw_noise
 from bcd_jax.learners.variational.settings import BATCH_ROWS, Settings, edge_logits
-from bcd_jax.training import Params
+from bcd_jax.training import Gradient, Params, descent
 
 GRAPHS = 8  # in a step, which share the batch's rows
 _WARM_ROUNDS = 6  # in which the order stays as it started, while the networks learn
@@ -39,7 +39,7 @@ class Poster(NamedTuple):
 
     def rates(self, rounds: Array) -> dict[str, Array | float]:
         return {
-            "network": self.settings.learning_rate,
+            "network": 1,
             "logits": _GRAPH_RATE * (rounds >= _WARM_ROUNDS / 2),
             "positions": _GRAPH_RATE * (rounds >= _WARM_ROUNDS),
         }
@@ -49,6 +49,13 @@ class Poster(NamedTuple):
         variables, count = data.problem.columns.shape
         rows = jax.random.randint(rows_key, (steps, BATCH_ROWS), 0, count)
         return rows, draw_noise(noise_key, (steps, GRAPHS), variables)
+
+    def gradient(
+        self, params: Params, data: Data, drawn: tuple[Array, Noise], group: str
+    ) -> Gradient:
+        return descent(
+            lambda moving: self.loss({**params, group: moving}, data, drawn, group), params[group]
+        )
 
     def loss(self, params: Params, data: Data, drawn: tuple[Array, Noise], group: str) -> Array:
         """The negative ELBO over the number of rows, on a batch.
@@ -71,6 +78,6 @@ class Poster(NamedTuple):
             mean = scale_gradient(mean, scale**2)
         cells = ((batch.columns - mean) / scale) ** 2 / 2 + jnp.log(scale)
         divergence = graphs.divergence(logits, -jnp.log(variables), known.allowed)
-        squares = sum(part.sum() for network in networks for part in network.squared_weights())
-        penalty = settings.kl_weight * divergence + settings.weight_penalty * squares
+        squares = jnp.array([sum(map(jnp.sum, one.squared_weights())) for one in networks])
+        penalty = settings.kl_weight * divergence + jnp.sum(settings.weight_penalties() * squares)
         return jnp.sum(cells * batch.used) / len(rows) + penalty / count

@@ -10,6 +10,8 @@ from bcd_jax._base.randomness import open_uniform
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.learners.variational.networks import expand
 
+FARTHEST = 4  # standard deviations. A few outliers would otherwise win edges of their own
+
 
 class Problem(NamedTuple):
     columns: Any  # [N, rows]  standardised

@@ -1,6 +1,6 @@
 """Restarts side by side, which the host advances a round at a time.
 
-So it can report progress, or stop, between any two rounds. `Variational.run` is the plain twin.
+So it can report progress, or stop, between any two rounds. `Variational.train` is the plain twin.
 """
 
 from collections.abc import Iterator
