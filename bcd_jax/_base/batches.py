@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from bcd_jax._base import checks
-from bcd_jax._base.compilation import SMALL_KERNELS, cached_program, on_cpu
+from bcd_jax._base.compilation import MATRIX_KERNELS, cached_program, on_cpu
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.machine import cores, obey_thread_limit
 from bcd_jax._base.randomness import as_fast_key
@@ -42,7 +42,7 @@ def run_many(
     )
     with jax.enable_x64(False):
         arguments = jax.device_put(arguments)
-    program = cached_program(_over_keys(run), SMALL_KERNELS, chunks[0], arguments)
+    program = cached_program(_over_keys(run), MATRIX_KERNELS, chunks[0], arguments)
     with cores() as pool:
         parts = list(pool.map(lambda chunk: jax.device_get(program(chunk, arguments)), chunks))
     return jax.tree.map(lambda *each: np.concatenate(each)[: len(words)], *parts)

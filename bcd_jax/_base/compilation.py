@@ -26,13 +26,10 @@ _SLOTS = threading.Lock()  # or two threads may each miss the cache, and each ge
 # cannot take a loop that still has them.
 _PASSES_OFF = "cse_barrier_expander,small-while-loop-hoisting"
 
-LARGE_KERNELS: dict[str, Any] = {
+SMALL_KERNELS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # Kernels take microseconds, so splitting them among threads would only make those spin.
     "xla_disable_hlo_passes": f"{_PASSES_OFF},cpu-parallel-task-assigner",
-}
-SMALL_KERNELS: dict[str, Any] = {
-    **LARGE_KERNELS,
     # Each core has a chunk of runs of its own.
     "xla_cpu_multi_thread_eigen": False,
     # Calls to the YNNPACK library cost more than these small reductions themselves.

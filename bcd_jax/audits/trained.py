@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
+from bcd_jax._base.compilation import MATRIX_KERNELS, cached_program
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.randomness import fast_key
 from bcd_jax.audits.graph_data import Simulation
@@ -60,7 +60,7 @@ def _enco_edges(settings: GraphENCO, seed: Array, experiments: Experiments) -> A
 
 def _call(function: Callable[..., Array], *arguments: Any) -> np.ndarray:
     with jax.enable_x64(False), jax.default_matmul_precision("highest"):
-        return np.asarray(cached_program(function, SMALL_KERNELS, *arguments)(*arguments))
+        return np.asarray(cached_program(function, MATRIX_KERNELS, *arguments)(*arguments))
 
 
 def _by_target(data: np.ndarray, targets: np.ndarray, categories: int) -> Experiments:

@@ -17,6 +17,7 @@ from bcd_jax._base.compilation import keep
 from bcd_jax.learners.base import EPS_ROOT, Extra, PairLearner, Run, optimizer_option, option
 from bcd_jax.simulate import Scenario
 from bcd_jax.simulate.blocks import Block, first_block, next_block
+from bcd_jax.simulate.interventions import require_pair
 from bcd_jax.simulate.pairs import sample_counts
 from bcd_jax.training import Gradient, Learner, Params, Phase, Source, descent, run_phase, train
 
@@ -87,7 +88,7 @@ class MetaTransfer(PairLearner):
 
     def run(self, key: Array, scenario: Scenario) -> Run:
         """Train once. An epoch is an episode."""
-        scenario.require_pair(self.label)
+        require_pair(scenario, self.label)
         source = Source(
             functools.partial(first_block, scenario=scenario, steps=_EPISODES_A_ROUND),
             functools.partial(next_block, scenario=scenario),

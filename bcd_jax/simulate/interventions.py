@@ -48,9 +48,10 @@ class Scenario(flax.struct.PyTreeNode, kw_only=True):
     order: tuple[str, ...] | None = flax.struct.field(pytree_node=False, default=None)
     restore: bool = flax.struct.field(pytree_node=False, default=False)
 
-    def require_pair(self, user: str) -> None:
-        if self.variables is not None:
-            raise InputError(f"{user} takes one pair of variables: leave out `variables`")
+
+def require_pair(scenario: Scenario, user: str) -> None:
+    if scenario.variables is not None:
+        raise InputError(f"{user} takes one pair of variables: leave out `variables`")
 
 
 class Environment(flax.struct.PyTreeNode):
@@ -86,7 +87,7 @@ def intervene_on_effect(key: Array, pair: Pair) -> Pair:
 
 def first_environment(key: Array, scenario: Scenario) -> Environment:
     """A fresh pair, not yet intervened on. Its `case` is 0."""
-    scenario.require_pair("an `Environment`")
+    require_pair(scenario, "an `Environment`")
     if isinstance(scenario.lam, Real):
         checks.lam(scenario.lam)
     pair_key, rows_key = jax.random.split(key)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
-from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
+from bcd_jax._base.compilation import MATRIX_KERNELS, SMALL_KERNELS, cached_program
 from bcd_jax.sweeps.layout import Layout
 from bcd_jax.sweeps.plan import Plan
 from bcd_jax.sweeps.runs import Runs
@@ -22,9 +22,8 @@ def chunk_program(plan: Plan, layout: Layout) -> Callable[[np.ndarray], Runs]:
     Only shapes and a learner's static options lead to a new compilation.
     """
     arguments = chunk_arguments(plan, layout.width)
-    compiled = cached_program(
-        chunk_function(layout.devices), SMALL_KERNELS, *arguments(np.arange(1))
-    )
+    kernels = MATRIX_KERNELS if plan.variables else SMALL_KERNELS
+    compiled = cached_program(chunk_function(layout.devices), kernels, *arguments(np.arange(1)))
 
     def train(places: np.ndarray) -> Runs:
         outcome = jax.device_get(compiled(*arguments(places)))

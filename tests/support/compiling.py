@@ -5,7 +5,6 @@ import jax
 from bcd_jax._base import compilation
 
 TUNED = (
-    compilation.LARGE_KERNELS,
     compilation.SMALL_KERNELS,
     compilation.MATRIX_KERNELS,
     compilation.FITTING_KERNELS,

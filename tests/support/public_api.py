@@ -10,7 +10,7 @@ from bcd_jax.learners.base import Options
 
 MODULES = "biases", "learners", "simulate", "training"
 # Their constructors are not public.
-ONLY_RETURNED = "Posterior", "Effect", "MeanVarianceModel", "Network"
+ONLY_RETURNED = "Posterior", "Effect", "MeanVarianceModel", "Network", "BayesNet"
 
 
 def public_api():

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bcd_jax._base.compilation import keep
@@ -11,11 +12,16 @@ from bcd_jax.learners.enco.problem import Problem
 
 
 def passes(key: Array, items: int, size: int, steps: int) -> Array:
-    """Batches of indices [steps, size] from shuffled passes, each without its incomplete batch."""
-    per_pass = items // size
-    keys = jax.random.split(key, -(-steps // per_pass))
-    orders = jax.vmap(lambda key: jax.random.permutation(key, items))(keys)
-    return orders[:, : per_pass * size].reshape(-1, size)[:steps]
+    """Batches of indices [steps, size] from shuffled passes, each without its incomplete batch.
+
+    A sort for each pass would take a third of a small network's time. So all passes walk through
+    one shuffle, each with its own start and a stride that shares no factor with `items`.
+    """
+    per_pass, (order_key, start_key, stride_key) = items // size, jax.random.split(key, 3)
+    shape, candidates = (-(-steps // per_pass), 1), np.arange(1, min(items + 1, 2**31 // items))
+    strides = jax.random.choice(stride_key, candidates[np.gcd(candidates, items) == 1], shape)
+    places = jax.random.randint(start_key, shape, 0, items) + strides * jnp.arange(per_pass * size)
+    return jax.random.permutation(order_key, items)[places % items].reshape(-1, size)[:steps]
 
 
 def draw_batches(key: Array, rows: int, size: int, steps: int) -> tuple[Array, Array]:

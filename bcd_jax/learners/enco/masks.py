@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bcd_jax._base.compilation import on_cpu
+from bcd_jax._base.compilation import keep, on_cpu
 from bcd_jax.learners.enco.networks import Conditional, einsum
 
-_MASKS_AT_ONCE = 4  # on a CPU, so that they stay in its cache
 _VARIABLES_AT_ONCE = 32  # on an accelerator, to bound the memory
 
 
@@ -41,22 +40,23 @@ def by_distinct_parents(
     network: Conditional, networks: Any, values: Array, weights: Array, masks: Array
 ) -> Array:
     """As training goes on, most masks give a variable the same parents. Each set is scored once."""
-    count = len(masks)
+    # More variables have more sets. A few at once stay in a CPU's cache.
+    count, at_once = len(masks), min(1 + len(values) // 3, 10)
 
     def one_variable(own: tuple[Any, Array, Array]) -> Array:
         params, parents, observed = own
         signs = 2 * parents.astype(jnp.float32) - 1
         first_alike = jnp.argmax(einsum("an,bn->ab", signs, signs) == len(values), axis=1)
         is_first = first_alike == jnp.arange(count)
-        distinct = jnp.flatnonzero(is_first, size=count + _MASKS_AT_ONCE, fill_value=0)
+        distinct = jnp.flatnonzero(is_first, size=count + at_once, fill_value=0)
         embedded: Any = network.apply(params, values, method="embed")
 
         def score(block: Array, losses: Array) -> Array:
-            which = jax.lax.dynamic_slice_in_dim(distinct, block * _MASKS_AT_ONCE, _MASKS_AT_ONCE)
+            which = jax.lax.dynamic_slice_in_dim(distinct, block * at_once, at_once)
             found = _losses(network, params, embedded, parents[which], observed * weights)
             return losses.at[which].set(found)
 
-        blocks = -(-is_first.sum() // _MASKS_AT_ONCE)
+        blocks = -(-is_first.sum() // at_once)
         return jax.lax.fori_loop(0, blocks, score, jnp.zeros(count, jnp.float32))[first_alike]
 
     return jax.lax.map(one_variable, (networks, masks.transpose(2, 0, 1), values)).T
@@ -96,5 +96,10 @@ def _losses(
 ) -> Array:
     """Of one variable, whose values have the `counts` [K, rows], for each set [sets, N]."""
     sums = einsum("mn,nhr->mhr", parents.astype(jnp.float32), embedded)
-    log_p: Any = jax.vmap(functools.partial(network.apply, params, method="from_sum"))(sums)
-    return -jnp.sum(log_p * counts, axis=(1, 2))
+    # With the weights repeated for each set, a CPU need not transpose the sums.
+    each = jax.tree.map(lambda x: jnp.broadcast_to(x, (len(parents), *x.shape)), params)
+    apply = jax.vmap(
+        functools.partial(network.apply, method="from_sum"), (0 if on_cpu() else None, 0)
+    )
+    log_p: Any = apply(each if on_cpu() else params, sums)
+    return -keep(jnp.sum(log_p * counts, axis=1)).sum(axis=1)

@@ -9,7 +9,7 @@ from jax import Array
 from scipy import special
 
 from bcd_jax._base import checks
-from bcd_jax._base.compilation import LARGE_KERNELS
+from bcd_jax._base.compilation import MATRIX_KERNELS
 from bcd_jax._base.errors import InputError, NumericalError
 from bcd_jax._base.machine import require_memory
 from bcd_jax.learners.base import GraphRun, option
@@ -61,7 +61,7 @@ class GraphENCO(OnRows):
         highest = problem.has_level.shape[1] - 1
         advice = f"the highest code is {highest}, so number the levels from 0 or merge some"
         require_memory(working_bytes(settings, problem), "ENCO needs", advice)
-        for logits, _ in train_rounds(settings, seed, problem, LARGE_KERNELS):
+        for logits, _ in train_rounds(settings, seed, problem, MATRIX_KERNELS):
             if not all(np.isfinite(part).all() for part in logits):
                 raise NumericalError(f"ENCO gave NaN or infinity at `seed` {seed}: lower its rates")
         return self._read(logits)

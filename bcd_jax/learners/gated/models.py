@@ -16,6 +16,7 @@ from bcd_jax.learners.base import EPS_ROOT, PairLearner, Run, optimizer_option, 
 from bcd_jax.learners.gated import arithmetic, kernel, one_pass
 from bcd_jax.learners.gated.objective import GATES, Batch, Model, loss
 from bcd_jax.simulate import Environment, Scenario, first_environment, next_environment
+from bcd_jax.simulate.interventions import require_pair
 from bcd_jax.simulate.pairs import sample_cells
 from bcd_jax.training import Gradient, Learner, Params, Phase, Source, descent, train
 
@@ -73,7 +74,7 @@ class _Gated(PairLearner):
 
         The first epoch is observational. Rows are redrawn only after an intervention.
         """
-        scenario.require_pair(self.label)
+        require_pair(scenario, self.label)
         source = Source(
             functools.partial(self._first_epoch, scenario=scenario),
             functools.partial(self._next_epoch, scenario=scenario),

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bcd_jax._base.compilation import SMALL_KERNELS, cached_program
+from bcd_jax._base.compilation import MATRIX_KERNELS, cached_program
 from bcd_jax._base.randomness import fast_key
 from bcd_jax.learners.variational.learner import Variational, counting
 from bcd_jax.learners.variational.problem import Data, Problem
@@ -33,8 +33,8 @@ def train_rounds(
     """Yield these restarts after each round, until all have ended."""
     settings = jax.tree.map(np.float32, settings)
     arguments = settings, np.uint32(seed), indices, problem
-    restarts, data = cached_program(start, SMALL_KERNELS, *arguments)(*arguments)
-    one_round = cached_program(advance, SMALL_KERNELS, settings, restarts, data)
+    restarts, data = cached_program(start, MATRIX_KERNELS, *arguments)(*arguments)
+    one_round = cached_program(advance, MATRIX_KERNELS, settings, restarts, data)
     while np.asarray(restarts.training).any():
         restarts = one_round(settings, restarts, data)
         yield restarts
