@@ -22,6 +22,7 @@ from bcd_jax.audits.pair_data import DataShape
 from bcd_jax.audits.verdicts import Verdicts, sentence
 from bcd_jax.files import formats
 from bcd_jax.files.audit_journal import journal
+from bcd_jax.files.graphs.sources import as_frame
 from bcd_jax.files.output import as_folder, output_folder, sole_writer
 from bcd_jax.report.audit_figure import plot_audit
 from bcd_jax.report.command import python_line, shell_line
@@ -62,8 +63,8 @@ def audit(
 
     Args:
         method: With `variables`, a function `f(table)` of a DataFrame. It returns a matrix or a
-            DataFrame whose row is the cause, a networkx or causal-learn graph, a list of edges or
-            a `Posterior`. On interventional data it may also be "enco", a `GraphENCO`, or one of
+            DataFrame whose row is the cause, or any other graph that `score` reads.
+            On interventional data it may also be "enco", a `GraphENCO`, or one of
             the last two below, with a matrix for its answer. For a pair, one of:
 
             - A built-in learner, by name or as an instance.
@@ -104,7 +105,7 @@ def audit(
     chosen: Audit
     if variables is not None:
         simulation = Simulation.checked(variables, data, rows, categories, seed, interventions)
-        chosen = GraphAudit(method, simulation, runs, options)
+        chosen = GraphAudit(method, simulation, runs, options, as_frame)
     elif data is not None:
         raise InputError("`data` needs `variables`, the number of columns in each table")
     else:

@@ -19,7 +19,7 @@ from bcd_jax.discovery.options import METHODS
 from bcd_jax.discovery.run import run
 from bcd_jax.files.formats import shareable
 from bcd_jax.files.graphs.export import RESULT_FILES, write_result
-from bcd_jax.files.knowledge import read_knowledge
+from bcd_jax.files.knowledge import knowledge_from
 from bcd_jax.files.output import output_folder
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.kinds import with_union
@@ -28,7 +28,6 @@ from bcd_jax.report.command import python_line, shell_line
 from bcd_jax.report.discovery import Truth, write_report
 from bcd_jax.report.graph_figure import GRAPH_FIGURES, write_graph_figures
 from bcd_jax.tables.choices import Choices
-from bcd_jax.tables.table import Table
 
 _FILES = (*RESULT_FILES, *GRAPH_FIGURES, "report.html")
 
@@ -69,7 +68,7 @@ def discover(
     Args:
         table: A DataFrame, an array of rows × columns, or the path of a file.
         method: "order", "variational" or "enco".
-        knowledge: A `Knowledge`, or the path of a knowledge file.
+        knowledge: A `Knowledge`, the path of a knowledge file, or any graph that `score` reads.
         sheet: The sheet of a workbook, by name or by number from 1.
         header: The line or row of a file that holds the names, counted from 1, or "none". By
             default it is found from the cells.
@@ -100,7 +99,7 @@ def discover(
         example: Use a simulated table. The posterior's `diagnostics["truth"]` lists its edges.
         seed: From 0 to 2³² − 1.
         out: A folder for `edges.csv`, `findings.json`, the stored posterior, the graph as GraphML,
-            DOT, PDF, SVG and PNG, and `report.html`. By default nothing is written.
+            DOT, dagitty, PDF, SVG and PNG, and `report.html`. By default nothing is written.
         overwrite: Replace an earlier result in `out`.
         progress: Show progress on standard error.
         **options: Of the method.
@@ -140,7 +139,13 @@ def discover(
     obey_thread_limit()
     source, truth = example_table(seed) if example else (table, None)
     data = read_table(source, **vars(choices))
-    prior = _as_knowledge(knowledge, data)
+    if knowledge is None or isinstance(knowledge, Knowledge):
+        prior = knowledge or Knowledge()
+    else:
+        prior, notes = knowledge_from(knowledge, data.names)
+        data = dataclasses.replace(data, notes=(*data.notes, *notes))
+        is_file = isinstance(knowledge, os.PathLike | str) and os.path.exists(knowledge)  # noqa: PTH110
+        knowledge = knowledge if is_file else prior
     known = constraints(prior, data)
     if truth is not None:
         kept = [source.columns.get_loc(name) for name in data.names]
@@ -167,14 +172,6 @@ def discover(
         shown = None if truth is None else Truth(with_union(truth), score(result, truth))
         write_report(folder / "report.html", result, data, command=command, truth=shown)
     return Posterior(result)
-
-
-def _as_knowledge(knowledge: Any, table: Table) -> Knowledge:
-    if isinstance(knowledge, str | os.PathLike):
-        return read_knowledge(knowledge, table.names)
-    if knowledge is None or isinstance(knowledge, Knowledge):
-        return knowledge or Knowledge()
-    raise InputError(f"`knowledge` must be a bcd_jax.Knowledge or a file's path, got {knowledge!r}")
 
 
 def _command_line(

@@ -11,8 +11,10 @@ from sklearn.utils import Tags, check_array
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import require_known
 from bcd_jax.api.discover import discover
+from bcd_jax.api.source import table_of
 from bcd_jax.discovery.options import METHODS
 from bcd_jax.graphs.knowledge import Knowledge
+from bcd_jax.tables.sheet import default_names
 
 
 class CausalDiscovery(BaseEstimator):
@@ -22,10 +24,10 @@ class CausalDiscovery(BaseEstimator):
 
     Attributes:
         posterior_: What `discover` returned.
-        adjacency_matrix_: The selected graph, boolean, with a row for each cause.
-        feature_names_in_: The columns that were used, in the order of that matrix. An ignored
-            column, or one of targets or weights, is not among them.
-        n_features_in_: Their number.
+        adjacency_matrix_: The selected graph, boolean, with a row for each cause. Its columns are
+            `posterior_.names`, which lack any that were left out.
+        n_features_in_: The number of columns that `fit` saw, used or not.
+        feature_names_in_: Their names, if they all have text for one.
     """
 
     def __init__(
@@ -59,8 +61,12 @@ class CausalDiscovery(BaseEstimator):
         _check_array(X)
         self.posterior_ = discover(X, **self.get_params(deep=False))
         self.adjacency_matrix_ = self.posterior_.selected().to_numpy()
-        self.feature_names_in_ = np.array(self.posterior_.names, object)
-        self.n_features_in_ = len(self.feature_names_in_)
+        seen = table_of(self.posterior_._result).seen
+        names = list(getattr(X, "columns", () if list(seen) == default_names(len(seen)) else seen))
+        self.n_features_in_ = len(seen)
+        vars(self).pop("feature_names_in_", None)
+        if names and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from bcd_jax._base import checks
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.versions import FORMAT_VERSION
 from bcd_jax._base.wording import arrows, counted, listed, quoted
-from bcd_jax.api.posterior import Posterior
 from bcd_jax.files.graphs.graphs import Graphs, common_names
 from bcd_jax.files.graphs.sources import read_graphs
 from bcd_jax.files.output import output_folder
@@ -40,9 +39,10 @@ def score(
 
     Args:
         edges, truth: Each is a Posterior, a result's folder or one of its files, an edge list
-            (cause, effect and perhaps kind), a 0/1 matrix with row = cause, causal-learn's matrix
-            of -1 and 1, or a file of GraphML, DOT or Tetrad's text. A list or matrix can be a
-            file, a DataFrame, an array or a networkx graph. A dict of these by kind gives the mean
+            (cause, effect and perhaps kind), bnlearn's strengths, a matrix with row = cause, a
+            graph of networkx or causal-learn, a file of GraphML, or the text or file of DOT, GML,
+            dagitty, Tetrad or a model string.
+            A dict of these by kind gives the mean
             and the variance graph. Undirected edges and cycles are scored, with a note.
         kind: Score only this graph: "mean", "variance" or "any". A list or matrix that states no
             kinds is taken as this graph, and by default as "any".
@@ -57,8 +57,7 @@ def score(
     checks.seed(seed)
     unstated = "any" if kind is None else checks.one_of("kind", kind, KINDS)
     learned, true = (
-        read_graphs(_unwrapped(given), role, unstated)
-        for given, role in ((edges, "edges"), (truth, "truth"))
+        read_graphs(given, role, unstated) for given, role in ((edges, "edges"), (truth, "truth"))
     )
     keys = [key for one in learned for key in one.keys if any(key in own.names for own in true)]
     true, is_series = (
@@ -96,6 +95,12 @@ def score(
         key: measure(selected[key], wanted[key] & pairs, chances.get(key), is_series)
         for key in kinds
     }
+    matrices = [one.source for one in (*learned, *true) if one.form == "matrix"]
+    if matrices and _is_far_better_turned(_union(selected), _union(wanted)):
+        notes.append(
+            f"Most edges are the wrong way round, so {' or '.join(matrices)} looks transposed. "
+            "Here the row is the cause. In pcalg's amat.cpdag and in lingam it is the effect."
+        )
     result = Scorecard(names, tuple(notes), metrics)
     if out is not None:
         overwrite = checks.switch("overwrite", overwrite)
@@ -105,12 +110,10 @@ def score(
     return result
 
 
-def _unwrapped(given: Any) -> Any:
-    """The same, with the result behind each Posterior in its place."""
-    # networkx's view of a graph's edges is a mapping too.
-    if isinstance(given, Mapping) and not isinstance(given, Set):
-        return {kind: _unwrapped(value) for kind, value in given.items()}
-    return given._result if isinstance(given, Posterior) else given
+def _is_far_better_turned(learned: np.ndarray, true: np.ndarray) -> bool:
+    directed = learned & ~learned.T
+    right, wrong = np.sum(directed & true), np.sum(directed.T & true)
+    return bool(wrong >= max(2, 3 * right))
 
 
 def _selected(side: Sequence[Graphs]) -> Mapping[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """The audit of a method that takes a table and returns a graph."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from bcd_jax._base.machine import require_memory
 from bcd_jax.audits import graph_data, methods
 from bcd_jax.audits.graph_data import BALANCED, BIASES, LEANS, WATCHED, Point, Simulation
 from bcd_jax.audits.graph_rule import Course, assess, calibrate, lack_of_skill
-from bcd_jax.audits.methods import Answers, Audit, Case, Failure, digest_of
+from bcd_jax.audits.methods import Answers, Audit, Case, Failure, NotAnAnswer, digest_of
 from bcd_jax.audits.returned import as_matrix
 from bcd_jax.audits.trained import as_function, is_learner
 from bcd_jax.audits.verdicts import Verdicts, Wording, document, entry
@@ -35,8 +36,15 @@ class GraphAudit(Audit):
     """An answer is a matrix over the table's columns, whose row is the cause."""
 
     def __init__(
-        self, method: Any, simulation: Simulation, runs: int | None, options: dict[str, Any]
+        self,
+        method: Any,
+        simulation: Simulation,
+        runs: int | None,
+        options: dict[str, Any],
+        other_forms: Callable[[Any], pd.DataFrame],
     ) -> None:
+        """`other_forms` reads files, texts and tables of edges."""
+        self._other_forms = other_forms
         variables = simulation.variables
         # Small graphs have few edges, so it takes more of them to see as much.
         runs = max(60, 600 // variables) if runs is None else runs
@@ -69,7 +77,14 @@ class GraphAudit(Audit):
                 yield Case(place, run, given, digest_of(values), facts)
 
     def read(self, returned: Any) -> np.ndarray:
-        return as_matrix(returned, self._names)
+        try:
+            return as_matrix(returned, self._names)
+        except NotAnAnswer as error:
+            try:
+                return as_matrix(self._other_forms(returned), self._names)
+            except InputError as other:
+                is_text = isinstance(returned, str | os.PathLike)
+                raise NotAnAnswer(f"no graph: {other}") if is_text else error from None
 
     def reason_to_stop(self, failures: list[Failure], asked: int) -> str | None:
         if not len(failures) == asked == _RUNS_OF_PATIENCE * len(self.points):

@@ -11,10 +11,10 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.audits.methods import NotAnAnswer
+from bcd_jax.graphs.foreign import unwrapped
 
 _TAIL, _HEAD, _CIRCLE = -1, 1, 2  # causal-learn's marks for the ends of an edge
 
@@ -27,18 +27,10 @@ def as_matrix(answer: Any, names: Sequence[str]) -> np.ndarray:
     return _from_marks(matrix) if _is_of_marks(matrix) else matrix
 
 
-def _read(answer: Any, names: Sequence[str]) -> np.ndarray:
-    # causal-learn wraps its graph: GES in a dict, PC in an object, and FCI in a tuple.
-    if isinstance(answer, dict) and "G" in answer:
-        answer = answer["G"]
-    elif isinstance(answer, tuple) and answer and hasattr(answer[0], "get_node_names"):
-        answer = answer[0]
-    answer = getattr(answer, "G", answer)
-    if hasattr(answer, "get_node_names"):
-        labels = answer.get_node_names()
-        # Names that a wrapper made up stand for the columns in their order.
-        known = set(labels) <= set(names)
-        answer = pd.DataFrame(answer.graph, labels, labels) if known else answer.graph
+def _read(given: Any, names: Sequence[str]) -> np.ndarray:
+    answer = unwrapped(given)
+    if isinstance(answer, pd.DataFrame) and answer is not given and set(answer) - set(names):
+        answer = answer.to_numpy()  # names that a wrapper made up stand for the columns in order
     elif callable(getattr(answer, "probabilities", None)):  # a Posterior
         answer = answer.probabilities()
     elif _is_edge_list(answer):
@@ -47,7 +39,7 @@ def _read(answer: Any, names: Sequence[str]) -> np.ndarray:
         answer = nx.to_pandas_adjacency(answer, multigraph_weight=max)
     if isinstance(answer, pd.DataFrame):
         return _from_frame(answer, names)
-    matrix = _numbers(answer.toarray() if sparse.issparse(answer) else answer)
+    matrix = _numbers(answer)
     if matrix.shape != (len(names),) * 2:
         raise NotAnAnswer(f"an array of shape {matrix.shape} for {len(names)} columns")
     return matrix

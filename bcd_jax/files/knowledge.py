@@ -1,14 +1,21 @@
-"""Prior knowledge from a file, in our own format or Tetrad's. docs/tables.md describes both."""
+"""Prior knowledge from a file, in our own format or Tetrad's, or from a graph."""
 
 import csv
+import io
 import itertools
+import os
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import IO, Any
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, unknown
 from bcd_jax.files import opening
+from bcd_jax.files.graphs.as_knowledge import as_knowledge
+from bcd_jax.files.graphs.edge_list import ends_in
 from bcd_jax.files.graphs.graphs import plain
+from bcd_jax.files.graphs.sources import marked_reader, read_graphs, rows_reader, text_form
 from bcd_jax.graphs.kinds import KINDS
 from bcd_jax.graphs.knowledge import Knowledge
 from bcd_jax.tables import limits
@@ -19,34 +26,65 @@ _ARROW = r"-{1,2}>|→"
 _QUOTED = re.compile(r'(?<![^\s,:>→])(?:"((?:[^"]|"")*)"|“([^”]*)”)')
 
 
-def read_knowledge(path: opening.FilePath, names: Collection[str] = ()) -> Knowledge:
-    """The knowledge in a file. `Constraints.of` checks it against a table's names.
+def knowledge_from(given: Any, names: Collection[str]) -> tuple[Knowledge, list[str]]:
+    """From a file of statements, or from any graph that `score` reads. With it come any notes.
 
     A name that prints like one of `names`, as with a non-breaking space, is taken for that one.
+    `Constraints.of` checks the knowledge against them.
     """
-    with opening.opened(path) as stream:
-        limits.check_size(
-            len(opening.peek(stream, limits.MAX_KNOWLEDGE_BYTES + 1)), limits.MAX_KNOWLEDGE_BYTES
+    if not isinstance(given, str | os.PathLike) or (isinstance(given, str) and text_form(given)):
+        graph, *others = read_graphs(given, "`knowledge`", "any")
+        if others:
+            raise InputError("`knowledge` takes one graph: give the kinds in a list of edges")
+    else:
+        with opening.opened(given) as stream:
+            reader = marked_reader(stream, Path(given))
+            lines = [] if reader else _lines(stream)
+            if not (reader or _holds_rows(lines)):
+                return _statements(lines, names), []
+            reader = reader or rows_reader(stream)
+        graph = reader(Path(given).name, "any")
+    knowledge, said = as_knowledge(graph, {plain(name): name for name in names})
+    return knowledge, [said, *graph.notes]
+
+
+def _lines(stream: IO[bytes]) -> list[tuple[int, str]]:
+    content = opening.peek(stream, limits.MAX_KNOWLEDGE_BYTES + 1)
+    limits.check_size(len(content), limits.MAX_KNOWLEDGE_BYTES)
+    lines = [
+        (number, line)
+        for number, line in enumerate(
+            map(str.strip, opening.as_text(io.BytesIO(content), Remarks())), 1
         )
-        with opening.as_text(stream, Remarks()) as text:
-            lines = [
-                (number, line)
-                for number, line in enumerate(map(str.strip, text), 1)
-                if line and not line.startswith(("#", "//"))
-            ]
-        if not lines:
-            raise InputError("the file is empty, or holds only comments")
-        if any("\0" in line for _, line in lines):
-            raise UnicodeError
-        first = lines[0][1].lower()
-        tetrad = first.startswith("/knowledge") or first in _SECTIONS
-        reader = _TetradReader(names) if tetrad else _OwnReader(names)
-        for number, line in lines:
-            try:
-                reader.read(line)
-            except InputError as error:
-                raise InputError(f"line {number}: {error}") from None
-        return reader.finish()
+        if line and not line.startswith(("#", "//"))
+    ]
+    if not lines:
+        raise InputError("the file is empty, or holds only comments")
+    if any("\0" in line for _, line in lines):
+        raise UnicodeError
+    return lines
+
+
+def _holds_rows(lines: list[tuple[int, str]]) -> bool:
+    """A list of edges shows in its header, and a matrix in its last row."""
+    first, last = (re.findall(r"[^\s,;|\"]+", lines[at][1]) for at in (0, -1))
+    is_header = ends_in(first) and not re.search(f"{_ARROW}|:| before | no ", lines[0][1])
+    is_tetrads = lines[0][1].lower().startswith(("/knowledge", *_SECTIONS))
+    return bool(
+        is_header or (not is_tetrads and len(last) > 1 and set(last[1:]) <= {"0", "1", "-1"})
+    )
+
+
+def _statements(lines: list[tuple[int, str]], names: Collection[str]) -> Knowledge:
+    first = lines[0][1].lower()
+    tetrad = first.startswith("/knowledge") or first in _SECTIONS
+    reader = _TetradReader(names) if tetrad else _OwnReader(names)
+    for number, line in lines:
+        try:
+            reader.read(line)
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from None
+    return reader.finish()
 
 
 class _Statements:

@@ -8,8 +8,8 @@ import contextlib
 import errno
 import itertools
 import os
+import secrets
 import shutil
-import tempfile
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -217,7 +217,9 @@ def _set_aside(folder: Path, files: Collection[Path]) -> Path:
 @contextlib.contextmanager
 def _scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
     """A new folder, which is gone after the block. A lock beside it says that it is in use."""
-    scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    # On Windows, files from a `mkdtemp` folder would keep its owner-only rights when they move.
+    scratch = parent / f"{prefix}{secrets.token_hex(6)}"
+    scratch.mkdir()
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(_lock_of(scratch))
@@ -288,7 +290,15 @@ def sole_writer(folder: Path) -> Iterator[None]:
                 stack.enter_context(lease.acquire(timeout=1.2 * _LEASE_SECONDS))
             except filelock.Timeout:
                 raise InputError(f"`out` {folder} {_refusal(lease)}") from None
-        yield
+        try:
+            yield
+        except (OSError, InputError) as error:
+            if lease.compromise is None and lease.is_lock_held_by_us:
+                raise
+            raise OSError(
+                f"another process took over `out` {folder} while this one stood still: when that "
+                "one has ended, the same command resumes"
+            ) from error
 
 
 def _refusal(lease: filelock.SoftFileLease) -> str:

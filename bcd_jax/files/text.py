@@ -59,7 +59,7 @@ def _split(lines: Iterable[str], separator: str, remarks: Remarks) -> Iterator[R
     try:
         for cells in reader:
             if any(stripped := list(map(str.strip, cells))):
-                yield Row(line, stripped)
+                yield Row(line, stripped, marks_gaps=separator != " ")
             elif len(cells) > 1:
                 unfilled += 1
             start, line = line, reader.line_num + 1

@@ -38,6 +38,10 @@ _COMMA_NUMBER = (
 _THOUSANDS = r"^[+−-]?[1-9][0-9]{0,2}([%s][0-9]{3})+$"
 _SPACERS = "'’ \xa0\u202f"  # that group digits and never mark decimals
 _GROUPED = re.compile(r"[+−-]?[1-9][0-9]{0,2}([,.'’\s][0-9]{3})+([.,][0-9]+)?")
+_DECIMAL_POINT = r"^[+−-]?(0?[.][0-9]+|[0-9,]+[.]([0-9]{1,2}|[0-9]{4,})|[0-9]{4,}[.][0-9]+)$"
+_ENOUGH_GROUPED = 10  # different numbers
+_LABELS_LIKE = {"NA": "^[A-Z]{2,5}$", "*": r"^[^\pL\pN]+$", "?": r"^[^\pL\pN]+$"}
+_SHOUTED_WORDS = "YES", "NO", "TRUE", "FALSE", "LOW", "MID", "HIGH", "MALE", "POS", "NEG"
 _SAMPLE_ROWS = 10_000
 
 _SPACES = str.maketrans("\xa0\u202f", "  ")
@@ -188,19 +192,15 @@ def interpret(
     commas = any(map(_shows_decimal_commas, samples.values()))
     if commas:
         remarks.notes.append(DECIMAL_COMMAS)
-    for name in samples:
-        if _suggests_thousands_points(samples[name]):
-            remarks.warn(
-                "suspect_value",
-                f"The points in {quoted(name)} were read as decimal marks, but may separate "
-                "thousands.",
-                name,
-            )
+    points = any(_matches(text, _DECIMAL_POINT).any() for text in samples.values())
     read = []
     for name, column in columns.items():
         if name not in remarks.refused:
             with remarks.catching(name):
-                cells = _read(name, column, commas, marks, places, remarks)
+                if name in samples and _suggests_thousands(samples[name], "."):
+                    column = _without_points(name, column, points and not commas, remarks)
+                elsewhere = [text for other, text in samples.items() if other != name]
+                cells = _read(name, column, commas, marks, places, elsewhere, remarks)
                 read.append(_with_stated_kind(cells, column))
     if marks.unseen:
         remarks.notes.append(
@@ -242,10 +242,48 @@ def _shows_decimal_commas(text: pa.ChunkedArray) -> bool:
     return numbers.sum() > words.sum() and (numbers & ~_matches(text, _THOUSANDS % ",")).any()
 
 
-def _suggests_thousands_points(text: pa.ChunkedArray) -> bool:
-    """Whether numbers such as 1.204 stand among numbers such as 987, and among no others."""
-    grouped, whole = _matches(text, _THOUSANDS % "."), _matches(text, "^-?[0-9]{1,3}$")
-    return bool(grouped.any() and whole.sum() > 1 and (grouped | whole | _is_missing(text)).all())
+def _suggests_thousands(text: pa.ChunkedArray, mark: str) -> bool:
+    """Whether numbers such as 1.204 stand among numbers such as 987, and among no others.
+
+    With decimals, either 987 would be written 987.000, or some others would have fewer places.
+    """
+    grouped, whole = _matches(text, _THOUSANDS % mark), _matches(text, "^-?[0-9]{1,3}$")
+    shown = pc.count_distinct(text.filter(grouped)).as_py() >= _ENOUGH_GROUPED
+    is_large = _matches(text, "^-?[1-9][0-9]{2}$") | _matches(text, f"[{mark}].*[{mark}]")
+    others = ~(grouped | whole | _is_missing(text) | text.is_null().to_numpy())
+    return bool(grouped.any() and not others.any() and is_large.any() and (shown or mark == "."))
+
+
+def _without_points(
+    name: str, cells: pa.ChunkedArray, are_decimals: bool, remarks: Remarks
+) -> pa.ChunkedArray:
+    """For a column that `_suggests_thousands`, unless the table's other points are decimal."""
+    text = as_strings(name, cells)
+    grouped = _matches(text, _THOUSANDS % ".")
+    if are_decimals or (_matches(text, "[0-9][.]") & ~grouped).any():
+        said = (
+            f"The points in {quoted(name)} were read as decimal marks, but may separate thousands."
+        )
+        remarks.warn("suspect_value", said, name)
+        return cells
+    remarks.notes.append(f"The points in {quoted(name)} were read as separating thousands.")
+    return pc.if_else(grouped, pc.replace_substring(text, ".", ""), text)
+
+
+def _marks_that_are_levels(text: pa.ChunkedArray, elsewhere: list[pa.ChunkedArray]) -> list[str]:
+    """A mark among labels like it, as NA is among regions, unless it is this table's rare gap."""
+    levels = []
+    for mark, alike in _LABELS_LIKE.items():
+        if count := pc.sum(pc.equal(text, mark)).as_py():
+            others = text.filter(~_is_missing(text))
+            labels = pc.unique(others)
+            is_rare = 2 * count * len(labels) < len(others)
+            is_usual_gap = any(pc.any(pc.equal(other, mark)).as_py() for other in elsewhere)
+            like = pc.match_substring_regex(labels, alike).to_numpy(zero_copy_only=False)
+            like &= ~pc.is_in(labels, pa.array(_SHOUTED_WORDS)).to_numpy(zero_copy_only=False)
+            if 2 * like.sum() > len(like) and not (is_rare and is_usual_gap):
+                levels.append(mark)
+    return levels
 
 
 def _is_missing(text: pa.ChunkedArray) -> np.ndarray:
@@ -253,7 +291,13 @@ def _is_missing(text: pa.ChunkedArray) -> np.ndarray:
 
 
 def _read(
-    name: str, cells: pa.ChunkedArray, commas: bool, marks: _Marks, places: Places, remarks: Remarks
+    name: str,
+    cells: pa.ChunkedArray,
+    commas: bool,
+    marks: _Marks,
+    places: Places,
+    elsewhere: list[pa.ChunkedArray],
+    remarks: Remarks,
 ) -> RawColumn:
     if _is_numeric(cells):
         precision = cells.type.to_pandas_dtype() if pa.types.is_floating(cells.type) else float
@@ -264,6 +308,12 @@ def _read(
         shown = listed(places.mention(quoted(mark), rows) for mark, rows in erased.items())
         remarks.notes.append(f"In {quoted(name)}, read {shown} as missing.")
     missing = _is_missing(text)
+    for mark in _marks_that_are_levels(text, elsewhere):
+        missing = missing & pc.not_equal(text, mark).to_numpy()
+        remarks.notes.append(
+            f"In {quoted(name)}, {quoted(mark)} is a level like the others. If it marks a gap, "
+            "give it as --missing."
+        )
     text = present = pc.if_else(missing, None, text)
     if commas:
         present = _ungrouped(present, ".", ",")
@@ -305,9 +355,8 @@ def _ungrouped(text: pa.ChunkedArray, mark: str, decimal: str) -> pa.ChunkedArra
         text, f"^[+−-]?[1-9][0-9]{{0,2}}({separator}[0-9]{{3}})+([{decimal}][0-9]+)?$"
     )
     plain = _matches(text, f"^[+−-]?[0-9]+([{decimal}][0-9]+)?$") | text.is_null().to_numpy()
-    if (grouped | plain).all() and (
-        grouped & ~_matches(text, f"^[^{mark}]*[{mark}][0-9]{{3}}$")
-    ).any():
+    telling = grouped & ~_matches(text, f"^[^{mark}]*[{mark}][0-9]{{3}}$")
+    if (grouped | plain).all() and (telling.any() or _suggests_thousands(text, mark)):
         return pc.replace_substring_regex(text, separator, "")
     return text
 

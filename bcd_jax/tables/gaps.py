@@ -19,16 +19,10 @@ GAP_LEVEL = "(missing)"
 def drop_empty(
     columns: list[RawColumn], rows: RowMetadata, remarks: Remarks
 ) -> tuple[list[RawColumn], RowMetadata]:
-    """Without the rows that have no value. A column that has none is a problem."""
+    """Without the rows that have no value."""
     empty = np.ones(len(rows.weights), bool)
     for cells in columns:
         empty &= cells.missing
-        if cells.missing.all():
-            remarks.refuse(
-                f"column {quoted(cells.name)} has only missing values: leave it out with `ignore`",
-                cells.name,
-            )
-    columns = [cells for cells in columns if cells.name not in remarks.refused]
     if not empty.any():
         return columns, rows
     remarks.notes.append(
@@ -101,17 +95,11 @@ def drop_incomplete(
 
 
 def keep_gaps(columns: list[RawColumn], rows: RowMetadata, remarks: Remarks) -> None:
-    """Say how much is missing, and require enough values in each column."""
+    """Say how much is missing."""
     gaps = {cells.name: rows.count(cells.missing) for cells in columns if cells.missing.any()}
     for cells in columns:
         name, values = cells.name, rows.total - gaps.get(cells.name, 0)
-        if values < limits.MIN_ROWS:
-            remarks.refuse(
-                f"column {quoted(name)} has only {counted(values, 'value')} and needs at least "
-                f"{limits.MIN_ROWS}: fill it in, or leave it out with `ignore`",
-                name,
-            )
-        elif 2 * values < rows.total:
+        if 2 * values < rows.total:
             share = gaps[name] / rows.total
             remarks.warn(
                 "many_gaps",

@@ -5,12 +5,13 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 
-from bcd_jax._base.wording import listed, quoted
+from bcd_jax._base.wording import quoted
 from bcd_jax.tables import (
     duplicates,
     gaps,
     limits,
     relations,
+    silent,
     summaries,
     suspect_columns,
     suspect_values,
@@ -23,7 +24,8 @@ from bcd_jax.tables.kinds import asked_kind, choose_kinds, describe_kinds, encod
 from bcd_jax.tables.ratings import check_ratings, with_ratings
 from bcd_jax.tables.sheet import Remarks, RowMetadata, Sheet
 from bcd_jax.tables.table import Table
-from bcd_jax.tables.variables import choose_variables, without_identifiers
+from bcd_jax.tables.units import without_unit
+from bcd_jax.tables.variables import choose_variables, with_codes_as_labels, without_identifiers
 from bcd_jax.tables.weights import advice_for_few_rows, refuse_survey_weights, warn_of_counts
 
 
@@ -33,8 +35,11 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
         summaries.refuse_matrix(sheet)
     sheet = summaries.without_labelled_totals(sheet, remarks)
     stored, rows, asked, orders = choose_variables(sheet, choices, remarks)
+    table_kind, seen = _table_kind(choices.kind, sheet.kind, remarks), tuple(sheet.names)
+    for name in [name for name in stored if name != choices.group]:
+        kind = asked_kind(name, asked, table_kind)
+        stored[name] = without_unit(name, stored[name], kind, choices.missing, remarks)
     columns = interpret(stored, choices.missing, rows.places, remarks)
-    table_kind = _table_kind(choices.kind, sheet.kind, remarks)
     columns = [
         keep_apart(c, stored[c.name], asked_kind(c.name, asked, table_kind), rows.places, remarks)
         for c in map(join_alike, columns)
@@ -46,22 +51,27 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
         columns, rows = summaries.without_sums(columns, rows, remarks)
     _require_rows(columns, rows, remarks)
 
-    columns, rows, keys = with_keys(
-        columns, rows, choices, set(asked).union(*rows.targets), remarks
-    )
+    exempt = set(asked).union(*rows.targets)
+    wanted = exempt.union(choices.context, filter(None, (choices.time, choices.group)))
+    columns = silent.without(silent.emptiness, columns, wanted, rows, remarks)
+    columns = silent.without_free_text(columns, wanted, remarks)
+    columns, rows, keys = with_keys(columns, rows, choices, exempt, remarks)
     context = tuple(name for name in choices.context if name in {cells.name for cells in columns})
     named = {*asked, *context}
     targets.check_forgotten(columns, named, remarks)
     columns = [cells for cells in columns if cells.name not in remarks.refused]
-    columns = without_identifiers(columns, named.union(*rows.targets), rows, remarks)
-    _check_width(len(columns), remarks)
+    columns = with_codes_as_labels(without_identifiers(columns, wanted, rows, remarks), wanted)
 
     columns, rows = gaps.drop_empty(columns, rows, remarks)
     if choices.missing_as_level:
         with_gaps = choose_kinds(columns, asked, table_kind, choices.context, rows)
         columns = gaps.make_levels(columns, with_gaps.of, choices, orders, remarks)
+    columns = silent.without(silent.sameness, columns, wanted, rows, remarks)
+    columns, rows = gaps.drop_empty(columns, rows, remarks)
+    _check_width(len(columns), remarks)
     if choices.drop_missing:
         columns, rows = gaps.drop_incomplete(columns, rows, remarks)
+        columns = silent.without(silent.sameness, columns, wanted, rows, remarks)
     else:
         gaps.keep_gaps(columns, rows, remarks)
 
@@ -71,7 +81,7 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     _check_values([cells for cells in columns if cells.name not in remarks.refused], rows, remarks)
     table = encode(columns, kinds, orders, named, rows, remarks)
     of_rows = {name: getattr(rows, name) for name in ("sampling_weights", "groups", "times")}
-    table = dataclasses.replace(table, context=context, keys=keys, **of_rows)
+    table = dataclasses.replace(table, context=context, keys=keys, seen=seen, **of_rows)
     if choices.weight_column is not None:
         refuse_survey_weights(table, choices, remarks)
     columns = [cells for cells in columns if cells.name not in remarks.refused]
@@ -123,12 +133,3 @@ def _check_values(columns: list[RawColumn], rows: RowMetadata, remarks: Remarks)
                 "it, empty the cell, or give its text as `missing`",
                 cells.name,
             )
-    constant = [c for c in columns if c.distinct == 1 and c.name not in remarks.refused]
-    if names := [cells.name for cells in constant]:
-        subject, them = ("columns {} are", "them") if names[1:] else ("column {} is", "it")
-        ticked = any(cells.missing.any() for cells in constant)
-        remarks.refuse(
-            f"{subject.format(listed(map(quoted, names)))} constant: leave {them} out with "
-            f"`ignore`{', or use `missing_as_level` if a gap means no' if ticked else ''}",
-            *names,
-        )

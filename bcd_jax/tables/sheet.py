@@ -20,6 +20,7 @@ MANY_ROWS = 5
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    marks_gaps: bool = True  # between spaces an empty cell leaves no trace
 
 
 @dataclasses.dataclass(frozen=True)

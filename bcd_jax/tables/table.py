@@ -86,6 +86,7 @@ class Table:
     times: np.ndarray | None = None  # [rows] days since 1970, or numbers. NaN if missing
     # Of the last columns. Lags come first: variable j at lag k is column j + k × the variables.
     terms: tuple[Term, ...] = ()
+    seen: tuple[str, ...] = ()  # the names of all columns of its source, used or not
 
     @classmethod
     def of(cls, columns: tuple[Column, ...], values: np.ndarray, **fields: Any) -> Self:

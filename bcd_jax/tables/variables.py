@@ -34,6 +34,7 @@ _UNIT = (
     "|observation|serial"
 )
 _ID_NAME = re.compile(rf"({_UNIT})?(id|index|idx|key|no|nr|num|number|names?)|{_UNIT}|pid|eid")
+_CODE_NAME = re.compile(r"(.* )?(code|zip|zipcode|postcode|plz|fips|naics|icd)")
 # A few repeats, from rows that were entered twice, do not make an identifier a measurement.
 _NEARLY_ALL = 0.9
 
@@ -198,10 +199,28 @@ def _is_identifier(cells: RawColumn, rows: RowMetadata) -> bool:
         return False
     if has_identifier_name(cells.name) and cells.whole and cells.distinct >= _NEARLY_ALL * values:
         return True
+    if _holds_codes(cells) and cells.distinct > limits.MAX_LEVELS:
+        return True
     many = cells.distinct > limits.MAX_LEVELS or 2 * cells.distinct > values
     if not (many and cells.words.any()):
         return False
     return not (has_many_numbers(cells, rows) or hides_numbers(cells))
+
+
+def with_codes_as_labels(columns: list[RawColumn], exempt: Collection[str]) -> list[RawColumn]:
+    """Whole numbers under a name such as zip_code have no order and no size."""
+    return [
+        dataclasses.replace(cells, stated=NOMINAL)
+        if cells.name not in exempt and _holds_codes(cells) and cells.distinct > 2
+        else cells
+        for cells in columns
+    ]
+
+
+def _holds_codes(cells: RawColumn) -> bool:
+    words = words_of(cells.name)
+    named = _CODE_NAME.fullmatch(" ".join(words)) and "of" not in words  # not lines of code
+    return bool(named) and cells.text is None and cells.whole and not cells.stated
 
 
 def has_identifier_name(name: str) -> bool:

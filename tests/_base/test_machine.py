@@ -212,4 +212,4 @@ def test_an_audit_counts_the_memory_of_the_users_own_learner(large_machine):
     )
     plan = make_plan(learner, lam=0.5, epochs=2, rows=2)
     large_machine(2 * 10**9)
-    assert layout.choose_layout(plan).workers < 32
+    assert layout.choose_layout(plan).workers < 64

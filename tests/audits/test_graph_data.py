@@ -51,13 +51,13 @@ def test_a_continuous_table_follows_its_true_graph(lean):
 def test_units_and_order_are_all_that_changes_with_them(bias):
     _, cases = Simulation.checked(5, None, None, None, 0).run(0)
     one, other = (cases[Point(bias, lean)] for lean in ("opposing", "agreeing"))
-    np.testing.assert_allclose(*(stats.zscore(c.values[:, c.places]) for c in (one, other)))
+    np.testing.assert_allclose(*(stats.zscore(c.values[0][:, c.places]) for c in (one, other)))
 
 
 @pytest.mark.parametrize("categories", [3, 4, 7])
 def test_turning_the_entropy_keeps_every_mutual_information(categories):
     def informations(case):
-        codes = case.values[:, case.places].T
+        codes = case.values[0][:, case.places].T
         joint = np.array([[stats.entropy(np.bincount(a * 9 + b)) for a in codes] for b in codes])
         return (joint.diagonal() + joint.diagonal()[:, None] - joint)[np.triu_indices(4, 1)]
 
@@ -76,8 +76,8 @@ def test_turning_the_entropy_keeps_every_mutual_information(categories):
         ({"variables": 4, "rows": 2_000_000_000}, "memory"),
         ({"variables": 4, "data": "mixed"}, "`data` must be one of"),
         ({"variables": 4, "categories": 3}, "`categories` needs `data` categorical"),
-        ({"variables": 4, "interventions": 3}, "`interventions` is for the audit of a pair"),
-        ({"variables": 4, "epochs": 3}, "`epochs` is for the audit of a pair"),
+        ({"variables": 4, "interventions": 3}, "`interventions` must be at least 8"),
+        ({"variables": 4, "epochs": 3}, "`epochs` can only be an option of enco"),
         ({"variables": 4, "runs": 5}, "`runs` must be at least 20"),
         ({"variables": 4, "method": "mm"}, "must be a function"),
         ({"variables": 4, "method": lambda data, targets: 1}, "leave `variables` out"),

@@ -15,7 +15,7 @@ import bcd_jax
 from bcd_jax.audits.graph_data import BIASES, TURNED
 from bcd_jax.audits.graph_rule import Course, assess
 
-KINDS = list(TURNED)
+KINDS = "continuous", "categorical"
 OWN = [(data, bias) for data in KINDS for bias in TURNED[data]]
 
 

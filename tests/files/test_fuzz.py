@@ -9,7 +9,7 @@ from table_files import TABLE
 from table_helpers import measured, surveyed
 
 from bcd_jax._base.errors import InputError
-from bcd_jax.files.knowledge import read_knowledge
+from bcd_jax.files.knowledge import knowledge_from
 from bcd_jax.files.tables import apart
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.knowledge import Constraints
@@ -100,7 +100,7 @@ def test_a_mutated_table_is_read_or_refused(tmp_path, monkeypatch, seed):
 @pytest.mark.parametrize("seed", ROUNDS)
 def test_mutated_knowledge_is_consistent_or_refused(tmp_path, seed):
     def is_consistent():
-        known = Constraints.of(read_knowledge(tmp_path / "knowledge"), "abcd")
+        known = Constraints.of(knowledge_from(tmp_path / "knowledge", ())[0], "abcd")
         possible = known.allowed.any(axis=0)
         return possible[known.required[2]].all() and not (known.before & known.before.T).any()
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from table_helpers import ODD_NAMES
 
 from bcd_jax._base.errors import InputError
-from bcd_jax.files.knowledge import read_knowledge
+from bcd_jax.files.knowledge import knowledge_from
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.knowledge import Constraints, Knowledge
 
@@ -17,7 +17,7 @@ def read(tmp_path_factory):
 
     def write_and_read(text, encoding="utf-8"):
         path.write_text(text, encoding)
-        return read_knowledge(path)
+        return knowledge_from(path, ())[0]
 
     return write_and_read
 
@@ -110,7 +110,7 @@ def test_in_tetrads_files_a_required_edge_overrides_a_forbidden_one(read):
 def test_a_name_finds_the_column_that_prints_like_it(tmp_path):
     (tmp_path / "known").write_text("blood\xa0pressure before \xe2ge", "utf-8")
     names = ("blood pressure", "a\u0302ge")
-    assert read_knowledge(tmp_path / "known", names).before == (names,)
+    assert knowledge_from(tmp_path / "known", names)[0].before == (names,)
 
 
 def test_tetrads_comma_form_keeps_spaces_in_names(read):
@@ -154,7 +154,7 @@ def test_the_public_knowledge_files_fit_their_tables_or_name_what_does_not(share
     def constraints(name, **options):
         table = read_table(shared_data / f"uci/{name}.txt", **options)
         return Constraints.of(
-            read_knowledge(shared_data / f"uci/{name}.knowledge.txt"), table.names
+            knowledge_from(shared_data / f"uci/{name}.knowledge.txt", ())[0], table.names
         )
 
     attack_chord_velocity = slice(1, 4)

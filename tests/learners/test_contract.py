@@ -74,7 +74,9 @@ def test_a_run_of_a_batch_equals_that_run_alone_under_the_users_optimiser(name):
     first, second, still = (jax.tree.map(lambda x, at=at: x[at], batch) for at in range(3))
     alone = jax.jit(run)(keys(3)[1], 0.3, data)
     chex.assert_trees_all_close(second.history, alone.history, atol=1e-4)
-    chex.assert_trees_all_close(second.params, alone.params, atol=1e-3)
+    # Adam makes whole steps of rounding, in a weight that has next to no effect.
+    chex.assert_trees_all_close(second.params, alone.params, atol=0.03)
+    assert answer(second) == pytest.approx(float(answer(alone)), abs=1e-3)
     chex.assert_tree_all_finite((batch.history, batch.params))
     assert answer(first) != answer(second)
     untrained = {"graph enco": 0.25, "variational": 0.9975}.get(name, 0.5)

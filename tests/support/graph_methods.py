@@ -62,6 +62,6 @@ def knowing_the_truth(variables, data="continuous", runs=20, seed=0):
     simulation, truths = Simulation.checked(variables, data, None, None, seed), {}
     for run in range(runs):
         graph, tables = simulation.run(run)
-        for values, places in tables.values():
-            truths[values[:20].tobytes()] = graph[np.ix_(places.argsort(), places.argsort())]
+        for values, places, _ in tables.values():
+            truths[values[0, :20].tobytes()] = graph[np.ix_(places.argsort(), places.argsort())]
     return lambda table: truths[table.to_numpy()[:20].tobytes()].copy()

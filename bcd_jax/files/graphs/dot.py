@@ -49,7 +49,9 @@ def parse_dot(text: str, source: str, kind: str) -> Graphs:
         for node, label in graph["labels"]
     }
     edges = []
-    for left, right, way, tail, head, stated in graph["edges"]:
+    for left, right, way, tail, head, stated, style in graph["edges"]:
+        if "invis" in style:  # such edges only steer the layout
+            continue
         # Our own files draw an open direction without a head, but point it the likelier way.
         way = "forward" if graph["ours"] else way or ("forward" if graph["directed"] else "none")
         at_left = way in ("back", "both") and _is_head(tail)

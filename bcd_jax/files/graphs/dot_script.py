@@ -11,7 +11,7 @@ from typing import Any
 
 from pygraphviz import graphviz as gv
 
-_EDGE_ATTRIBUTES = "dir", "arrowtail", "arrowhead", "kind"
+_EDGE_ATTRIBUTES = "dir", "arrowtail", "arrowhead", "kind", "style"
 
 
 def _each(first: Callable[..., Any], following: Callable[..., Any], *of: Any) -> Iterator[Any]:

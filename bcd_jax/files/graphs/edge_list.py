@@ -57,6 +57,10 @@ def parse_edge_list(rows: TextRows, ends: tuple[str, str], source: str, kind: st
         return found
 
     chances = matrices(_numbers(columns, "probability", source)) if "probability" in columns else {}
+    if not chances and {"strength", "direction"} <= columns.keys():
+        # bnlearn's bootstrap gives the share that link a pair, and of those the share this way.
+        linked, this_way = (_numbers(columns, name, source) for name in ("strength", "direction"))
+        chances = matrices(np.multiply(linked, this_way).tolist())
     rated = {*labels, *MOMENTS} if "both" in labels else set(labels)
     notes = []
     if "selected" in columns:
@@ -89,6 +93,7 @@ def parse_edge_list(rows: TextRows, ends: tuple[str, str], source: str, kind: st
         {layer: chances[layer] for layer in known if chances and layer in rated},
         notes=tuple(notes),
         ordered=False,
+        form="list",
         has_lags="lag" in columns or "time" in columns.get("grounds", ()),
         complete=len(names) > 1 and set(pairs).issuperset(itertools.permutations(names, 2)),
     )

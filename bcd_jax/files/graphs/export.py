@@ -17,6 +17,7 @@ RESULT_FILES = (
     POSTERIOR_FILE,
     "graph.graphml",
     "graph.dot",
+    "graph.dagitty",
     FINDINGS_FILE,
 )
 
@@ -32,7 +33,7 @@ def write_result(result: Result, folder: Path, home: Path | None = None) -> None
     """Write RESULT_FILES into a folder that `output_folder` has provided, to move to `home`."""
     import networkx as nx
 
-    table, lags, stored, graphml, dot, findings = (folder / name for name in RESULT_FILES)
+    table, lags, stored, graphml, dot, dagitty, findings = (folder / name for name in RESULT_FILES)
     edges = edge_table(result.graphs)
     spelled = edges["selected"].map({True: "true", False: "false"})
     formats.save_table(edges.assign(selected=spelled), table)
@@ -43,6 +44,7 @@ def write_result(result: Result, folder: Path, home: Path | None = None) -> None
     graph.graph["format_version"] = FORMAT_VERSION
     nx.write_graphml(graph, graphml, named_key_ids=True)
     dot.write_text(_dot(result.graphs), encoding="utf-8")
+    dagitty.write_text(_dagitty(result.graphs), encoding="utf-8")
     write_findings(result.findings, findings)
 
 
@@ -55,6 +57,18 @@ def _dot(graphs: GraphDistribution) -> str:
         ends = f"{_quoted(edge.cause)} -> {_quoted(edge.effect)}"
         lines.append(f"{ends} [{', '.join(_dot_attributes(edge))}]")
     return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _dagitty(graphs: GraphDistribution) -> str:
+    """An open direction is left for the user to settle, since adjustment sets depend on it."""
+    edges = list(selected_edges(graphs))
+    lines = list(map(_quoted, graphs.names))
+    for edge in edges:
+        lines.append(
+            f"{_quoted(edge.cause)} {'--' if edge.is_open else '->'} {_quoted(edge.effect)}"
+        )
+    form = "pdag" if any(edge.is_open for edge in edges) else "dag"
+    return "\n".join([f"{form} {{", *lines, "}\n"])
 
 
 def _dot_attributes(edge: Edge) -> Iterator[str]:

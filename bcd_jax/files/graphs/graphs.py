@@ -58,6 +58,9 @@ class Graphs:
     complete: bool = True  # nor, unless it has every pair, the variables without edges
     notes: tuple[str, ...] = ()  # what had to be assumed
     file: Path | None = None
+    form: str = (
+        "drawing"  # or a list, which may be only some edges, or a matrix, which may be turned
+    )
     has_lags: bool = False  # so that a pair joined both ways is feedback, and no undirected edge
     keys: tuple[str, ...] = ()  # the columns that a result took as its group and its time
 

@@ -39,7 +39,7 @@ def from_marks(names: Sequence[str], edges: Sequence[MarkedEdge], source: str, k
             "stands for a hidden common cause, and counts as no edge."
         )
     # Many graphs are built from their edges alone, so they may lack some variables.
-    return dataclasses.replace(found, notes=tuple(notes), complete=False)
+    return dataclasses.replace(found, notes=tuple(notes), complete=False, form="drawing")
 
 
 def from_drawing(

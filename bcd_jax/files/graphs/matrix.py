@@ -1,7 +1,7 @@
 """A square of numbers, perhaps with names above it and labels to its left.
 
-It is either 0 and 1, with row = cause, or causal-learn's marks: the entry in row i and column j is
-the mark at i of the edge between i and j.
+It holds 0 and 1, probabilities or weights, with row = cause. Or it holds causal-learn's marks: the
+entry in row i and column j is the mark at i of the edge between i and j.
 """
 
 import dataclasses
@@ -13,6 +13,7 @@ from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import quoted, require_known
 from bcd_jax.files.graphs.graphs import Graphs, TextRows, as_number, check_size
 from bcd_jax.files.graphs.marks import MarkedEdge, from_marks
+from bcd_jax.graphs.selection import select
 
 _TAIL, _HEAD, _CIRCLE = -1, 1, 2
 
@@ -31,7 +32,8 @@ def parse_matrix(rows: TextRows, source: str, kind: str) -> Graphs:
     if not any(_are_numbers(row[1:]) for row in rows[1:]):
         raise InputError(
             f"{source} is neither a list of edges under the header cause,effect, nor a matrix of "
-            "0 and 1 under a header of names, nor GraphML, DOT or Tetrad's text"
+            "numbers under a header of names, nor GraphML, GML, DOT, a model string, or the text "
+            "of dagitty or Tetrad"
         )
     header, *body = rows
     width = max(map(len, body))
@@ -75,21 +77,28 @@ def _square(body: TextRows | np.ndarray, names: tuple[str, ...], source: str, ki
             )
     numbers = body if isinstance(body, np.ndarray) else [[*map(as_number, row)] for row in body]
     values = np.reshape(numbers, (len(names), len(names)))
-    if (values == _TAIL).any():
-        # An edge has a mark at both ends, which tells marks from the signs of coefficients.
-        wrong = ~np.isin(values, (0, _TAIL, _HEAD, _CIRCLE)) | ((values != 0) & (values.T == 0))
-    else:
-        wrong = (values != 0) & (values != 1)
-    if wrong.any():
+    if (wrong := ~np.isfinite(values)).any():
         row, column = divmod(int(wrong.argmax()), len(names))
         raise InputError(
             f"{source} has {quoted(str(body[row][column]))} in row {quoted(names[row])}, column "
-            f"{quoted(names[column])}, and a matrix takes only 0 and 1, or causal-learn's -1 at "
-            "the tail and 1 at the head of each edge"
+            f"{quoted(names[column])}, and a matrix takes only numbers"
         )
-    if (values == _TAIL).any():
+    ends = values != 0
+    # An edge has a mark at both ends, which tells marks from the signs of coefficients.
+    marked = np.isin(values[ends], (_TAIL, _HEAD, _CIRCLE)).all() and (ends == ends.T).all()
+    if marked and (values == _TAIL).any():
         return _from_causal_learn(values, names, source, kind)
-    return Graphs(source, names, {kind: values.astype(bool)})
+    if (values[ends] == 1).all():
+        return Graphs(source, names, {kind: ends}, form="matrix")
+    if ends.diagonal().any():
+        raise InputError(f"{source} is no graph: it has weights, and not 0, on its diagonal")
+    if values.min() >= 0 and values.max() <= 1:
+        note = f"{source} was read as probabilities, which select the edges."
+        chosen, chances = select(names, {"any": values})["any"], {kind: values}
+    else:
+        note = f"{source} was read as weights. Each edge points the way of the larger one."
+        chosen, chances = ends & (abs(values) >= abs(values.T)), {}
+    return Graphs(source, names, {kind: chosen}, chances, notes=(note,), form="matrix")
 
 
 def _from_causal_learn(marks: np.ndarray, names: tuple[str, ...], source: str, kind: str) -> Graphs:
@@ -106,7 +115,8 @@ def _from_causal_learn(marks: np.ndarray, names: tuple[str, ...], source: str, k
 def _is_bare(rows: TextRows) -> bool:
     """Whether the first row is the matrix's own, and not a header."""
     has_tails = any(as_number(cell) == _TAIL for row in rows for cell in row)
-    return _are_marks([cell for cell in rows[0] if not (has_tails and as_number(cell) == _CIRCLE)])
+    first = [cell for cell in rows[0] if not (has_tails and as_number(cell) == _CIRCLE)]
+    return _are_marks(first) or (_are_numbers(first) and any(as_number(cell) % 1 for cell in first))
 
 
 def _are_marks(cells: Sequence[str]) -> bool:

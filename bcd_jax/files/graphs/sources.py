@@ -11,26 +11,49 @@ from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import require_known
 from bcd_jax.discovery.result import Result
 from bcd_jax.files import formats, opening
+from bcd_jax.files.graphs.dagitty import (
+    is_dagitty,
+    is_model_string,
+    parse_dagitty,
+    parse_model_string,
+)
 from bcd_jax.files.graphs.dot import is_dot, parse_dot
 from bcd_jax.files.graphs.edge_list import ends_in, from_edges, parse_edge_list
-from bcd_jax.files.graphs.graphs import Graphs, TextRows, check_size, plain
+from bcd_jax.files.graphs.graphs import Graphs, TextRows, check_size, common_names, plain
 from bcd_jax.files.graphs.matrix import bare_matrix, is_matrix, parse_matrix
-from bcd_jax.files.graphs.networks import from_networkx, is_graphml, parse_graphml
+from bcd_jax.files.graphs.networks import (
+    from_networkx,
+    is_gml,
+    is_graphml,
+    parse_gml,
+    parse_graphml,
+)
 from bcd_jax.files.graphs.tetrad import is_tetrad, parse_tetrad
 from bcd_jax.files.posterior import POSTERIOR_FILE, load_result
 from bcd_jax.files.spreadsheets import as_name
 from bcd_jax.files.text import text_rows
+from bcd_jax.graphs.foreign import unwrapped
 from bcd_jax.graphs.kinds import KINDS
 from bcd_jax.tables import limits
 from bcd_jax.tables.sheet import Remarks
 
 _START_BYTES = 2**14  # room for comments, or for the settings that Tetrad puts before a graph
 _MOST_BYTES = 20 * 10**6  # of a file that is parsed as a whole
+_TEXT_FORMS = (
+    (is_dot, parse_dot),
+    (is_tetrad, parse_tetrad),
+    (is_dagitty, parse_dagitty),
+    (is_gml, parse_gml),
+    (is_model_string, parse_model_string),
+)
+
+Reader = Callable[[str, str], Graphs]  # from what messages call the source, and a kind
 
 
 def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
@@ -38,6 +61,7 @@ def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
 
     Messages call a source in memory by its `role`. One that states no kinds is taken as `kind`.
     """
+    given = unwrapped(given)
     # networkx's view of a graph's edges is a mapping too.
     if not isinstance(given, Mapping) or isinstance(given, Set):
         return [_read(given, role, kind)]
@@ -48,14 +72,17 @@ def read_graphs(given: Any, role: str, kind: str) -> list[Graphs]:
 
 
 def _read(given: Any, role: str, kind: str) -> Graphs:
+    if isinstance(given, str) and (parse := text_form(given)):
+        return parse(given, role, kind)
     if isinstance(given, str | os.PathLike):
         file = formats.file_at(given, POSTERIOR_FILE)
-        return dataclasses.replace(_reader_of(file)(str(file), kind), file=file)
-    if isinstance(given, Result):
-        return _from_result(given, role)
+        with opening.opened(file) as stream:
+            reader = marked_reader(stream, file) or rows_reader(stream)
+        return dataclasses.replace(reader(str(file), kind), file=file)
+    if isinstance(result := getattr(given, "_result", given), Result):  # as a Posterior has one
+        return _from_result(result, role)
 
     import networkx as nx
-    import pandas as pd
 
     if isinstance(given, pd.DataFrame):
         return _from_rows(list(csv.reader(io.StringIO(given.to_csv()))), role, kind)
@@ -69,31 +96,53 @@ def _read(given: Any, role: str, kind: str) -> Graphs:
         return _from_array(cells, role, kind)
     raise InputError(
         f"{role} must be a path, a Posterior, a DataFrame, a square array, a list of pairs or "
-        f"of triples, a networkx graph or a dict of these, got {type(given).__name__}"
+        f"of triples, a graph of networkx or causal-learn, or a dict of these, "
+        f"got {type(given).__name__}"
     )
+
+
+def as_frame(given: Any) -> pd.DataFrame:
+    """Any graph that `score` reads, as the probabilities or the presence of its edges."""
+    sources = read_graphs(given, "it", "any")
+    names = common_names(sources)
+    layers = [
+        matrix
+        for one in (source.over(names) for source in sources)
+        for matrix in (one.probabilities or one.selected).values()
+    ]
+    frame = pd.DataFrame(np.max(layers, axis=0).astype(float))
+    return frame.set_axis(names, axis=0).set_axis(names, axis=1) if sources[0].named else frame
 
 
 def _is_edge(entry: Any) -> bool:
     return isinstance(entry, list | tuple) and len(entry) in (2, 3) and isinstance(entry[0], str)
 
 
-def _reader_of(file: Path) -> Callable[[str, str], Graphs]:
-    """The file's content, with the function that makes graphs of it. Its name plays no part."""
-    with opening.opened(file) as stream:
-        start = opening.peek(stream, _START_BYTES)
-        # The words that tell the forms apart are ASCII, so this does for any encoding.
-        words = start.replace(b"\0", b"").decode("ascii", "ignore")
-        if formats.is_netcdf(start):
-            return lambda source, _: _from_result(load_result(file), source)
-        if start.startswith(np.lib.format.MAGIC_PREFIX):
-            return functools.partial(_from_array, _load_array(stream))
-        if is_graphml(words):
-            return functools.partial(parse_graphml, _whole(stream))
-        for is_form, parse in ((is_dot, parse_dot), (is_tetrad, parse_tetrad)):
-            if is_form(words):
-                text = opening.as_text(io.BytesIO(_whole(stream)), Remarks())
-                return functools.partial(parse, text.read())
-        return functools.partial(_from_rows, [row.cells for row in text_rows(stream, Remarks())])
+def text_form(start: str) -> Callable[[str, str, str], Graphs] | None:
+    return next((parse for is_form, parse in _TEXT_FORMS if is_form(start[:_START_BYTES])), None)
+
+
+def marked_reader(stream: IO[bytes], file: Path) -> Reader | None:
+    """For a file whose first bytes tell a form of graph. Its name plays no part."""
+    start = opening.peek(stream, _START_BYTES)
+    # The words that tell the forms apart are ASCII, so this does for any encoding.
+    words = start.replace(b"\0", b"").decode("ascii", "ignore")
+    if formats.is_netcdf(start):
+        return lambda source, _: _from_result(load_result(file), source)
+    if start.startswith(np.lib.format.MAGIC_PREFIX):
+        return functools.partial(_from_array, _load_array(stream))
+    if is_graphml(words):
+        return functools.partial(parse_graphml, _whole(stream))
+    if parse := text_form(words):
+        return functools.partial(
+            parse, opening.as_text(io.BytesIO(_whole(stream)), Remarks()).read()
+        )
+    return None
+
+
+def rows_reader(stream: IO[bytes]) -> Reader:
+    """For a list of edges or a matrix."""
+    return functools.partial(_from_rows, [row.cells for row in text_rows(stream, Remarks())])
 
 
 def _whole(stream: IO[bytes]) -> bytes:

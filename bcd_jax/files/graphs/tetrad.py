@@ -12,6 +12,7 @@ _NODES, _EDGES = "graph nodes:", "graph edges:"
 _NUMBER = re.compile(r"^\d+\. +")
 _ARROW = re.compile(r" ([<o-])-([>o-]) ")
 # After an edge come its properties, and the shares of the bootstrap's graphs in brackets.
+_NO_EDGE = re.compile(r" \.\.\. ")  # a pair that only some of the bootstrap's graphs join
 _REMARKS = re.compile(r" \[|(?: (?:dd|nl|pd|pl)){1,4}$")
 _LONGEST_NAME = 1000
 
@@ -25,7 +26,11 @@ def parse_tetrad(text: str, source: str, kind: str) -> Graphs:
     names = _names([line for _, line in sections[_NODES]])
     check_size(source, len(names))
     known = set(names)
-    edges = [_edge(number, line, known, source) for number, line in sections[_EDGES]]
+    edges = [
+        _edge(number, line, known, source)
+        for number, line in sections[_EDGES]
+        if not _NO_EDGE.search(line.partition("[")[0])
+    ]
     ends = (end for edge in edges for end in (edge.left, edge.right))
     require_known(ends, names, f"{source} has edges at variables that are not among its nodes")
     return dataclasses.replace(from_marks(names, edges, source, kind), ordered=True, complete=True)
@@ -55,7 +60,8 @@ def _sections(text: str, source: str) -> dict[str, list[tuple[int, str]]]:
 def _names(lines: list[str]) -> list[str]:
     separator = ";" if any(";" in line for line in lines) else ","  # which older releases used
     names = (name.strip(' "') for line in lines for name in line.split(separator))
-    return [re.sub(r"^\((.+)\)$", r"\1", name) for name in names]  # a latent one is in brackets
+    # A latent one is in round brackets, and a selection variable in square ones.
+    return [re.sub(r"^\((.+)\)$|^\[(.+)\]$", r"\1\2", name) for name in names]
 
 
 def _edge(number: int, line: str, names: set[str], source: str) -> MarkedEdge:

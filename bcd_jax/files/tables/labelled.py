@@ -1,6 +1,7 @@
 """A file of Stata, SPSS or SAS as a sheet, with its value labels as levels."""
 
 import os
+import re
 from typing import IO, Any
 
 from bcd_jax._base.errors import InputError
@@ -10,6 +11,12 @@ from bcd_jax.tables import limits
 from bcd_jax.tables.cells import as_cell, as_number
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.sheet import Remarks, Sheet
+
+_NO_ANSWER = re.compile(
+    r"(?i)\W*(do(n['’]?t| not|es not|esn['’]t) (know|apply)|dk\b|can(not|['’]?t) (choose|say)|refus"
+    r"|declined|no (answer|response|opinion)|not (applicable|answered|asked|stated|ascertained)"
+    r"|inapplicable|iap\b|n/?a\b|missing|skipped|unknown|prefer not|wei(ß|ss) nicht|keine angabe)"
+)
 
 
 def read_labelled(form: str, stream: IO[bytes], choices: Choices, remarks: Remarks) -> Sheet:
@@ -31,8 +38,13 @@ def read_labelled(form: str, stream: IO[bytes], choices: Choices, remarks: Remar
         choices.sampling_weights,
     }
     for name, labels in about.variable_value_labels.items():
-        if choices.kind != "continuous" and name not in as_codes:
-            ordered = about.variable_measure[name] == "ordinal" or name in choices.ordinal
+        ordered = about.variable_measure[name] == "ordinal" or name in choices.ordinal
+        has_labels = choices.kind != "continuous" and name not in as_codes
+        # Among labels without an order, not knowing is an answer like any other.
+        is_scale = ordered or not has_labels or not frame[name].dropna().isin(labels).all()
+        if is_scale and name not in (*choices.nominal, *choices.ignore):
+            frame[name] = _without_non_answers(frame[name], labels, remarks)
+        if has_labels:
             frame[name] = _with_labels(frame[name], labels, ordered, choices.missing, remarks)
     return from_memory(frame, remarks)
 
@@ -44,6 +56,15 @@ def _transported_rows(stream: IO[bytes], about: Any) -> int:
         raise InputError("this SAS file is cut short")
     most_for_names = 1000 * (about.number_columns + 1)
     return (size - most_for_names) // sum(about.variable_storage_width.values())
+
+
+def _without_non_answers(cells: Any, labels: dict[Any, str], remarks: Remarks) -> Any:
+    codes = [code for code in labels if _NO_ANSWER.match(labels[code]) and (cells == code).any()]
+    if codes:
+        mention = numbered_rows(len(cells)).mention
+        shown = listed(mention(quoted(labels[code]), (cells == code).to_numpy()) for code in codes)
+        remarks.notes.append(f"In {quoted(cells.name)}, read {shown} as missing, by its label.")
+    return cells.mask(cells.isin(codes))
 
 
 def _with_labels(

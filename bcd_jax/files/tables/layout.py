@@ -44,7 +44,11 @@ def lay_out(rows: Iterator[Row], unit: str, header: int | str | None, remarks: R
     named = _is_header(head[start], sample, unit, remarks) if header is None else numbered
     names = _names(head[start], sample, unit) if named else default_names(sample.width)
     body = itertools.chain(head[start + named :], rows)
-    sheet = _gather(names, _observations(body, sample, unit, remarks), unit)
+    sheet = _gather(
+        names,
+        _fitted(_observations(body, sample, unit, remarks), names, sample, unit, remarks),
+        unit,
+    )
     columns = [column for column in sheet.columns if named or not is_blank(column)]
     return Sheet(names[: len(columns)], columns, sheet.places)
 
@@ -65,14 +69,30 @@ def _table_start(head: list[Row], sample: Sample, unit: str) -> int:
         not_last = sample.is_comment(below.cells) or sample.is_foreign(below.cells, sample.telling)
         if short or not sample.spans(cells) or (row.cells[0].startswith("#") and not_last):
             continue
+        if not _is_full(cells, sample) and _has_a_full_row_above_the_data(head[position:], sample):
+            continue
         if sample.is_comment(below.cells) or not sample.is_foreign(below.cells, sample.numeric):
             return position
-        if all(cells[i] for i in sample.used[1:] if i < len(cells)):
+        if _is_full(cells, sample):
             raise InputError(
                 f"{unit}s {row.line} and {below.line} both look like a header: give `header` "
                 f"{below.line} if that has the columns' names, or delete it if it has units"
             )
     raise InputError("found no header with rows of data under it: give its number as `header`")
+
+
+def _is_full(cells: list[str], sample: Sample) -> bool:
+    """The first column may be an index, which has no name."""
+    return all(cells[i] for i in sample.used[1:] if i < len(cells))
+
+
+def _has_a_full_row_above_the_data(rows: list[Row], sample: Sample) -> bool:
+    """If so, a row with holes before it belongs to the title."""
+    above = itertools.takewhile(lambda row: not sample.is_data(row.cells), rows)
+    return any(
+        _is_full(row.cells, sample) and sample.is_foreign(row.cells, sample.numeric)
+        for row in above
+    )
 
 
 def _title_end(head: list[Row], sample: Sample) -> int:
@@ -157,7 +177,7 @@ def _gather(names: list[str], rows: Iterator[Row], unit: str) -> Sheet:
     width, lines = len(names), array.array("q")
     chunks: list[list[pa.Array]] = [[] for _ in names]
     while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
-        cells = [row.cells if len(row.cells) == width else _fit(row, names, unit) for row in chunk]
+        cells = [row.cells for row in chunk]
         for parts, column in zip(chunks, zip(*cells, strict=True), strict=True):
             parts.append(pa.array(column, pa.string()))
         lines.extend(row.line for row in chunk)
@@ -166,17 +186,34 @@ def _gather(names: list[str], rows: Iterator[Row], unit: str) -> Sheet:
     return Sheet(names, columns, Places(unit, np.array(lines)))
 
 
-def _fit(row: Row, names: list[str], unit: str) -> list[str]:
-    """A row of another length, if it differs only by separators at its end."""
-    length, width = len(row.cells), len(names)
-    if any(row.cells[width:]) or any(names[length:]):
-        cause = (
-            "put quotes around cells that hold the separator"
-            if length > width
-            else "complete or delete it, and check that the file is not cut short"
-        )
-        raise InputError(
-            f"{unit} {row.line}, starting with {quoted(row.cells[0])}, has "
-            f"{counted(length, 'cell')} and the table has {counted(width, 'column')}: {cause}"
-        )
-    return (row.cells + [""] * width)[:width]
+def _fitted(
+    rows: Iterator[Row], names: list[str], sample: Sample, unit: str, remarks: Remarks
+) -> Iterator[Row]:
+    """Each with a cell for every column. A short row lacks its last ones."""
+    short, width = array.array("q"), len(names)
+    for row in rows:
+        if (length := len(row.cells)) == width:
+            yield row
+            continue
+        is_short = any(names[length:])
+        if any(row.cells[width:]) or (
+            is_short and not (row.marks_gaps and sample.lacks_last_cells(row.cells))
+        ):
+            cause = (
+                "put quotes around cells that hold the separator"
+                if length > width
+                else "complete or delete it, and check that the file is not cut short"
+            )
+            raise InputError(
+                f"{unit} {row.line}, starting with {quoted(row.cells[0])}, has "
+                f"{counted(length, 'cell')} and the table has {counted(width, 'column')}: {cause}"
+            )
+        if is_short:
+            short.append(row.line)
+        yield row._replace(cells=sample.padded(row.cells))
+    if short:
+        places = Places(unit, np.array(short)).of(np.arange(len(short)))
+        remarks.notes.append(f"Short rows were taken to lack their last cells, in {places}.")
+        if short[-1] == row.line and len(short) == 1:
+            said = f"Only the last {unit} is short. Check that the file is not cut off."
+            remarks.warn("suspect_layout", said)

@@ -6,6 +6,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bcd_jax._base.wording import quoted
 from bcd_jax.files.tables.arrays import as_categories, numbered_rows
 from bcd_jax.tables import limits
 from bcd_jax.tables.choices import Choices
@@ -25,11 +26,19 @@ def read_parquet(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Sheet
     columns = table.columns
     for stored in from_pandas.get("columns", []):
         name = stored["field_name"]
-        # Parquet keeps the categories of text alone. Numbers are taken in order of size.
+        # Parquet keeps the categories of text alone. The order of any others is lost.
         if stored["pandas_type"] == "categorical" and name in names and not _is_coded(table[name]):
             cells, ordered = table[name].combine_chunks(), stored["metadata"]["ordered"]
             categories = as_categories(cells, pc.unique(cells).drop_null().sort(), ordered)
             columns[names.index(name)] = pa.chunked_array([categories])
+            given = any(entry.startswith(f"{name}=") for entry in choices.ordinal)
+            if ordered and len(categories.dictionary) > 2 and not given:
+                remarks.warn(
+                    "suspect_value",
+                    f"Parquet does not keep the order of the levels of {quoted(name)}, so they "
+                    "were put in order of size. If that is not theirs, list them in --ordinal.",
+                    name,
+                )
     return Sheet(table.column_names, columns, numbered_rows(table.num_rows))
 
 

@@ -14,8 +14,12 @@ class Sample:
     def __init__(self, rows: list[list[str]]) -> None:
         plain = [row for row in rows if not row[0].startswith("#")]
         widths = collections.Counter(map(len, plain if len(plain) >= limits.MIN_ROWS else rows))
-        self.width = max(widths, key=lambda width: (widths[width], width))
-        self.rows = [row for row in rows if len(row) == self.width]
+        self.usual_width = self.width = max(widths, key=lambda width: (widths[width], width))
+        # Most rows may lack their last cells. The header has them all, and so does some other row.
+        widest = next(row for row in (*plain, *rows) if len(row) == max(widths))
+        if widths[len(widest)] > 1 and all(widest[1:]) and not any(map(is_number, widest)):
+            self.width = len(widest)
+        self.rows = [self.padded(row) for row in rows if self.usual_width <= len(row) <= self.width]
         self.columns = list(zip(*self.rows, strict=True))
         # The later half is clear of titles and headers.
         later = (column[len(column) // 2 :] for column in self.columns)
@@ -30,6 +34,19 @@ class Sample:
         fractions = any(is_number(label) and not _is_count(label) for label in labels)
         self.has_row_names = len(set(labels)) == len(labels) and not fractions
 
+    def padded(self, cells: list[str]) -> list[str]:
+        return cells if len(cells) == self.width else (cells + [""] * self.width)[: self.width]
+
+    def lacks_last_cells(self, cells: list[str]) -> bool:
+        """Whether a short row fits the columns that it has, unlike a heading or a shifted row."""
+        numbers = [i for i in self.numeric if i < len(cells)]
+        strange = [
+            i
+            for i in self.telling
+            if i not in self.numeric and i < len(cells) and is_number(cells[i])
+        ]
+        return len(cells) > 1 and not strange and all(self._alike(cells, numbers))
+
     def spans(self, cells: list[str]) -> bool:
         """Whether a row is about as wide as the table, unlike a title."""
         filled = 2 * sum(map(bool, cells)) > len(self.used)
@@ -37,7 +54,7 @@ class Sample:
 
     def is_data(self, cells: list[str]) -> bool:
         """Whether most of a row's cells are like those in other rows."""
-        if len(cells) != self.width:
+        if not self.usual_width <= len(cells) <= self.width:
             return False
         alike = self._alike(cells, self.telling)
         enough = all(alike) or self.spans(cells)
@@ -59,12 +76,12 @@ class Sample:
 
     def is_footnote(self, cells: list[str], set_apart: bool) -> bool:
         """Whether a row starts with words and is no observation, not even one cut short."""
-        padded, lead = (cells + [""] * self.width)[: self.width], next(filter(None, cells))
+        padded, lead = self.padded(cells), next(filter(None, cells))
         if is_number(lead) or lead in MISSING or self.is_data(padded):
             return False
         # Each sign alone can be that of a rare row, or of one with gaps.
         signs = set_apart, not self.spans(cells), not any(self._alike(cells, self.telling))
-        return sum(signs) > 1 or len(cells) < self.width
+        return sum(signs) > 1 or len(cells) < self.usual_width
 
     def _alike(self, cells: list[str], columns: list[int]) -> list[bool]:
         """For each of these columns that the row fills, whether its cell is a usual one there."""

@@ -1,8 +1,10 @@
 """A workbook from Excel or OpenDocument as a sheet."""
 
+import posixpath
 import re
 import zipfile
 from typing import IO, Any
+from xml.etree import ElementTree
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import counted, listed, quoted, require_known
@@ -35,8 +37,8 @@ def read_workbook(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Shee
             raise InputError(f"a sheet {cause}: delete what lies outside the table") from error
         # Of a workbook that it cannot open, the library tells no more.
         raise InputError(f"it is damaged or cut short, has a password, or {cause}") from error
-    part = f"xl/worksheets/sheet{book.sheet_names.index(title) + 1}.xml"
-    if archive and part in sizes and (bare := _BARE_FORMULA.findall(archive.read(part))):
+    is_xlsx = "xl/workbook.xml" in sizes
+    if archive and is_xlsx and (bare := _BARE_FORMULA.findall(_sheet_xml(archive, title))):
         remarks.warn(
             "suspect_layout",
             f"The formulas in {counted(len(bare), 'cell')}, from {bare[0].decode()} on, have no "
@@ -45,9 +47,19 @@ def read_workbook(stream: IO[bytes], choices: Choices, remarks: Remarks) -> Shee
     return lay_out(iter(rows), "row", choices.header, remarks)
 
 
+def _sheet_xml(archive: zipfile.ZipFile, title: str) -> bytes:
+    """A sheet's place among the tabs says nothing of its file's name."""
+    sheets = ElementTree.parse(archive.open("xl/workbook.xml")).iterfind(".//{*}sheet")
+    about = next(sheet.attrib for sheet in sheets if sheet.get("name") == title)
+    link = next(value for key, value in about.items() if key.endswith("}id"))
+    links = ElementTree.parse(archive.open("xl/_rels/workbook.xml.rels")).getroot()
+    target = next(one.attrib["Target"] for one in links if one.get("Id") == link)
+    return archive.read(posixpath.normpath(posixpath.join("/xl", target)).lstrip("/"))
+
+
 def _choose(book: Any, asked: str | None, remarks: Remarks) -> tuple[str, list[Row]]:
     """The sheet that was asked for, or the first visible one that holds more than a cover note."""
-    from python_calamine import SheetVisibleEnum
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     names = book.sheet_names
     if asked is not None:
@@ -60,7 +72,8 @@ def _choose(book: Any, asked: str | None, remarks: Remarks) -> tuple[str, list[R
         if len(rows) < limits.MIN_ROWS and about.visible == SheetVisibleEnum.Visible:
             found = about.name, _rows(book.get_sheet_by_name(about.name))
             title, rows = max((title, rows), found, key=lambda sheet: len(sheet[1]))
-    if others := [quoted(name) for name in names if name != title]:
+    tables = [about.name for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+    if others := [quoted(name) for name in tables if name != title]:
         said = f"Only the sheet {quoted(title)} was read, not {listed(others)}."
         remarks.warn("suspect_layout", f"{said} Choose with --sheet.")
     return title, rows
