@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import pandas as pd
-from scipy import sparse
-
 
 def unwrapped(answer: Any) -> Any:
     """A graph of causal-learn as a DataFrame of its marks, and a sparse matrix as an array."""
@@ -13,8 +10,10 @@ def unwrapped(answer: Any) -> Any:
         answer = answer["G"]
     elif isinstance(answer, tuple) and answer and hasattr(answer[0], "get_node_names"):
         answer = answer[0]
-    elif not isinstance(answer, pd.DataFrame):
+    elif not hasattr(answer, "columns"):
         answer = getattr(answer, "G", answer)
     if hasattr(answer, "get_node_names"):
+        import pandas as pd
+
         return pd.DataFrame(answer.graph, answer.get_node_names(), answer.get_node_names())
-    return answer.toarray() if sparse.issparse(answer) else answer
+    return answer.toarray() if hasattr(answer, "toarray") else answer

@@ -18,7 +18,7 @@ from bcd_jax.graphs.grounds import SETTLED
 from bcd_jax.graphs.paths import causal_order
 from bcd_jax.report.cards import card, strongest, what_moves
 from bcd_jax.report.drawing import Drawing, draw, draw_result, highlighted
-from bcd_jax.report.findings import titled
+from bcd_jax.report.findings import first_sentence, titled
 from bcd_jax.report.labels import numerals, shortened, text_width
 from bcd_jax.report.page import write_page
 from bcd_jax.report.plots import Axis
@@ -107,6 +107,7 @@ def write_report(
         biases=_biases(table, graphs.selected["any"], true) if edges else [],
         runner_up=_RUNNER_UP,
         settled=SETTLED,
+        first_sentence=first_sentence,
         counted=counted,
         shortened=shortened,
         command=command,

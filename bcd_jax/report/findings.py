@@ -1,5 +1,6 @@
 """Findings as the terminal and the pages show them: under a title, the gravest first."""
 
+import re
 from collections.abc import Iterable
 
 from bcd_jax._base.findings import Finding
@@ -34,6 +35,16 @@ _TITLES = {
     "identifier": "An identifier was left out",
     "uncoded": "A reason for doubt",
 }
+
+
+def first_sentence(message: str) -> tuple[str, str]:
+    """And the rest. A full stop inside a quoted name ends none.
+
+    >>> first_sentence("'No. Of' has 0.5 gaps. Fill them.")
+    ("'No. Of' has 0.5 gaps.", 'Fill them.')
+    """
+    first = re.match(r"(?s)(?>\B'[^']*+'|.)*?\.(?= [A-Z'])", message)
+    return (first[0], message[first.end() + 1 :]) if first else (message, "")
 
 
 def titled(findings: Iterable[Finding]) -> list[tuple[str, Finding]]:

@@ -79,13 +79,14 @@ def _draw_bias(
     label_x(axes, x)
 
 
-def _mark_balance(axes: Axes, balance: float, height: float = 0.87) -> None:
+def _mark_balance(axes: Axes, balance: float) -> None:
     axes.axvline(balance, **GUIDE)
     axes.annotate(
-        f"ΔS = 0 at λ = {balance:.2f}",
-        (balance, height),
+        f"ΔS = 0 at\nλ = {balance:.2f}",
+        (balance, 0.08),
         xycoords=axes.get_xaxis_transform(),
-        xytext=(3, 0),
+        xytext=(-3, 0),
+        ha="right",
         textcoords="offset points",
         fontsize=8,
         color="0.3",
@@ -184,7 +185,7 @@ def _label_panel(results: Results, axes: Axes, title: str, label: str, x: str) -
     label_belief(axes, label)
     axes.set_title(title)
     if x == "lam":
-        _mark_balance(axes, results.size.balance, height=0.05)
+        _mark_balance(axes, results.size.balance)
 
 
 def _case_shares(results: Results) -> Figure:
@@ -255,9 +256,7 @@ FIGURES = {
     5: PaperFigure(
         f"Entropy asymmetry, with interventions at λ = {FIXED_LAM}",
         _RUNS,
-        lambda results: _beliefs(
-            results, "{}_interventional".format, "epsilon", f"intervened, λ = {FIXED_LAM}"
-        ),
+        lambda results: _beliefs(results, "{}_interventional".format, "epsilon", "interventional"),
     ),
     6: PaperFigure(
         "Shift asymmetry, at ε = 1",

@@ -40,9 +40,10 @@ def test_it_ends_a_pipeline_and_keeps_its_posterior_through_a_pickle():
     pipeline = make_pipeline(StandardScaler(), CausalDiscovery()).set_output(transform="pandas")
     pipeline.set_params(causaldiscovery__ignore="other").fit(table)
     fitted = pickle.loads(pickle.dumps(pipeline))[-1]
-    assert (fitted.feature_names_in_.tolist(), fitted.n_features_in_) == (["x", "y"], 2)
+    assert (fitted.feature_names_in_.tolist(), fitted.n_features_in_) == (list(table), 3)
     assert fitted.adjacency_matrix_.tolist() == [[False, True], [False, False]]
     assert fitted.posterior_.edges().equals(pipeline[-1].posterior_.edges())
+    assert not hasattr(fitted.set_params(ignore=()).fit(table.to_numpy()), "feature_names_in_")
 
 
 def test_nothing_else_imports_scikit_learn():

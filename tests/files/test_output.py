@@ -19,7 +19,7 @@ import bcd_jax
 from bcd_jax import InputError
 from bcd_jax.cli import main
 from bcd_jax.files import formats, output
-from bcd_jax.files.output import output_folder
+from bcd_jax.files.output import output_folder, sole_writer
 
 POSTERIOR = Path(__file__).parents[1] / "fixtures" / "posterior_format_3.nc"
 GRAPH = ["edges.csv", "report.html"]
@@ -193,6 +193,16 @@ def test_a_killed_writer_does_not_block_the_next(tmp_path, holder):
     holder.kill()
     holder.wait()
     (tmp_path / ".lock").touch()  # as earlier releases left it
-    with output.sole_writer(tmp_path):
+    with sole_writer(tmp_path):
         assert f"pid={os.getpid()}" in (tmp_path / ".lease").read_text()
     assert not (tmp_path / ".lease").exists()
+
+
+def test_a_writer_whose_lease_was_taken_says_so(tmp_path):
+    def write():
+        with sole_writer(tmp_path):
+            (tmp_path / ".lease").unlink()
+            (tmp_path / "gone" / "chunk").write_text("")
+
+    with pytest.raises(OSError, match="another process took over"):
+        write()

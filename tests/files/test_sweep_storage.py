@@ -1,6 +1,5 @@
 import errno
 import json
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -103,10 +102,10 @@ def test_a_folder_without_permission_or_room_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="MB free"), output_folder(tmp_path, [], False, 10**18):
         pytest.fail("work began")
 
-    def refuse(**_):
+    def refuse(*_, **__):
         raise PermissionError(errno.EACCES, "Permission denied")
 
     # Permission bits do not stop root, who runs the tests in many containers.
-    monkeypatch.setattr(tempfile, "mkdtemp", refuse)
+    monkeypatch.setattr(type(tmp_path), "mkdir", refuse)
     with pytest.raises(InputError, match=r"`out` .* Permission denied"):
         write(tmp_path, a="new")

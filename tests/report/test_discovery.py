@@ -102,14 +102,14 @@ def test_the_page_says_what_each_edge_does(report, chain):
     assert "Repeat with bcd 'a<b'.csv" in text
 
 
-def test_findings_come_first_and_once_with_the_gravest_on_top(report, chain):
+def test_findings_come_below_the_graph_and_once_with_the_gravest_on_top(report, chain):
     samples, table = chain
     said = {"<i>new_code": "One.", "few_rows": "Two.", "hidden_cause": "Three."}
     findings = tuple(Finding(code, (), message) for code, message in said.items())
     posterior = posterior_of(samples, ABC, findings=findings, notes=["Read as UTF-16."])
     text = report(posterior, table).text
     shown = "A likely hidden cause. Three. Few rows. Two. <i>new code. One."
-    assert f"3 variables {shown} From 600 observations" in text
+    assert text.index("How to read the graph") < text.index(shown) < text.index("strongest edges")
     assert f"3 variables. {shown}" in Page(posterior._repr_html_()).text
     assert text.count("Read as UTF-16.") == 1
 
@@ -344,7 +344,9 @@ def test_weights_give_the_plots_of_the_rows_written_out(report):
     table = mixed_table(kinds, levels=9, gaps=0.1, targets=0.05, heaviest=99)
     posterior = certain(table, ["ab", "ac", "bc", "cd", "de"], ["bd"])
     weighted, written = (
-        report(posterior, one).source.split('<div class="cards">')[1]
+        report(posterior, one)
+        .source.split('<div class="cards">')[1]
+        .replace("A row counts as often as it was seen.", "")
         for one in (table, table.written_out())
     )
     assert weighted == written
@@ -352,7 +354,7 @@ def test_weights_give_the_plots_of_the_rows_written_out(report):
 
 def without_the_bias_check(page):
     """Whose variances and R² are those of whole columns, as other methods see them."""
-    return re.sub(r'<h2 id="bias">.*<h2 id="run">', "", page.source, flags=re.DOTALL)
+    return re.sub(r'id="bias">.*id="run">', "", page.source, flags=re.DOTALL)
 
 
 @pytest.mark.parametrize("rows", [20, 70, 600])

@@ -114,15 +114,19 @@ def test_a_shared_outlier_is_not_a_linear_relation():
 @pytest.mark.parametrize(
     ("source", "options", "cause"),
     [
-        (measured().assign(d=1.5), {}, "column 'd' is constant"),
-        (surveyed().assign(d="x", e=True), {}, "columns 'd' and 'e' are constant"),
+        (measured().assign(d=1.5), {"context": "d"}, "column 'd' is constant"),
+        (measured().assign(b="x", c=True), {}, "'b' is constant and 'c' is constant"),
         (surveyed().assign(d=surveyed().pain), {}, "'d' is a duplicate of 'pain'"),
-        (measured().assign(d=np.nan), {"drop_missing": True}, "'d' has only missing values"),
+        (measured().assign(d=np.nan), {"continuous": "d"}, "'d' has only missing values"),
         (measured() * np.nan, {}, "'c' has only missing values"),
         (measured().assign(d=[-np.inf, *range(29)]), {}, "'d' is infinite in row 0"),
-        (measured().assign(d=[None, None, 1, 2, 3] * 6), {}, "'d' has only 18 values"),
         (
-            measured().assign(d=[None, 1, None, 2, None, 3] * 5),
+            measured().assign(d=[None, None, 1, 2, 3] * 6),
+            {"ordinal": "d"},
+            "'d' has only 18 values",
+        ),
+        (
+            measured().assign(d=[None, 1, 2] * 10, e=[1, 2, None, 1, 2, 3] * 5),
             {"drop_missing": True},
             "15 are complete",
         ),
@@ -131,7 +135,7 @@ def test_a_shared_outlier_is_not_a_linear_relation():
             {"kind": "continuous"},
             "'d' holds text such as 'M'",
         ),
-        (measured().assign(d=[f"{i} kg" for i in range(30)]), {}, "without units"),
+        (measured().assign(d=[f"{i} {'k' * (i % 2)}g" for i in range(30)]), {}, "without units"),
         (measured().assign(d=pd.date_range("2020", periods=30)), {"continuous": "d"}, "like dates"),
         (measured().assign(d=[[1], [2]] * 15), {}, "'d' holds list"),
         (measured(), {"kind": "categorical"}, "'a' has a different value in every row"),
@@ -176,7 +180,7 @@ def test_an_ignored_column_may_hold_anything():
 
 def test_a_name_cannot_pass_for_a_flag_or_break_the_line():
     frame = measured().assign(**{"`kind`\n": 1})
-    for options in ({}, {"ignore": ["kind"]}):
+    for options in ({"context": "`kind`\n"}, {"ignore": ["kind"]}):
         assert set(re.findall("`(.*?)`", refusal(frame, **options))) == {"ignore"}
 
 

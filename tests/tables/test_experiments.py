@@ -164,7 +164,13 @@ def test_all_problems_come_in_one_message_and_each_column_has_one():
         rare=[7, 7] + [None] * 118,
         do=["a", "z", ""] * 40,
     )
-    message = refusal(frame, target_column="do", ordinal="soil", nominal="absent")
+    message = refusal(
+        frame,
+        target_column="do",
+        ordinal="soil",
+        nominal="absent",
+        context=["flat", "empty", "rare"],
+    )
     assert message.startswith("the table has 8 problems: (1) ")
     for name in ("flat", "typed", "twice", "empty", "rare"):
         assert message.count(f"column '{name}'") == 1

@@ -134,7 +134,9 @@ def test_text_that_stands_for_numbers_is_no_level_and_no_name():
     frame = mixed()
     assert "`missing`" in refusal(frame.assign(a=["absent", *frame.a[1:]]))
     assert "`missing`" in refusal(frame.assign(a=["<LOD"] * 70 + [*frame.a[70:]]))
-    assert "without units" in refusal(frame.assign(x=[f"{i % 20} kg" for i in range(120)]))
+    assert "without units" in refusal(
+        frame.assign(x=[f"{i % 20} {'k' * (i % 2)}g" for i in range(120)])
+    )
     assert beside_numbers(["10 mg", "20 mg"]).kind == "nominal"
 
 

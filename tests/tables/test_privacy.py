@@ -98,10 +98,10 @@ def test_no_remark_holds_a_cell_that_is_found_once(tmp_path, content, remark):
 
 def test_the_label_of_a_rare_code_is_not_quoted(tmp_path):
     frame = BASE.assign(x=holding(holding(AGE, 61, 9), 62, 1).astype(float))
-    labels = {"x": {61: "refused", 62: "Zebulon"}}
+    labels = {"x": {61: "capped", 62: "Zebulon"}}
     pyreadstat.write_sav(frame, tmp_path / "table.sav", variable_value_labels=labels)
     remarks = said(read_table(tmp_path / "table.sav"))
-    assert "61 is 'refused' and the value in row 0" in remarks
+    assert "61 is 'capped' and the value in row 0" in remarks
     assert "Zebulon" not in remarks
 
 

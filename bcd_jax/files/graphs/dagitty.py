@@ -44,6 +44,7 @@ def parse_dagitty(text: str, source: str, kind: str) -> Graphs:
         elif word == "{":
             outer.append((inside, latest, edge))
             inside, latest, edge = [], [], ""
+            check_size(source, len(outer))
         elif word == "}" and not edge:
             if not outer:
                 graph = from_marks(list(nodes), edges, source, kind)
@@ -57,7 +58,7 @@ def parse_dagitty(text: str, source: str, kind: str) -> Graphs:
             line = text.count("\n", 0, token.start()) + 1
             raise InputError(f"{source} has {quoted(word)} in line {line}, where dagitty has none")
         if group is not None:
-            check_size(source, len(nodes) + len(outer), len(edges) + len(latest) * len(group))
+            check_size(source, len(nodes), len(edges) + len(latest) * len(group))
             pairs = itertools.product(latest, group) if edge else ()
             edges += [MarkedEdge(*pair, edge[0] == "<", edge[-1] == ">") for pair in pairs]
             inside += group

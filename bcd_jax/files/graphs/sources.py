@@ -11,7 +11,6 @@ from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import require_known
@@ -83,6 +82,7 @@ def _read(given: Any, role: str, kind: str) -> Graphs:
         return _from_result(result, role)
 
     import networkx as nx
+    import pandas as pd
 
     if isinstance(given, pd.DataFrame):
         return _from_rows(list(csv.reader(io.StringIO(given.to_csv()))), role, kind)
@@ -101,8 +101,10 @@ def _read(given: Any, role: str, kind: str) -> Graphs:
     )
 
 
-def as_frame(given: Any) -> pd.DataFrame:
-    """Any graph that `score` reads, as the probabilities or the presence of its edges."""
+def as_frame(given: Any) -> Any:
+    """Any graph that `score` reads, as a DataFrame of its edges or their probabilities."""
+    import pandas as pd
+
     sources = read_graphs(given, "it", "any")
     names = common_names(sources)
     layers = [

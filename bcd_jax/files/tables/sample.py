@@ -45,7 +45,7 @@ class Sample:
             for i in self.telling
             if i not in self.numeric and i < len(cells) and is_number(cells[i])
         ]
-        return len(cells) > 1 and not strange and all(self._alike(cells, numbers))
+        return (len(cells) > 1 or 0 in numbers) and not strange and all(self._alike(cells, numbers))
 
     def spans(self, cells: list[str]) -> bool:
         """Whether a row is about as wide as the table, unlike a title."""
@@ -99,7 +99,7 @@ class Sample:
 
     def _are_labels(self, cells: list[str]) -> bool:
         """Whether a row's numbers name the columns, as pandas' 0, 1, 2, years or wavelengths do."""
-        named = [i for i in self.numeric if is_number(cells[i])]
+        named = [i for i in self.numeric if i < len(cells) and is_number(cells[i])]
         labels = [cells[i] for i in named]
         if len(set(labels)) < max(len(labels), 2):
             return False

@@ -131,7 +131,7 @@ def test_dot_that_multiplies_out_is_stopped_before_the_memory_is_full(monkeypatc
         (FORMS["npy"].replace(b"'shape'", b"'shape "), "damaged"),
         (FORMS["npy of names"][:-4] + b"oops", "damaged"),
         (npy(np.array([{}])), "Python objects"),
-        (npy(MATRIX * 0.7), "'0.7' in row '0', column '1'"),
+        (npy(MATRIX * 0.7 + np.eye(4)), "on its diagonal"),
         (npy(MATRIX[:3]), "not a square"),
         (npy(MATRIX.ravel()), r"shape \(16,\)"),
     ],

@@ -57,7 +57,7 @@ def test_value_labels_are_levels(save, one_process, form):
         "pain": {1: "slight", 2: "bad", 3: "awful", 9: "refused"},
         "vote": {1: "yes", 2: "no", 7: "other", 8: "other"},
         "visits": {4: "four or more"},
-        "dose": {0: "not asked"},
+        "dose": {0: "placebo"},
     }
     path = save(written(form, frame, variable_value_labels=labels))
     table = read_table(path)
@@ -73,7 +73,9 @@ def test_value_labels_are_levels(save, one_process, form):
         pain = read_table(path, ordinal="pain", missing=mark)
         assert levels(pain)[3] == ("slight", "bad", "awful")
         np.testing.assert_array_equal(pain.observed[:, 3], frame.pain != 9)
-    np.testing.assert_array_equal(read_table(path, continuous="pain").values[:, 3], frame.pain)
+    np.testing.assert_array_equal(
+        read_table(path, continuous="pain").values[:, 3], frame.pain.mask(frame.pain == 9)
+    )
 
 
 def test_spss_states_an_order_and_its_own_missing_values(save, one_process):
@@ -142,7 +144,7 @@ def test_formulas_without_values_are_named(save, one_process):
     (said,) = warnings(read_table(save(workbook(A3="=1+1"))))
     assert "1 cell, from A3 on, have no stored values" in said
     column = save(workbook(D1="twice", **{f"D{row}": f"=2*A{row}" for row in range(2, 26)}))
-    assert "24 cells, from D2 on, have no stored values" in refusal(column)
+    assert "24 cells, from D2 on, have no stored values" in warnings(read_table(column))[0]
     assert_same(read_table(column, ignore="twice"), read_table(TABLE))
 
 
@@ -181,4 +183,4 @@ def test_every_shared_file_gives_its_table(shared_data, one_process):
     assert_same(read_table(files / "c.jsonl"), read_table(lines))
     dotted = pd.read_csv(files / "cat_dot.csv", na_values=".")
     assert_same(read_table(files / "cat_dot.csv"), read_table(dotted))
-    assert "no stored values" in refusal(files / "formula_nocache.xlsx")
+    assert "no stored values" in warnings(read_table(files / "formula_nocache.xlsx"))[0]

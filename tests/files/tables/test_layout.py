@@ -56,7 +56,7 @@ def test_a_footer_is_skipped_with_a_note(save, frame, footer):
 
 @pytest.mark.parametrize("last", ["1.5", "1.5,2"])
 def test_a_last_line_that_is_cut_short_is_no_footer(save, last):
-    assert "cut short" in refusal(save(measured().to_csv(index=False) + last))
+    assert "cut off" in warnings(read_table(save(measured().to_csv(index=False) + last)))[0]
 
 
 def test_a_rare_last_row_with_gaps_is_no_footer(save):

@@ -168,7 +168,7 @@ def test_a_first_row_of_a_common_word_among_numbers_is_data(save):
     [
         (2, "kg,cm,s", "lines 1 and 2 both look like a header"),
         (9, "a,b,c", "text such as 'a' in line 9"),
-        (9, "1,2", "line 9, starting with '1', has 2 cells"),
+        (9, "Part B", "line 9, starting with 'Part B', has 1 cell"),
         (9, "1,2,3,4", "line 9, starting with '1', has 4 cells"),
         (9, '1,2,"3', "line 9 opens a quote"),
         (9, '1,"1.234,5",3', "'1.234,5' in line 9: save the table without thousands"),
@@ -207,7 +207,9 @@ def test_a_mark_that_could_separate_thousands_is_never_guessed_silently(save):
     assert "decimals or thousands" in refusal(table("{},5".format, "1.{:03}".format))
     assert read_table(table("{},5".format, "1,{:03}".format)).values[2].tolist() == [2.5, 1.004]
     mixed = table(str, lambda n: f"{100 * n:,}".replace(",", "."))
-    assert "may separate thousands" in warnings(read_table(mixed))[0]
+    assert read_table(mixed).values[3:5, 1].tolist() == [900, 1600]
+    beside_decimals = table("{}.5".format, lambda n: f"{100 * n:,}".replace(",", "."))
+    assert "may separate thousands" in warnings(read_table(beside_decimals))[0]
 
 
 def test_a_workbook_is_found_behind_a_cover_sheet_a_title_and_a_margin(save):
