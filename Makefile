@@ -40,7 +40,6 @@ series: $(VENV)/.lingam  ## graphs and effects over time and within groups, besi
 
 effects: $(VENV)/.dowhy  ## effects beside DoWhy's, and the rounds that `bcd suggest` saves
 	$(BIN)/python -m benchmarks.effects $(ARGS)
-	$(BIN)/python -m benchmarks.experiments
 
 audits: $(VENV)/.lingam  ## other people's graph methods, and ours, under `bcd audit`
 	$(BIN)/python -m pip install --quiet --no-deps dagma==1.1.1  # its linear model needs only tqdm

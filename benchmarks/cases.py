@@ -9,7 +9,7 @@ import numpy as np
 import bcd_jax
 from bcd_jax._base.findings import Finding
 from bcd_jax.graphs.metrics import SURE
-from benchmarks.case_tables import BROKEN, CLEAN, case_table
+from benchmarks.parts.case_tables import BROKEN, CLEAN, case_table
 
 # A wrong edge up to this probability counts as doubt.
 _DOUBT = 0.75

@@ -14,12 +14,12 @@ import pandas as pd
 
 import bcd_jax
 from bcd_jax.graphs.paths import closure
-from benchmarks import effect_systems, effect_tables, known_graphs
-from benchmarks.effect_peers import PEERS, aipw, dowhy_backdoor
-from benchmarks.effect_tables import Problem, Question
-from benchmarks.known_graphs import DATA
+from benchmarks.parts import effect_systems, effect_tables, experiments, known_graphs
+from benchmarks.parts.effect_peers import PEERS, aipw, dowhy_backdoor
+from benchmarks.parts.effect_tables import Problem, Question
+from benchmarks.parts.known_graphs import DATA
 
-SIMULATED = "assorted", "hard", "close", "mixed", "gaps", "confounded", "speed"
+SIMULATED = "assorted", "hard", "close", "mixed", "gaps", "confounded", "experiments", "speed"
 STORED = "trials", "observational", "whole", "csuite", "real"
 _NEAR = 0.1
 
@@ -182,7 +182,7 @@ def speed(seeds: Sequence[int]) -> pd.DataFrame:
     """CPU seconds on 20 columns and 5000 rows, for the pair with most columns between them."""
     rows = []
     for seed in seeds[:3]:
-        table = known_graphs.simulated("interacting", seed, variables=20, rows=5000).table
+        table = known_graphs.simulated(seed, variables=20, rows=5000).table
         posterior = bcd_jax.discover(table, progress=False)
         leads = 1.0 * closure(posterior.selected().to_numpy())
         pair = table.columns[list(np.unravel_index((leads @ leads).argmax(), leads.shape))]
@@ -219,6 +219,7 @@ def main() -> None:
         "mixed": lambda: coverage(map(effect_tables.mixed, seeds)),
         "gaps": lambda: coverage(effect_tables.mixed(seed, gaps=True) for seed in seeds[:4]),
         "confounded": lambda: coverage(map(effect_tables.weakly_confounded, seeds)),
+        "experiments": experiments.table,
         "speed": lambda: speed(seeds),
         "whole": lambda: coverage(effect_tables.whole()),
         "csuite": csuite,

@@ -31,8 +31,8 @@ from bcd_jax.discovery.order import plain_posterior
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.metrics import SURE, skill
 from bcd_jax.mechanisms.families import edges_at, graph_of
-from benchmarks import simulated_series
-from benchmarks.wrong_models import TARGET, simulate
+from benchmarks.parts import simulated_series
+from benchmarks.parts.wrong_models import TARGET, simulate
 
 SEEDS, SERIES_SEEDS = range(1200), range(500)
 # The features of some small tables, as they were when the weights were fitted.

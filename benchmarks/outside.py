@@ -13,11 +13,11 @@ from pathlib import Path
 import pandas as pd
 
 from bcd_jax import InputError, NumericalError
-from benchmarks import outside_scores as scores
-from benchmarks.outside_methods import OURS, PEERS, Answer, OutOfTime, answer, load
-from benchmarks.outside_plot import accuracy_and_time_png, reliability_png
-from benchmarks.outside_store import save, stored
-from benchmarks.outside_tables import POOLED, SUITES, Problem, problems
+from benchmarks.parts import outside_scores as scores
+from benchmarks.parts.outside_methods import OURS, PEERS, Answer, OutOfTime, answer, load
+from benchmarks.parts.outside_plot import accuracy_and_time_png, reliability_png
+from benchmarks.parts.outside_store import save, stored
+from benchmarks.parts.outside_tables import POOLED, SUITES, Problem, problems
 
 METHODS = (*OURS, *PEERS, *scores.RECORDED)
 
@@ -99,9 +99,12 @@ def _say(message: str) -> None:
 
 def main(words: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    add, usual = parser.add_argument, [method for method in METHODS if method != "order_plain"]
+    add, usual = (
+        parser.add_argument,
+        [method for method in METHODS if method == "order" or method not in OURS],
+    )
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES))
-    add("--methods", nargs="+", choices=METHODS, default=usual, help="default: all but order_plain")
+    add("--methods", nargs="+", choices=METHODS, default=usual, help="default: order and the peers")
     add("--skip", nargs="+", default=[], metavar="TABLE", help="such as arth150 or messy/clean_0")
     add("--out", type=Path, default=Path("results/outside"), metavar="DIR")
     add("--peer-seconds", type=float, default=60, metavar="S", help="of CPU time for one table")

@@ -14,8 +14,8 @@ import pandas as pd
 
 import bcd_jax
 from bcd_jax.graphs.metrics import SURE
-from benchmarks import simulated_groups, simulated_series
-from benchmarks.known_graphs import DATA
+from benchmarks.parts import simulated_groups, simulated_series
+from benchmarks.parts.known_graphs import DATA
 
 # The longest lag of each suite, which every method is told.
 LAGS = {"runge": 3, "lorenz96": 2, "fmri": 1, "danube": 2, "finance": 3, "pairs": 3, "it": 3}

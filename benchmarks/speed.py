@@ -6,7 +6,7 @@ import os
 from functools import partial
 from typing import Any
 
-from benchmarks.timing import Prepare, Timing, Work, time_together, usable_cores
+from benchmarks.parts.timing import Prepare, Timing, Work, time_together, usable_cores
 
 LAM = 0.2
 # Enough runs of the product for each turn to take some seconds.

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.discovery import series
-from bcd_jax.discovery.groups import Groups
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.edges import Edge
 from bcd_jax.report.plots import Axis
@@ -55,6 +53,8 @@ def lag_rows(graphs: GraphDistribution, edges: Sequence[Edge]) -> list[LagRow]:
 
 def bands(table: Table, edges: Sequence[Edge]) -> Iterator[Band]:
     """Of the numbers at the ends of the first edges. Groups are taken together."""
+    from bcd_jax.discovery import series  # here, so that other pages load neither pandas nor JAX
+
     table = series.in_order(table)
     steps = np.arange(len(table.values)) - series.first_rows(table)
     times, unit = (steps, "step") if table.times is None else (table.times, table.keys.time or "")
@@ -80,6 +80,9 @@ def as_compared(table: Table, edges: Sequence[Edge]) -> Table:
 
     A series gets the effect's own past as a last column.
     """
+    from bcd_jax.discovery import series
+    from bcd_jax.discovery.groups import Groups
+
     effect = table.names.index(edges[0].effect)
     causes = [table.names.index(edge.cause) for edge in edges]
     if edges[0].lags and (steps := series.steps_of(table := series.in_order(table))) is not None:

@@ -8,7 +8,7 @@ import pytest
 
 import bcd_jax
 from bcd_jax import InputError
-from benchmarks.mixed_tables import mixed_table, with_gaps
+from benchmarks.parts.mixed_tables import mixed_table, with_gaps
 
 ROWS = 1000
 KINDS = ("number", "number", "label", "rating", "switch", "count")

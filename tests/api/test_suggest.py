@@ -12,7 +12,7 @@ from scipy import stats
 import bcd_jax
 from bcd_jax.cli import main
 from bcd_jax.graphs.influence import Influence
-from benchmarks import experiments
+from benchmarks.parts import experiments
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from benchmarks import outside, outside_methods, outside_scores, outside_tables
-from benchmarks.outside_methods import Answer, Peer
-from benchmarks.outside_store import stored
+from benchmarks import outside
+from benchmarks.parts import outside_methods, outside_scores, outside_tables
+from benchmarks.parts.outside_methods import Answer, Peer
+from benchmarks.parts.outside_store import stored
 
 FORWARD = np.array([[0.0, 1.0], [0.0, 0.0]])
 
@@ -14,7 +15,7 @@ FORWARD = np.array([[0.0, 1.0], [0.0, 0.0]])
 def run(tmp_path, monkeypatch, capsys):
     """Each suite has three tables in which a → b, and `flop` is whatever a test makes it."""
     monkeypatch.setattr(outside_tables, "DATA", tmp_path)
-    for suite in "messy", "outside/tuebingen":
+    for suite in "outside/syntren", "outside/tuebingen":
         (folder := tmp_path / suite).mkdir(parents=True)
         for name in "one", "two", "three":
             (folder / f"{name}.csv").write_text("a,b,target\n1,low,\n2,high,b\n4,low,\n")
@@ -24,7 +25,7 @@ def run(tmp_path, monkeypatch, capsys):
     def run(find, *words, module="math"):
         monkeypatch.setitem(outside_methods.PEERS, "flop", Peer(module, find))
         out = str(tmp_path / "out")
-        outside.main(["--suites", "messy", "--methods", "flop", "--out", out, *words])
+        outside.main(["--suites", "syntren", "--methods", "flop", "--out", out, *words])
         return " ".join("".join(capsys.readouterr()).split())
 
     return run
@@ -32,7 +33,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_stored_answers_are_reported_and_not_worked_out_again(run, tmp_path):
     first = run(lambda *_: FORWARD, "--skip", "two")
-    assert "messy flop 2/2 1.00 0.0 1.0 1.00 1.00 2 100% 100%" in first
+    assert "syntren flop 2/2 1.00 0.0 1.0 1.00 1.00 2 100% 100%" in first
     assert "pooled flop 3/3 0.67 0.3 1.0 -0.33 0.83 3 67% 67%" in run(lambda *_: FORWARD.T)
     assert (tmp_path / "out" / "reliability.png").is_file()
     assert (tmp_path / "out" / "accuracy_and_time.png").is_file()
@@ -40,7 +41,7 @@ def test_stored_answers_are_reported_and_not_worked_out_again(run, tmp_path):
 
 def test_a_missing_library_is_reported_and_leaves_nothing_stored(run, tmp_path):
     assert "flop is not run: No module named 'absent_peer'" in run(None, module="absent_peer")
-    assert stored(tmp_path / "out", "flop", next(outside_tables.problems("messy"))) is None
+    assert stored(tmp_path / "out", "flop", next(outside_tables.problems("syntren"))) is None
 
 
 def test_a_peer_that_runs_out_of_time_is_given_up_on(run):
@@ -48,7 +49,7 @@ def test_a_peer_that_runs_out_of_time_is_given_up_on(run):
         while True:
             pass
 
-    assert "flop on messy/two gave up after 0.01" in run(endless, "--peer-seconds", "0.01")
+    assert "flop on syntren/two gave up after 0.01" in run(endless, "--peer-seconds", "0.01")
 
 
 def test_average_precision_takes_tied_edges_together():

@@ -8,7 +8,7 @@ from scipy import signal
 from bcd_jax.diagnostics.dependence import dependent_rows, row_dependence
 from bcd_jax.diagnostics.sources import looks_confounded
 from bcd_jax.files.tables.read import read_table
-from benchmarks.case_tables import CLEAN, ROWS, case_table
+from benchmarks.parts.case_tables import CLEAN, ROWS, case_table
 
 
 def named(frame):

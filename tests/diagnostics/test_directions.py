@@ -12,7 +12,7 @@ from bcd_jax.discovery.second_opinion import held_to
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
-from benchmarks.case_tables import case_table
+from benchmarks.parts.case_tables import case_table
 
 ROWS = 1000
 

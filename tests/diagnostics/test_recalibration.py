@@ -13,7 +13,7 @@ from bcd_jax.diagnostics import recalibration
 from bcd_jax.graphs.metrics import SURE, skill
 from bcd_jax.graphs.paths import closure
 from benchmarks import fit_recalibration
-from benchmarks.wrong_models import simulate
+from benchmarks.parts.wrong_models import simulate
 
 ROWS, COLUMNS = 1000, 6
 # The weights were fitted on none of these seeds.

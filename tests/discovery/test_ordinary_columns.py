@@ -8,7 +8,7 @@ from scipy import special
 import bcd_jax
 from bcd_jax import Knowledge
 from benchmarks import cases
-from benchmarks.case_tables import case_table
+from benchmarks.parts.case_tables import case_table
 
 ROWS = 1000
 KINDS = (

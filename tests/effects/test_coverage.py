@@ -7,7 +7,7 @@ from effect_systems import ROWS, discover, holds, study_of
 from scipy import stats
 
 from bcd_jax.effects.measures import Change, Measures
-from benchmarks import effect_systems
+from benchmarks.parts import effect_systems
 
 
 def change_of(table, values):

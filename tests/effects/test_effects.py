@@ -15,7 +15,8 @@ from bcd_jax import Finding, InputError
 from bcd_jax.discovery import design
 from bcd_jax.effects import model
 from bcd_jax.mechanisms.regression import RegressionEvidence
-from benchmarks import effect_tables, effects
+from benchmarks import effects
+from benchmarks.parts import effect_tables
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ from scipy import signal
 import bcd_jax
 from bcd_jax import InputError, Knowledge
 from bcd_jax.cli import main
-from benchmarks import effect_systems, effects
+from benchmarks import effects
+from benchmarks.parts import effect_systems
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from bcd_jax import InputError, Knowledge
 from bcd_jax.discovery.design import make_design
 from bcd_jax.files.tables.read import read_table
 from bcd_jax.graphs.paths import closure
-from benchmarks.simulated_groups import cluster_trial, feedback, stores
+from benchmarks.parts.simulated_groups import cluster_trial, feedback, stores
 
 FIRST = Knowledge(before=[("x", "y")])
 

@@ -7,7 +7,7 @@ import pytest
 from bcd_jax import InputError
 from bcd_jax.discovery.design import make_design
 from bcd_jax.files.tables.read import read_table
-from benchmarks.simulated_groups import cluster_trial, feedback, idle_dates, stores
+from benchmarks.parts.simulated_groups import cluster_trial, feedback, idle_dates, stores
 
 DAYS = pd.date_range("2021-03-01", periods=60)
 

@@ -11,7 +11,7 @@ from bcd_jax import InputError, Knowledge
 from bcd_jax.graphs.knowledge import Constraints, TermRows
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.orders.score import Prior
-from benchmarks.simulated_groups import feedback
+from benchmarks.parts.simulated_groups import feedback
 
 
 def discover(table, **arguments):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from benchmarks.mixed_tables import mixed_table
+from benchmarks.parts.mixed_tables import mixed_table
 
 ROWS = 460
 Random = np.random.Generator

@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.model_selection import KFold
 
 from bcd_jax.effects.measures import Estimate
-from benchmarks.effect_tables import Problem, Question
+from benchmarks.parts.effect_tables import Problem, Question
 
 
 def naive(problem: Problem, question: Question) -> float:

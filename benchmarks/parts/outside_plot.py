@@ -12,8 +12,8 @@ from scipy import stats
 
 from bcd_jax.graphs.metrics import calibration
 from bcd_jax.report.style import COLOURS, GUIDE, MARKERS, new_figure
-from benchmarks.outside_methods import OURS, PEERS
-from benchmarks.outside_scores import Run
+from benchmarks.parts.outside_methods import OURS, PEERS
+from benchmarks.parts.outside_scores import Run
 
 _LEAST_SECONDS = 0.005  # a recorded time may have been rounded to 0
 
@@ -66,7 +66,10 @@ def _draw(axes: Axes, method: str, runs: Sequence[Run], what: str) -> None:
     outcomes = np.concatenate([_pairs(run.problem.truth(), what) for run in runs])
     bins = calibration(chances, outcomes)
     x, y, count = np.transpose([(one.mean_probability, one.share_true, one.edges) for one in bins])
-    label, marker = f"{method} (tables: {len(runs)})", MARKERS[[*OURS, *PEERS].index(method)]
+    label, marker = (
+        f"{method} (tables: {len(runs)})",
+        MARKERS[[*OURS, *PEERS].index(method) % len(MARKERS)],
+    )
     if method in PEERS:
         axes.plot(x, y, marker, color="0.4", fillstyle="none", markersize=5, label=label)
         return

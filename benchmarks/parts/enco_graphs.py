@@ -1,8 +1,6 @@
 """ENCO's SHD on the six synthetic families, beside the figures on its authors' poster."""
 
-import argparse
-import statistics
-import time
+import itertools
 
 import jax
 import numpy as np
@@ -34,7 +32,7 @@ def sample(family: str, seed: int) -> tuple[simulate.Experiments, np.ndarray]:
     return jax.device_get(simulate.sample_experiments(data_key, network))
 
 
-def by_discover(data: simulate.Experiments, truth: np.ndarray, seed: int, restarts: int) -> int:
+def by_discover(data: simulate.Experiments, truth: np.ndarray, seed: int) -> int:
     names = np.array([f"x{index}" for index in range(VARIABLES)])
     frame = pd.DataFrame(np.concatenate([data.observational, *data.interventional]), columns=names)
     frame["target"] = np.repeat(["", *names], [len(data.observational), *data.counts])
@@ -43,7 +41,7 @@ def by_discover(data: simulate.Experiments, truth: np.ndarray, seed: int, restar
         method="enco",
         kind="categorical",
         target_column="target",
-        restarts=restarts,
+        restarts=1,  # as a published figure is of one run
         seed=seed,
         progress=False,
     )
@@ -55,30 +53,8 @@ def by_the_authors_settings(data: simulate.Experiments, truth: np.ndarray, seed:
     return shd(GraphENCO(weight_decay=1e-4).fit(data, seed=seed).dag, truth)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
-    add("--seeds", nargs="+", type=int, default=[0, 1], help="a graph for each")
-    add("--restarts", type=int, default=1, help="of discover; a published figure is of one run")
-    add("--authors", action="store_true", help="run GraphENCO in place of discover")
-    arguments = parser.parse_args()
-    scores: dict[str, list[int]] = {family: [] for family in arguments.families}
-    for seed in arguments.seeds:
-        for family, found in scores.items():
-            data, truth = sample(family, seed)
-            start = time.process_time()
-            if arguments.authors:
-                found.append(by_the_authors_settings(data, truth, seed))
-            else:
-                found.append(by_discover(data, truth, seed, arguments.restarts))
-            took = time.process_time() - start
-            print(f"{family}, seed {seed}: SHD {found[-1]}, {took:.0f} CPU s", flush=True)
-    print(f"\nMean SHD of {len(arguments.seeds)} graphs a family")
-    print(f"{'family':10}{'ours':>6}{'published':>12}")
-    for family, found in scores.items():
-        print(f"{family:10}{statistics.fmean(found):6.1f}{PUBLISHED[family]:>12}")
-
-
-if __name__ == "__main__":
-    main()
+def table(methods: list[str], repeats: int) -> None:
+    for family, method in itertools.product(FAMILIES, methods):
+        find = by_the_authors_settings if method == "GraphENCO" else by_discover
+        found = [find(*sample(family, seed), seed) for seed in range(repeats)]
+        print(f"{family:10}{method:10}SHD {found}, published {PUBLISHED[family]}", flush=True)

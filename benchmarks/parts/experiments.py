@@ -1,6 +1,5 @@
 """Rounds of experiments until the selected graph is the true one: by `suggest`, and at random."""
 
-import argparse
 import functools
 from collections.abc import Callable
 
@@ -78,19 +77,10 @@ def compare(kind: str, seed: int, variables: int) -> dict[str, int]:
     return {"suggest": run(suggested), "random": run(at_random(seed + 1, variables))}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 130))
-    parser.add_argument("--variables", type=int, default=8)
-    arguments = parser.parse_args()
-    for kind in arguments.kinds:
-        found = pd.DataFrame(compare(kind, seed, arguments.variables) for seed in arguments.seeds)
-        totals = found.agg(["mean", "sem"]).round(2)
-        totals.loc["not reached"] = (found == arguments.variables).sum()
-        saved = 1 - found["suggest"].sum() / found["random"].sum()
-        print(f"\n{kind}: {saved:.0%} fewer rounds", totals, sep="\n", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def table(seeds: range = range(100, 130), variables: int = 8) -> pd.DataFrame:
+    """The mean rounds, and the systems whose graph was never reached."""
+    rows = {}
+    for kind in KINDS:
+        found = pd.DataFrame(compare(kind, seed, variables) for seed in seeds)
+        rows[kind] = pd.concat([found.mean(), (found == variables).sum().add_suffix(", never")])
+    return pd.DataFrame(rows).T

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from benchmarks.known_graphs import DATA
+from benchmarks.parts.known_graphs import DATA
 
 SUITES = {
     "syntren": "outside/syntren",
@@ -25,11 +25,11 @@ SUITES = {
     "mean_variance": "mean_variance",
     "tuebingen": "outside/tuebingen",
 }
-# The lines that the pooled figures cover. Their tables have no targets, and ten columns or more.
+# The lines that the pooled figures cover. Other people made these tables, which have no targets
+# and ten columns or more.
 POOLED = (
     "syntren",
     "sachs/observational",
-    "messy",
     "chambers/lt20_reference",
     "grandag",
     "grandag_dense",

@@ -8,9 +8,9 @@ import pandas as pd
 
 from bcd_jax.graphs.metrics import SURE, expected_shd, skill
 from bcd_jax.graphs.selection import TIE_DECIMALS
-from benchmarks.known_graphs import DATA
-from benchmarks.outside_methods import Answer
-from benchmarks.outside_tables import POOLED, Problem
+from benchmarks.parts.known_graphs import DATA
+from benchmarks.parts.outside_methods import Answer
+from benchmarks.parts.outside_tables import POOLED, Problem
 
 RECORDED_FILE = DATA.parent / "reference" / "outside_peers.csv"
 RECORDED = ("tetrad_boss_bf", "tetrad_boss_dg")

@@ -12,7 +12,7 @@ import numpy as np
 import threadpoolctl
 
 import bcd_jax
-from benchmarks.outside_tables import Problem
+from benchmarks.parts.outside_tables import Problem
 
 
 class Answer(NamedTuple):
@@ -56,7 +56,12 @@ def _from_endpoints(marks: np.ndarray) -> np.ndarray:
     return ((marks == -1) & (marks.T == 1)) + ((marks != 0) & (marks == marks.T)) / 2
 
 
-OURS: dict[str, dict[str, Any]] = {"order": {}, "order_plain": {"plain": True}}
+OURS: dict[str, dict[str, Any]] = {
+    "order": {},
+    "order_plain": {"plain": True},
+    "variational": {"method": "variational"},
+    "poster": {"method": "variational", "poster": True},
+}
 PEERS = {
     "flop": Peer("flopsearch", _flop),
     "pc": Peer("causallearn.search.ConstraintBased.PC", _pc),

@@ -1,6 +1,5 @@
 """The two tables of Chikahara's poster, on the observational rows of Sachs et al."""
 
-import argparse
 import itertools
 
 import networkx as nx
@@ -8,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import bcd_jax
-from benchmarks.known_graphs import DATA, peers
-from benchmarks.mean_variance import METHODS, sure_edges
+from benchmarks.parts.known_graphs import DATA
+from benchmarks.parts.outside_methods import OURS
 
 ROWS = (100, 200, 853)
 SHARES = (0, 0.25, 0.5)
@@ -59,26 +58,23 @@ def one_repeat(table: pd.DataFrame, truth: pd.DataFrame, methods: list[str], see
         for method, share in itertools.product(methods, SHARES):
             knowledge = bcd_jax.Knowledge(before=ordered[: round(share * len(ordered))])
             found[f"{method} +{share:.0%}" if share else method] = bcd_jax.discover(
-                sample, **METHODS[method], knowledge=knowledge, seed=seed, progress=False
+                sample, **OURS[method], knowledge=knowledge, seed=seed, progress=False
             )
         for name, graph in found.items():
             score = bcd_jax.score(graph, truth)["any"]
             mek = graph.edge_probability("Mek", "Erk", "variance") if name in methods else None
-            scores = {"shd": score.shd, "f1": score.f1, "mek": mek, **sure_edges(score)}
+            scores = {"shd": score.shd, "f1": score.f1, "mek": mek}
             results.append({"name": name, "rows": rows, **scores})
     return results
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["order", "variational"])
-    parser.add_argument("--repeats", type=int, default=5, help="draws of rows and knowledge")
-    arguments = parser.parse_args()
+def table(methods: list[str], repeats: int) -> None:
     if not DATA.is_dir():
         raise SystemExit("this needs the Sachs data: set BCD_DATA to the folder that holds sachs/")
-    table, truth = (pd.read_csv(DATA / "sachs" / f"{n}.csv") for n in ("observational", "graph"))
-    repeats = [one_repeat(table, truth, arguments.methods, s) for s in range(arguments.repeats)]
-    results = pd.DataFrame(itertools.chain(*repeats))
+    rows, truth = (pd.read_csv(DATA / "sachs" / f"{n}.csv") for n in ("observational", "graph"))
+    results = pd.DataFrame(
+        row for s in range(repeats) for row in one_repeat(rows, truth, methods, s)
+    )
 
     def line(name: str, cells: list[str]) -> None:
         print(f"{name:26}" + "".join(f"{cell:>26}" for cell in cells))
@@ -86,23 +82,13 @@ def main() -> None:
     def spelled(values: pd.Series, digits: int) -> str:
         return f"{values.mean():.{digits}f} ± {values.sem():.{digits}f}"
 
-    print(f"SHD / F1, as mean ± standard error of {arguments.repeats} repeats")
+    print(f"SHD / F1, as mean ± standard error of {repeats} repeats")
     line("", [f"n = {rows}" for rows in ROWS])
     for name, own in results.groupby("name", sort=False):
         line(name, [f"{spelled(at.shd, 1)} / {spelled(at.f1, 2)}" for _, at in own.groupby("rows")])
     for name, figures in PUBLISHED.items():
         line(f"published: {name}", [f"{shd:.1f} / {f1:.2f}" for shd, f1 in figures])
-    for peer in peers().query("dataset == 'sachs'").itertuples():
-        line(f"peer: {peer.method}", ["", "", f"{peer.shd:.1f} / {peer.f1:.2f}"])
     print("\nThe probability of Mek → Erk in the variance graph")
     for name, own in results.dropna().groupby("name", sort=False):
         line(name, [spelled(at.mek, 3) for _, at in own.groupby("rows")])
     line("published: proposed", [f"{chance:.3f}" for chance in PUBLISHED_MEK_TO_ERK])
-    print("\nThe edges above 0.9 that are true, over all repeats")
-    for name, own in results.dropna().groupby("name", sort=False):
-        totals = own.groupby("rows")[["sure and true", "sure"]].sum().to_numpy()
-        line(name, [f"{true} of {sure}" for true, sure in totals])
-
-
-if __name__ == "__main__":
-    main()

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bcd_jax import Knowledge
-from benchmarks.known_graphs import DATA
-from benchmarks.mixed_tables import KINDS, mixed_table, with_gaps
+from benchmarks.parts.known_graphs import DATA
+from benchmarks.parts.mixed_tables import KINDS, mixed_table, with_gaps
 
 _ROWS, _BLOCK = 1000, 100_000  # a true effect is the difference of two blocks of rows
 _QUESTIONS = 5  # for each simulated table. The last has no path

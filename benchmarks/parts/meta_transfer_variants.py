@@ -18,7 +18,7 @@ VARIANTS: list[dict[str, Any]] = [
 ]
 
 
-def main() -> None:
+def table() -> None:
     epsilon = [0.1, 1, 10]
     print(f"{'final σ(γ), 400 runs':28}" + "".join(f"{f'ε = {value}':>16}" for value in epsilon))
     for variant in VARIANTS:
@@ -26,7 +26,3 @@ def main() -> None:
         table = bcd_jax.summarize(bcd_jax.sweep("meta-transfer", progress=False, **settings))
         cells = "".join(f"{row.mean:8.3f} ± {row.sem:.3f}" for row in table.itertuples())
         print(f"{variant or 'default'!s:28}{cells}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from bcd_jax.files.output import write_atomically
-from benchmarks.outside_methods import Answer
-from benchmarks.outside_tables import Problem
+from benchmarks.parts.outside_methods import Answer
+from benchmarks.parts.outside_tables import Problem
 
 
 def save(folder: Path, method: str, problem: Problem, outcome: Answer | str) -> None:

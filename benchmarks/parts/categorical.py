@@ -1,13 +1,10 @@
 """Both categorical methods on bnlearn's networks, beside pgmpy's hill climbing and ENCO's paper."""
 
-import argparse
 import gzip
 import importlib.resources
-import importlib.util
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -20,11 +17,6 @@ METHODS = ("order", "enco", "hill-climbing")
 OBSERVATIONAL_ROWS, ROWS_OF_A_TARGET = 50_000, 512
 # Lippe, Cohen and Gavves, Table 7 of the preprint. Their script has these sizes of table too.
 PUBLISHED = {"cancer": 0, "earthquake": 0, "asia": 0, "sachs": 0, "child": 0, "alarm": 1}
-# The methods that can take each file, and its columns that are not variables.
-SACHS_FILES = {
-    "discrete_interventional.csv": (METHODS, []),
-    "all_conditions.csv": (("order",), ["condition"]),
-}
 
 
 class Result(NamedTuple):
@@ -92,33 +84,10 @@ def compare(
         print(f"{title:28}{method:14}{shd:4}{f1:6.2f}{cpu:8.1f}{wall:8.1f}{remark}", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    if importlib.util.find_spec("pgmpy") is None:
-        parser.error("this needs pgmpy, which `make bench` installs")
-    add = parser.add_argument
-    usual = ["cancer", "earthquake", "survey", "asia", "sachs", "child", "alarm"]
-    add("--networks", nargs="*", choices=sorted(networks()), default=usual, metavar="NAME")
-    add("--methods", nargs="+", choices=METHODS, default=METHODS)
-    add("--seed", type=int, default=0, help="of the tables and of the methods")
-    add("--data", type=Path, help="a folder whose sachs/ has graph.csv and the measured tables")
-    arguments = parser.parse_args()
-    if arguments.data and not (arguments.data / "sachs" / "graph.csv").is_file():
-        parser.error(f"{arguments.data} has no sachs/graph.csv")
-    methods = [method for method in METHODS if method in arguments.methods]
+def table(methods: list[str]) -> None:
     # Importing is not part of any method's time. Compiling is.
     for module in ("bcd_jax.api.discover", "pgmpy.causal_discovery"):
         importlib.import_module(module)
     print(f"{'table':28}{'method':14}{'SHD':>4}{'F1':>6}{'CPU s':>8}{'wall s':>8}")
-    for name in arguments.networks:
-        frame, truth = sample(name, arguments.seed)
-        compare(name, frame, truth, methods, seed=arguments.seed, kind="categorical")
-    for name, (able, ignore) in SACHS_FILES.items() if arguments.data else ():
-        folder = arguments.data / "sachs"
-        frame = pd.read_csv(folder / name, keep_default_na=False)
-        chosen = [method for method in methods if method in able]
-        compare(name, frame, folder / "graph.csv", chosen, seed=arguments.seed, ignore=ignore)
-
-
-if __name__ == "__main__":
-    main()
+    for name in PUBLISHED:
+        compare(name, *sample(name, seed=0), methods, kind="categorical")
