@@ -76,7 +76,7 @@ CRITERIA: dict[str, tuple[Criterion, ...]] = {
     "hidden-cause": (right_edges, finds("hidden_cause")),
     "count-column": (finds("suspect_column"),),
     "one-hot": (right_edges, finds("suspect_column")),
-    "nominal-codes": (finds("suspect_column"),),
+    "nominal-codes": (right_edges, both(right_links, doubt)),
     "bounded-share": (right_edges, both(right_links, doubt)),
     "zero-spend": (right_edges, both(right_links, doubt)),
     "price-demand": (nothing_sure_is_wrong,),

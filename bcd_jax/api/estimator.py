@@ -64,7 +64,7 @@ class CausalDiscovery(BaseEstimator):
         seen = table_of(self.posterior_._result).seen
         names = list(getattr(X, "columns", () if list(seen) == default_names(len(seen)) else seen))
         self.n_features_in_ = len(seen)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
         return self

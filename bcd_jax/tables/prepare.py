@@ -21,7 +21,7 @@ from bcd_jax.tables.cells import RawColumn, interpret, join_alike, keep_apart
 from bcd_jax.tables.choices import Choices
 from bcd_jax.tables.keys import with_keys
 from bcd_jax.tables.kinds import asked_kind, choose_kinds, describe_kinds, encode
-from bcd_jax.tables.ratings import check_ratings, with_ratings
+from bcd_jax.tables.ratings import with_labels, with_ratings
 from bcd_jax.tables.sheet import Remarks, RowMetadata, Sheet
 from bcd_jax.tables.table import Table
 from bcd_jax.tables.units import without_unit
@@ -76,7 +76,7 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
         gaps.keep_gaps(columns, rows, remarks)
 
     kinds = choose_kinds(columns, asked, table_kind, choices.context, rows)
-    kinds = with_ratings(columns, kinds, rows)
+    kinds = with_labels(columns, with_ratings(columns, kinds, rows), rows, remarks)
     describe_kinds(columns, kinds, remarks)
     _check_values([cells for cells in columns if cells.name not in remarks.refused], rows, remarks)
     table = encode(columns, kinds, orders, named, rows, remarks)
@@ -95,7 +95,6 @@ def prepare(sheet: Sheet, choices: Choices, remarks: Remarks) -> Table:
     suspect_columns.check(table, columns, rows, remarks)
     if choices.weight_column is None:
         warn_of_counts(table, columns, rows, remarks)
-    check_ratings(table, [name for name in kinds.guessed if name not in codes], remarks)
     return dataclasses.replace(table, notes=tuple(remarks.notes), findings=tuple(remarks.findings))
 
 

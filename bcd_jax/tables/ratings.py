@@ -10,7 +10,7 @@ from bcd_jax._base.wording import quoted
 from bcd_jax.tables.cells import RawColumn
 from bcd_jax.tables.kinds import Kinds
 from bcd_jax.tables.sheet import Remarks, RowMetadata
-from bcd_jax.tables.table import NOMINAL, ORDINAL, Table, sampled_rows
+from bcd_jax.tables.table import NOMINAL, ORDINAL, sampled_rows
 
 # The chance of calling noise significant anywhere in a table, shared among its pairs of columns.
 _FALSE_ALARMS = 0.01
@@ -54,30 +54,49 @@ def with_ratings(columns: Sequence[RawColumn], kinds: Kinds, rows: RowMetadata) 
     return kinds._replace(of=kinds.of | dict.fromkeys(kinds.guessed, ORDINAL))
 
 
-def check_ratings(table: Table, guessed: Sequence[str], remarks: Remarks) -> None:
-    """Name those of the `guessed` columns that were read as ordinal, and look like labels."""
+def with_labels(
+    columns: Sequence[RawColumn], kinds: Kinds, rows: RowMetadata, remarks: Remarks
+) -> Kinds:
+    """Whole numbers that were guessed to be ordered become nominal, if they behave like labels.
+
+    Along a rating, other columns rise or fall, and one may well do both. Along labels they turn
+    again and again. An order that is not there would reverse the labels' edges, while levels that
+    lose their order lose only some evidence.
+    """
     doubtful = [
-        position
-        for position, column in enumerate(table.columns)
-        if column.name in guessed and column.kind == ORDINAL and len(column.levels) >= _LEAST_LEVELS
+        cells
+        for cells in columns
+        if cells.name in kinds.guessed
+        and kinds.of[cells.name] == ORDINAL
+        and cells.distinct >= _LEAST_LEVELS
+        and not _thins_out(cells.numbers)
     ]
     if not doubtful:
-        return
-    sample = table.values[sampled_rows(table.weights, _SAMPLE_ROWS)]
-    ordered = [i for i, c in enumerate(table.columns) if c.kind != NOMINAL or len(c.levels) == 2]
-    ranks = _ranks(sample[:, ordered])
-    threshold = -NormalDist().inv_cdf(_FALSE_ALARMS / (len(doubtful) * len(ordered)))
-    for position in doubtful:
-        zigzags = _zigzag(_profile(sample[:, position], ranks))
-        if zigzags.max() > threshold:
-            name, other = table.names[position], table.names[ordered[zigzags.argmax()]]
-            remarks.warn(
-                "suspect_column",
-                f"The numbers in {quoted(name)} were read as ordered, but {quoted(other)} goes up "
-                "and down along them, as with labels. If they have no order, use --nominal.",
-                name,
-                figure=float(zigzags.max()),
+        return kinds
+    picked = sampled_rows(rows.weights, _SAMPLE_ROWS)
+    others = [cells for cells in columns if cells.text is None or cells.distinct == 2]
+    values = [(x.numbers if x.text is None else x.encode()[0])[picked] for x in others]
+    ranks = _ranks(np.column_stack(values))
+    threshold = -NormalDist().inv_cdf(_FALSE_ALARMS / (len(doubtful) * len(others)))
+    labels = []
+    for cells in doubtful:
+        profile = _profile(cells.numbers[picked], ranks)
+        turns = np.sum([_turns(profile, count) > threshold for count in (1, 2)], axis=0)
+        if turns.sum() > 1:
+            labels.append(cells.name)
+            remarks.notes.append(
+                f"The numbers in {quoted(cells.name)} were taken for labels, since "
+                f"{quoted(others[turns.argmax()].name)} goes up and down along them. If they "
+                "have an order, use --ordinal."
             )
+    guessed = [name for name in kinds.guessed if name not in labels]
+    return Kinds(kinds.of | dict.fromkeys(labels, NOMINAL), guessed)
+
+
+def _thins_out(numbers: np.ndarray) -> bool:
+    """Whether the two largest values are ten times rarer than the commonest, as a count's are."""
+    _, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    return bool(10 * counts[-2:].max() < counts.max())
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -125,18 +144,17 @@ def _straightness(profile: _Profile, chance: float) -> np.ndarray:
     return np.where(significant, line / np.maximum(between - (degrees - 1), 1), np.nan)
 
 
-def _zigzag(profile: _Profile) -> np.ndarray:
-    """[other columns] The z-score of the weakest step in the clearest rise, fall and rise.
+def _turns(profile: _Profile, count: int) -> np.ndarray:
+    """[other columns] The z-score of the weakest step in the clearest path with so many turns.
 
-    Or fall, rise and fall. A trend or a single peak, which amounts often give, lacks one of the
-    three steps, so that step's z-score is noise.
+    A profile with fewer turns lacks one of its rises and falls, so that step's z-score is noise.
     """
     counts, means, variances = profile
     errors = np.where(counts > 0, variances / np.maximum(counts, 1), np.inf)
     rises = (means[None] - means[:, None]) / np.sqrt(errors[None] + errors[:, None])  # [from, to]
     forward = np.triu(np.ones((len(means),) * 2, bool), 1)[..., None]
     clearest = np.zeros(means.shape[1])
-    for signs in (1, -1, 1), (-1, 1, -1):
+    for signs in np.outer([1, -1], (-1) ** np.arange(count + 1)):
         weakest = np.full(means.shape, np.inf)  # of the best path that ends at each level
         for sign in signs:
             weakest = np.where(forward, np.minimum(weakest[:, None], sign * rises), 0).max(axis=0)

@@ -136,9 +136,7 @@ def repeated_groups(random: Random) -> Drawn:
     subject = np.arange(ROWS) // random.choice([10, 20, 23])
     within = random.uniform(0.3, 0.6)
     columns = _unrelated(3, lambda: _noise(random)[subject] + within * _noise(random))
-    if random.random() < 0.5:
-        return columns, []
-    return columns | {"subject": 101 + subject}, [("subject", name) for name in columns]
+    return columns | ({} if random.random() < 0.5 else {"subject": 101 + subject}), []
 
 
 def shared_trend(random: Random) -> Drawn:

@@ -213,15 +213,25 @@ def responding(means, seed):
     return pd.DataFrame({"x": codes, "y": np.take(means, codes) + random.normal(size=400)})
 
 
-def test_labels_that_were_read_as_ordered_are_pointed_out():
-    table = read_table(responding([0, 1, -1, 1, 0], 0))
-    assert found(table) == [("suspect_column", "x")]
-    assert "--nominal" in table.findings[0].message
-    assert not read_table(responding([0, 1, -1, 1, 0], 0), ordinal="x").findings
+def test_numbers_along_which_other_columns_turn_twice_are_labels():
+    twice = responding([0, 1, -1, 1, 0], 0)
+    each_once = responding([0, 1, 2, 1, 0], 0).assign(z=responding([2, 0, 1, 2, 3], 0)["y"])
+    for frame in twice, each_once:
+        table = read_table(frame)
+        assert table.columns[0].kind == "nominal"
+        assert any("--ordinal" in note for note in table.notes)
+    assert read_table(twice, ordinal="x").columns[0].kind == "ordinal"
+
+
+def test_a_count_keeps_its_order_whatever_follows_it():
+    random = np.random.default_rng(0)
+    count = random.poisson(2, 1000)
+    frame = pd.DataFrame({"x": count, "y": np.sin(2 * count) + random.normal(size=1000)})
+    assert read_table(frame).columns[0].kind == "ordinal"
 
 
 @pytest.mark.parametrize(
     "means", [[0] * 6, [0, 0, 0, 3, 3, 3], [4, 1, 0, 0, 1, 4], [0, 2, 2, 0, 0]]
 )
 def test_a_trend_or_a_single_turn_is_seldom_taken_for_labels(means):
-    assert sum(bool(read_table(responding(means, seed)).findings) for seed in range(30)) <= 1
+    assert sum("nominal" in kinds_read(responding(means, seed)) for seed in range(30)) <= 1
