@@ -135,7 +135,7 @@ def use_small_font(figure: Figure) -> None:
     for text in figure.findobj(Text):
         usual = text.get_fontproperties()
         file = str(findfont(usual))
-        if file.endswith(_FONT) and _LETTERS.issuperset(text.get_text()):
+        if file.endswith(_FONT) and _LETTERS.issuperset(text.get_text().replace("\n", "")):
             small = usual.copy()  # `findfont` keeps the usual ones as a key of its cache
             small.set_file(_small_font(file))
             text.set_fontproperties(small)

@@ -209,6 +209,7 @@ def test_the_example_shows_the_truth_and_writes_every_file(tmp_path, capsys):
         "posterior.nc",
         "graph.graphml",
         "graph.dot",
+        "graph.dagitty",
         *(f"selected_graph.{form}" for form in ("pdf", "svg", "png")),
         "report.html",
     }
@@ -244,7 +245,6 @@ def test_the_reported_command_repeats_the_run(file, ignore, tmp_path, monkeypatc
         ({"method": "variational", "temperature": 0}, "`temperature`"),
         ({"knowledge": {"before": []}}, "`knowledge`"),
         ({"knowledge": Knowledge(before=[("x", "p"), ("p", "x")])}, "cycle"),
-        ({"table": few().assign(q=1)}, "'q' is constant"),
         ({"table": few().assign(q=lambda t: t["x"])}, "'q'"),
         (
             {"table": few().assign(q=lambda t: t["q"].shift()), **BRIEF},

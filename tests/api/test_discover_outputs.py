@@ -46,7 +46,7 @@ def test_a_result_from_before_findings_json_is_replaced_as_a_whole(tmp_path):
     posterior = bcd_jax.discover(table, out=tmp_path, overwrite=True, progress=False)
     fresh = {file.name for file in tmp_path.iterdir() if file.read_bytes() != b"old"}
     figures = (f"selected_graph.{form}" for form in ("pdf", "svg", "png"))
-    assert fresh == {*earlier, "findings.json", *figures}
+    assert fresh == {*earlier, "findings.json", "graph.dagitty", *figures}
     assert (tmp_path / "graph.pdf").read_bytes() == b"old"
     written = json.loads((tmp_path / "findings.json").read_text("utf-8"))["findings"]
     assert tuple(finding["message"] for finding in written) == posterior.warnings

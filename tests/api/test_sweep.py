@@ -12,7 +12,6 @@ import bcd_jax
 from bcd_jax import InputError, NumericalError
 from bcd_jax._base import compilation, progress
 from bcd_jax.api import sweep as api
-from bcd_jax.learners import CM
 from bcd_jax.sweeps.execute import execute
 from bcd_jax.sweeps.layout import _RESULT_COPIES, choose_layout
 from bcd_jax.sweeps.plan import make_plan
@@ -132,7 +131,7 @@ def test_a_failure_stops_the_other_workers():
         ({"restore": "no"}, "restore"),
         ({"learning_rte": 1}, "learning_rte"),
         ({"out": 5}, "out"),
-        ({"learner": CM(temperature=0)}, "temperature"),
+        ({"temperature": 0}, "temperature"),
     ],
     ids=str,
 )

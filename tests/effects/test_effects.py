@@ -367,11 +367,11 @@ def test_a_sample_of_a_long_table_gives_the_same_effect_less_surely(posterior, m
 def test_any_number_of_labels_can_be_cause_and_outcome():
     cause, other, luck = np.random.default_rng(0).integers(20, size=(3, 4 * ROWS))
     outcome = np.where(luck < 8, cause, other)
-    posterior = discover(pd.DataFrame({"a": cause, "b": outcome}).astype(str) + "th", "a", "b")
-    changes = posterior.effect("a", "b", ("3th", "17th")).share_changes
+    posterior = discover("k" + pd.DataFrame({"a": cause, "b": outcome}).astype(str), "a", "b")
+    changes = posterior.effect("a", "b", ("k3", "k17")).share_changes
     assert len(changes) == 20
-    assert holds(changes["17th"], 0.4)
-    assert holds(changes["3th"], -0.4)
+    assert holds(changes["k17"], 0.4)
+    assert holds(changes["k3"], -0.4)
     assert sum(change.estimate for change in changes.values()) == pytest.approx(0, abs=1e-4)
 
 
