@@ -81,6 +81,8 @@ CRITERIA: dict[str, tuple[Criterion, ...]] = {
     "zero-spend": (right_edges, both(right_links, doubt)),
     "price-demand": (nothing_sure_is_wrong,),
     "step": (both(right_edges, only_means),),
+    "tariff": (both(right_edges, only_means),),
+    "exposure": (right_edges, nothing_sure_is_wrong),
     "pension": (both(right_edges, only_means),),
     "case-control": (nothing_sure_is_wrong,),
     "composition": (both(nothing_sure_is_wrong, finds("parts_of_a_whole")),),

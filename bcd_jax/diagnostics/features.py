@@ -15,7 +15,6 @@ from scipy import linalg, special
 from bcd_jax.diagnostics.dependence import Dependence, beyond_terms
 from bcd_jax.diagnostics.residuals import DEGREE, WeightedRows
 from bcd_jax.graphs.paths import widest_detours
-from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.families import Family, edges_at, graph_of, members
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.tables.table import LEVEL, Table
@@ -129,7 +128,7 @@ def _measure(
     for family, residuals in zip(children, evidence.residuals(children), strict=True):
         if sample is None or not np.array_equal(sample.weights, used[family.child]):
             sample = _Sample(table, used[family.child])
-        signals = sample.signals(residuals, isinstance(evidence.effects[family.child], Continuous))
+        signals = sample.signals(residuals, evidence.effects[family.child].has_normal_residuals)
         parents, variables = members(family.parents), len(families)
         causes = [i for i in parents if i // variables in lags and i % variables != family.child]
         for cause in causes:

@@ -22,7 +22,6 @@ from bcd_jax.graphs.grounds import SHAPE, grounds_of, open_directions, target_se
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.graphs.paths import closure
-from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.families import Family, families_of, members
 from bcd_jax.mechanisms.marginal import quantile_ranks
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
@@ -172,7 +171,7 @@ def _misfits(
         residuals = residuals[:, used].astype(float)
         if not effect.classes:
             residuals = special.ndtr(residuals)  # whose mean is known, even for ordered levels
-        signals = rows.signals(residuals, isinstance(effect, Continuous))
+        signals = rows.signals(residuals, effect.has_normal_residuals)
         singles = np.flatnonzero(unaffected[family.child])[:, None]
         pairs = np.array(list(itertools.combinations(members(family.parents), 2)))
         tests = (len(singles) + len(pairs)) * variables * len(signals)

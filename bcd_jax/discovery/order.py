@@ -136,7 +136,10 @@ def find(
     graphs = graphs._replace(influences={**graphs.influences, **influences})
     shown = np.tile(graphs.selected["any"], (design.table.lags + 1, 1))
     stepped = [
-        x for x in selected if x.step and x.step[0] < len(shown) and shown[x.step[0], x.child]
+        (family.child, parent, cut)
+        for family in selected
+        for parent, cut in family.steps
+        if parent < len(shown) and shown[parent, family.child]
     ]
     return Result(
         # The columns of a categorical table have no mean or variance to speak of.

@@ -1,5 +1,6 @@
 """What a run of `order` says about itself: notes on its model, and findings on its limits."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -9,7 +10,6 @@ from bcd_jax._base.wording import counted, listed, quoted
 from bcd_jax.diagnostics.dependence import dependent_rows
 from bcd_jax.discovery.design import Design
 from bcd_jax.mechanisms.basis import Curves
-from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.nominal import MOST_CLASSES
 from bcd_jax.mechanisms.regression import RegressionEvidence
@@ -20,6 +20,7 @@ from bcd_jax.tables.table import NOMINAL, Table
 
 _SCALES = {
     "log": "logarithms",
+    "log rate": "log rates",
     "logit": "logits",
     "normal scores": "normal scores",
     "ranks": "ranks",
@@ -31,13 +32,14 @@ def notes(
     evidence: Evidence,
     found: Inferred,
     scales: Mapping[str, str],
-    stepped: Sequence[Family],
+    stepped: Sequence[tuple[int, int, float]],  # each a child, a parent and a cut
 ) -> Iterator[str]:
     yield from design.notes
     yield from _about_the_model(design.table, evidence)
     effects = {name: scales[name] for name in scales if name not in design.table.context}
     yield from _about_the_scales(effects, design.raw_scales)
-    yield from (_about_a_step(design.table, evidence, family) for family in stepped)
+    for edge, steps in itertools.groupby(stepped, lambda step: step[:2]):
+        yield _about_steps(design.table, evidence, *edge, [cut for *_, cut in steps])
     if design.factors:
         yield (
             f"The levels of {listed(map(quoted, design.factors))} are combined too evenly for "
@@ -119,17 +121,17 @@ def _about_the_scales(scales: Mapping[str, str], raw_scales: bool) -> Iterator[s
         )
 
 
-def _about_a_step(table: Table, evidence: Evidence, family: Family) -> str:
-    """The place is given to a tenth of a standard deviation or so, and is no cell."""
-    assert family.step
-    parent, cut = family.step
+def _about_steps(
+    table: Table, evidence: Evidence, child: int, parent: int, cuts: Sequence[float]
+) -> str:
+    """A place is given to a tenth of a standard deviation or so, and is no cell."""
     cause = evidence.causes[parent]
     assert isinstance(cause, Curves)
-    low, place = cause.features.scales[0].original(np.array([cut - 0.1, cut]))
-    where = f"about {round(place, -int(np.floor(np.log10(place - low)))):.10g}"
+    lows, places = (cause.features.scales[0].original(np.array(cuts) - x) for x in (0.1, 0))
+    digits = -np.floor(np.log10(places - lows)).astype(int)
+    where = "about " + all_listed(f"{one:.10g}" for one in map(round, places, digits))
     where = "a level" if table.columns[parent].levels else where
-    child, name = table.names[family.child], table.names[parent]
-    return f"{quoted(child)} jumps where {quoted(name)} passes {where}."
+    return f"{quoted(table.names[child])} jumps where {quoted(table.names[parent])} passes {where}."
 
 
 def _about_the_targets(table: Table, evidence: Evidence) -> Iterator[Finding]:

@@ -22,7 +22,7 @@ OF_A_SUMMARY, BY_A_SUMMARY, OTHER_LINE_OF_THE_CAUSE, CURVES_OF_THE_CAUSE = range
 
 _MOST_CURVES, _FEWEST_CURVES = 8, 2  # of a column
 _MAIN_TERMS, _CROSSED_TERMS, _PAIRED_COLUMNS = 160, 160, 6  # about 0.5 s for each fit of 5000 rows
-_CUTS = 100  # that are tried for a step
+_CUTS, _MOST_STEPS = 100, 6  # the first are tried for each step
 _LEAST_STEP_GAIN = 7.0  # nats: odds of 10 to 1 against a step, and of 100 to 1 against each cut
 _NEARBY_CUTS = 3  # on each side, over which the noise beside one is averaged
 _MOST_POINTS = 500  # over which a summary's curves are made orthogonal
@@ -86,7 +86,9 @@ class Surface:
         self._fitted(responses)
         if adjusted:
             self._add_interactions(places, lines, bends[:_FEWEST_CURVES], responses)
-        if is_number and (cut := _cut(self.ridge, rows, cause, responses[:1])) is not None:
+        for _ in range(_MOST_STEPS * is_number):
+            if (cut := _cut(self.ridge, rows, cause, responses[:1])) is None:
+                break
             self._groups.append(_Group(FREE, [len(self._cause)], [0]))
             self._cause = np.vstack([self._cause, everywhere > cut])
             self._fitted(responses)

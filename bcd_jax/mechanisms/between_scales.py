@@ -19,8 +19,12 @@ from bcd_jax.mechanisms.continuous import Continuous
 from bcd_jax.mechanisms.families import Family
 from bcd_jax.mechanisms.hurdle import Hurdle
 from bcd_jax.mechanisms.likelihood import Distribution
-from bcd_jax.mechanisms.scales import NormalScores
+from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.negative_binomial import NegativeBinomial
+from bcd_jax.mechanisms.scales import NormalScores, log_marginal_of_counts
 
+_USUAL, _HURDLES, _COUNTS = range(3)
+_OF_COUNTING = 40.0  # nats that are hoped for from a model of counts, so that it is tried
 _BOUND = 4  # standard deviations. Least squares would otherwise make too much of a long tail
 
 
@@ -37,8 +41,13 @@ def offsets(
             constants[index] = effect.log_constant(values) @ weights + effect.scale.log_occam
             prices[index] = effect.scale.price
     marginals = np.nan_to_num(empty + constants, nan=-np.inf, neginf=-np.inf)
+    best, counts = marginals.max(), _sorts(effects) == _COUNTS
+    if counts.any() and len((marginal := Marginal.of(values, weights)).values) > 3:
+        # A density can peak at each small count, and so beat every real distribution.
+        best = max(log_marginal_of_counts(marginal), *marginals[counts])
+        constants = np.fmin(constants, best - empty)
     with np.errstate(invalid="ignore"):
-        found = np.where(list(map(is_ranked, effects)), marginals.max() - empty, constants) - prices
+        found = np.where(list(map(is_ranked, effects)), best - empty, constants) - prices
     found = np.where(np.isfinite(found), found, -np.inf)
     return found - np.nan_to_num(found[0], neginf=0), int(marginals.argmax())
 
@@ -52,29 +61,34 @@ def targets(
 ) -> list[Target]:
     """For the rough, additive model. `scores` stand in for the values of a column with levels.
 
-    That model cannot weigh a hurdle against none, so the best of each start level.
+    That model cannot weigh a hurdle against none, so the best of each start level. It cannot see
+    the noise of counting at all, so no search starts from a model of that.
     """
     found = [_target(effect, values, scores, weights) for effect in effects]
-    logs, has_hurdle = np.array([one.log_evidence for one in found]), have_hurdles(effects)
-    levelled = logs - [logs[has_hurdle == own].max() for own in has_hurdle]
+    logs, sorts = np.array([one.log_evidence for one in found]), _sorts(effects)
+    levelled = logs - [logs[sorts == own].max() for own in sorts]
+    levelled -= weights.sum() * (sorts == _COUNTS)
     return [one._replace(log_evidence=log) for one, log in zip(found, levelled, strict=True)]
 
 
-def have_hurdles(effects: Sequence[Distribution]) -> np.ndarray:
-    return np.array([isinstance(effect, Hurdle) for effect in effects])
+def _sorts(effects: Sequence[Distribution]) -> np.ndarray:
+    """Within each, the rough model can compare scales."""
+    sorts = {Hurdle: _HURDLES, NegativeBinomial: _COUNTS}
+    return np.array([sorts.get(type(effect), _USUAL) for effect in effects])
 
 
 def on_other_scales(
     family: Family, effects: Sequence[Distribution], rough: np.ndarray
 ) -> Iterator[tuple[Family, float]]:
     """Its likeliest rivals, and what each may gain. `rough` [scales] is the additive evidence."""
-    has_hurdle, others = have_hurdles(effects), np.arange(len(effects)) != family.scale
-    is_alike = has_hurdle == has_hurdle[family.scale]
-    for scales in map(np.flatnonzero, (others & is_alike, ~is_alike)):
-        if len(scales):
-            best = int(scales[rough[scales].argmax()])
-            change = float(rough[best] - rough[family.scale]) if is_alike[best] else 0.0
-            yield from ((rival, change) for rival in family.on_scale(best))
+    sorts, others = _sorts(effects), np.arange(len(effects)) != family.scale
+    for sort in np.unique(sorts[others]):
+        scales = np.flatnonzero(others & (sorts == sort))
+        best = int(scales[rough[scales].argmax()])
+        change = _OF_COUNTING * (sort == _COUNTS)
+        if sort == sorts[family.scale]:
+            change = rough[best] - rough[family.scale]
+        yield from ((rival, float(change)) for rival in family.on_scale(best))
 
 
 def _target(

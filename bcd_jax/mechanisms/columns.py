@@ -11,6 +11,7 @@ from bcd_jax.mechanisms.continuous import Continuous, Support
 from bcd_jax.mechanisms.hurdle import Hurdle
 from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.marginal import Marginal
+from bcd_jax.mechanisms.negative_binomial import NegativeBinomial
 from bcd_jax.mechanisms.nominal import Nominal
 from bcd_jax.mechanisms.ordinal import Ordinal
 from bcd_jax.mechanisms.scales import (
@@ -91,6 +92,9 @@ def _continuous(
     else:
         effects = [Continuous.of(free, scale) for scale in scales(free, free.ranks)]
 
+    if not raw and _could_count_events(free):
+        effects.append(NegativeBinomial.of(free, simple_scales(free)[1]))
+
     mass = _point_mass(free) if is_tied or piled.any() else np.nan
     if not np.isnan(mass):
         rest = free.pick(free.values != mass)
@@ -107,6 +111,12 @@ def _continuous(
 
 def _raw(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
     return _continuous(column, everywhere, free, raw=True)
+
+
+def _could_count_events(marginal: Marginal) -> bool:
+    """And is skewed, with some counts whose noise is a tenth of them. Others are nearly normal."""
+    is_count = marginal.whole and marginal.values[0] >= 0
+    return is_count and marginal.quantile(0.1) <= 100 and marginal.skewness() > 0.5
 
 
 def _point_mass(marginal: Marginal) -> float:

@@ -182,6 +182,10 @@ class Continuous(Distribution):
     def classes(self) -> int:
         return 0
 
+    @property
+    def has_normal_residuals(self) -> bool:
+        return True
+
     def likelihood(self, values: np.ndarray) -> SinhArcsinh:
         standard = self.scale.standard(values).clip(-1e6, 1e6)
         return SinhArcsinh(np.float32(standard), np.float32(self.least_scale))  # type: ignore[arg-type]
@@ -202,9 +206,8 @@ class Continuous(Distribution):
     def grid(self) -> Grid:
         return Grid(self.least_scale)
 
-    @staticmethod
     def draw(
-        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+        self, grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
     ) -> np.ndarray:
         """Mistakes are not drawn."""
         z = np.interp(uniform, NOISE_SHARES, noise)

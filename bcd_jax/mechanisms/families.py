@@ -17,7 +17,7 @@ class Family(NamedTuple):
     mean: int = 0
     variance: int = 0
     scale: int = 0  # among those on which the child can be modelled
-    step: tuple[int, float] | tuple[()] = ()  # a mean parent, and where on its line the mean jumps
+    steps: tuple[tuple[int, float], ...] = ()  # mean parents, and where on their lines it jumps
 
     @property
     def roles(self) -> tuple[int, int]:
@@ -33,8 +33,8 @@ class Family(NamedTuple):
 
     def with_parents(self, mean: int, variance: int) -> "Family":
         """In the same form, as far as these allow."""
-        step = self.step if self.step and mean >> self.step[0] & 1 else ()
-        return Family(self.child, mean, variance, self.scale, step)
+        steps = self.steps and tuple(step for step in self.steps if mean >> step[0] & 1)
+        return Family(self.child, mean, variance, self.scale, steps)
 
     def with_mean_parents(self, added: int) -> "Family":
         return self._replace(mean=self.mean | added)

@@ -130,8 +130,8 @@ class Fits:
         effect = self.effect(family)
         is_scored = isinstance(effect, Continuous) and is_ranked(effect)
         child = Child(effect.classes, isinstance(effect, Hurdle), is_scored)
-        step = (parents[family.step[0]], family.step[1]) if family.step else None
-        return family_terms(mean, variance, child, step, curved)
+        steps = [(parents[parent], cut) for parent, cut in family.steps]
+        return family_terms(mean, variance, child, steps, curved)
 
     def _accompanied(self, family: Family) -> Family:
         for parent in members(family.mean):

@@ -39,13 +39,15 @@ class Regression(NamedTuple):
         ]
         stacked = basis.stacked(own, len(values))
         # The classes of a nominal effect share their terms, and most terms have one factor.
-        keys = np.where(np.isinf(self.cuts), self.factors @ len(stacked) ** np.arange(3), -1)
+        counted = np.isfinite(self.cuts).cumsum()
+        keys = np.where(np.isinf(self.cuts), self.factors @ len(stacked) ** np.arange(3), -counted)
         _, first, term = np.unique(keys, return_index=True, return_inverse=True)
         factors = self.factors[first]
         design = stacked[factors[:, 0]]
         for further in factors.T[1:]:
             design[further != basis.ONES] *= stacked[further[further != basis.ONES]]
-        design[:1] = stepped(design[:1], self.cuts[first[:1], None])
+        steps = slice(counted[-1])
+        design[steps] = stepped(design[steps], self.cuts[first[steps], None])
         weights = np.zeros((MOST_CLASSES if self.effect.classes else HURDLE + 1, len(design)))
         np.add.at(weights, (self.predictor, term), self.coefficients)
         return weights.astype(np.float32) @ design

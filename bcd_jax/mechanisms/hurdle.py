@@ -109,13 +109,12 @@ class Hurdle(Continuous):
     def grid(self) -> Grid:
         return Grid(self.least_scale, np.array([-REACH, REACH], float))
 
-    @staticmethod
     def draw(
-        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+        self, grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
     ) -> np.ndarray:
         """What the uniform number has beyond the share of the point mass draws the rest."""
         share = (1 - np.tanh(predictors[HURDLE] / 2)) / 2
-        rest = Continuous.draw(grid, predictors, noise, (uniform - share) / (1 - share).clip(1e-9))
+        rest = super().draw(grid, predictors, noise, (uniform - share) / (1 - share).clip(1e-9))
         return np.where(uniform < share, _OF_THE_MASS, rest)
 
     def values(self, places: np.ndarray) -> np.ndarray:

@@ -123,6 +123,11 @@ class Distribution(Protocol):
         return (MEAN,)
 
     @property
+    def has_normal_residuals(self) -> bool:
+        """Those of levels and of small counts are too coarse for their higher moments to tell."""
+        return False
+
+    @property
     def classes(self) -> int:
         """The number of its log-odds, or 0 if it has a mean and a scale."""
 
@@ -134,9 +139,8 @@ class Distribution(Protocol):
     @property
     def grid(self) -> Grid: ...
 
-    @staticmethod
     def draw(
-        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+        self, grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
     ) -> np.ndarray:
         """The place in each row, from its predictors [predictors, rows] and a uniform number.
 

@@ -83,7 +83,7 @@ class Evidence(Protocol):
         return []
 
     def with_best_steps(self, families: Sequence[Family]) -> list[Family]:
-        """Each with the step that these rows show, or with none."""
+        """Each with the steps that these rows show."""
         return list(families)
 
     def in_form(self, families: Sequence[Family]) -> list[Family]:

@@ -112,9 +112,8 @@ class Nominal(Distribution):
     def grid(self) -> Grid:
         return Grid(class_of=self.class_of, log_share=np.log(self.share_of_class))
 
-    @staticmethod
     def draw(
-        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+        self, grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
     ) -> np.ndarray:
         below = _shares(grid, predictors).cumsum(axis=0)
         # Rounding may leave the total just short of the uniform number.

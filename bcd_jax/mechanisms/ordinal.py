@@ -128,9 +128,8 @@ class Ordinal(Distribution):
     def grid(self) -> Grid:
         return Grid(cuts=self.cuts[1:-1])
 
-    @staticmethod
     def draw(
-        grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
+        self, grid: Grid, predictors: np.ndarray, noise: np.ndarray, uniform: np.ndarray
     ) -> np.ndarray:
         """The hidden number is drawn, and has the bending undone to set it among the cuts."""
         skew, tail = predictors[SKEW, 0], np.exp(predictors[TAIL, 0])

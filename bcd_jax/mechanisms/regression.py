@@ -141,14 +141,15 @@ class RegressionEvidence(Evidence):
         return self.with_best_steps([f._replace(scale=self._scales[f.child]) for f in families])
 
     def with_best_steps(self, families: Sequence[Family]) -> list[Family]:
-        smooth = [family._replace(step=()) for family in families]
-        self.fits.each(
-            [one for one in smooth if one.mean and one not in self._with_steps], self._test_steps
-        )
-        pairs = [(one, rival) for one in smooth for rival, _ in self._with_steps.get(one, ())]
-        logs = self.log_evidence(list(itertools.chain(*pairs))).reshape(-1, 2)
-        better = dict(itertools.compress(pairs, logs[:, 1] > logs[:, 0]))
-        return [better.get(family, family) for family in smooth]
+        found = [family._replace(steps=()) for family in families]
+        while True:
+            untested = [one for one in found if one.mean and one not in self._with_steps]
+            self.fits.each(untested, self._test_steps)
+            pairs = [(one, rival) for one in found for rival, _ in self._with_steps.get(one, ())]
+            logs = self.log_evidence(list(itertools.chain(*pairs))).reshape(-1, 2)
+            if not (better := dict(itertools.compress(pairs, logs[:, 1] > logs[:, 0]))):
+                return found
+            found = [better.get(family, family) for family in found]
 
     def row_log_densities(self, families: Sequence[Family]) -> list[np.ndarray]:
         self._weigh_scales({family.child for family in families})

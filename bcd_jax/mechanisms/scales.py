@@ -6,6 +6,7 @@ Densities on different scales compare once each has the log slope of its transfo
 """
 
 import dataclasses
+import itertools
 from typing import ClassVar, Self
 
 import numpy as np
@@ -136,11 +137,16 @@ class Spline:
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         """Without the constant of the normal density."""
+        score, slope = self.at(values)
+        return np.log(slope) + self.base.log_slope(values) - score**2 / 2
+
+    def at(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The normal scores, and their slopes along the base scale."""
         places = self.base.standard(values)
         piece = self.knots[0, 1:-1].searchsorted(places)
         slope = _slopes(self.knots)[piece]
         score = self.knots[1, piece] + slope * (places - self.knots[0, piece])
-        return np.log(slope) + self.base.log_slope(values) - score.clip(-_FAR, _FAR) ** 2 / 2
+        return score.clip(-_FAR, _FAR), slope
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -182,6 +188,19 @@ class NormalScores(Scale):
     def _log_warp_slope(self, values: np.ndarray) -> np.ndarray:
         """Ranks have no slope. This one makes normal scores as likely as the spline says."""
         return self.spline.log_density(values) + self._warp(values) ** 2 / 2
+
+
+def log_marginal_of_counts(marginal: Marginal) -> float:
+    """The evidence of a spline under which each has the probability of all that rounds to it."""
+    values, counts = marginal
+    tops = Marginal(values[:-1] + 0.5, counts[:-1])
+    scores, found = special.ndtri(tops.counts.cumsum() / counts.sum()), []
+    for base, knots in itertools.product(simple_scales(tops)[:2], _SPLINE_KNOTS):
+        spline = Spline.of(tops, scores, base, knots)
+        low, high = (special.ndtr(-spline.at(values + half)[0]) for half in (-0.5, 0.5))
+        shares = np.where(values > 0, low, 1) - high
+        found.append(np.log(shares.clip(1e-300)) @ counts + spline.log_occam)
+    return max(found) - np.log(counts.sum())  # the Occam factor of a mean and a spread
 
 
 def raw_scale(marginal: Marginal) -> Scale:

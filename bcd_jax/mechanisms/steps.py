@@ -1,4 +1,4 @@
-"""Whether a mean jumps at a threshold of one of its parents, judged from the smooth fit.
+"""Whether a mean jumps at a further threshold of one of its parents, judged from a fit without it.
 
 No sum of smooth curves follows a jump. What they leave around it passes for a variance edge, and
 the reverse edge may fit better. A step at a cut c is one more term, with the score test
@@ -6,7 +6,7 @@ the reverse edge may fit better. A step at a cut c is one more term, with the sc
     log Bayes factor = g² / (2 (S + λ)) − log(1 + S / λ) / 2
 
 where g is the sum of the log-likelihood's slopes above c, S the information there that the parent's
-smooth terms leave, and λ the prior's precision. Cumulative sums give both for all cuts at once.
+other terms leave, and λ the prior's precision. Cumulative sums give both for all cuts at once.
 """
 
 import functools
@@ -17,9 +17,10 @@ import numpy as np
 from bcd_jax.mechanisms.basis import LINE, ONES, Cause, first_rows
 from bcd_jax.mechanisms.families import Family, members
 from bcd_jax.mechanisms.score_tests import Fitted
-from bcd_jax.mechanisms.terms import MEAN, ODDS_STEP, STEP
+from bcd_jax.mechanisms.terms import MEAN, ODDS_STEP, STEP, stepped
 
-_LOG_ODDS = np.log(0.1)  # that a family has a step
+_LOG_ODDS = np.log(0.1)  # that a family has one more step
+_MOST_STEPS = 6  # as in a tariff. With more, each is small beside the curve through them all
 _BINS = 128  # of a parent. The smooth terms resolve about a dozen, and so hardly vary within one
 _LEAST_LOG_FACTOR = 1.0  # averaged over the cuts. Most smooth families stay below it
 _FEWEST_CURVES = 2  # of a parent. With under four values, any curve is a step
@@ -42,9 +43,9 @@ class StepTests:
         self._binned = functools.cache(self._bin)
 
     def best(self, fitted: Fitted, classes: int) -> tuple[Family, float] | None:
-        """The family with its likeliest step, and the gain to expect, if that is worth a fit."""
+        """The family with its likeliest next step, and the gain to expect, if worth a fit."""
         family, parents = fitted.family, self._parents(fitted.family)
-        if family.step or classes > 2 or not parents:
+        if len(family.steps) == _MOST_STEPS or classes > 2 or not parents:
             return None
         predictor, size = (1, ODDS_STEP) if classes else (MEAN, STEP)
         each = [self._log_factors(fitted, parent, predictor, size) for parent in parents]
@@ -57,16 +58,19 @@ class StepTests:
             return None
         slopes = np.asarray(fitted.fit.slopes[predictor, : self._rows])
         cut = _sharpest_cut(self._binned(parents[best]), int(each[best].argmax()), slopes)
-        return family._replace(step=(parents[best], cut)), means[best] + _LOG_ODDS
+        if (step := (parents[best], cut)) in family.steps:
+            return None
+        return family._replace(steps=tuple(sorted([*family.steps, step]))), means[best] + _LOG_ODDS
 
     def log_prior(self, family: Family) -> float:
-        """Of its step: each parent is as likely as another, and a cut as the rows beside it."""
-        if not family.step:
-            return 0.0
-        line, cut = self._binned(family.step[0]).line, family.step[1]
-        beside = line[line < cut].max(initial=-np.inf), line[line > cut].min(initial=np.inf)
-        share = max(np.isin(line, beside).sum(), 1) / (2 * len(line))
-        return _LOG_ODDS + np.log(share / len(self._parents(family)))
+        """Of its steps: each parent is as likely as another, and a cut as the rows beside it."""
+        found = 0.0
+        for count, (parent, cut) in enumerate(family.steps, 1):  # They can come in any order.
+            line = self._binned(parent).line
+            beside = line[line < cut].max(initial=-np.inf), line[line > cut].min(initial=np.inf)
+            share = max(np.isin(line, beside).sum(), 1) / (2 * len(line))
+            found += _LOG_ODDS + np.log(count * share / len(self._parents(family)))
+        return found
 
     def _parents(self, family: Family) -> list[int]:
         return [i for i in members(family.mean) if self._causes[i].shape.curves >= _FEWEST_CURVES]
@@ -91,7 +95,8 @@ class StepTests:
         within = terms.factors[:, 0] - self._starts[parent]
         own = (terms.predictor == predictor) & (terms.factors[:, 1] == ONES)
         own = np.flatnonzero(own & (within >= 0) & (within < len(binned.functions)))
-        smooth = np.vstack([np.ones(len(slopes)), binned.functions[within[own]]])
+        others = stepped(binned.functions[within[own]], terms.cuts[own, None])
+        smooth = np.vstack([np.ones(len(slopes)), others])
         gram = smooth * weights @ smooth.T
         gram.flat[:: len(gram) + 1] += np.append(1, fit.precision[own]) + 1e-6 * gram.diagonal()
         shared = (smooth * weights).cumsum(axis=1)[:, :-1]

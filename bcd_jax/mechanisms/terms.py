@@ -132,26 +132,27 @@ def family_terms(
     mean: Sequence[Parent],
     variance: Sequence[Parent],
     child: Child,
-    step: tuple[Parent, float] | None = None,
+    steps: Sequence[tuple[Parent, float]] = (),
     curved: bool = True,
 ) -> Terms:
     """The terms for these parents.
 
     Args:
-        step: One of the mean parents, and the place on its line at which the mean jumps.
+        steps: Each a mean parent, and a place on its line at which the mean jumps.
         curved: Whether the mean is more than linear.
     """
     # Parents of one shape are interchangeable, so sorting lets more families share a template.
     mean, variance = (sorted(some, key=lambda parent: parent.shape) for some in (mean, variance))
     shapes = (tuple(parent.shape for parent in some) for some in (mean, variance))
-    places, terms = _template(*shapes, child, step is not None, curved)
+    places, terms = _template(*shapes, child, len(steps), curved)
     starts = np.array([parent.first_row for parent in (*mean, *variance)] + [0], np.int32)
     terms = terms._replace(factors=starts[places] + terms.factors)
-    if step is None:
+    if not steps:
         return terms
-    is_step = np.isfinite(terms.cuts)
-    terms.factors[is_step, 0] = step[0].first_row + LINE
-    return terms._replace(cuts=np.where(is_step, np.float32(step[1]), terms.cuts))
+    is_step, cuts = np.isfinite(terms.cuts), terms.cuts.copy()
+    terms.factors[is_step, 0] = [parent.first_row + LINE for parent, _ in steps]
+    cuts[is_step] = [cut for _, cut in steps]
+    return terms._replace(cuts=cuts)
 
 
 class MainTerms(NamedTuple):
@@ -197,7 +198,7 @@ def _template(
     means: tuple[Shape, ...],
     variances: tuple[Shape, ...],
     child: Child,
-    has_step: bool,
+    steps: int,
     curved: bool,
 ) -> tuple[np.ndarray, Terms]:
     """Each factor's parent (-1 for none), and the terms with the factors' rows within it."""
@@ -205,9 +206,8 @@ def _template(
     if curved and not (child.classes or child.is_scored):
         others = (place for place, shape in enumerate(means) if shape.has_other_line)
         further += [_Term(((place, OTHER_LINE),), MEAN, _OTHER_LINES, _SLOPE) for place in others]
-    if has_step:
-        predictor, size = (1, ODDS_STEP) if child.classes else (MEAN, STEP)
-        further.append(_Term((), predictor, _FIXED, size, cut=0))
+    predictor, size = (1, ODDS_STEP) if child.classes else (MEAN, STEP)
+    further += [_Term((), predictor, _FIXED, size, cut=0)] * steps
     if child.classes:
         terms = _odds_terms(means, child.classes, curved) + further
     else:

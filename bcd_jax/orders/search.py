@@ -93,8 +93,8 @@ def search(cache: ScoreCache, orders: OrderSampler, random: np.random.Generator,
         found = contenders(sample, orders, _ON_A_SAMPLE)
         say(f"fitting the best {len(found):,} sets of parents on all rows")
         # The sample only roughly shows where a step is.
-        cache.fit(one for one in found if not one.step)
-        cache.fit(cache.evidence.with_best_steps([one for one in found if one.step]))
+        cache.fit(one for one in found if not one.steps)
+        cache.fit(cache.evidence.with_best_steps([one for one in found if one.steps]))
     return _complete(cache, orders, say) and settled
 
 

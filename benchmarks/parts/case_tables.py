@@ -224,6 +224,23 @@ def step(random: Random) -> Drawn:
     return {"x": x, "z": z, "y": jump + (z + _noise(random)) / 2}, [("x", "y"), ("z", "y")]
 
 
+def tariff(random: Random) -> Drawn:
+    """Two to four steps, up or down."""
+    use, steps = random.uniform(0, 100, ROWS), random.integers(2, 5)
+    cuts = np.linspace(0, 100, steps + 2)[1:-1] + random.uniform(-5, 5, steps)
+    bill = (use[:, None] > cuts) @ random.choice([-4, 3, 4], steps) + _noise(random)
+    return {"use": use, "bill": bill}, [("use", "bill")]
+
+
+def exposure(random: Random) -> Drawn:
+    """Cases in regions of many sizes, with or without noise beyond that of counting."""
+    people, poverty = np.exp(9 + random.uniform(0.5, 1.3) * _noise(random)), _noise(random)
+    shape, risk = random.choice([3, 20, 1e4]), 10 ** random.uniform(-4, -2)
+    rates = people * risk * np.exp(poverty / 4) * random.gamma(shape, 1 / shape, ROWS)
+    columns = {"people": people.round(), "poverty": poverty, "cases": random.poisson(rates)}
+    return columns, [("people", "cases"), ("poverty", "cases")]
+
+
 def pension(random: Random) -> Drawn:
     age = random.uniform(50, 80, ROWS)
     rise = random.uniform(300, 900) * (age > random.uniform(60, 70))
@@ -338,6 +355,8 @@ BROKEN = _by_name(
     zero_spend,
     price_demand,
     step,
+    tariff,
+    exposure,
     pension,
     case_control,
     composition,

@@ -16,6 +16,8 @@ KINDS = (
     "zero-spend",
     "price-demand",
     "step",
+    "tariff",
+    "exposure",
     "pension",
     "case-control",
     "composition",
@@ -102,6 +104,27 @@ def test_an_effect_is_all_at_the_threshold():
     across, beyond = (posterior.effect("age", "income", two) for two in ((64.5, 65.5), (66, 70)))
     assert across.mean_change.estimate == pytest.approx(800, abs=30)
     assert beyond.mean_change.low < 0 < beyond.mean_change.high
+
+
+def test_an_effect_takes_every_step_of_a_tariff():
+    random = np.random.default_rng(0)
+    use = random.uniform(0, 100, ROWS)
+    posterior = in_order({"use": use, "bill": 4 * (use // 25) + random.normal(size=ROWS)})
+    assert "'bill' jumps where 'use' passes about 25, 50 and 75." in posterior.notes
+    for below in 24, 49, 74:
+        change = posterior.effect("use", "bill", (below, below + 2)).mean_change
+        assert change.estimate == pytest.approx(4, abs=0.7)
+    drawn = posterior.what_if({"use": 52}, n=1000)["bill"]
+    assert (drawn.mean(), drawn.std()) == pytest.approx((8, 1), abs=0.3)
+
+
+def test_the_noise_of_counting_is_no_variance_edge_and_is_drawn(noise):
+    cases = np.random.default_rng(0).poisson(np.exp(2 + noise[0]))
+    posterior = discover({"risk": noise[0], "cases": cases})
+    assert posterior.diagnostics["scales"]["cases"] == "log rate"
+    assert edges(posterior) == {("risk", "cases", "mean")}
+    drawn = in_order({"risk": noise[0], "cases": cases}).what_if({"risk": -1}, n=2000)["cases"]
+    assert (drawn.mean(), drawn.var()) == pytest.approx((np.e, np.e), rel=0.15)
 
 
 def test_a_hurdle_moves_the_zeros_and_the_rest_apart():

@@ -13,9 +13,11 @@ from scipy import special, stats
 from bcd_jax.mechanisms import basis, batches, laplace, passes, regression, terms
 from bcd_jax.mechanisms.continuous import SinhArcsinh
 from bcd_jax.mechanisms.families import Family
-from bcd_jax.mechanisms.marginal import Marginal, quantile_ranks, standardise
+from bcd_jax.mechanisms.marginal import Marginal, Units, quantile_ranks, standardise
+from bcd_jax.mechanisms.negative_binomial import NegativeBinomial
 from bcd_jax.mechanisms.nominal import MOST_CLASSES, Nominal
 from bcd_jax.mechanisms.ordinal import Ordinal
+from bcd_jax.mechanisms.scales import Log, log_marginal_of_counts
 from bcd_jax.tables.table import Column, Table
 
 ROWS = 1000
@@ -48,6 +50,25 @@ def test_the_noise_is_a_density_with_the_stated_mean(shape):
     mass = np.exp(np.asarray(found.log_likelihood, float)) * 0.005
     assert mass.sum() == pytest.approx(1, abs=3e-3)
     assert mass @ grid == pytest.approx(0.3, abs=0.03)
+
+
+@given(strategies.floats(-3, 10), strategies.floats(-5, 0.3))
+def test_counts_have_the_negative_binomial_probability(log_mean, log_noise):
+    shape = np.exp(-2 * log_noise)
+    exact = stats.nbinom(shape, shape / (shape + np.exp(log_mean)))
+    counts = exact.ppf(np.linspace(0.001, 0.999, 50))
+    effect = NegativeBinomial.of(Marginal.of(np.arange(9.0)), Log(Units(), 0.5, 0.1))
+    found = fit(effect.likelihood(counts), predictors(50, (0, 0), log_mean, log_noise))
+    logs = found.log_likelihood + effect.log_constant(counts)
+    np.testing.assert_allclose(logs, exact.logpmf(counts), rtol=2e-3, atol=3e-3)
+
+
+@pytest.mark.parametrize("zeros", [0, 0.5])
+def test_the_evidence_of_counts_is_a_little_below_their_true_probability(zeros):
+    random, true = np.random.default_rng(0), stats.nbinom(2, 0.2)
+    counts = true.rvs(ROWS, random_state=random) * (random.random(ROWS) > zeros)
+    most = np.log((1 - zeros) * true.pmf(counts) + zeros * (counts == 0)).sum()
+    assert most - 25 < log_marginal_of_counts(Marginal.of(1.0 * counts)) < most
 
 
 @jax.jit
