@@ -93,7 +93,8 @@ def example(seed: int, *how: Any) -> Example | None:
             return None
         ((table, evidence),), chances = plain.checked(), plain.graphs.probabilities["any"]
         features = link_features(table, evidence, evidence, plain.selected, plain.design.dependence)
-        found = contests(Comparison(evidence, plain.selected, known), plain.cache, chances)
+        comparison = Comparison(evidence, plain.selected, known, plain.table.groups)
+        found = contests(comparison, plain.cache, chances)
     truth = simulated.graph.loc[list(table.names), list(table.names)].to_numpy()
     return Example(graph, chances, features, found, truth, not simulated.faults)
 

@@ -72,7 +72,7 @@ def beyond_terms(table: Table) -> Table:
     gram = design @ design.T + 1e-3 * np.eye(len(design))
     left = scores - np.linalg.solve(gram, design @ scores.T).T @ design
     # A column that the terms or the groups fix has nothing left, and is like a setting.
-    is_fixed = (left.var(axis=1) < 1e-6) | ~table.varying
+    is_fixed = (left.var(axis=1) < 1e-6) | ~table.varying_freely
     left[is_fixed] = scores[is_fixed]
     return dataclasses.replace(
         table,

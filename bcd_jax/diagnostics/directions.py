@@ -55,7 +55,15 @@ class Comparison:
     More rows do not make a slight misfit less of one, so a long table says what its sample does.
     """
 
-    def __init__(self, evidence: Evidence, graph: Sequence[Family], known: Constraints) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        graph: Sequence[Family],
+        known: Constraints,
+        groups: np.ndarray | None = None,
+    ) -> None:
+        """With the rows' `groups`, another sample would have other groups."""
+        self._groups = groups
         self.graph, self._evidence, self._prior = graph, evidence, Prior(known)
         self._used = evidence.used[: len(graph)]
         self._densities: dict[Family, np.ndarray] = {}
@@ -83,7 +91,11 @@ class Comparison:
         each = [self._densities[self.graph[one.child]] - self._densities[one] for one in rival]
         differences, weights = np.sum(each * (weights > 0), axis=0), weights.max(axis=0)
         mean = differences @ weights / max(weights.sum(), 1)
-        return float(np.sqrt(self._copies * (differences - mean) ** 2 @ weights))
+        variance = (differences - mean) ** 2 @ weights
+        if self._groups is not None:
+            sums = np.bincount(self._groups, (differences - mean) * weights)
+            variance = max(variance, sums @ sums)
+        return float(np.sqrt(self._copies * variance))
 
 
 class _Rival(NamedTuple):

@@ -17,7 +17,7 @@ from bcd_jax.diagnostics.residuals import DEGREE, WeightedRows
 from bcd_jax.graphs.paths import widest_detours
 from bcd_jax.mechanisms.families import Family, edges_at, graph_of, members
 from bcd_jax.mechanisms.mechanism import Evidence
-from bcd_jax.tables.table import LEVEL, Table
+from bcd_jax.tables.table import Table
 
 Features = dict[str, np.ndarray]
 
@@ -132,8 +132,8 @@ def _measure(
         parents, variables = members(family.parents), len(families)
         causes = [i for i in parents if i // variables in lags and i % variables != family.child]
         for cause in causes:
-            given = [i for i in parents if i >= variables and i not in causes] + table.places_of(
-                LEVEL, cause
+            given = [i for i in parents if i >= variables and i not in causes] + table.levels_of(
+                cause
             )
             own = found[:, cause % variables, family.child]
             own[:] = np.maximum(own, sample.measure(cause, family.child, signals, given))

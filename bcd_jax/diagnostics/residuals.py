@@ -127,7 +127,7 @@ def check_model(
     families = [
         family
         for family in with_terms or families
-        if table.names[family.child] not in table.context and table.varying[family.child]
+        if table.names[family.child] not in table.context and table.varying_freely[family.child]
     ]
     named = {name for f in (*table.findings, *earlier) if f.code in _CAUSES for name in f.columns}
     unexplained = [family for family in families if table.names[family.child] not in named]
@@ -161,7 +161,7 @@ def _misfits(
     """The worst of each family, over each non-descendant and each two of its parents."""
     variables, effects = table.variables, evidence.effects
     places = np.stack([_places(table, column) for column in range(len(table.columns))])
-    unaffected = ~closure(graph) & ~np.eye(variables, dtype=bool) & table.varying
+    unaffected = ~closure(graph) & ~np.eye(variables, dtype=bool) & table.varying_freely
 
     def worst(family: Family, residuals: np.ndarray | None) -> _Misfit:
         used = ~table.intervened[:, family.child]

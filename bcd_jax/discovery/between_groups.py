@@ -1,19 +1,21 @@
-"""The edges of columns that are constant within groups, from a table with one row for each group.
+"""The edges of columns that are constant within groups or dates, from a table with a row for each.
 
 That table has those columns, and the mean and the log spread of every other. Edges among the means
 are found too, so that they cannot pass for others, but are not reported: a group is their cause.
 """
 
+import dataclasses
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from bcd_jax._base.findings import Finding
 from bcd_jax._base.wording import listed, quoted
+from bcd_jax.discovery import series, shocks
 from bcd_jax.discovery.groups import Groups, lines
-from bcd_jax.discovery.result import Result
+from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.influence import Influences
-from bcd_jax.graphs.kinds import MOMENTS
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.paths import closure
 from bcd_jax.tables.limits import MIN_ROWS
@@ -23,33 +25,59 @@ _FEWEST_GROUPS = 8  # with fewer, no edge could outweigh its prior
 _MOST_SHARES = 3  # of a column of labels
 
 
-def with_edges_between_groups(
-    table: Table,
-    known: Constraints,
-    samples: np.ndarray,
-    find: Callable[[Table, Constraints], Result],
+class Between(NamedTuple):
+    table: Table  # with a row for each group
+    owners: np.ndarray  # [its columns]  the variable that each stems from
+    is_spread: np.ndarray  # [its columns]
+    constant: np.ndarray  # [variables]  those whose edges it is for
+    units: str  # what its rows are
+
+
+# It gives the graphs, and their samples [2, S, parents, N].
+Search = Callable[[Table, Constraints], tuple[GraphDistribution, np.ndarray]]
+
+
+def of_the_groups(table: Table) -> Between:
+    return _between(table, lambda own: own, "groups")
+
+
+def of_the_dates(table: Table) -> Between:
+    """A series, if the table is one, and has enough dates for its lags."""
+    by_date = shocks.by_date(table)
+    found = _between(by_date, lambda own: shocks.within_groups(table, own), "times")
+    first, keys = Groups(by_date).first, table.keys._replace(group=None, is_time_guessed=False)
+    if table.times is None:
+        return found
+    dates = dataclasses.replace(found.table, times=table.times[first], keys=keys)
+    steps = series.steps_of(dates)
+    lags = 0 if steps is None else min(table.lags, max(len(first) - MIN_ROWS, 0))
+    return found._replace(table=dataclasses.replace(dates, keys=keys._replace(lags=lags)))
+
+
+def with_edges_between(
+    between: Between, names: tuple[str, ...], known: Constraints, samples: np.ndarray, find: Search
 ) -> tuple[np.ndarray, Influences, list[Finding]]:
     """The graphs [2, S, parents, N] with those edges, their influences, and findings."""
-    constant, count, findings = ~table.varying, len(Groups(table).sizes), []
-    if count < MIN_ROWS:
-        names = tuple(np.compress(constant, table.names).tolist())
+    (table, owners, is_spread, constant, units), findings = between, []
+    if (count := len(table.values)) < MIN_ROWS:
+        shown = tuple(np.compress(constant, names).tolist())
         message = (
-            f"Only {count} groups show {listed(map(quoted, names))}, which no group varies in. "
-            "So the table says little or nothing of the edges there."
+            f"Only {count} {units} show {listed(map(quoted, shown))}, which none of them varies "
+            "in. So the table says little or nothing of the edges there."
         )
-        findings.append(Finding("few_rows", names, message, count))
-    if count < _FEWEST_GROUPS:
+        findings.append(Finding("few_rows", shown, message, count))
+    if count < _FEWEST_GROUPS or len(owners) < 2:
         required = known.required[:, None] & (constant | constant[:, None])
         found = np.stack([required[2] & ~required[1] | required[0], required[1]])
-        return _merged(samples, found, known), {}, findings
+        return _merged(samples, found[:, :, None], known), {}, findings
 
-    between, owners, is_spread = _of_the_groups(table)
-    graphs = find(between, _known_between(known, owners, is_spread, constant)).graphs
-    mean, variance = (graphs.samples.get(kind, graphs.samples["any"]) for kind in MOMENTS)
-    variance = variance & ("variance" in graphs.kinds)
-    own = np.float32(owners[:, None] == np.arange(table.variables))
+    graphs, drawn = find(table, _known_between(known, owners, is_spread, constant))
+    shape = *drawn.shape[:2], (table.keys.lags or 0) + 1, len(owners), len(owners)
+    mean, variance = drawn[:, :, : shape[2] * shape[3]].reshape(shape)
+    own = np.float32(owners[:, None] == np.arange(len(names)))
     found = own.T @ np.stack([mean & ~is_spread, variance | mean & is_spread]) @ own > 0
-    found &= (constant | constant[:, None]) & known.allowed[:, None]
+    allowed = known.allowed | np.eye(len(names), dtype=bool)  # A column may follow its own past.
+    found &= (constant | constant[:, None]) & allowed[:, None, None]
 
     influences = {}
     by_chance = sorted(graphs.influences, key=lambda edge: graphs.probabilities[edge[0]][edge[1:]])
@@ -63,15 +91,17 @@ def with_edges_between_groups(
 
 
 def _merged(samples: np.ndarray, found: np.ndarray, known: Constraints) -> np.ndarray:
+    """With the edges `found` [2, draws, lags, N, N], but for any that would close a cycle."""
     size, merged = len(known.before), samples.copy()
     found = found[:, np.arange(samples.shape[1]) % found.shape[1]]
-    leads = closure(np.any(samples[:, :, :size] | found, axis=0) | known.before)
-    merged[:, :, :size] |= found & (~leads.mT | known.required[-1])
+    leads = closure(np.any(samples[:, :, :size] | found[:, :, 0], axis=0) | known.before)
+    found[:, :, 0] &= ~leads.mT | known.required[-1]
+    merged[:, :, : found.shape[2] * size] |= found.reshape(*samples.shape[:2], -1, size)
     return merged
 
 
-def _of_the_groups(table: Table) -> tuple[Table, np.ndarray, np.ndarray]:
-    """With the variable that each of its columns stems from, and whether it is a spread."""
+def _between(table: Table, net: Callable[[np.ndarray], np.ndarray], units: str) -> Between:
+    """`net` takes from a column's lines what the other grouping explains."""
     groups, each = Groups(table), []
     for index, column in enumerate(table.columns):
         if not table.varying[index]:
@@ -79,7 +109,7 @@ def _of_the_groups(table: Table) -> tuple[Table, np.ndarray, np.ndarray]:
             np.fmin.at(values, groups.of_rows, table.values[:, index])
             each.append((column, values, index, False))
             continue
-        own = lines(table, index)[:, : 1 if column.has_order else _MOST_SHARES]
+        own = net(lines(table, index)[:, : 1 if column.has_order else _MOST_SHARES])
         means = groups.means(own)
         each += [(Column(f"{column.name} {i}"), x, index, False) for i, x in enumerate(means.T)]
         if not column.has_only_shares and groups.sizes.min() > 1:
@@ -105,7 +135,7 @@ def _of_the_groups(table: Table) -> tuple[Table, np.ndarray, np.ndarray]:
         intervened=was_set,
         sampling_weights=weights,
     )
-    return between, np.array(owners), np.array(is_spread)
+    return Between(between, np.array(owners), np.array(is_spread), ~table.varying, units)
 
 
 def _known_between(

@@ -1,7 +1,6 @@
 """`--method order`: design → family scores → graphs → recalibration → checks → result."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -15,7 +14,7 @@ from bcd_jax.diagnostics.directions import Comparison, contests
 from bcd_jax.diagnostics.recalibration import recalibrate
 from bcd_jax.diagnostics.residuals import check_model
 from bcd_jax.discovery import gaps, remarks
-from bcd_jax.discovery.between_groups import with_edges_between_groups
+from bcd_jax.discovery.between_groups import of_the_dates, of_the_groups, with_edges_between
 from bcd_jax.discovery.design import (
     COUNTS,
     PRIOR_ROWS,
@@ -81,11 +80,23 @@ class Plain(NamedTuple):
 def find(
     options: OrderOptions, table: Table, known: Constraints, seed: int, pool: Executor, say: Say
 ) -> Result:
+    return _find(options, table, known, seed, pool, say)[0]
+
+
+def _find(
+    options: OrderOptions, table: Table, known: Constraints, seed: int, pool: Executor, say: Say
+) -> tuple[Result, np.ndarray]:
+    """With its samples [2, S, parents, N], which tell their lags."""
+
+    def search(between: Table, known: Constraints) -> tuple[GraphDistribution, np.ndarray]:
+        result, samples = _find(options, between, known, seed, pool, say)
+        return result.graphs, samples
+
     plain, random = plain_posterior(options, table, known, seed, pool, say)
     design, inferred, graphs, selected, cache, *_ = plain
     checked, samples, size = plain.checked(), inferred.samples, table.variables
     evidence = checked[0][1]
-    comparison = Comparison(evidence, selected, design.known)
+    comparison = Comparison(evidence, selected, design.known, checked[0][0].groups)
 
     findings: list[Finding] = []
     # These come first, since a redrawn graph may lack a parent without which a sign turns.
@@ -102,10 +113,11 @@ def find(
     findings += remarks.findings(design, cache.evidence, inferred.settled, samples)
     findings += contradicted_knowledge(table, known, cache, comparison, design.dependence)
     influences: Influences = {}
-    if not table.varying.all():
-        search = functools.partial(find, options, seed=seed, pool=pool, say=say)
-        samples, influences, about_groups = with_edges_between_groups(table, known, samples, search)
-        graphs, findings = _distribution(design, samples), findings + about_groups
+    further = [] if table.varying.all() else [of_the_groups(table)]
+    for between in further + ([of_the_dates(design.table)] if design.table.shared else []):
+        samples, own, about = with_edges_between(between, table.names, known, samples, search)
+        graphs, findings = _distribution(design, samples), findings + about
+        influences = {**influences, **own}
 
     names = zip(table.columns, evidence.effects, strict=False)
     scales = {column.name: effect.name for column, effect in names if column.kind == CONTINUOUS}
@@ -141,7 +153,7 @@ def find(
         for parent, cut in family.steps
         if parent < len(shown) and shown[parent, family.child]
     ]
-    return Result(
+    result = Result(
         # The columns of a categorical table have no mean or variance to speak of.
         graphs=graphs.union() if table.kind == "categorical" else graphs,
         method="order",
@@ -151,6 +163,7 @@ def find(
         diagnostics=diagnostics,
         plain=PlainLinks(plain.graphs.link_probabilities, confounded),
     )
+    return result, samples
 
 
 def plain_posterior(

@@ -38,8 +38,8 @@ def notes(
     yield from _about_the_model(design.table, evidence)
     effects = {name: scales[name] for name in scales if name not in design.table.context}
     yield from _about_the_scales(effects, design.raw_scales)
-    for edge, steps in itertools.groupby(stepped, lambda step: step[:2]):
-        yield _about_steps(design.table, evidence, *edge, [cut for *_, cut in steps])
+    for (child, parent), steps in itertools.groupby(stepped, lambda step: step[:2]):
+        yield _about_steps(design.table, evidence, child, parent, [cut for *_, cut in steps])
     if design.factors:
         yield (
             f"The levels of {listed(map(quoted, design.factors))} are combined too evenly for "

@@ -1,7 +1,7 @@
 """The columns that time and groups add to a table, and that can only be parents.
 
-They are each variable's lags and its past volatility, the trend and the seasons, and each group's
-levels and spreads. Linear tests say which lags and seasons are worth a search.
+They are each variable's lags and its past volatility, the trend and the seasons, each date's
+shocks, and each group's levels and spreads. Linear tests say which are worth a search.
 """
 
 import dataclasses
@@ -13,7 +13,8 @@ from scipy import special
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import counted, quoted
-from bcd_jax.discovery import series
+from bcd_jax.discovery import series, shocks
+from bcd_jax.discovery.between_groups import of_the_dates
 from bcd_jax.discovery.groups import Groups, lines, spread_of_the_others
 from bcd_jax.discovery.panels import Panel
 from bcd_jax.graphs.knowledge import Constraints, TermRows
@@ -21,7 +22,17 @@ from bcd_jax.mechanisms.imputation import first_guess, smooth_features
 from bcd_jax.mechanisms.marginal import normal_scores
 from bcd_jax.tables.limits import MAX_CELLS, MAX_VARIABLES, MIN_ROWS
 from bcd_jax.tables.sheet import all_listed
-from bcd_jax.tables.table import CALENDAR, LAG, LEVEL, SPREAD, VOLATILITY, Column, Table, Term
+from bcd_jax.tables.table import (
+    CALENDAR,
+    LAG,
+    LEVEL,
+    SHOCK,
+    SPREAD,
+    VOLATILITY,
+    Column,
+    Table,
+    Term,
+)
 
 _MOST_LAGS = 7  # that are tried, so that a week fits
 _MOST_LAGGED = 100  # columns, beyond which a search gets slow. Two lags are tried in any case
@@ -47,12 +58,16 @@ def with_terms(random: np.random.Generator, table: Table) -> Expanded:
         steps = series.steps_of(ordered)
         lagged = _with_lags(random, ordered, steps, _lags(random, ordered, steps))
         calendar = list(_calendar(_with_levels(random, lagged)))
-        if lagged.lags or calendar or not keys.is_time_guessed:
+        timed = _with_shocks(_with(lagged, calendar))
+        if timed.terms or not keys.is_time_guessed:
             notes = [_about_the_time(table, lagged, calendar, is_even=steps is not None)]
-            table = _with(lagged, calendar)
+            table = timed
         else:
             notes = [f"The rows do not depend on {quoted(keys.time or '')}, so it was left out."]
             table = dataclasses.replace(table, keys=keys._replace(time=None), times=None)
+    else:
+        table = _with_shocks(table)
+    notes += [] if table.dates is None else [_about_the_dates(table)]
     table = _with_levels(random, table)
     table, shares = _with_anomalies(table), _shares(table)
     if anomalies := [
@@ -70,10 +85,10 @@ def with_edges_of_terms(known: Constraints, table: Table, has_spread: np.ndarray
     """With a row for each term. What is known of a pair holds for all of its lags."""
     if not table.terms and table.groups is None:
         return known
-    variables, varies = table.variables, table.varying
+    variables, varies = table.variables, table.varying_freely
     allowed, free = np.zeros((2, 2, len(table.columns), variables), bool)
     required = np.zeros((3, *allowed.shape[1:]), bool)
-    # A column that is constant within groups gets its edges from a table of the groups.
+    # A column that is constant within groups or dates gets its edges from a table of those.
     allowed[:, :variables] = known.allowed & np.outer(varies, varies)
     required[:, :variables] = known.required & np.outer(varies, varies)
     explained = varies & ~np.isin(table.names[:variables], table.context)
@@ -83,6 +98,8 @@ def with_edges_of_terms(known: Constraints, table: Table, has_spread: np.ndarray
             allowed[:, place], free[0, place] = allowed[:, owner] | own & explained, own
         elif role in (SPREAD, VOLATILITY):
             allowed[1, place] = free[1, place] = own & explained
+        elif role == SHOCK:
+            allowed[0, place] = free[0, place] = required[::2, place] = own & explained
         else:
             allowed[0, place], allowed[1, place] = explained, explained
             free[0, place], required[::2, place] = True, own & explained
@@ -132,8 +149,41 @@ def _lags(random: np.random.Generator, table: Table, steps: np.ndarray | None) -
     calendar = [_features(*one) for one in series.calendar(tried)]
     given = np.vstack([*calendar, *_of_terms(tried, LEVEL), np.ones(len(tried.values))])
     scores = _scores(tried)[: (most + 1) * variables].reshape(most + 1, variables, -1)
-    found = (lag for lag in range(most, 0, -1) if _acts(scores[: lag + 1], given, most))
-    return next(found, least)
+    if (dated := _dated(tried, given)).dates is not None:  # A shock would pass for any lag.
+        scores = np.array([shocks.within_dates(dated, x[~dated.is_shared].T).T for x in scores])
+        if dated.shared:
+            dates = of_the_dates(shocks.with_dates(table)[0]).table
+            least = max(least, _lags_of_dates(random, dates))
+    found = (
+        lag
+        for lag in range(most, least, -1)
+        if scores.size and _acts(scores[: lag + 1], given, most)
+    )
+    return next(found, min(least, most))
+
+
+def _lags_of_dates(random: np.random.Generator, dates: Table) -> int:
+    keys = dates.keys._replace(is_time_guessed=True, lags=None)
+    return _lags(random, dataclasses.replace(dates, keys=keys), series.steps_of(dates))
+
+
+def _with_shocks(table: Table) -> Table:
+    dated = _dated(table, np.vstack(_baseline(table)))
+    return table if dated.dates is None else _with(dated, list(shocks.levels(dated)))
+
+
+def _dated(table: Table, given: np.ndarray) -> Table:
+    """With its dates, if they bring shocks beyond the `given` functions and the columns' past."""
+    dated, place = shocks.with_dates(table)
+    if dated.dates is None or len(dated.shared) > (place is not None):
+        return dated
+    scores = _scores(table)
+    if place is not None:
+        given = np.vstack([given, smooth_features(table, table.values, place)])
+    given = np.vstack([given, scores[table.places_of(LAG)][: len(table.values) // 2]])
+    now, given = (shocks.within_groups(table, x.T).T for x in (scores[: table.variables], given))
+    left = _residuals(now[dated.varying_freely], given)
+    return dated if shocks.show_shocks(dated, left.T) else table
 
 
 def _require_room(table: Table, ages: np.ndarray, lags: int) -> None:
@@ -186,7 +236,7 @@ def _with_lags(
 
 
 def _with_levels(random: np.random.Generator, table: Table) -> Table:
-    if table.groups is None or not table.varying.any():
+    if table.groups is None or not table.varying_freely.any():
         return table
     panel, owners = _as_panel(table)
     levels = panel.levels(random) if table.lags else panel.groups.means(panel.now)
@@ -199,7 +249,7 @@ def _with_levels(random: np.random.Generator, table: Table) -> Table:
 
 def _as_panel(table: Table) -> tuple[Panel, list[int]]:
     """With the variable that each of its lines stems from."""
-    groups, owners = Groups(table), np.flatnonzero(table.varying).tolist()
+    groups, owners = Groups(table), np.flatnonzero(table.varying_freely).tolist()
     # A cell that was set says nothing of its group, and like a gap gets the group's mean.
     each = [np.where(table.intervened[:, [i]], np.nan, lines(table, i)) for i in owners]
     now = np.hstack(each)
@@ -207,16 +257,16 @@ def _as_panel(table: Table) -> tuple[Panel, list[int]]:
     means = np.where(np.isnan(means), np.nan_to_num(means).mean(axis=0), means)
     now = np.where(np.isnan(now), means[groups.of_rows], now)
     past = [lines(table, place) for owner in owners for place in table.places_of(LAG, owner)]
-    past += [own.T for own in _of_terms(table, CALENDAR)]
+    past += [own.T for own in _of_terms(table, CALENDAR) + _of_terms(table, SHOCK)]
     panel = Panel(groups, now, np.hstack([now[:, :0], *past]))
     return panel, np.repeat(owners, [own.shape[1] for own in each]).tolist()
 
 
 def _shares(table: Table) -> np.ndarray:
-    if table.groups is None:
-        return np.ones(len(table.values))
-    shares = 1 - 1 / np.bincount(table.groups, table.weights)[table.groups]
-    if not (table.lags and table.varying.any()):
+    shares = np.ones(len(table.values))
+    for codes in table.groups, table.dates:
+        shares *= 1 if codes is None else 1 - 1 / np.bincount(codes, table.weights)[codes]
+    if table.groups is None or not (table.lags and table.varying_freely.any()):
         return shares
     inflation = _as_panel(table)[0].inflation(table.values[:, table.places_of(LEVEL)])
     return np.minimum(shares, 1 / inflation)
@@ -225,7 +275,7 @@ def _shares(table: Table) -> np.ndarray:
 def _spreads(table: Table) -> Iterator[Added]:
     """Of what each number's own past leaves: in the recent past, and in the rest of its group."""
     groups = None if table.groups is None else Groups(table)
-    for owner in np.flatnonzero(table.varying).tolist() if groups or table.lags else ():
+    for owner in np.flatnonzero(table.varying_freely).tolist() if groups or table.lags else ():
         if table.columns[owner].has_only_shares:
             continue
         values, name = lines(table, owner)[:, 0], table.names[owner]
@@ -247,7 +297,7 @@ def _with_anomalies(table: Table) -> Table:
     Straight effects are the same either way.
     """
     size, baseline = table.variables, np.vstack(_baseline(table))
-    if not table.lags or len(baseline) == 1:
+    if not table.lags or len(baseline) == 1 or table.dates is not None:
         return table
     scores, values, terms = _scores(table), table.values.copy(), list(table.terms)
     given = np.vstack([baseline, scores[table.places_of(LAG)][: len(values) // 2]])
@@ -262,7 +312,8 @@ def _with_anomalies(table: Table) -> Table:
         nats = len(values) * np.hstack([of_means.max(axis=0), of_spreads.max(axis=0)]) / 2
         return float(np.sum((nats - _BY_CHANCE).clip(0)))
 
-    for owner in (i for i in range(size) if not table.columns[i].levels and table.varying[i]):
+    numbers = [not column.levels for column in table.columns[:size]]
+    for owner in np.flatnonzero(table.varying_freely & numbers).tolist():
         places = table.places_of(LAG, owner)
         as_they_are = values[:, places].T
         anomalies = _residuals(as_they_are, baseline) + as_they_are.mean()
@@ -346,7 +397,7 @@ def _features(column: Column, values: np.ndarray) -> np.ndarray:
 def _of_terms(table: Table, role: str) -> list[np.ndarray]:
     """The functions [functions, rows] of each."""
     each = (smooth_features(table, table.values, place) for place in table.places_of(role))
-    return [own[:1] if role == LEVEL else own for own in each]
+    return [own if role == CALENDAR else own[:1] for own in each]
 
 
 def _about_the_time(given: Table, table: Table, calendar: Sequence[Added], is_even: bool) -> str:
@@ -361,6 +412,16 @@ def _about_the_time(given: Table, table: Table, calendar: Sequence[Added], is_ev
         words += " Its times repeat or are uneven, so there are no lags."
     trend = f"Each column may follow {all_listed(names)}." if names else "No trend or season shows."
     return f"{words} {trend}".strip()
+
+
+def _about_the_dates(table: Table) -> str:
+    words = "Rows of one time share its shocks, so edges are found among those rows."
+    if table.shared:
+        words += (
+            f" Those of {all_listed(map(quoted, table.shared))} are found between times, with one "
+            "row for each."
+        )
+    return words
 
 
 def _about_the_groups(table: Table) -> str:

@@ -178,7 +178,8 @@ def answer_over_time(
 def _names(table: Table, cause: int, adjusted: Sequence[int]) -> tuple[str, ...]:
     """With the group's and the time's, if those were adjusted for."""
     group = table.keys.group if table.varying[cause] else None
-    time = table.keys.time if table.places_of(CALENDAR) else None
+    is_timed = table.places_of(CALENDAR) or (table.dates is not None and not table.is_shared[cause])
+    time = table.keys.time if is_timed else None
     return (*(table.names[one] for one in adjusted), *filter(None, (group, time)))
 
 

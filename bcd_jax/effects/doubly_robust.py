@@ -67,7 +67,7 @@ def estimate(
     responses, centres, spreads = map(np.array, zip(*standard, strict=True))
     terms = Surface(rows, cause, adjusted, points, pair, responses)
     ridge, shares = terms.ridge, rows.population / rows.population.sum()
-    kept = 1 - ridge.leverages(rows.observations).clip(max=_MOST_LEVERAGE)
+    kept = 1 - rows.of_units(ridge.leverages(rows.observations)).clip(max=_MOST_LEVERAGE)
 
     trees = np.zeros((len(points), 1))
     # Across folds, trees would learn a row from the rest of its group.

@@ -16,7 +16,7 @@ from bcd_jax.effects.model import Model
 from bcd_jax.effects.rows import Rows
 from bcd_jax.effects.what_if import Run, moved_by
 from bcd_jax.graphs.metrics import SURE
-from bcd_jax.mechanisms.mechanism import Evidence, fit_or_reduce
+from bcd_jax.mechanisms.mechanism import Evidence
 
 _DRAWS, _ROWS = 64, 800  # which fix a standard error to a tenth. The rows are shared by the points
 
@@ -41,7 +41,7 @@ def responses(
     families = moved_by([cause], model.families(model.roles[:, 0], edge), model.table.lags, outcome)
     draws = []
     for rows, some in zip(completed, np.array_split(range(_DRAWS), len(completed)), strict=True):
-        fitted = fit_or_reduce(model.fitting(evidence, rows), families)
+        fitted = model.mechanisms(evidence, rows, families, edge)
         run = Run(model, rows, evidence)
         for _ in some:
             mechanisms = [one.drawn(random) for one in fitted]

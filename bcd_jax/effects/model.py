@@ -16,11 +16,11 @@ from bcd_jax.graphs.selection import select
 from bcd_jax.mechanisms.basis import Cause
 from bcd_jax.mechanisms.families import Family, at_all_lags, families_of
 from bcd_jax.mechanisms.imputation import first_guess, impute
-from bcd_jax.mechanisms.mechanism import Evidence
+from bcd_jax.mechanisms.mechanism import Evidence, Mechanism, fit_or_reduce
 from bcd_jax.tables.cells import amount
 from bcd_jax.tables.disclosure import without_rare_names
 from bcd_jax.tables.limits import MIN_ROWS
-from bcd_jax.tables.table import CALENDAR, LAG, LEVEL, ORDINAL, SPREAD, Column, Table
+from bcd_jax.tables.table import CALENDAR, LAG, LEVEL, ORDINAL, SHOCK, SPREAD, Column, Table
 
 _GRAPHS = 200  # so that five of them hold what lies just outside a 95% interval
 _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS = 3, 8  # the interval allows for their being few
@@ -75,6 +75,7 @@ class Model:
         )
         groups = np.zeros(len(counts), int) if table.groups is None else table.groups
         self.groups = np.unique(groups[self._kept], return_inverse=True)[1]
+        self.dates = None if table.dates is None else table.dates[self._kept]
         # Each row's next one in its series, or else itself.
         self.following = np.arange(len(self.groups))
         self.following[:-1] += (np.diff(self.groups) == 0) & bool(table.lags)
@@ -91,7 +92,7 @@ class Model:
 
     def _rows(self, values: np.ndarray) -> Rows:
         rows = Rows.of(values[self._kept], self.causes, *self._weights)
-        return rows._replace(levels=self.table.places_of(LEVEL))
+        return rows._replace(levels=self.table.levels_of())
 
     def as_outcome(self, index: int) -> Column:
         """Numbers that were only guessed to be labels may be counts or ratings, and get a mean."""
@@ -101,8 +102,18 @@ class Model:
             return column
         return column._replace(kind=ORDINAL, amounts=amounts)
 
-    def families(self, roles: np.ndarray, edge: tuple[int, int] | None = None) -> list[Family]:
-        """Of graphs [2, N, N], with the terms that may matter, and with this `edge` if they can."""
+    def is_between_dates(self, columns: Collection[int]) -> bool:
+        """Whether one of these is shared by all rows of a date, whose levels would then hide it."""
+        return bool(self.table.is_shared[list(columns)].any())
+
+    def families(
+        self, roles: np.ndarray, edge: tuple[int, int] | None = None, asked: Collection[int] = ()
+    ) -> list[Family]:
+        """Of graphs [2, N, N], with the terms that may matter, and with this `edge` if they can.
+
+        `asked` are the columns of the question.
+        """
+        levels = (LEVEL,) if self.is_between_dates([*asked, *(edge or ())]) else (LEVEL, SHOCK)
         table, size = self.table, self.table.variables
         graphs = np.zeros((2, len(table.columns), size), bool)
         graphs[:, :size] = roles
@@ -112,7 +123,7 @@ class Model:
                 chances = [self.graphs.lags.get(kind, self.graphs.lags["any"]) for kind in MOMENTS]
                 graphs[:, place] = [one[lag, owner] > _POSSIBLE for one in chances]
                 graphs[0, place] |= own
-            graphs[0, place] |= (role == CALENDAR) | own & (role == LEVEL)
+            graphs[0, place] |= (role == CALENDAR) | own & (role in levels)
             graphs[1, place] |= own & (role == SPREAD)
         if edge:
             cause, outcome = edge
@@ -127,11 +138,13 @@ class Model:
         graphs[1] &= [not column.has_only_shares for column in self.columns[:size]]
         return families_of(*graphs)
 
-    def terms_to_adjust_for(self, cause: int, columns: Sequence[int]) -> list[int]:
-        """The calendar, and the groups' levels of these columns, unless they fix the cause."""
-        levels = (self.table.places_of(LEVEL, one) for one in (cause, *columns))
-        within = itertools.chain(*levels) if self.table.varying[cause] else ()
-        return [*self.table.places_of(CALENDAR), *within]
+    def terms_to_adjust_for(self, cause: int, outcome: int, others: Sequence[int]) -> list[int]:
+        """The calendar, and these columns' levels in groups and on dates, unless they hide it."""
+        roles = [LEVEL] if self.table.varying[cause] else []
+        roles += [] if self.is_between_dates([cause, outcome]) else [SHOCK]
+        levels = itertools.product(roles, (cause, outcome, *others))
+        places = itertools.chain(*itertools.starmap(self.table.places_of, levels))
+        return [*self.table.places_of(CALENDAR), *places]
 
     def completed(
         self, evidence: LazyEvidence, edge: tuple[int, int] | None = None
@@ -160,6 +173,25 @@ class Model:
         values = first_guess(np.random.default_rng(self._seed), self.table)
         values[self._kept] = rows.values
         return evidence.completed(values).take(self._kept)
+
+    def mechanisms(
+        self, evidence: Evidence, rows: Rows, families: Sequence[Family], asked: Collection[int]
+    ) -> list[Mechanism]:
+        """Between dates, rows count for less by as much as a date's residuals go together."""
+        evidence, dates = self.fitting(evidence, rows), self.table.dates
+        if dates is None or not self.is_between_dates(asked):
+            return fit_or_reduce(evidence, families)
+        dates = dates[self._kept] if self.table.gappy.any() else dates
+        sizes, fitted = np.bincount(dates)[dates], []
+        # A fit to all rows would follow each date's shock, and leave too little of it.
+        residuals = evidence.on_rows(1 / sizes).residuals(families)
+        for family, left in zip(families, residuals, strict=True):
+            inflation = sizes
+            if left is not None:
+                sums = np.array([np.bincount(dates, own) for own in left])
+                inflation = np.clip(np.sum(sums**2) / (np.sum(left**2) + 1e-9), 1, sizes)
+            fitted += fit_or_reduce(evidence.on_rows(1 / inflation), [family])
+        return fitted
 
     def _impute(self, evidence: Evidence, graphs: Sequence[Sequence[Family]]) -> list[np.ndarray]:
         """The gaps of each imputation, from one chain that visits these graphs."""

@@ -42,6 +42,7 @@ class Rows(NamedTuple):
     population: np.ndarray  # [rows]  in an average
     levels: Collection[int] = ()  # the columns that are groups' levels
     groups: np.ndarray | None = None  # [rows]  within which errors may go together
+    is_between: bool = False  # whether the question is one of whole groups
 
     @classmethod
     def of(cls, values: np.ndarray, causes: Sequence[Cause], *weights: np.ndarray) -> Self:
@@ -49,13 +50,25 @@ class Rows(NamedTuple):
         def functions(column: int) -> Functions:
             return Functions.of(causes[column], values[:, column])
 
-        return cls(values, causes, functions, *weights)
+        observations, fitted, population = weights
+        return cls(values, causes, functions, observations, fitted, population)
 
     def fitted_on(self, chosen: np.ndarray) -> Self:
         return self._replace(weights=self.weights * chosen)
 
     def worth(self, factor: float | np.ndarray) -> Self:
         return self._replace(observations=self.observations * factor, weights=self.weights * factor)
+
+    def between(self, groups: np.ndarray, counts: np.ndarray) -> Self:
+        """With each group worth one row. Or a flexible fit would follow every group's own error."""
+        shares = 1 / np.bincount(groups, counts)[groups]
+        return self.worth(shares)._replace(groups=groups, is_between=True)
+
+    def of_units(self, leverages: np.ndarray) -> np.ndarray:
+        """[rows] Of each one, or of its whole group if that is what a fit leans on."""
+        if self.groups is None or not self.is_between:
+            return leverages
+        return np.bincount(self.groups, leverages)[self.groups]
 
     def within(self, chosen: np.ndarray) -> Self:
         return self._replace(weights=self.weights * chosen, population=self.population * chosen)

@@ -59,7 +59,7 @@ class Study:
         self.regressions = LeastSquares(
             self.rows,
             sorted({cause, outcome, *earlier, *self.order.bystanders}),
-            model.terms_to_adjust_for(cause, [outcome, *earlier]),
+            model.terms_to_adjust_for(cause, outcome, earlier),
         )
         self.sets, self.disputed = adjustments(
             self.order, self.regressions, cause, outcome, earlier
@@ -71,12 +71,16 @@ class Study:
     def _in_groups(self, rows: Rows) -> Rows:
         """A few groups are taken as they are, unless only they tell the cause's values apart."""
         table, groups = self.model.table, self.model.groups
-        if table.groups is None or (groups.max() + 1 < _MANY_GROUPS and table.varying[self.cause]):
-            return rows
+        if self.model.is_between_dates([self.cause, self.outcome]):
+            assert self.model.dates is not None
+            return rows.between(self.model.dates, self.model.counts)
         if not table.varying[self.outcome]:  # which then counts once for each group
             shares = 1 / np.bincount(groups, self.model.counts)[groups]
-            rows = rows.worth(shares)._replace(population=rows.population * shares)
-        return rows._replace(groups=groups)
+            rows = rows._replace(population=rows.population * shares)
+        if not table.varying[[self.cause, self.outcome]].all():
+            return rows.between(groups, self.model.counts)
+        is_few = table.groups is None or groups.max() + 1 < _MANY_GROUPS
+        return rows if is_few else rows._replace(groups=groups)
 
     def estimated(
         self,
@@ -113,7 +117,7 @@ class Study:
         completed = self._completed if self.model.table.gappy[used].any() else [self.rows]
         if within is not None:
             completed = [rows.within(within) for rows in completed]
-        adjusted = [*adjusted, *self.model.terms_to_adjust_for(self.cause, used[1:])]
+        adjusted = [*adjusted, *self.model.terms_to_adjust_for(self.cause, self.outcome, adjusted)]
         about = self.cause, self.outcome, self.column, adjusted, self.points, sorted(self.pair)
         each = [estimate(random, rows, *about) for rows in completed]
         response = Response.pooled([one.response for one in each])

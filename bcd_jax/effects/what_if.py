@@ -12,7 +12,7 @@ from bcd_jax.effects.rows import Rows
 from bcd_jax.graphs.paths import causal_order, closure
 from bcd_jax.mechanisms.families import Family, edges_at, graph_of
 from bcd_jax.mechanisms.imputation import tabulated
-from bcd_jax.mechanisms.mechanism import Evidence, Mechanism, fit_or_reduce, sample
+from bcd_jax.mechanisms.mechanism import Evidence, Mechanism, sample
 from bcd_jax.tables.table import ORDINAL, Column
 
 _DRAWS = 48  # of a graph and its coefficients
@@ -33,11 +33,12 @@ def what_if(
     points = {cause: np.array([value]) for cause, value in settings.items()}
     for rows, own in zip(completed, np.array_split(sizes, len(completed)), strict=True):
         graphs = (
-            model.families(model.roles[:, i]) for i in random.choice(len(model.edges), len(own))
+            model.families(model.roles[:, i], asked=settings)
+            for i in random.choice(len(model.edges), len(own))
         )
         each = [moved_by(settings, families, model.table.lags) for families in graphs]
         needed, run = sorted(set().union(*each)), Run(model, rows, evidence)
-        fits = dict(zip(needed, fit_or_reduce(model.fitting(evidence, rows), needed), strict=True))
+        fits = dict(zip(needed, model.mechanisms(evidence, rows, needed, settings), strict=True))
         for families, size in zip(each, own, strict=True):
             mechanisms = [fits[family].drawn(random) for family in families]
             *_, last = run.steps(random, mechanisms, points, size, model.usual_horizon)

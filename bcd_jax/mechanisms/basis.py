@@ -93,6 +93,7 @@ class Curves(NamedTuple):
     line: np.ndarray  # [2]  the mean and the standard deviation of the bounded values
     linear_part: np.ndarray  # [features, 2]  each one's level, and its slope along the line
     leading: np.ndarray  # [curves, features]  from what is left of the features to the curves
+    has_remoteness: bool = True
 
     @classmethod
     def of(
@@ -123,6 +124,10 @@ class Curves(NamedTuple):
         curves = min(MOST_CURVES, len(numbers.values) - 2)
         return cls(amounts, features, line, linear_part, principal[:curves])
 
+    def first(self, curves: int) -> Self:
+        """What so few leave out is about as large everywhere, and says nothing of remoteness."""
+        return self._replace(leading=self.leading[:curves], has_remoteness=False)
+
     @property
     def shape(self) -> Shape:
         return Shape(curves=len(self.leading), has_other_line=len(self.features.scales) > 1)
@@ -140,7 +145,7 @@ class Curves(NamedTuple):
         beyond_the_knots = 1 - np.sum(features[:_KNOTS] ** 2, axis=0)
         beyond_the_curves = np.sum(rest**2, axis=0) - np.sum(curves**2, axis=0)
         remoteness = np.sqrt((beyond_the_knots + beyond_the_curves).clip(0, 1))
-        return np.vstack([lines, remoteness, straight[1], curves])
+        return np.vstack([lines, remoteness * self.has_remoteness, straight[1], curves])
 
 
 class Contrasts(NamedTuple):

@@ -23,7 +23,17 @@ from bcd_jax.mechanisms.scales import (
 )
 from bcd_jax.tables.limits import MIN_ROWS
 from bcd_jax.tables.point_masses import has_ceiling, has_floor
-from bcd_jax.tables.table import CALENDAR, CONTINUOUS, LAG, LEVEL, NOMINAL, ORDINAL, Column, Table
+from bcd_jax.tables.table import (
+    CALENDAR,
+    CONTINUOUS,
+    LAG,
+    LEVEL,
+    NOMINAL,
+    ORDINAL,
+    SHOCK,
+    Column,
+    Table,
+)
 
 # A density would gain without limit by closing in on a value that fills this share of the rows,
 # and this many. Such a column, a count or one with many zeros, is modelled by its order.
@@ -39,7 +49,7 @@ class ColumnModel(NamedTuple):
     cause: Cause
     effects: tuple[Distribution, ...]  # one for each scale, the raw one or the ranks first
     has_spread: bool  # apart from its mean. Shares of levels and a yes or no have none
-    companions: int = 0  # the group's levels of it, which a mean takes along with it
+    companions: int = 0  # its levels in a group and on a date, which a mean takes along with it
 
     @property
     def classes(self) -> int:
@@ -50,8 +60,9 @@ def column_models(table: Table, raw_scales: bool = False) -> tuple[ColumnModel, 
     models: list[ColumnModel] = []
     terms = [None] * table.variables + list(table.terms)
     for index, (column, term) in enumerate(zip(table.columns, terms, strict=True)):
+        companions = sum(1 << place for place in table.levels_of(index))
         if term and term.role == LAG and not term.is_anomaly:
-            models.append(models[term.owner]._replace(companions=0))
+            models.append(models[term.owner]._replace(companions=companions))
             continue
         values, was_set = table.values[:, index], table.intervened[:, index]
         everywhere = Marginal.of(values, table.weights)
@@ -60,10 +71,8 @@ def column_models(table: Table, raw_scales: bool = False) -> tuple[ColumnModel, 
         model = build(column, everywhere, free if len(free.values) else everywhere)
         if term and term.role not in (LAG, CALENDAR):
             # Shares of several labels, and a spread, need no more than a line.
-            is_bent = term.role == LEVEL and table.columns[term.owner].has_order
-            curves = Curves.of(everywhere)
-            model = model._replace(cause=curves._replace(leading=curves.leading[: 3 * is_bent]))
-        companions = sum(1 << place for place in table.places_of(LEVEL, index))
+            is_bent = term.role in (LEVEL, SHOCK) and table.columns[term.owner].has_order
+            model = model._replace(cause=Curves.of(everywhere).first(3 * is_bent))
         models.append(model._replace(companions=companions))
     return tuple(models)
 

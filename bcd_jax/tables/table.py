@@ -58,13 +58,14 @@ class Keys(NamedTuple):
 
 
 LAG, VOLATILITY, CALENDAR, LEVEL, SPREAD = "lag", "volatility", "calendar", "level", "spread"
+SHOCK = "shock"
 
 
 class Term(NamedTuple):
     """A column that the design has added, and that can only be a parent."""
 
-    role: str  # LAG, the past VOLATILITY, CALENDAR, or a group's LEVEL or SPREAD
-    owner: int = -1  # the variable that it stems from
+    role: str  # LAG, the past VOLATILITY, CALENDAR, a group's LEVEL or SPREAD, or a date's SHOCK
+    owner: int = -1  # the variable that it stems from, or the lag
     lag: int = 0
     is_anomaly: bool = False  # whether a lag is less what the calendar and the group make usual
 
@@ -86,6 +87,8 @@ class Table:
     times: np.ndarray | None = None  # [rows] days since 1970, or numbers. NaN if missing
     # Of the last columns. Lags come first: variable j at lag k is column j + k × the variables.
     terms: tuple[Term, ...] = ()
+    dates: np.ndarray | None = None  # [rows] codes, if the design allows for shocks on each
+    shared: tuple[str, ...] = ()  # the variables with one value on each of those
     seen: tuple[str, ...] = ()  # the names of all columns of its source, used or not
 
     @classmethod
@@ -117,6 +120,19 @@ class Table:
         lowest = np.full((self.groups.max() + 1, self.variables), np.nan)
         np.fmin.at(lowest, self.groups, values)
         return np.any(values > lowest[self.groups], axis=0)
+
+    @property
+    def is_shared(self) -> np.ndarray:
+        return np.isin(self.names[: self.variables], self.shared)
+
+    @property
+    def varying_freely(self) -> np.ndarray:
+        """[variables] bool, those of which each row says something new."""
+        return self.varying & ~self.is_shared
+
+    def levels_of(self, owner: int | None = None) -> list[int]:
+        """The places of a column's levels in each group and on each date."""
+        return self.places_of(LEVEL, owner) + self.places_of(SHOCK, owner)
 
     def places_of(self, role: str, owner: int | None = None) -> list[int]:
         """Of the terms in a role, or of those that stem from one variable."""
@@ -160,7 +176,7 @@ class Table:
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows that these indices or this mask pick."""
-        names = "values", "intervened", "weights", "sampling_weights", "groups", "times"
+        names = "values", "intervened", "weights", "sampling_weights", "groups", "times", "dates"
         picked = {name: own[rows] for name in names if (own := getattr(self, name)) is not None}
         return dataclasses.replace(self, **picked)
 

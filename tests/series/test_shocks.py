@@ -1,0 +1,100 @@
+"""Rows of one date share its shocks, and a column that they share counts once for each date."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bcd_jax
+from bcd_jax import Knowledge
+
+STORES, WEEKS = 20, 40
+STORE, WEEK = np.repeat(np.arange(STORES), WEEKS), np.tile(np.arange(WEEKS), STORES)
+KEYS = {"store": STORE, "date": pd.Timestamp("2020-01-06") + pd.to_timedelta(7 * WEEK, "D")}
+
+
+def discover(columns, **arguments):
+    return bcd_jax.discover(pd.DataFrame(columns), progress=False, **arguments)
+
+
+def links(posterior):
+    chances = posterior.probabilities()
+    return {"".join(sorted(pair)) for pair, p in (chances + chances.T).stack().items() if p > 0.5}
+
+
+def holds(change, truth):
+    return change.low < truth < change.high
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def of_a_store(random):
+    return random.normal(size=len(STORE)) + random.normal(size=STORES)[STORE]
+
+
+def of_a_week(random):
+    return random.normal(size=WEEKS)[WEEK]
+
+
+def shocked(random):
+    shock = 1.5 * of_a_week(random)
+    a = shock + of_a_store(random)
+    return {"a": a, "b": shock + of_a_store(random), "c": a / 2 + shock + of_a_store(random)}
+
+
+@pytest.mark.parametrize("keys", [KEYS, {"store": STORE, "year": 1980 + WEEK}], ids=" ".join)
+def test_a_shock_to_all_groups_makes_no_link_and_biases_no_effect(keys, random):
+    posterior = discover(keys | shocked(random))
+    assert {link for link in links(posterior) if "year" not in link} == {"ac"}
+    assert posterior.diagnostics.get("lags", 0) == 0
+    change = posterior.effect("a", "c", (0, 1)).mean_change
+    assert holds(change, 0.5)
+    assert change.high - change.low < 0.3
+
+
+def test_rows_of_one_day_share_its_shock_without_any_groups_and_with_gaps(random):
+    shock = of_a_week(random)
+    a, b, noise = shock + random.normal(size=(3, len(WEEK)))
+    b[random.random(len(b)) < 0.05] = np.nan
+    table = pd.DataFrame({"date": KEYS["date"], "a": a, "b": b, "c": np.sin(2 * a) + noise / 2})
+    assert links(discover(table.sample(frac=0.9, random_state=0))) == {"ac"}
+
+
+def test_a_lagged_effect_is_told_from_a_lasting_shock(random):
+    values, levels = np.zeros((WEEKS + 20, STORES, 3)), random.normal(size=(STORES, 3))
+    for week in range(1, len(values)):
+        values[week] = (
+            values[week - 1] / 2 + levels + random.normal() + random.normal(size=levels.shape)
+        )
+        values[week, :, 2] += 0.4 * values[week - 1, :, 0]
+    posterior = discover(KEYS | dict(zip("abc", values[20:].T.reshape(3, -1), strict=True)))
+    assert links(posterior) == {"ac"}
+    assert posterior.diagnostics["lags"] == 1
+    assert holds(posterior.effect("a", "c", (0, 1)).mean_change, 0.8)
+
+
+@pytest.mark.parametrize("lags", [0, 1])
+def test_columns_that_all_groups_share_count_once_for_each_date(lags, random):
+    a, b, c = (of_a_week(random) for _ in range(3))
+    columns = {"a": a, "b": b, "c": c, "d": 1.5 * a + of_a_week(random) + of_a_store(random)}
+    posterior = discover(KEYS | columns, time="date", lags=lags, context="a")
+    assert links(posterior) == {"ad"}
+    change = posterior.effect("a", "d", (-0.5, 0.5)).mean_change
+    assert holds(change, 1.5)
+    assert 0.5 < change.high - change.low < 2.5  # Least squares on the 40 weeks gives 0.65.
+    low, high = (posterior.what_if({"a": value}, n=1000)["d"].mean() for value in (-0.5, 0.5))
+    assert high - low == pytest.approx(1.5, abs=0.8)
+
+
+def test_the_effect_of_a_treatment_of_groups_holds_beside_other_traits_of_theirs():
+    def holds_the_truth(seed):
+        random, group = np.random.default_rng(seed), np.arange(600) // 20
+        first, second, own = random.normal(size=(3, 30))[:, group]
+        columns = {"first": first, "second": second, "x": group % 2}
+        columns |= {"y": columns["x"] + first / 2 + own + random.normal(size=600), "g": group}
+        known = Knowledge(tiers=[["first", "second"], ["x"], ["y"]])
+        return holds(discover(columns, group="g", knowledge=known).effect("x", "y").mean_change, 1)
+
+    assert sum(map(holds_the_truth, range(25))) >= 19
