@@ -39,6 +39,7 @@ _MOST_LAGGED = 100  # columns, beyond which a search gets slow. Two lags are tri
 _ROWS_A_LAGGED = 6  # for each such column
 _TESTED_ROWS = 20_000
 _FALSE_ALARMS = 0.005  # over all tests of the lags, and again of the calendar
+_UNFIXED = 1 / 3  # of a column's variance. Smooth curves leave less than that of one step
 _BY_CHANCE, _CLEARLY = 5.0, 3.0  # nats, of the best of a few bends, and of a lead beyond that
 
 Added = tuple[Term, Column, np.ndarray]
@@ -330,7 +331,11 @@ def _baseline(table: Table) -> list[np.ndarray]:
 
 
 def _calendar(table: Table) -> Iterator[Added]:
-    """Those that the mean or the spread of some column follows, beyond all other terms."""
+    """Those that the mean or the spread of some column follows, beyond all other terms.
+
+    And those that nearly fix a column, as the trend does a law that came in once. An effect of that
+    column would take on a trend that is too faint to show by itself.
+    """
     each, scores = list(series.calendar(table)), _scores(table)
     features = [_features(*one) for one in each]
     now, given = scores[: table.variables], [np.ones(len(table.values))]
@@ -344,9 +349,10 @@ def _calendar(table: Table) -> Iterator[Added]:
         )
         freedom = max(len(now.T) - len(others) - len(own), 1)
         ratios = (before - after) / len(own) / (after + 1e-6) * freedom
-        if special.fdtrc(len(own), freedom, ratios.max()) < _FALSE_ALARMS / len(each) / len(
-            targets
-        ):
+        chance = special.fdtrc(len(own), freedom, ratios.max())
+        unfixed = _residuals(now, np.vstack([given[0], own])).var(axis=1)
+        fixes = (unfixed < _UNFIXED * now.var(axis=1)).any() and freedom > _ROWS_A_LAGGED * len(own)
+        if fixes or chance < _FALSE_ALARMS / len(each) / len(targets):
             yield Term(CALENDAR), column, values
 
 

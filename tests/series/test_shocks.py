@@ -1,8 +1,9 @@
-"""Rows of one date share its shocks, and a column that they share counts once for each date."""
+"""What many rows share, on a date, along a trend or in a group, confounds nothing."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import signal
 
 import bcd_jax
 from bcd_jax import Knowledge
@@ -86,6 +87,17 @@ def test_columns_that_all_groups_share_count_once_for_each_date(lags, random):
     assert 0.5 < change.high - change.low < 2.5  # Least squares on the 40 weeks gives 0.65.
     low, high = (posterior.what_if({"a": value}, n=1000)["d"].mean() for value in (-0.5, 0.5))
     assert high - low == pytest.approx(1.5, abs=0.8)
+
+
+def test_a_faint_trend_does_not_pass_for_the_effect_of_a_law():
+    def holds_the_truth(seed):
+        random, months = np.random.default_rng(seed), np.arange(120)
+        law, noise = 1 * (months >= 80), signal.lfilter([1], [1, -0.4], random.normal(size=120))
+        columns = {"month": months, "law": law, "y": 0.03 * months - 3 * law + noise}
+        posterior = discover(columns, time="month", context="law")
+        return holds(posterior.effect("law", "y").mean_change, -3)
+
+    assert sum(map(holds_the_truth, range(10))) >= 8
 
 
 def test_the_effect_of_a_treatment_of_groups_holds_beside_other_traits_of_theirs():
