@@ -1,4 +1,4 @@
-"""Well-known graph methods under `bcd audit`: the table of docs/audit.md.
+"""Well-known graph methods under `bcd audit`: the table of docs/benchmarks.md.
 
 Each wrapper can also be audited alone, as in `bcd audit benchmarks/audits.py:pc --variables 6`.
 A stopped run resumes, and a finished audit is read from its folder.
