@@ -32,8 +32,9 @@ def contradicted_knowledge(
     graph = comparison.graph
     forbidden = ~known.allowed.any(axis=0) & ~np.eye(len(graph), dtype=bool)
     # The conditions of an experiment may be combined in any way.
-    context = np.isin(table.names, table.context)
-    forbidden &= ~np.outer(context, context)
+    context, varies = np.isin(table.names[: len(graph)], table.context), table.varying_freely
+    # The rows repeat a column that a group or a date fixes, and would make too much of it.
+    forbidden &= ~np.outer(context, context) & np.outer(varies, varies)
     missed = _missed(cache, comparison, forbidden, dependence)
     # Turning an edge can stand in for a forbidden one, which is then the better thing to name.
     missing_one = np.isin(np.arange(len(graph)), [effect for _, effect in missed])

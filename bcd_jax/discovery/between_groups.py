@@ -46,8 +46,9 @@ def of_the_dates(table: Table) -> Between:
     by_date = shocks.by_date(table)
     found = _between(by_date, lambda own: shocks.within_groups(table, own), "times")
     first, keys = Groups(by_date).first, table.keys._replace(group=None, is_time_guessed=False)
-    if table.times is None:
-        return found
+    if table.times is None:  # The variable that serves as the date has no causes.
+        context = (*found.table.context, table.names[shocks.with_dates(table)[1] or 0])
+        return found._replace(table=dataclasses.replace(found.table, context=context))
     dates = dataclasses.replace(found.table, times=table.times[first], keys=keys)
     steps = series.steps_of(dates)
     lags = 0 if steps is None else min(table.lags, max(len(first) - MIN_ROWS, 0))
@@ -71,7 +72,9 @@ def with_edges_between(
         found = np.stack([required[2] & ~required[1] | required[0], required[1]])
         return _merged(samples, found[:, :, None], known), {}, findings
 
-    graphs, drawn = find(table, _known_between(known, owners, is_spread, constant))
+    among = _known_between(known, owners, is_spread, constant)
+    has_causes = ~np.isin(table.names, table.context) | is_spread | among.required[-1]
+    graphs, drawn = find(table, among._replace(allowed=among.allowed & has_causes))
     shape = *drawn.shape[:2], (table.keys.lags or 0) + 1, len(owners), len(owners)
     mean, variance = drawn[:, :, : shape[2] * shape[3]].reshape(shape)
     own = np.float32(owners[:, None] == np.arange(len(names)))
@@ -115,7 +118,7 @@ def _between(table: Table, net: Callable[[np.ndarray], np.ndarray], units: str) 
         if not column.has_only_shares and groups.sizes.min() > 1:
             squares = groups.sums((own - means[groups.of_rows])[:, 0] ** 2)
             variances = squares / (groups.counts(own[:, 0]) - 1).clip(1)
-            logs = np.log(variances + variances.mean() / 20).round(6)
+            logs = np.log(variances + variances.mean() / 20 + 1e-6).round(6)
             each.append((Column(f"{column.name} spread"), logs, index, True))
     each = [
         one

@@ -29,6 +29,7 @@ from bcd_jax.discovery.influences import commonest_families, with_influences
 from bcd_jax.discovery.options import OrderOptions
 from bcd_jax.discovery.restarts import disagreement
 from bcd_jax.discovery.result import PlainLinks, Result
+from bcd_jax.discovery.shocks import are_crossed
 from bcd_jax.graphs.distribution import GraphDistribution
 from bcd_jax.graphs.influence import Influences
 from bcd_jax.graphs.kinds import KINDS, MOMENTS
@@ -105,13 +106,15 @@ def _find(
         say("weighing how far the model can be trusted")
         chances = inferred.probabilities[-1, :size]
         directions = contests(comparison, cache, chances).chances()
+        # Such a column is nearly always laid out in advance, which its model does not know.
+        directions = np.where(are_crossed(table), directions.clip(max=0.5), directions)
         wanted, real, confounded, findings = recalibrate(
             checked, cache.evidence, selected, chances, directions, design.known, design.dependence
         )
         samples = _redrawn(random, samples, wanted, real, design.known)
         graphs, families = _distribution(design, samples), families + commonest_families(samples)
     findings += remarks.findings(design, cache.evidence, inferred.settled, samples)
-    findings += contradicted_knowledge(table, known, cache, comparison, design.dependence)
+    findings += contradicted_knowledge(design.table, known, cache, comparison, design.dependence)
     influences: Influences = {}
     further = [] if table.varying.all() else [of_the_groups(table)]
     for between in further + ([of_the_dates(design.table)] if design.table.shared else []):

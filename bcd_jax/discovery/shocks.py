@@ -36,11 +36,22 @@ def with_dates(table: Table) -> tuple[Table, int | None]:
 def _possible_times(table: Table) -> Iterator[tuple[int | None, np.ndarray]]:
     if table.times is not None:
         yield None, table.times
-    elif table.groups is not None and not table.lags:
-        for place, column in enumerate(table.columns[: table.variables]):
-            values = table.values[:, place]
-            if column.kind == CONTINUOUS and not repeats(values, table.groups).any():
-                yield place, values
+    elif not table.lags:
+        for place in np.flatnonzero(are_crossed(table)).tolist():
+            if table.columns[place].kind == CONTINUOUS:
+                yield place, table.values[:, place]
+
+
+def are_crossed(table: Table) -> np.ndarray:
+    """[variables] Those whose values recur, but never within a group, as the waves of a panel."""
+    if table.groups is None:
+        return np.zeros(table.variables, bool)
+    return np.array(
+        [
+            2 * len(np.unique(own)) <= len(own) and not repeats(own, table.groups).any()
+            for own in table.values.T[: table.variables]
+        ]
+    )
 
 
 def by_date(table: Table) -> Table:

@@ -153,8 +153,7 @@ def _lags(random: np.random.Generator, table: Table, steps: np.ndarray | None) -
     if (dated := _dated(tried, given)).dates is not None:  # A shock would pass for any lag.
         scores = np.array([shocks.within_dates(dated, x[~dated.is_shared].T).T for x in scores])
         if dated.shared:
-            dates = of_the_dates(shocks.with_dates(table)[0]).table
-            least = max(least, _lags_of_dates(random, dates))
+            least = max(least, _lags_of_dates(random, of_the_dates(dated).table))
     found = (
         lag
         for lag in range(most, least, -1)

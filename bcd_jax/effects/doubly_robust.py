@@ -60,7 +60,7 @@ def estimate(
     pair: Sequence[int],
 ) -> Estimated:
     """`column` is the outcome, and `pair` the places of A and B. Trees need `random` numbers."""
-    is_number = bool(rows.causes[cause].shape.curves)
+    is_number = rows.is_number(cause, points)
     if not is_number:
         rows = rows.fitted_on(np.isin(rows.values[:, cause], points))
     standard = [rows.standard(one) for one in as_responses(column, rows.values[:, outcome])]

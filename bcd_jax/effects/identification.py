@@ -124,7 +124,9 @@ def _forbidden_link(study: Study, findings: tuple[Finding, ...]) -> Obstacle | N
     forbidden = on_the_way & ~known.allowed[:, cause].any(axis=0) & ~known.before[:, cause]
     for finding in findings:
         if finding.code == "contradicted_knowledge" and names[cause] in finding.columns:
-            for other in np.flatnonzero(forbidden & np.isin(names, finding.columns)):
+            for other in np.flatnonzero(
+                forbidden & np.isin(names[: len(forbidden)], finding.columns)
+            ):
                 message = (
                     f"The knowledge forbids {arrows(names[cause], names[other])}, yet the two go "
                     "together as if a hidden cause linked them, so there is no estimate. Add that "

@@ -53,6 +53,12 @@ class Rows(NamedTuple):
         observations, fitted, population = weights
         return cls(values, causes, functions, observations, fitted, population)
 
+    def is_number(self, column: int, points: np.ndarray) -> bool:
+        """One with only two values is like two levels, unless other `points` are asked for."""
+        is_held = np.isin(points, self.values[:, column]).all()
+        shape = self.causes[column].shape
+        return bool(shape.curves or not (shape.contrasts or is_held))
+
     def fitted_on(self, chosen: np.ndarray) -> Self:
         return self._replace(weights=self.weights * chosen)
 

@@ -61,7 +61,7 @@ class Surface:
         # The functions of the cause are held at its rows, and then at the points.
         everywhere = np.append(rows.values[:, cause], points)
         self._cause, self.propensity = np.ones((1, len(everywhere))), np.zeros(self._count)
-        if is_number := bool(rows.causes[cause].shape.curves):
+        if is_number := rows.is_number(cause, points):
             at_points = Functions.of(rows.causes[cause], points)
             own = Functions(*map(np.hstack, zip(rows.functions(cause), at_points, strict=True)))
             sides = own.lines[0]

@@ -41,6 +41,7 @@ _TIED_SHARE, _TIED_ROWS = 0.1, 5
 # Its commonest value is a point mass, for which a hurdle is tried, if the next has under half its
 # rows, and under this share of the others.
 _TIED_BEYOND_A_HURDLE = 1 / 3
+_MOST_EVENTS = 1e9  # beyond which the probability of one count is lost in rounding
 
 
 class ColumnModel(NamedTuple):
@@ -124,7 +125,7 @@ def _raw(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:
 
 def _could_count_events(marginal: Marginal) -> bool:
     """And is skewed, with some counts whose noise is a tenth of them. Others are nearly normal."""
-    is_count = marginal.whole and marginal.values[0] >= 0
+    is_count = marginal.whole and marginal.values[0] >= 0 and marginal.values[-1] < _MOST_EVENTS
     return is_count and marginal.quantile(0.1) <= 100 and marginal.skewness() > 0.5
 
 

@@ -200,6 +200,8 @@ def smooth_features(table: Table, values: np.ndarray, column: int) -> np.ndarray
     marginal, about = Marginal.of(values[:, column]), table.columns[column]
     if about.kind == NOMINAL:
         return Contrasts.of(marginal, len(about.levels)).at(values[:, column])
+    if len(marginal.values) == 1:
+        return np.zeros((1, len(values)))
     # They only take out a rough trend, so a few points are enough to find and to draw them.
     points = marginal.grouped(_GUESSING_POINTS)
     curves = Curves.of(points).at(points.values)[BOUNDED_LINE:][: 1 + _GUESSING_CURVES]

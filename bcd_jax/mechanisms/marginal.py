@@ -67,6 +67,8 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, marginal: Marginal) -> Self:
+        if len(marginal.values) == 1:  # as the past of a column that changes late can be
+            return cls(centre=float(marginal.values[0]))
         magnitude = float(np.abs(marginal.values).max())
         core = marginal._replace(values=marginal.values / magnitude).core()
         return cls(magnitude, *marginal.moments(core))

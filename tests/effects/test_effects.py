@@ -495,3 +495,12 @@ def test_the_curve_of_a_short_table_ends_short_of_its_extreme_rows(noise):
     table = pd.DataFrame({"age": age, "y": age / 10 + noise[0, :40]}).sample(frac=1, random_state=0)
     values = discover(table, "age", "y").effect("age", "y").curve()["value"]
     assert (values.min(), values.max()) == (33, 64)
+
+
+@pytest.mark.parametrize("values", [None, (0.2, 0.4)])
+def test_a_number_with_two_values_has_a_line_between_them(values):
+    random = np.random.default_rng(0)
+    dose = random.choice([0.1234, 0.5678], ROWS)
+    table = pd.DataFrame({"dose": dose, "y": 5 * dose + random.normal(size=ROWS)})
+    effect = discover(table, "dose", "y").effect("dose", "y", values)
+    assert holds(effect.mean_change, 5 * np.ptp(effect.values))

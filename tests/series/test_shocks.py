@@ -55,6 +55,13 @@ def test_a_shock_to_all_groups_makes_no_link_and_biases_no_effect(keys, random):
     assert change.high - change.low < 0.3
 
 
+@pytest.mark.parametrize("years", [7, WEEKS])
+def test_nothing_surely_causes_the_year(years, random):
+    law = 1 * ((years / 2 < WEEK) & (STORE % 2 == 0))
+    table = pd.DataFrame({"store": STORE, "year": 1980 + WEEK, "law": law} | shocked(random))
+    assert discover(table[years > WEEK]).probabilities()["year"].max() < 0.55
+
+
 def test_rows_of_one_day_share_its_shock_without_any_groups_and_with_gaps(random):
     shock = of_a_week(random)
     a, b, noise = shock + random.normal(size=(3, len(WEEK)))
@@ -110,3 +117,25 @@ def test_the_effect_of_a_treatment_of_groups_holds_beside_other_traits_of_theirs
         return holds(discover(columns, group="g", knowledge=known).effect("x", "y").mean_change, 1)
 
     assert sum(map(holds_the_truth, range(25))) >= 19
+
+
+def test_a_column_that_a_group_or_a_date_fixes_contradicts_no_knowledge(random):
+    columns = {"size": random.normal(size=STORES)[STORE], "temp": of_a_week(random)}
+    columns |= {"y": of_a_week(random) + of_a_store(random), "x": of_a_store(random)}
+    known = Knowledge(no_causes=["size", "temp"], forbidden=[("size", "y"), ("temp", "y")])
+    assert not discover(KEYS | columns, knowledge=known).findings
+
+
+def test_a_forbidden_link_within_groups_leaves_the_effect_unidentified(random):
+    x = of_a_store(random)
+    columns = {"store": STORE, "x": x, "y": x + of_a_store(random)}
+    known = Knowledge(forbidden=[("x", "y"), ("y", "x")])
+    effect = discover(columns, group="store", knowledge=known).effect("x", "y")
+    assert effect.findings[0].code == "not_identified"
+
+
+def test_a_law_may_come_too_late_to_have_a_past(random):
+    law = 1 * ((WEEK == WEEKS - 1) & (STORE % 2 == 0))
+    table = pd.DataFrame(KEYS | {"law": law, "y": 4 * law + of_a_store(random)})
+    posterior = discover(table.drop(index=[5, 90]), time="date", lags=1, context="law")
+    assert links(posterior) == {"lawy"}
