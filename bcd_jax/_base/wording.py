@@ -1,6 +1,7 @@
 """Users' words inside our one-line messages."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable
 
 from bcd_jax._base.errors import InputError
@@ -58,3 +59,7 @@ def listed(items: Iterable[object], total: int | None = None) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]

@@ -46,8 +46,11 @@ def of_the_dates(table: Table) -> Between:
     by_date = shocks.by_date(table)
     found = _between(by_date, lambda own: shocks.within_groups(table, own), "times")
     first, keys = Groups(by_date).first, table.keys._replace(group=None, is_time_guessed=False)
-    if table.times is None:  # The variable that serves as the date has no causes.
-        context = (*found.table.context, table.names[shocks.with_dates(table)[1] or 0])
+    if table.times is None:  # A variable that counts the dates in even steps has no causes.
+        steps = np.diff(np.sort(found.table.values, axis=0), axis=0)
+        counts = np.isclose(steps, np.median(steps, axis=0)).mean(axis=0) > 0.5
+        counts &= (steps > 0).all(axis=0)
+        context = (*found.table.context, *np.compress(counts, found.table.names).tolist())
         return found._replace(table=dataclasses.replace(found.table, context=context))
     dates = dataclasses.replace(found.table, times=table.times[first], keys=keys)
     steps = series.steps_of(dates)

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.wording import quoted
+from bcd_jax._base.wording import quoted, words_of
 from bcd_jax.tables.cells import RawColumn
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
@@ -22,6 +22,7 @@ _DATE = re.compile(
 _DAY_OR_MONTH_FIRST = r"^(\d\d?)([-/.]) ?(\d\d?)\2"
 _QUARTER = r"^(\d{4})[-/ ]?[Qq]([1-4])$"
 _PACKED = 18000101, 22001231  # dates written as one number
+_SERIAL, _SERIAL_OF_1970 = (18_264, 73_051), 25_569  # a spreadsheet's days, from 1950 to 2100
 _SAMPLE = 200
 
 
@@ -37,6 +38,8 @@ def has_dates(cells: RawColumn) -> bool:
     if cells.text is not None:
         words = cells.text.take(np.flatnonzero(cells.words)[:_SAMPLE]).to_pylist()
         return 2 * sum(map(is_date_or_time, words)) > len(words)
+    if _has_serial_days(cells):
+        return True
     numbers = cells.numbers[~cells.missing]
     if not (len(numbers) and _PACKED[0] <= numbers.min() and numbers.max() <= _PACKED[1]):
         return False
@@ -44,8 +47,17 @@ def has_dates(cells: RawColumn) -> bool:
     return bool(np.isin(months, range(1, 13)).all() and np.isin(days, range(1, 32)).all())
 
 
+def _has_serial_days(cells: RawColumn) -> bool:
+    """As a spreadsheet saves dates that have lost their format. Only the name tells them apart."""
+    numbers = cells.numbers[~cells.missing]
+    is_named = cells.text is None and "date" in words_of(cells.name) and len(numbers) > 0
+    return bool(is_named and _SERIAL[0] <= numbers.min() and numbers.max() <= _SERIAL[1])
+
+
 def as_days(cells: RawColumn) -> np.ndarray:
     """[rows], and NaN where a cell is missing."""
+    if _has_serial_days(cells):
+        return cells.numbers - _SERIAL_OF_1970
     if cells.text is None:
         codes, levels = cells.encode()
     else:  # which keeps the cells in their order, so that a message names the first wrong one

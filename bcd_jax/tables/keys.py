@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from bcd_jax._base.errors import InputError
-from bcd_jax._base.wording import listed, quoted
+from bcd_jax._base.wording import listed, quoted, words_of
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import RawColumn
 from bcd_jax.tables.choices import Choices
@@ -15,7 +15,7 @@ from bcd_jax.tables.dates import as_days, has_dates
 from bcd_jax.tables.kinds import has_many_numbers, hides_numbers
 from bcd_jax.tables.sheet import Remarks, RowMetadata
 from bcd_jax.tables.table import Keys
-from bcd_jax.tables.variables import has_identifier_name, words_of
+from bcd_jax.tables.variables import has_identifier_name
 
 _UNITS = {"store", "shop", "site", "school", "hospital", "clinic", "centre", "center", "firm"}
 _UNITS |= {"household", "family", "village", "farm", "cluster", "group", "animal", "batch"}

@@ -7,12 +7,11 @@ from collections.abc import Callable, Collection
 
 import pyarrow.compute as pc
 
-from bcd_jax._base.wording import counted, listed, quoted
+from bcd_jax._base.wording import counted, listed, quoted, words_of
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import RawColumn
 from bcd_jax.tables.dates import has_dates
 from bcd_jax.tables.sheet import Remarks, RowMetadata
-from bcd_jax.tables.variables import words_of
 
 _REMARKS = {"remark", "remarks", "comment", "comments", "notes", "memo"}
 _WORDS_OF_A_SENTENCE = 3

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bcd_jax._base.wording import listed, quoted, require_known
+from bcd_jax._base.wording import listed, quoted, require_known, words_of
 from bcd_jax.tables import limits
 from bcd_jax.tables.cells import RawColumn, is_blank
 from bcd_jax.tables.choices import Choices, split_ordinal
@@ -226,7 +226,3 @@ def _holds_codes(cells: RawColumn) -> bool:
 def has_identifier_name(name: str) -> bool:
     words = words_of(name)
     return name == "#" or bool(_ID_WORDS & set(words) or _ID_NAME.fullmatch("".join(words)))
-
-
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]

@@ -503,4 +503,4 @@ def test_a_number_with_two_values_has_a_line_between_them(values):
     dose = random.choice([0.1234, 0.5678], ROWS)
     table = pd.DataFrame({"dose": dose, "y": 5 * dose + random.normal(size=ROWS)})
     effect = discover(table, "dose", "y").effect("dose", "y", values)
-    assert holds(effect.mean_change, 5 * np.ptp(effect.values))
+    assert effect.mean_change.estimate == pytest.approx(5 * np.ptp(effect.values), rel=0.1)

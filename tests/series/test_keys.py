@@ -136,3 +136,11 @@ def test_dates_are_left_out_unless_the_rows_depend_on_them():
     assert make_design(read_table(feedback(0).table)).table.lags == 1
     births = read_table(feedback(0).table.rename(columns={"date": "date_of_birth"}))
     assert (births.keys.time, births.names) == (None, (*"xyz",))
+
+
+def test_a_spreadsheets_serial_days_are_dates_under_such_a_name():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["x", "y"])
+    written = read_table(frame.assign(date=pd.date_range("2021-01-01", periods=50)))
+    serial = 44197 + np.arange(50)
+    np.testing.assert_array_equal(read_table(frame.assign(date=serial)).times, written.times)
+    assert read_table(frame.assign(income=serial)).times is None
