@@ -53,8 +53,8 @@ def of_the_dates(table: Table) -> Between:
         context = (*found.table.context, *np.compress(counts, found.table.names).tolist())
         return found._replace(table=dataclasses.replace(found.table, context=context))
     dates = dataclasses.replace(found.table, times=table.times[first], keys=keys)
-    steps = series.steps_of(dates)
-    lags = 0 if steps is None else min(table.lags, max(len(first) - MIN_ROWS, 0))
+    is_series = series.steps_of(dates) is not None
+    lags = min(table.lags, max(len(first) - MIN_ROWS, 0)) if is_series else 0
     return found._replace(table=dataclasses.replace(dates, keys=keys._replace(lags=lags)))
 
 

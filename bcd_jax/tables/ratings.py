@@ -19,6 +19,8 @@ _LEAST_LEVELS = 4
 # The share of a profile that a line must explain. For four labels in random order, the cosine
 # between profile and line is uniform, so one profile in twenty passes; a pair needs two.
 _STRAIGHT = 0.9
+# A handful of odd rows, such as a few cars of three cylinders, must not cost a column its order.
+_LEAST_ROWS_OF_A_TURN = 10
 # A pattern that this many rows cannot show is too weak to matter, and the cost stays bounded.
 _SAMPLE_ROWS = 5000
 
@@ -150,7 +152,7 @@ def _turns(profile: _Profile, count: int) -> np.ndarray:
     A profile with fewer turns lacks one of its rises and falls, so that step's z-score is noise.
     """
     counts, means, variances = profile
-    errors = np.where(counts > 0, variances / np.maximum(counts, 1), np.inf)
+    errors = np.where(counts >= _LEAST_ROWS_OF_A_TURN, variances / np.maximum(counts, 1), np.inf)
     rises = (means[None] - means[:, None]) / np.sqrt(errors[None] + errors[:, None])  # [from, to]
     forward = np.triu(np.ones((len(means),) * 2, bool), 1)[..., None]
     clearest = np.zeros(means.shape[1])

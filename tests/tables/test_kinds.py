@@ -223,6 +223,14 @@ def test_numbers_along_which_other_columns_turn_twice_are_labels():
     assert read_table(twice, ordinal="x").columns[0].kind == "ordinal"
 
 
+def test_a_few_odd_rows_do_not_cost_a_column_its_order():
+    random = np.random.default_rng(0)
+    x = np.repeat([3, 4, 5, 6, 8], [5, 200, 5, 100, 100])
+    others = np.where(x == 3, 9, x) + random.normal(scale=0.3, size=(2, len(x)))
+    frame = pd.DataFrame({"x": x, "y": others[0], "z": others[1]})
+    assert read_table(frame).columns[0].kind == "ordinal"
+
+
 def test_a_count_keeps_its_order_whatever_follows_it():
     random = np.random.default_rng(0)
     count = random.poisson(2, 1000)
