@@ -22,6 +22,7 @@ from bcd_jax.mechanisms.counts import CountEvidence
 from bcd_jax.mechanisms.mechanism import Evidence
 from bcd_jax.mechanisms.regression import RegressionEvidence, working_bytes
 from bcd_jax.orders.score import MOST_CHECKED_ROWS, TRUSTED_ROWS
+from bcd_jax.tables.bands import bands
 from bcd_jax.tables.duplicates import copies
 from bcd_jax.tables.factorial import design_factors
 from bcd_jax.tables.limits import MAX_ROWS
@@ -95,7 +96,7 @@ def make_design(
     one_by_one = np.asarray(~table.observed.all(axis=1) | (not is_order))
     repeats, table = np.where(one_by_one, table.weights, 1), table.written_out(one_by_one)
     if is_order:
-        known = _allowed_edges(table, known, model, factors)
+        known = _allowed_edges(table, _with_bands(table, known), model, factors)
     of_pairs, known = (
         known,
         with_edges_of_terms(known, table, _has_spread(table)) if is_order else known,
@@ -251,6 +252,21 @@ def _factors(table: Table) -> tuple[str, ...]:
     columns = (table.values[:, table.names.index(name)] for name in names)
     cells = math.prod(len(np.unique(column[~np.isnan(column)])) for column in columns)
     return names if cells >= _FEWEST_CELLS else ()
+
+
+def _with_bands(table: Table, known: Constraints) -> Constraints:
+    """Levels that were cut from a number have no other cause, unless the knowledge says so.
+
+    No regression gives such levels a chance of 1, so the reverse edge would win. In a series they
+    may well act back, as a thermostat does.
+    """
+    allowed = known.allowed.copy()
+    for band, source in () if table.lags else bands(table):
+        others = np.arange(table.variables) != source
+        if allowed[0, source, band] and not known.required[2, others, band].any():
+            allowed[:, others, band] = allowed[:, band, source] = False
+            allowed[1, source, band] = known.required[1, source, band]
+    return known._replace(allowed=allowed)
 
 
 def _allowed_edges(

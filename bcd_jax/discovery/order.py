@@ -153,8 +153,8 @@ def _find(
     stepped = [
         (family.child, parent, cut)
         for family in selected
-        for parent, cut in family.steps
-        if parent < len(shown) and shown[parent, family.child]
+        for parent, cut, partner, _ in family.steps
+        if partner < 0 and parent < len(shown) and shown[parent, family.child]
     ]
     result = Result(
         # The columns of a categorical table have no mean or variance to speak of.

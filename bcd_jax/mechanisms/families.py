@@ -6,6 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 
+class Step(NamedTuple):
+    """A jump of the mean. With a partner, by how much that changes the jump."""
+
+    parent: int
+    cut: float  # on its line
+    partner: int = -1  # another mean parent: its line or its levels, or its own step
+    partner_cut: float = np.inf
+
+    @property
+    def parents(self) -> int:
+        return 1 << self.parent | (self.partner >= 0) << max(self.partner, 0)
+
+
 class Family(NamedTuple):
     """Sets of variables are bit masks. A model with one graph leaves `variance` empty.
 
@@ -17,7 +30,7 @@ class Family(NamedTuple):
     mean: int = 0
     variance: int = 0
     scale: int = 0  # among those on which the child can be modelled
-    steps: tuple[tuple[int, float], ...] = ()  # mean parents, and where on their lines it jumps
+    steps: tuple[Step, ...] = ()
 
     @property
     def roles(self) -> tuple[int, int]:
@@ -33,7 +46,7 @@ class Family(NamedTuple):
 
     def with_parents(self, mean: int, variance: int) -> "Family":
         """In the same form, as far as these allow."""
-        steps = self.steps and tuple(step for step in self.steps if mean >> step[0] & 1)
+        steps = self.steps and tuple(step for step in self.steps if not step.parents & ~mean)
         return Family(self.child, mean, variance, self.scale, steps)
 
     def with_mean_parents(self, added: int) -> "Family":

@@ -21,7 +21,7 @@ from bcd_jax.mechanisms.laplace import Fit
 from bcd_jax.mechanisms.likelihood import Distribution
 from bcd_jax.mechanisms.passes import LEAST_ROOM, size_class
 from bcd_jax.mechanisms.score_tests import Fitted
-from bcd_jax.mechanisms.terms import MOST_TERMS, Child, Parent, Terms, family_terms
+from bcd_jax.mechanisms.terms import MOST_TERMS, Child, Parent, Terms, family_terms, step_terms
 
 T = TypeVar("T")
 
@@ -130,7 +130,7 @@ class Fits:
         effect = self.effect(family)
         is_scored = isinstance(effect, Continuous) and is_ranked(effect)
         child = Child(effect.classes, isinstance(effect, Hurdle), is_scored)
-        steps = [(parents[parent], cut) for parent, cut in family.steps]
+        steps = [term for step in family.steps for term in step_terms(step, parents)]
         return family_terms(mean, variance, child, steps, curved)
 
     def _accompanied(self, family: Family) -> Family:

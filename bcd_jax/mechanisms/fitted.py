@@ -26,7 +26,7 @@ class Regression(NamedTuple):
     effect: Distribution
     factors: np.ndarray  # [terms, 3]  rows of the causes' basis
     predictor: np.ndarray  # [terms]
-    cuts: np.ndarray  # [terms]
+    cuts: np.ndarray  # [terms, 2]
     coefficients: np.ndarray  # [terms]
     root: np.ndarray  # [terms, terms]  the coefficients' covariance is rootᵀ root
     noise_ratios: np.ndarray  # [knots]
@@ -39,15 +39,15 @@ class Regression(NamedTuple):
         ]
         stacked = basis.stacked(own, len(values))
         # The classes of a nominal effect share their terms, and most terms have one factor.
-        counted = np.isfinite(self.cuts).cumsum()
-        keys = np.where(np.isinf(self.cuts), self.factors @ len(stacked) ** np.arange(3), -counted)
+        is_step = np.isfinite(self.cuts[:, 0])
+        keys = np.where(is_step, -is_step.cumsum(), self.factors @ len(stacked) ** np.arange(3))
         _, first, term = np.unique(keys, return_index=True, return_inverse=True)
-        factors = self.factors[first]
+        factors, steps = self.factors[first], is_step.sum()
         design = stacked[factors[:, 0]]
         for further in factors.T[1:]:
             design[further != basis.ONES] *= stacked[further[further != basis.ONES]]
-        steps = slice(counted[-1])
-        design[steps] = stepped(design[steps], self.cuts[first[steps], None])
+        each = (stepped(stacked[factors[:steps, i]], self.cuts[first[:steps], i]) for i in (0, 1))
+        design[:steps] = np.multiply(*each)
         weights = np.zeros((MOST_CLASSES if self.effect.classes else HURDLE + 1, len(design)))
         np.add.at(weights, (self.predictor, term), self.coefficients)
         return weights.astype(np.float32) @ design

@@ -186,7 +186,7 @@ def _design(problem: Problem, block: Array, size: int) -> Array:
 @jax.jit  # so that the passes share a trace
 def _products(functions: Array, rows: Array, cuts: Array) -> Array:
     first, second, third = (functions.at[factor].get(**_IN_BOUNDS) for factor in rows.T)
-    return stepped(first * second * third, cuts[:, None])
+    return stepped(first, cuts[:, 0]) * stepped(second, cuts[:, 1]) * third
 
 
 def _at(block: Array, blocks: Any) -> Any:

@@ -132,6 +132,11 @@ class RegressionEvidence(Evidence):
     def other_forms(self, family: Family) -> list[tuple[Family, float]]:
         """A long table keeps the scales that a sample of its rows chose."""
         effects, found = self.models[family.child].effects, list(self._with_steps.get(family, ()))
+        if found and found[0][1] > 0 and not self.fits.is_long:
+            # Until the last of several steps is in, the noise is wide, and each promises little.
+            (best,) = self._with_further_steps([family])
+            if best != family:
+                found = [(best, np.subtract(*self.log_evidence([best, family])))]
         if family.parents and len(effects) > 1 and not self.fits.is_long:
             rough = self.additive().by_scale(family.child, family.mean)
             found += between_scales.on_other_scales(family, effects, rough)
@@ -141,7 +146,9 @@ class RegressionEvidence(Evidence):
         return self.with_best_steps([f._replace(scale=self._scales[f.child]) for f in families])
 
     def with_best_steps(self, families: Sequence[Family]) -> list[Family]:
-        found = [family._replace(steps=()) for family in families]
+        return self._with_further_steps([family._replace(steps=()) for family in families])
+
+    def _with_further_steps(self, found: list[Family]) -> list[Family]:
         while True:
             untested = [one for one in found if one.mean and one not in self._with_steps]
             self.fits.each(untested, self._test_steps)

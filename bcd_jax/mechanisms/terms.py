@@ -11,7 +11,7 @@ half the logarithm of the variance for each coefficient that the data determine.
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,6 +28,7 @@ from bcd_jax.mechanisms.basis import (
     ZEROS,
     Shape,
 )
+from bcd_jax.mechanisms.families import Step
 
 _Array = TypeVar("_Array", np.ndarray, Array)
 
@@ -89,22 +90,22 @@ class Terms(NamedTuple):
     predictor: np.ndarray  # [terms]  that it adds to
     group: np.ndarray  # [terms]
     variance: np.ndarray  # [terms]  of the prior, at amplitude 1
-    cuts: np.ndarray  # [terms]  where the term steps from −½ to ½, or infinite if it is no step
+    cuts: np.ndarray  # [terms, 2]  where the first factors step from −½ to ½, or else infinite
     real: np.int32  # how many are not padding
 
     @property
     def are_main(self) -> np.ndarray:
         """Neither products, nor a step, nor the finest curves."""
-        return (self.factors[:, 1] == ONES) & np.isinf(self.cuts) & (self.group != _DETAIL)
+        return (self.factors[:, 1] == ONES) & np.isinf(self.cuts[:, 0]) & (self.group != _DETAIL)
 
     def without_padding(self) -> "Terms":
         return Terms._make([*(field[: self.real] for field in self[:-1]), self.real])
 
 
-def stepped(products: _Array, cuts: _Array) -> _Array:
-    """The values of terms, from the products of their factors."""
-    xp = products.__array_namespace__()
-    return xp.where(cuts < np.inf, xp.sign(products - cuts) / 2, products)
+def stepped(functions: _Array, cuts: _Array) -> _Array:
+    """Factors [terms, rows], as steps where their cuts [terms] are finite."""
+    xp, cuts = functions.__array_namespace__(), cuts[:, None]
+    return xp.where(cuts < np.inf, xp.sign(functions - cuts) / 2, functions)
 
 
 class Child(NamedTuple):
@@ -120,27 +121,36 @@ class Parent(NamedTuple):
     shape: Shape
 
 
+class StepTerm(NamedTuple):
+    factors: tuple[int, int]  # rows of the basis
+    cuts: tuple[float, float]
+
+
+def step_terms(step: Step, parents: Mapping[int, Parent]) -> list[StepTerm]:
+    others: Sequence[int] = [ONES]
+    if step.partner >= 0:
+        first, shape = parents[step.partner]
+        others = range(first, first + shape.contrasts) or [first + LINE]
+    line = parents[step.parent].first_row + LINE
+    return [StepTerm((line, other), (step.cut, step.partner_cut)) for other in others]
+
+
 class _Term(NamedTuple):
     factors: tuple[tuple[int, int], ...]  # each a parent's place in the family, and a function
     predictor: int
     group: int
     variance: float
-    cut: float = np.inf
+    cuts: tuple[float, float] = (np.inf, np.inf)
 
 
 def family_terms(
     mean: Sequence[Parent],
     variance: Sequence[Parent],
     child: Child,
-    steps: Sequence[tuple[Parent, float]] = (),
+    steps: Sequence[StepTerm] = (),
     curved: bool = True,
 ) -> Terms:
-    """The terms for these parents.
-
-    Args:
-        steps: Each a mean parent, and a place on its line at which the mean jumps.
-        curved: Whether the mean is more than linear.
-    """
+    """The terms for these parents. Unless it is `curved`, the mean is linear."""
     # Parents of one shape are interchangeable, so sorting lets more families share a template.
     mean, variance = (sorted(some, key=lambda parent: parent.shape) for some in (mean, variance))
     shapes = (tuple(parent.shape for parent in some) for some in (mean, variance))
@@ -149,9 +159,8 @@ def family_terms(
     terms = terms._replace(factors=starts[places] + terms.factors)
     if not steps:
         return terms
-    is_step, cuts = np.isfinite(terms.cuts), terms.cuts.copy()
-    terms.factors[is_step, 0] = [parent.first_row + LINE for parent, _ in steps]
-    cuts[is_step] = [cut for _, cut in steps]
+    is_step, cuts = np.isfinite(terms.cuts[:, 0]), terms.cuts.copy()
+    terms.factors[is_step, :2], cuts[is_step] = zip(*steps, strict=True)
     return terms._replace(cuts=cuts)
 
 
@@ -207,7 +216,7 @@ def _template(
         others = (place for place, shape in enumerate(means) if shape.has_other_line)
         further += [_Term(((place, OTHER_LINE),), MEAN, _OTHER_LINES, _SLOPE) for place in others]
     predictor, size = (1, ODDS_STEP) if child.classes else (MEAN, STEP)
-    further += [_Term((), predictor, _FIXED, size, cut=0)] * steps
+    further += [_Term((), predictor, _FIXED, size, cuts=(0, 0))] * steps
     if child.classes:
         terms = _odds_terms(means, child.classes, curved) + further
     else:

@@ -44,7 +44,9 @@ class Plan:
     @property
     def shape(self) -> tuple[int, ...]:
         """Any further axes × ε × λ × runs. An observational sweep has one place for λ."""
-        return tuple(map(len, self.axes.values()))
+        # Not from the axes, since a plan may have far too many runs to list.
+        varied = (len(values) for _, values in self.varied)
+        return *varied, len(self.epsilon), len(self.lam or (0,)), self.runs
 
     @functools.cached_property
     def parts(self) -> tuple["Plan", ...]:

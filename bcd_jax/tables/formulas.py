@@ -1,8 +1,9 @@
 """The search for columns of numbers that a formula gives from others.
 
-Products, ratios and powers are sums of logarithms, so one search for sums serves them all. A strong
-cause can leave as little unexplained as a formula does. What gives a formula away is that it leaves
-next to nothing in any row, or nothing but rounding in most, or that its coefficients are whole.
+Products, ratios and powers are sums of logarithms, and so are a rate of change plus one and the
+odds of a share. So one search for sums serves them all. A strong cause can leave as little
+unexplained as a formula does. What gives a formula away is that it leaves next to nothing in any
+row, or nothing but rounding in most, or that its coefficients are whole.
 """
 
 import math
@@ -15,6 +16,7 @@ from bcd_jax.tables import limits
 from bcd_jax.tables.table import CONTINUOUS, Table, sampled_rows
 
 SUM, PRODUCT, LOGARITHM = "sum", "product", "logarithm"
+CHANGE, SHARE, FUNCTION = "relative difference", "share in the total", "function"
 
 # The share of a column's spread that a sum may leave in all rows. Rounding to single precision
 # stays under the first, and rounding to a few decimals under the second.
@@ -34,7 +36,9 @@ _ROUNDING_SLACK = 1.25
 # Four standard errors of the exponent of height in a body mass index, with 1% noise and 500 rows.
 _NEARLY_WHOLE = 0.05
 _POWERS = (-3, -2, -1, -0.5, 0.5, 2, 3)
-_MOST_TERMS = {SUM: 10, PRODUCT: 4, LOGARITHM: 1}
+_MOST_TERMS = {SUM: 10, PRODUCT: 4, LOGARITHM: 1, CHANGE: 2, SHARE: 2}
+# Columns of so many values hardly ever keep exactly the same order by chance.
+_VALUES_OF_A_FUNCTION = 50
 # Proposals come from least squares, which a few wild rows disturb, so they get more room.
 _LEFT_BY_PROPOSAL = 0.35
 # Rounding changes a number of fewer steps than this by over 1%.
@@ -82,12 +86,18 @@ def among_numbers(table: Table, codes: Mapping[str, Sequence[float]]) -> Iterato
         sample[place, np.isin(sample[place], codes.get(column.name, ()))] = np.nan
     free = np.array([column.name not in table.context for column in columns])
     measured = free & [column.kind == CONTINUOUS for column in columns]
-    for found in _search(_Sums(standard, table.weights), sample, np.unique(rows), free, measured):
+    sums, has_times = _Sums(standard, table.weights), table.times is not None
+    for found in _search(sums, sample, np.unique(rows), free, measured, has_times):
         yield found._replace(columns=tuple(numeric[place] for place in found.columns))
 
 
 def _search(
-    sums: "_Sums", sample: np.ndarray, rows: np.ndarray, free: np.ndarray, measured: np.ndarray
+    sums: "_Sums",
+    sample: np.ndarray,
+    rows: np.ndarray,
+    free: np.ndarray,
+    measured: np.ndarray,
+    has_times: bool,
 ) -> list[Relation]:
     """`sample` [N, rows] holds the table's `rows`. `free` and `measured` [N] mark columns."""
     found: dict[int, Relation] = {}
@@ -108,15 +118,32 @@ def _search(
             record(sums.among(sums.bearable(closest, rows), rows))
 
     formulas = _Formulas(sample, measured)
-    for form, (targets, sources) in formulas.scales.items():
+    for form, targets, sources in formulas.scales():
         proposals = _Proposals(targets, sources)
-        for column in np.flatnonzero(measured)[::-1].tolist():
+        for column in np.flatnonzero(measured & np.isfinite(targets).any(axis=1))[::-1].tolist():
             for group in proposals.of(column, available, _MOST_TERMS[form]):
                 if form == SUM and not {column, *group} <= set(fullest):
                     record(sums.among(sorted([column, *group]), rows))
                 if available[[column, *group]].all():
-                    record(formulas.judge(form, column, sorted(group)))
+                    record(formulas.judge(form, targets, sources, column, sorted(group)))
+    if not has_times:  # Whatever only grows keeps the order of the dates.
+        record(_functions(sample, measured, available))
     return list(found.values())
+
+
+def _functions(
+    sample: np.ndarray, measured: np.ndarray, available: np.ndarray
+) -> Iterator[Relation]:
+    """Columns that only rise, or only fall, along another, as a tax or a percentile does."""
+    ranks = np.where(np.isnan(sample), np.nan, np.argsort(np.argsort(sample, kind="stable")))
+    closeness = np.tril(_closeness(ranks), -1)
+    for column in np.flatnonzero(measured & closeness.any(axis=1)).tolist():
+        pair = [column, int(closeness[column].argmax())]
+        own, source = sample[pair][:, ~np.isnan(sample[pair]).any(axis=0)]
+        is_fine = min(len(np.unique(own)), len(np.unique(source))) >= _VALUES_OF_A_FUNCTION
+        rises = ((np.diff(x[np.lexsort((x, source))]) >= 0).all() for x in (own, -own))
+        if is_fine and available[pair].all() and any(rises):
+            yield Relation(FUNCTION, tuple(pair))
 
 
 class _Sums:
@@ -215,14 +242,28 @@ class _Formulas:
         sizes, steps = np.abs(sample), self.steps[:, None]
         # A few zeros are small numbers that were rounded. Many are real, and have no logarithm.
         rounded = (steps > 0) & ((sizes == 0).mean(axis=1, keepdims=True) <= 1 - _KEPT_ROWS)
-        logs = np.log(np.where(sizes == 0, np.where(rounded, steps / 4, np.nan), sizes))
-        self.scales = {SUM: (sample, sample), PRODUCT: (logs, logs), LOGARITHM: (sample, logs)}
+        self.logs = np.log(np.where(sizes == 0, np.where(rounded, steps / 4, np.nan), sizes))
         # The cells whose logarithms rounding has spoilt, and a quarter of them at most.
         lowest_quarter = np.quantile(np.nan_to_num(sizes), 0.25, axis=1, keepdims=True)
         self.coarse = sizes <= np.minimum(_FEW_STEPS * steps, lowest_quarter)
 
-    def judge(self, form: str, column: int, group: list[int]) -> Iterator[Relation]:
-        (targets, sources), involved = self.scales[form], [column, *group]
+    def scales(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Each form, with what the columns become as its results and as its sources."""
+        sample, logs = self.sample, self.logs
+        yield from ((SUM, sample, sample), (PRODUCT, logs, logs), (LOGARITHM, sample, logs))
+        for rate in sample, sample / 100:
+            for form, ratio in (
+                (CHANGE, 1 + rate),
+                (CHANGE, 1 - rate),
+                (SHARE, 1 / (rate + 1e-300) - 1),
+            ):
+                is_positive = ~(ratio < 0).any(axis=1, keepdims=True) & (ratio > 0)
+                yield form, np.log(np.where(is_positive, ratio, np.nan)), logs
+
+    def judge(
+        self, form: str, targets: np.ndarray, sources: np.ndarray, column: int, group: list[int]
+    ) -> Iterator[Relation]:
+        involved = [column, *group]
         rows = ~self.coarse[involved].any(axis=0) | (form == SUM)
         fit = _fit(np.vstack([targets[column], sources[group]])[:, rows])
         if not fit or not _is_simple(form, fit, self.steps[involved]):
@@ -246,6 +287,9 @@ def _is_simple(form: str, fit: _Fit, steps: np.ndarray) -> bool:
         return fit.left <= _LEFT_BY_OTHERS and len(coefficients) > 1 and (total or mean)
     if form == LOGARITHM:
         return fit.left <= _LEFT_BY_OTHERS
+    if form != PRODUCT:
+        is_ratio = len(coefficients) == 2 and _all_near(np.sort(coefficients), np.array([-1, 1]))
+        return fit.left <= _LEFT_BY_OTHERS and is_ratio
     if len(coefficients) == 1:
         return fit.left <= _LEFT_BY_OTHERS and any(_all_near(coefficients, p) for p in _POWERS)
     exponents = coefficients.round()

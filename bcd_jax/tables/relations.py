@@ -1,4 +1,4 @@
-"""Columns that follow from others by construction: copies, recodings, dummies and formulas.
+"""Columns that follow from others by construction: copies, recodings, bands and formulas.
 
 Every relation is found in the same way. Products of the columns propose a few groups, and each
 group is then judged in the rows that hold all of its columns. A copy or an exact linear relation is
@@ -13,8 +13,9 @@ import numpy as np
 
 from bcd_jax._base.wording import listed, quoted
 from bcd_jax.tables import limits
+from bcd_jax.tables.bands import bands
 from bcd_jax.tables.compositions import parts_of_wholes
-from bcd_jax.tables.formulas import LOGARITHM, SUM, Relation, among_numbers
+from bcd_jax.tables.formulas import PRODUCT, SUM, Relation, among_numbers
 from bcd_jax.tables.sheet import Remarks, all_listed
 from bcd_jax.tables.table import CONTINUOUS, Table
 
@@ -42,6 +43,16 @@ def check(table: Table, codes: Mapping[str, Sequence[float]], remarks: Remarks) 
             "among themselves. To ask what acts on them, use the amounts that they come from, or "
             "the logarithm of each one's ratio to one of them.",
             *names,
+        )
+    for pair in bands(table):
+        band, source = (table.names[position] for position in pair)
+        remarks.warn(
+            DERIVED_COLUMN,
+            f"{quoted(band)} changes exactly where {quoted(source)} passes a limit, so it is taken "
+            "to be computed from that column alone. If it only repeats it, leave it out with "
+            "--ignore.",
+            band,
+            source,
         )
     for relation in [*dummies, *_recodings(table), *among_numbers(table, codes)]:
         names = [table.names[position] for position in relation.columns]
@@ -115,10 +126,10 @@ def _warn(table: Table, relation: Relation, names: list[str], remarks: Remarks) 
 
 def _formula(relation: Relation, names: list[str]) -> str:
     sources = list(map(quoted, names[1:]))
-    if relation.form == LOGARITHM:
-        return f"a logarithm of {sources[0]}"
     if relation.form == SUM:
         return f"a {'linear combination' if sources[1:] else 'rescaled copy'} of {listed(sources)}"
+    if relation.form != PRODUCT:
+        return f"a {relation.form} of {listed(sources)}"
     above: list[str] = []
     below: list[str] = []
     for source, exponent in zip(sources, relation.coefficients, strict=True):

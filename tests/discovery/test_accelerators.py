@@ -61,7 +61,10 @@ def test_families_are_fitted_side_by_side(column, kind, monkeypatch):
         child,
         weights,
         terms.family_terms(
-            parents, parents, terms.Child(model.classes, kind is TwoParts), [(parents[0], 0.1)]
+            parents,
+            parents,
+            terms.Child(model.classes, kind is TwoParts),
+            [terms.StepTerm((2, 0), (0.1, np.inf))],
         ),
     )
     batch = jax.tree.map(lambda x: np.stack([x, x]), one)

@@ -97,6 +97,31 @@ def test_scales_and_steps_are_found_in_a_table_too_wide_to_fit_every_family(nois
     assert "'c' jumps where 'a' passes about 0.3." in posterior.notes
 
 
+@pytest.mark.parametrize(
+    ("coding", "rule"),
+    [
+        (np.sign, lambda age, other: 5 * (age > 60 + 5 * (other > 0))),
+        (np.positive, lambda age, other: 5 * (age > 65) * (other < 0.3)),
+        (np.positive, lambda age, other: (age > 65) * (9 + 2.4 * other)),
+    ],
+    ids=["at two ages", "with a second limit", "in proportion"],
+)
+def test_a_jump_that_depends_on_another_cause_is_no_variance_edge(coding, rule, noise):
+    age, other = 40 + 50 * special.ndtr(noise[0]), coding(noise[1])
+    posterior = discover({"age": age, "other": other, "pension": rule(age, other) + noise[2]})
+    assert edges(posterior) == {("age", "pension", "mean"), ("other", "pension", "mean")}
+    drawn = posterior.what_if({"age": 68, "other": -1}, n=1000)["pension"]
+    assert (drawn.mean(), drawn.std()) == pytest.approx((rule(68, -1), 1), abs=0.4)
+
+
+def test_an_age_group_follows_from_the_age_unless_the_user_knows_better(noise):
+    age = (18 + 70 * special.ndtr(noise[0])).round()
+    group = np.take(["young", "prime", "middle", "old"], np.digitize(age, [30, 45, 65]))
+    columns = {"group": group, "age": age, "pressure": age / 20 + noise[1]}
+    assert edges(discover(columns)) == {("age", "group", "mean"), ("age", "pressure", "mean")}
+    assert in_order(columns).probabilities().loc["group", "age"] > 0.9
+
+
 def test_an_effect_is_all_at_the_threshold():
     random = np.random.default_rng(0)
     age = random.uniform(50, 80, ROWS)

@@ -105,6 +105,13 @@ def test_rare_events_that_never_meet_are_not_dummies():
         ((A, np.exp(B), B.round(2)), "a logarithm of 'b'"),
         ((A, MASS, (2.2 * MASS).round()), "a rescaled copy of 'b'"),
         ((MASS, MASS + 2 * NOISE, (2 * NOISE).round(1)), "combination of 'a' and 'b'"),
+        ((HEIGHT, MASS, (100 * (MASS - HEIGHT) / HEIGHT).round(1)), "difference of 'a' and 'b'"),
+        ((HEIGHT, MASS, (1 - MASS / HEIGHT).round(3)), "difference of 'a' and 'b'"),
+        ((np.exp(A), MASS, np.exp(A) / (np.exp(A) + MASS / 70)), "total of 'a' and 'b'"),
+        ((A, MASS, MASS + 3 * (MASS - 80).clip(0)), "a function of 'b'"),
+        ((A, B, -B.argsort().argsort() / 4), "a function of 'b'"),
+        ((B, AGE, np.take(["x", "z", "y"], np.digitize(AGE, [45, 60]))), "'b' passes a limit"),
+        ((A, filled(B, 40, np.nan).round(1), B > 0), "'b' passes a limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -125,6 +132,14 @@ def test_a_computed_column_is_named_once_with_its_formula(columns, said):
 )
 def test_a_strong_cause_is_not_a_formula(effect):
     assert found(read(a=HEIGHT, b=MASS, c=effect)) == []
+
+
+def test_levels_that_cause_a_number_are_not_cut_from_it():
+    species = np.where(A > 0, "large", "small")
+    for distance in 4, 5, 6, 7, 12:
+        assert found(read(species=species, size=distance * (A > 0) + NOISE)) == []
+    smoking = read(smoker=A > 0, cigarettes=(A > 0) * (1 + VISITS))
+    assert "derived_column" not in [code for code, *_ in found(smoking)]
 
 
 def test_a_rounded_sum_names_only_its_own_terms():
