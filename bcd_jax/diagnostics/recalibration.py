@@ -21,6 +21,7 @@ from bcd_jax._base.wording import quoted
 from bcd_jax.diagnostics.dependence import Dependence, beyond_terms
 from bcd_jax.diagnostics.features import Features, link_features
 from bcd_jax.diagnostics.sources import Source, confounded_pairs, shared_sources
+from bcd_jax.graphs.grounds import SETTLED
 from bcd_jax.graphs.knowledge import Constraints
 from bcd_jax.graphs.metrics import SURE
 from bcd_jax.mechanisms.families import Family, edges_at, graph_of
@@ -73,6 +74,9 @@ def recalibrate(
         return np.where(known.required[-1, : len(shares)], 1, shares)
 
     graph, links, wanted = graph_of(families), (plain + plain.T).clip(max=1), plain.copy()
+    # Any two columns of a formula stand in for a third, which can turn the edges of all of them.
+    tied = _in_formulas(imputed[0][0])
+    directions = np.where(tied | tied[:, None], directions.clip(max=SETTLED), directions)
     kept = (links * real(IN_A_STEP if known.lags else IN_A_TABLE, [0]))[graph]
     wanted[graph], wanted.T[graph] = kept * directions[graph], kept * (1 - directions[graph])
     lagged = real(AT_A_LAG, range(1, known.lags + 1)) if known.lags else np.ones(plain.shape)
@@ -105,6 +109,13 @@ def _named_together(table: Table, code: str) -> np.ndarray:
     """[N, N] The pairs that a finding of the table ties together by their construction."""
     named = [np.isin(table.names, one.columns) for one in table.findings if one.code == code]
     return np.any([np.outer(own, own) for own in (*named, np.isin(table.names, ()))], axis=0)
+
+
+def _in_formulas(table: Table) -> np.ndarray:
+    """[variables] Of three columns or more."""
+    each = (one.columns for one in table.findings if one.code == DERIVED_COLUMN)
+    names = [name for columns in each if len(columns) > 2 for name in columns]
+    return np.isin(table.names[: table.variables], names)
 
 
 def _obeying(known: Constraints, wanted: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
 from bcd_jax._base.errors import InputError
 from bcd_jax._base.wording import listed, quoted, words_of
@@ -137,8 +138,17 @@ def _naming_units(labels: list[RawColumn], columns: list[RawColumn]) -> RawColum
     many = [one for one in labels if one.distinct > limits.FEW_VALUES and _is_evenly_used(one)]
     named = [cells for cells in many if _names_a_unit(cells.name)]
     worded = [cells for cells in many if cells.words.any() and cells.distinct > _MANY_LEVELS]
-    found = named or worded or [cells for cells in many if _are_codes(cells, columns)]
+    found = named or worded
+    if many and not found:
+        rows = _without_copies(columns)
+        found = [cells for cells in many if _are_codes(cells, columns, rows & ~cells.missing)]
     return max(found, key=lambda cells: cells.distinct, default=None)
+
+
+def _without_copies(columns: list[RawColumn]) -> np.ndarray:
+    """Copies would make any value look like a group. Rows of few values recur by chance."""
+    copies = pd.DataFrame({cells.name: cells.numbers for cells in columns}).duplicated().to_numpy()
+    return ~copies | (sum(cells.distinct > limits.FEW_VALUES for cells in columns) < 2)
 
 
 def _could_name_groups(cells: RawColumn, rows: RowMetadata) -> bool:
@@ -172,7 +182,7 @@ def _is_evenly_used(cells: RawColumn) -> bool:
     return bool(2.5 * min(sizes[:fifth].mean(), sizes[-fifth:].mean()) > sizes.mean())
 
 
-def _are_codes(cells: RawColumn, columns: list[RawColumn]) -> bool:
+def _are_codes(cells: RawColumn, columns: list[RawColumn], rows: np.ndarray) -> bool:
     """Whether other columns jump from each whole number to the next.
 
     Along a measurement, neighbouring means differ by chance and a little more. Between codes they
@@ -180,12 +190,12 @@ def _are_codes(cells: RawColumn, columns: list[RawColumn]) -> bool:
     """
     if cells.words.any():
         return False
-    codes = _as_groups(cells)[~cells.missing]
+    codes = _as_groups(cells)[rows]
     sizes = np.bincount(codes)
     for other in columns:
         if other is cells or other.words.any():
             continue
-        ranks = np.unique(other.numbers[~cells.missing], return_inverse=True)[1]
+        ranks = np.unique(other.numbers[rows], return_inverse=True)[1]
         means = np.bincount(codes, ranks) / sizes
         noise = np.sum((ranks - means[codes]) ** 2) / max(len(codes) - len(sizes), 1)
         steps = np.diff(means) ** 2
