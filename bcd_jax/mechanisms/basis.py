@@ -20,6 +20,8 @@ _KNOTS = 40  # three times the curves that are kept, which is enough to fix them
 _KERNELS = (0, 1.0, 0.48), (1, 1.0, 0.48), (1, 0.3, 0.04)
 _BOUND = 4  # standard deviations, so that one remote value cannot blow up a log-scale
 _FARTHEST = 15  # standard deviations. Beyond it, a parent's value is more likely a mistake
+_TAIL_BASE = 1.0  # in normal quantiles: the stretch within a limit that gives its tail's width
+_AT_A_LIMIT = 0.5  # the remoteness there, since the value that acts is not known
 _MOST_POINTS = 8192  # over which the curves are made orthogonal. Neighbours beyond that are merged
 
 
@@ -65,6 +67,30 @@ class Kernel(NamedTuple):
         return kernel
 
 
+class Limit(NamedTuple):
+    """A floor or a ceiling of measurement. A row there stands for the whole tail beyond it."""
+
+    value: float
+    beyond: float  # the tail's mean, in standard units
+
+    @classmethod
+    def of(cls, marginal: Marginal, scale: Scale, end: int) -> Self:
+        """At the first (0) or the last (-1) value. The tail goes on as a normal one would."""
+        side, share = (-1, 1)[end], marginal.shares[end]
+        edge = special.ndtri(share)
+        inner = marginal.quantile(0.5 + side * (0.5 - special.ndtr(edge + _TAIL_BASE)))
+        limit, inner = scale.standard(np.array([marginal.values[end], inner]))
+        depth = np.exp(-(edge**2) / 2) / np.sqrt(2 * np.pi) / share + edge
+        return cls(marginal.values[end], limit + (limit - inner) * depth / _TAIL_BASE)
+
+
+def _on_its_line(scale: Scale, limits: Sequence[Limit], numbers: np.ndarray) -> np.ndarray:
+    standard = scale.standard(numbers).clip(-1e9, 1e9)
+    for limit in limits:
+        standard = np.where(numbers == limit.value, limit.beyond, standard)
+    return standard
+
+
 class Features(NamedTuple):
     """Functions of a number whose weights have independent, standard normal priors."""
 
@@ -72,10 +98,12 @@ class Features(NamedTuple):
     kernel: Kernel
     whitening: np.ndarray  # [knots, knots]  gives Nyström's, whose inner products are the kernel
     mass: float  # a value that many rows hold, whose indicator is one more. Or NaN
+    limits: Sequence[Limit]  # which the other line ignores, for effects of the value as it is
 
     def at(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The three lines [3, values], and the features [knots + 1, values]."""
-        standard, other = (self.scales[i].standard(numbers).clip(-1e9, 1e9) for i in (0, -1))
+        standard = _on_its_line(self.scales[0], self.limits, numbers)
+        other = self.scales[-1].standard(numbers)
         views = self.kernel.views(standard)
         lines = np.stack([standard, other, views[1]]).clip(-_FARTHEST, _FARTHEST)
         return lines, np.vstack([self.whitening @ self.kernel.between(views), numbers == self.mass])
@@ -102,15 +130,16 @@ class Curves(NamedTuple):
         amounts: Iterable[float] = (),
         scales: Sequence[Scale] = (),
         mass: float = np.nan,
+        limits: Sequence[Limit] = (),
     ) -> Self:
         """`scales` are as from `scales_of_a_cause`. By default there is only the raw one."""
         amounts = np.array(amounts, float)
         numbers = marginal._replace(values=_as_amounts(marginal.values, amounts))
         scales = scales or [raw_scale(numbers)]
-        kernel = Kernel.of(numbers._replace(values=scales[0].standard(numbers.values)))
+        kernel = Kernel.of(numbers._replace(values=_on_its_line(scales[0], limits, numbers.values)))
         sizes, directions = np.linalg.eigh(kernel.between(kernel.knots))
         whitening = (directions / np.sqrt(np.abs(sizes) + 1e-6)).T
-        features = Features(scales, kernel, whitening, mass)
+        features = Features(scales, kernel, whitening, mass, limits)
         numbers = numbers.grouped(_MOST_POINTS)
         lines, found = features.at(numbers.values)
 
@@ -130,7 +159,8 @@ class Curves(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return Shape(curves=len(self.leading), has_other_line=len(self.features.scales) > 1)
+        has_other_line = len(self.features.scales) + len(self.features.limits) > 1
+        return Shape(curves=len(self.leading), has_other_line=has_other_line)
 
     def at(self, values: np.ndarray) -> np.ndarray:
         """[functions, values]."""
@@ -145,6 +175,7 @@ class Curves(NamedTuple):
         beyond_the_knots = 1 - np.sum(features[:_KNOTS] ** 2, axis=0)
         beyond_the_curves = np.sum(rest**2, axis=0) - np.sum(curves**2, axis=0)
         remoteness = np.sqrt((beyond_the_knots + beyond_the_curves).clip(0, 1))
+        remoteness[np.isin(values, [limit.value for limit in self.features.limits])] = _AT_A_LIMIT
         return np.vstack([lines, remoteness * self.has_remoteness, straight[1], curves])
 
 

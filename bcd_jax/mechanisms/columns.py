@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcd_jax.mechanisms.basis import Cause, Contrasts, Curves
+from bcd_jax.mechanisms.basis import Cause, Contrasts, Curves, Limit
 from bcd_jax.mechanisms.censored import Censored
 from bcd_jax.mechanisms.continuous import Continuous, Support
 from bcd_jax.mechanisms.hurdle import Hurdle
@@ -116,7 +116,11 @@ def _continuous(
             support = support._replace(high=high) if mass > high else support
             effects.append(Hurdle.of(rest, scale, support=support, **fields))
     simple = [] if raw else scales_of_a_cause(everywhere.pick(everywhere.values != mass))
-    return ColumnModel(Curves.of(everywhere, scales=simple, mass=mass), tuple(effects), True)
+    # A zero is mostly meant as it is, and as a cause is no limit of measurement.
+    ends = [end for end in (0, -1) if simple and piled[end] and everywhere.values[end] != 0]
+    limits = [Limit.of(everywhere, simple[0], end) for end in ends]
+    cause = Curves.of(everywhere, scales=simple, mass=mass, limits=limits)
+    return ColumnModel(cause, tuple(effects), True)
 
 
 def _raw(column: Column, everywhere: Marginal, free: Marginal) -> ColumnModel:

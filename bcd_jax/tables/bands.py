@@ -70,7 +70,8 @@ def _crowd_a_cut(below: np.ndarray, above: np.ndarray, step: float) -> bool:
     if (halfway < step).any():
         return False
     # A rounded value stands for any within half a step.
-    reach, ends = _NEAR * halfway.min(), np.concatenate(distances) + [[-step / 2], [step / 2]]
+    reach = _NEAR * halfway.min()
+    ends = np.add.outer([-step / 2, step / 2], np.concatenate(distances))
     near = np.diff(ends.clip(-reach, reach), axis=0).sum() / step
     if_even = reach * np.min([len(below), len(above)] / halfway)
     return bool(near >= max(_LEAST_DENSITY * if_even, _LEAST_ROWS))

@@ -114,6 +114,24 @@ def test_a_jump_that_depends_on_another_cause_is_no_variance_edge(coding, rule, 
     assert (drawn.mean(), drawn.std()) == pytest.approx((rule(68, -1), 1), abs=0.4)
 
 
+@pytest.mark.parametrize("end", [0, -1], ids=["detection limit", "top code"])
+def test_a_cause_at_its_limit_stands_for_all_values_beyond(end, noise):
+    recorded = np.exp(noise[0]).clip(0.7) if end == 0 else 10 + noise[0].clip(max=0.5)
+    posterior = in_order({"cause": recorded, "effect": noise[0] + noise[1] / 2})
+    assert edges(posterior) == {("cause", "effect", "mean")}
+    limit = np.sort(recorded)[end]
+    drawn = posterior.what_if({"cause": limit}, n=2000)["effect"]
+    assert drawn.mean() == pytest.approx(noise[0, recorded == limit].mean(), abs=0.1)
+
+
+def test_no_edge_beside_a_formula_gets_a_sure_direction(noise):
+    random, spend = np.random.default_rng(0), np.exp(5 + 0.7 * noise[0])
+    views = random.poisson(20 * spend * np.exp(noise[1] / 5))
+    clicks = random.binomial(views, 0.02)
+    columns = {"spend": spend, "views": views, "clicks": clicks, "rate": (clicks / views).round(4)}
+    assert discover(columns).probabilities().max(axis=None) < 0.8
+
+
 def test_an_age_group_follows_from_the_age_unless_the_user_knows_better(noise):
     age = (18 + 70 * special.ndtr(noise[0])).round()
     group = np.take(["young", "prime", "middle", "old"], np.digitize(age, [30, 45, 65]))
