@@ -26,7 +26,7 @@ from bcd_jax.mechanisms.terms import MEAN, ODDS_STEP, STEP, stepped
 
 _LOG_ODDS = np.log(0.1)  # that a family has one more step
 _MOST_STEPS = 6  # as in a tariff. With more, each is small beside the curve through them all
-_MOST_PARTNERED = 6
+_MOST_PARTNERED = 6  # further ones, so that each can have a partner
 _BINS = 128  # of a parent. The smooth terms resolve about a dozen, and so hardly vary within one
 _LEAST_LOG_FACTOR = 1.0  # averaged over the cuts. Most smooth families stay below it
 _FEWEST_CURVES = 2  # of a parent. With under four values, any curve is a step
@@ -107,9 +107,8 @@ class StepTests:
 
     def _functions(self, column: int, which: Iterable[int]) -> np.ndarray:
         """[functions, rows]."""
-        return np.hstack(list(self._blocks[:, np.add(self._starts[column], list(which))]))[
-            :, : self._rows
-        ]
+        blocks = self._blocks[:, np.add(self._starts[column], list(which))]
+        return np.hstack(list(blocks))[:, : self._rows]
 
     def _parents(self, family: Family) -> list[int]:
         return [i for i in members(family.mean) if self._causes[i].shape.curves >= _FEWEST_CURVES]

@@ -252,11 +252,8 @@ class _Formulas:
         sample, logs = self.sample, self.logs
         yield from ((SUM, sample, sample), (PRODUCT, logs, logs), (LOGARITHM, sample, logs))
         for rate in sample, sample / 100:
-            for form, ratio in (
-                (CHANGE, 1 + rate),
-                (CHANGE, 1 - rate),
-                (SHARE, 1 / (rate + 1e-300) - 1),
-            ):
+            odds = (1 - rate) / np.where(rate == 0, np.nan, rate)
+            for form, ratio in (CHANGE, 1 + rate), (CHANGE, 1 - rate), (SHARE, odds):
                 is_positive = ~(ratio < 0).any(axis=1, keepdims=True) & (ratio > 0)
                 yield form, np.log(np.where(is_positive, ratio, np.nan)), logs
 

@@ -48,7 +48,7 @@ def check(table: Table, codes: Mapping[str, Sequence[float]], remarks: Remarks) 
         band, source = (table.names[position] for position in pair)
         remarks.warn(
             DERIVED_COLUMN,
-            f"{quoted(band)} changes exactly where {quoted(source)} passes a limit, so it is taken "
+            f"{quoted(band)} changes exactly where {quoted(source)} passes a limit, so it seems "
             "to be computed from that column alone. If it only repeats it, leave it out with "
             "--ignore.",
             band,

@@ -121,6 +121,8 @@ def test_a_measurement_in_whole_numbers_or_a_named_label_stays_a_variable():
     }
     assert read_table(pd.DataFrame({"age": age, **effects})).keys.group is None
     assert read_table(stores(0).table, nominal="outlet").keys.group is None
+    copied = pd.DataFrame({"age": age, "idle": noise[0], "other": noise[1]})[:150]
+    assert read_table(pd.concat([copied] * 8)).keys.group is None
 
 
 def test_a_context_is_the_group_only_if_it_would_hide_a_cause():
