@@ -55,7 +55,7 @@ def _is_cut_from(codes: np.ndarray, numbers: np.ndarray) -> bool:
     if not _are_apart(codes, numbers[:, None]).all():
         return False
     levels = sorted((numbers[codes == code] for code in np.unique(codes)), key=np.mean)
-    step = np.diff(np.unique(numbers)).min(initial=np.inf).clip(1e-9 * numbers.std())
+    step = np.diff(np.unique(numbers)).min(initial=np.inf).clip(1e-9 * np.ptp(numbers))
     return any(_crowd_a_cut(*pair, step) for pair in itertools.pairwise(levels))
 
 
