@@ -36,6 +36,11 @@ class Shape(NamedTuple):
     def rows(self) -> int:
         return self.contrasts or FIRST_CURVE + self.curves
 
+    @property
+    def straight(self) -> Sequence[int]:
+        """The rows with which it enters a product: its contrasts, or its line."""
+        return range(self.contrasts) or [LINE]
+
 
 class Kernel(NamedTuple):
     """The covariance of a Gaussian process over one column, between its knots and any value.

@@ -16,7 +16,7 @@ class Step(NamedTuple):
 
     @property
     def parents(self) -> int:
-        return 1 << self.parent | (self.partner >= 0) << max(self.partner, 0)
+        return 1 << self.parent | (1 << self.partner if self.partner >= 0 else 0)
 
 
 class Family(NamedTuple):

@@ -64,7 +64,7 @@ class StepTests:
         """Of its steps: each parent is as likely as another, and a cut as the rows beside it."""
         alone = _without_partners(family)
         partnered = len(family.steps) - len(alone)
-        found = partnered and partnered * (_LOG_ODDS - np.log(len(_partnerships(family))))
+        found = partnered * (_LOG_ODDS - np.log(len(_partnerships(family)))) if partnered else 0.0
         for count, (parent, cut, *_) in enumerate(alone, 1):  # They can come in any order.
             line = self._binned(parent).line
             beside = line[line < cut].max(initial=-np.inf), line[line > cut].min(initial=np.inf)
@@ -92,10 +92,11 @@ class StepTests:
         for step in set(possible).difference(family.steps):
             slopes, weights = (x[predictor, : self._rows] for x in (fit.slopes, fit.information))
             own = self._functions(step.parent, [LINE, FIRST_CURVE, FIRST_CURVE + 1])
-            partners = self._functions(
-                step.partner, range(self._causes[step.partner].shape.contrasts) or [LINE]
+            partners = self._functions(step.partner, self._causes[step.partner].shape.straight)
+            jump, gain = (
+                stepped(own[:1], np.array([step.cut], own.dtype))[0],
+                -np.log(len(possible)),
             )
-            jump, gain = np.sign(own[0] - step.cut) / 2, -np.log(len(possible))
             for partner in stepped(partners, np.full(len(partners), step.partner_cut)):
                 smooth = np.vstack([np.ones(self._rows), jump, partner, own * partner])
                 gram = smooth * weights @ smooth.T + np.eye(len(smooth))

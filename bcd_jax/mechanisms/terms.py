@@ -130,7 +130,7 @@ def step_terms(step: Step, parents: Mapping[int, Parent]) -> list[StepTerm]:
     others: Sequence[int] = [ONES]
     if step.partner >= 0:
         first, shape = parents[step.partner]
-        others = range(first, first + shape.contrasts) or [first + LINE]
+        others = [first + row for row in shape.straight]
     line = parents[step.parent].first_row + LINE
     return [StepTerm((line, other), (step.cut, step.partner_cut)) for other in others]
 
@@ -336,7 +336,7 @@ def _products(
 ) -> Iterator[tuple[tuple[int, int], ...]]:
     def rows(shape: Shape, degree: int) -> Sequence[int]:
         if degree == 0:
-            return range(shape.contrasts) if shape.contrasts else [LINE]
+            return shape.straight
         return [FIRST_CURVE + degree - 1] if degree <= shape.curves else []
 
     for places in itertools.permutations(range(len(parents)), len(degrees)):
